@@ -1,0 +1,108 @@
+"""The compile options of every kernel. Nothing compiles until its first call.
+
+`@kernel`   is called from Python (or from other compiled code), may allocate, and is cached on disk.
+`@routine`  is called from compiled code only. It cannot allocate, so passing it arrays costs nothing.
+`@inlined`  is a routine that always becomes part of its caller, as one that takes vectors must.
+`@by_type`  is a routine whose body is chosen at compile time, by the type of its first argument.
+
+No fast-math flag is ever set, even under a caller that has them: sums run in the order they are written,
+and a multiply-add is fused only where the code says `fma`.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit, typeof, types
+from numba._dispatcher import compute_fingerprint
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import overload
+
+from ._cache import DiskCache
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Function = Callable[..., Any]
+
+_OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+if hasattr(os, "register_at_fork"):  # a child forked in mid-compile would inherit the lock, held for ever
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def _writable(numba_type: Any) -> Any:
+    """The type with read-only flags dropped, so that mapped arrays share the code of ordinary ones."""
+    if isinstance(numba_type, types.Array):
+        return numba_type.copy(readonly=False)
+    if isinstance(numba_type, types.BaseTuple):
+        members = [_writable(member) for member in numba_type]
+        return types.BaseTuple.from_types(members, getattr(numba_type, "instance_class", None))
+    return numba_type
+
+
+class Kernel:
+    """A function compiled once for each combination of dtypes. It takes positional arguments only."""
+
+    def __init__(self, function: Function) -> None:
+        functools.update_wrapper(self, function)
+        self._dispatcher = njit(nogil=True, **_OPTIONS)(function)
+        self._dispatcher._cache = DiskCache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
+        self._numba_type_ = types.Dispatcher(self._dispatcher)  # lets compiled code call it
+        self._results: dict[bytes, Any] = {}
+
+    def compiled_for(self, args: tuple[Any, ...]) -> Any:
+        """Numba's compile result for arguments like these."""
+        fingerprint = compute_fingerprint(args)
+        result = self._results.get(fingerprint)
+        if result is None:
+            signature = tuple(_writable(typeof(arg)) for arg in args)
+            self._dispatcher.compile(signature)
+            result = self._results[fingerprint] = self._dispatcher.overloads[signature]
+        return result
+
+    def __call__(self, *args: Any) -> Any:
+        return self.compiled_for(args).entry_point(*args)
+
+
+kernel = Kernel
+
+
+def routine(function: Function) -> Function:
+    return njit(**_INNER_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    return njit(forceinline=True, **_INNER_OPTIONS)(function)
+
+
+def parallel_driver(function: Function) -> Function:
+    """Compiling one of these starts Numba's threading layer; `_threads` holds the only one."""
+    dispatcher = njit(parallel=True, nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = DiskCache(function.__name__)
+    return dispatcher
+
+
+def by_type(declaration: Function) -> Any:
+    """Like `functools.singledispatch`, for compiled code: `@declaration.register(SomeNamedTuple, ...)`.
+
+    The declaration's own body serves the types that have no other. Bodies repeat its argument names.
+    """
+    bodies: dict[type | None, Function] = {}
+
+    def register(*classes: type) -> Callable[[Function], None]:
+        return lambda body: bodies.update(dict.fromkeys(classes, body))
+
+    @functools.wraps(declaration)
+    def choose(*arg_types: Any) -> Function:
+        return bodies.get(getattr(arg_types[0], "instance_class", None), declaration)
+
+    options = {**_OPTIONS, "_nrt": False, "forceinline": True}
+    overload(declaration, jit_options=options, strict=False)(choose)
+    declaration.register = register  # type: ignore[attr-defined]
+    return declaration

@@ -1,0 +1,1 @@
+"""Kernels for logistic regression and least squares."""
