@@ -1,0 +1,21 @@
+"""Exact k-nearest neighbours, and logistic regression with its statistics, on Numba kernels."""
+
+import importlib
+from types import ModuleType
+
+from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "NotFittedError",
+    "SeparationWarning",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("backend", "dask", "plot"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

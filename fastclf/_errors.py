@@ -1,0 +1,72 @@
+"""fastclf's errors and warnings, which can also be caught as scikit-learn's when that is loaded."""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+Kind = TypeVar("Kind", bound=type)
+
+PACKAGE_FOLDER = str(Path(__file__).parent) + os.sep
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A model was used before `fit`."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped short of the optimum."""
+
+
+class DataConversionWarning(UserWarning):
+    """An input was reshaped to what the model expects."""
+
+
+class _TermsWarning(UserWarning):
+    def __init__(self, message: str, terms: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.terms = list(terms)
+
+
+class SeparationWarning(_TermsWarning):
+    """The terms in `terms` separate the classes, so they have no finite estimate."""
+
+
+class CollinearityWarning(_TermsWarning):
+    """The terms in `terms` are combinations of earlier ones, and were set aside."""
+
+
+@functools.cache
+def _joined(ours: type, theirs: type) -> type:
+    def pickle_as_ours(self: BaseException) -> Any:
+        return _rebuild, (ours, self.args)
+
+    return type(ours.__name__, (ours, theirs), {"__module__": "fastclf", "__reduce__": pickle_as_ours})
+
+
+def _rebuild(ours: type, args: tuple[Any, ...]) -> Any:
+    return with_namesake(ours)(*args)
+
+
+def with_namesake(ours: Kind) -> Kind:
+    """`ours`, or a subclass that is also scikit-learn's class of that name if that has been imported."""
+    theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
+    return ours if theirs is None else _joined(ours, theirs)  # type: ignore[return-value]
+
+
+def warn(category: type[Warning], *args: Any) -> None:
+    """Issue `category(*args)` from the user's line of code."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(with_namesake(category)(*args), stacklevel=level)
+
+
+def missing_extra(feature: str, extra: str, error: ImportError) -> ImportError:
+    return ImportError(
+        f"{feature} needs the package {(error.name or extra).partition('.')[0]}, from fastclf's '{extra}' "
+        f'extra. Install it with: pip install ".[{extra}]" in a clone of fastclf.'
+    )

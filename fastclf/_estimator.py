@@ -1,0 +1,175 @@
+"""What all estimators share: parameters, all-or-nothing fitting, saved state and scoring."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+
+from ._errors import NotFittedError, with_namesake
+from ._input.encoding import Encoding, Rows
+from ._input.scaling import Scaling
+from ._input.targets import as_labels, as_numbers, as_weights
+from ._parameters import check_flag
+from ._sklearn import SklearnProtocol
+from ._state import FORMAT_VERSION, State, check_version
+from .kernels._compile import Array
+from .kernels._threads import thread_count
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Run a method that fits on a draft of the model, and adopt the draft only if the method returns.
+
+    The draft starts unfitted. A warm start finds the earlier fit in `self._previous`.
+    """
+
+    @functools.wraps(fit)
+    def fit_draft(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        thread_count(self.n_jobs)
+        check_flag("standardize", self.standardize)
+        given = self._given()
+        draft = object.__new__(type(self))
+        vars(draft).update(given, _previous=self)
+        result = fit(draft, *args, **kwargs)
+        del draft._previous
+        draft._learned = frozenset(vars(draft).keys() - given.keys() | {"_learned"})
+        self.__dict__ = vars(draft)
+        return self if result is draft else result
+
+    return cast(Method, fit_draft)
+
+
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
+    return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+class Estimator(SklearnProtocol):
+    """`__init__` only stores parameters. `fit` calls `_remember_input`, and is `all_or_nothing`.
+
+    `_export` and `_restore` give and take what else was learned, as `_state` describes it.
+    """
+
+    standardize: bool
+    n_jobs: int | None
+    _previous: Any
+    _learned: frozenset[str] = frozenset()  # the names of the attributes that fitting set
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
+        return {name: getattr(self, name) for name in sorted(_defaults(type(self)))}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the constructor's arguments, and return the model."""
+        known = _defaults(type(self))
+        for name in params.keys() - known.keys():
+            raise ValueError(
+                f"Invalid parameter {name!r} for estimator {self!r}. Valid parameters are: {sorted(known)}."
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        shown = {name: repr(getattr(self, name)) for name in _defaults(type(self))}
+        changed = [
+            f"{name}={text}" for name, text in shown.items() if text != repr(_defaults(type(self))[name])
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_encoding" in vars(self)
+
+    def _require_fitted(self) -> None:
+        if "_encoding" not in vars(self):
+            message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
+            raise with_namesake(NotFittedError)(message)
+
+    def _remember_input(self, encoding: Encoding, scaling: Scaling | None) -> None:
+        self._encoding, self._scaling = encoding, scaling
+        self.n_features_in_ = encoding.n_columns
+        if encoding.names is not None:
+            self.feature_names_in_ = np.array(encoding.names, dtype=object)
+        if scaling is not None:
+            self.mean_, self.scale_ = scaling
+
+    def _rows(self, X: Any) -> Rows:
+        """Input to predict from, checked against the fitted columns."""
+        self._require_fitted()
+        return self._encoding.rows(X, type(self).__name__)
+
+    def _given(self) -> dict[str, Any]:
+        """The parameters, and whatever else was set from outside."""
+        return {name: value for name, value in vars(self).items() if name not in self._learned}
+
+    def _export(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: State) -> None:
+        raise NotImplementedError
+
+    def _fitted_state(self) -> dict[str, Any] | None:
+        if not self.__sklearn_is_fitted__():
+            return None
+        scaling = None if self._scaling is None else self._scaling.export()
+        return {"encoding": self._encoding.export(), "scaling": scaling, **self._export()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": FORMAT_VERSION, "parameters": self._given(), "fitted": self._fitted_state()}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        check_version(saved.get("format"))
+        # A parameter added since the model was saved takes its default.
+        given = _defaults(type(self)) | saved["parameters"]
+        vars(self).update(given)
+        if saved["fitted"] is not None:
+            state = State(saved["fitted"])
+            encoding = Encoding.restore(state.group("encoding"))
+            scaling = (
+                Scaling.restore(state.group("scaling"), encoding.n_terms) if state.has("scaling") else None
+            )
+            self._remember_input(encoding, scaling)
+            self._restore(state)
+            self._learned = frozenset(vars(self).keys() - given.keys() | {"_learned"})
+
+
+class Classifier(Estimator):
+    _estimator_type = "classifier"
+    classes_: Any
+    predict: Callable[..., Array]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose labels are all predicted correctly."""
+        predicted = self.predict(X)
+        n = len(predicted)
+        correct = predicted.reshape(n, -1) == _same_outputs(as_labels(y, n, several=True), predicted)
+        return float(np.average(correct.all(axis=1), weights=as_weights(sample_weight, n)))
+
+
+class Regressor(Estimator):
+    _estimator_type = "regressor"
+    predict: Callable[..., Array]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination R², averaged over the outputs."""
+        predicted = self.predict(X)
+        n = len(predicted)
+        actual = _same_outputs(as_numbers(y, n, several=True), predicted)
+        return r_squared(actual, predicted.reshape(n, -1), as_weights(sample_weight, n))
+
+
+def _same_outputs(y: Array, predicted: Array) -> Array:
+    if len(y) == 0:
+        raise ValueError("X has 0 sample(s), so there is nothing to score.")
+    if y.size != predicted.size:
+        raise ValueError(f"y has shape {y.shape}, but the model predicts shape {predicted.shape}.")
+    return y.reshape(len(y), -1)
+
+
+def r_squared(actual: Array, predicted: Array, weights: Array | None = None) -> float:
+    """Of arrays (rows, outputs). A constant output scores 1 if it is predicted exactly, else 0."""
+    residual = np.average((actual - predicted) ** 2, axis=0, weights=weights)
+    spread = np.average((actual - np.average(actual, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
+    return float(np.mean(1 - np.divide(residual, spread, out=np.sign(residual), where=spread > 0)))

@@ -1,0 +1,1 @@
+"""Turns what users pass (arrays, sparse matrices, frames, labels) into what kernels take."""

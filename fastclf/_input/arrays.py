@@ -1,0 +1,187 @@
+"""Array-likes and sparse matrices as the C-ordered floats that kernels take, or a clear error."""
+
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels._columns import all_within
+from ..kernels._compile import Array
+
+Matrix = Any  # a C-ordered float32 or float64 array, or a canonical CSR array of float64
+
+MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
+MAX_EXACT_INTEGER = 2**53
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class CellError(ValueError):
+    """One cell cannot be used. `row` counts from 0; `column` is a name or a position."""
+
+    def __init__(self, problem: str, row: int, column: str | int | None, cure: str) -> None:
+        super().__init__(problem, row, column, cure)
+        self.problem, self.row, self.column, self.cure = problem, row, column, cure
+
+    def __str__(self) -> str:
+        column = "" if self.column is None else f"column {self.column!r}, "
+        return f"{self.problem} in {column}row {self.row}. {self.cure}"
+
+
+class Place(NamedTuple):
+    """Where an array stands in the user's input, for error messages."""
+
+    argument: str = "X"
+    columns: Sequence[str | int] | None = None
+    first_row: int = 0
+
+    def error(self, position: Sequence[int], found: str, cure: str) -> CellError:
+        index = int(position[1]) if len(position) > 1 else None
+        column = index if self.columns is None else self.columns[index or 0]
+        return CellError(
+            f"Input {self.argument} contains {found}", self.first_row + int(position[0]), column, cure
+        )
+
+
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
+def is_ready(X: Any) -> bool:
+    """Whether kernels can read `X` where it lies."""
+    return type(X) is np.ndarray and X.dtype in _FLOATS and X.flags.c_contiguous and X.flags.aligned
+
+
+def as_array(values: Any, argument: str) -> Array:
+    """`values` as an ndarray, not copied if it is one, and with no mask or large integer lost on the way."""
+    if isinstance(values, np.ndarray):
+        if getattr(values, "mask", None) is not None and (masked := np.argwhere(values.mask)).size:  # type: ignore[attr-defined]
+            raise Place(argument).error(masked[0], "a masked value", "Fill or drop the missing values.")
+        return np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{argument} must be rectangular, with rows of equal length: {error}") from None
+    # In a list, one string turns every number into text, and one float rounds every large integer.
+    if isinstance(values, list | tuple) and (
+        array.dtype.kind == "U"
+        or (array.dtype.kind == "f" and np.abs(array).max(initial=0) >= MAX_EXACT_INTEGER)
+    ):
+        return np.array(values, dtype=object)
+    return array
+
+
+def check_shape(shape: tuple[int, ...], argument: str, *, allow_empty: bool) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D array for {argument}, got shape {shape}. Reshape your data with "
+            f"{argument}.reshape(-1, 1) if it has one column, or {argument}.reshape(1, -1) if it is one row."
+        )
+    if shape[1] == 0 or (shape[0] == 0 and not allow_empty):
+        missing = "feature(s)" if shape[0] else "sample(s)"
+        raise ValueError(f"{argument} has 0 {missing} (shape={shape}) while a minimum of 1 is required.")
+
+
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The narrower of float32 and float64 that is exact for `dtype`."""
+    is_narrow = dtype.kind in "biuf" and np.can_cast(dtype, np.float32)
+    return _FLOATS[0] if is_narrow else _FLOATS[1]
+
+
+def _inexact_integer(place: Place, position: Sequence[int], value: Any) -> CellError:
+    found = f"the integer {value}, which float64 cannot hold exactly,"
+    return place.error(position, found, "Subtract an offset, or drop the column if it is an identifier.")
+
+
+def _objects_as_floats(array: Array, place: Place) -> Array:
+    floats = np.empty(array.shape)
+    for position, value in np.ndenumerate(array):
+        if isinstance(value, str | bytes):
+            cure = "Convert the column to numbers, or pass a data frame to have categories encoded."
+            raise place.error(position, f"a string, {str(value)!r},", cure)
+        if isinstance(value, numbers.Integral) and (abs(int(value)) > 1e300 or float(value) != int(value)):
+            raise _inexact_integer(place, position, value)
+        try:
+            is_missing = value is None or type(value).__name__ == "NAType"
+            floats[position] = np.nan if is_missing else float(value)
+        except TypeError as error:
+            raise TypeError(str(place.error(position, f"a {type(value).__name__}", f"{error}."))) from None
+    return floats
+
+
+def exact_numbers(array: Array, place: Place) -> Array:
+    """`array`, or its values as floats, such that a cast to `float_type` loses nothing."""
+    kind = array.dtype.kind
+    if kind in "OUST":
+        return _objects_as_floats(array, place)
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {place.argument} must hold real numbers.")
+    if kind not in "biuf":
+        raise TypeError(f"{place.argument} holds {array.dtype}, not numbers. Convert it to numbers first.")
+    is_wide = kind in "iu" and array.dtype.itemsize == 8 and array.size
+    if is_wide and max(int(array.max()), -int(array.min())) > MAX_EXACT_INTEGER:
+        floats = array.astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            inexact = (floats.astype(array.dtype) != array) | (floats >= float(np.iinfo(array.dtype).max))
+        for position in np.argwhere(inexact)[:1]:
+            raise _inexact_integer(place, position, array[tuple(position)])
+    return array
+
+
+def as_floats(array: Array, place: Place, dtype: Any = None) -> Array:
+    """A C-ordered float array with the same values; `array` itself if it is one. Not checked for NaN."""
+    if dtype is None and is_ready(array):
+        return array
+    array = exact_numbers(array, place)
+    with np.errstate(over="ignore"):
+        return np.require(array, dtype or float_type(array.dtype), ["C", "A"])
+
+
+def as_csr(X: Any, argument: str) -> Matrix:
+    """A CSR array of float64 with valid, sorted, distinct indices. The user's matrix is left as it is."""
+    from scipy.sparse import csr_array
+
+    if hasattr(X, "check_format"):
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+    X = csr_array(X)
+    try:
+        values = as_floats(X.data, Place(argument), np.float64)
+    except CellError as error:
+        row = np.searchsorted(X.indptr, error.row, side="right") - 1
+        raise CellError(error.problem, int(row), int(X.indices[error.row]), error.cure) from None
+    parts = (values, np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr))
+    X = csr_array(parts, shape=X.shape)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None) -> None:
+    """Raise a CellError for the first NaN, infinity or value too large to square."""
+    is_dense = isinstance(matrix, np.ndarray)
+    values = matrix if is_dense else matrix.data
+    if all_within(values, MAX_MAGNITUDE, n_jobs):
+        return
+    flat, step = values.reshape(-1), 1 << 20
+    for start in range(0, flat.size, step):
+        usable = np.abs(flat[start : start + step], dtype=np.float64) <= MAX_MAGNITUDE
+        if not usable.all():
+            at = start + int(usable.argmin())
+            break
+    value = flat[at]
+    position: Any
+    if is_dense:
+        position = np.unravel_index(at, values.shape)
+    else:
+        position = (np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at])
+    if np.isnan(value):
+        raise place.error(position, "NaN (a missing value)", "Fill or drop the missing values.")
+    if np.isinf(value):
+        raise place.error(position, "infinity", "Replace or drop the infinite values.")
+    raise place.error(
+        position, f"{value:.3g}, too large to square,", f"Rescale it to below {MAX_MAGNITUDE:g}."
+    )

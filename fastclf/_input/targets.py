@@ -1,0 +1,113 @@
+"""Labels, numeric targets and weights."""
+
+from typing import Any
+
+import numpy as np
+
+from .._errors import DataConversionWarning, warn
+from ..kernels._compile import Array
+from .arrays import Place, as_array, as_floats, check_finite, is_sparse
+
+SMALL_LABELS = 1 << 16  # whole numbers in a range this small are counted instead of sorted
+
+
+def _per_row(values: Any, n: int, argument: str, several: bool) -> Array:
+    if values is None:
+        raise ValueError(
+            f"This estimator requires {argument} to be passed, but the target {argument} is None."
+        )
+    if is_sparse(values):
+        raise TypeError(f"{argument} is sparse, but dense data is required. Convert it with .toarray().")
+    array = as_array(values, argument)
+    if array.ndim == 2 and array.shape[1] == 1 and not several:
+        message = f"A column-vector {argument} was passed when a 1d array was expected. Flatten it."
+        warn(DataConversionWarning, message)
+        array = array[:, 0]
+    if array.ndim not in (1, 1 + several) or 0 in array.shape[1:]:
+        wanted = "a 1d or 2d array" if several else "a 1d array"
+        raise ValueError(f"{argument} should be {wanted}, got an array of shape {array.shape} instead.")
+    if len(array) != n:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n} rows and {argument} has "
+            f"{len(array)}."
+        )
+    return array
+
+
+def as_numbers(values: Any, n: int, argument: str = "y", *, several: bool = False) -> Array:
+    """Finite float64, one value (or with `several`, maybe one row) for each of `n` rows. Never write to it."""
+    numbers = as_floats(_per_row(values, n, argument, several), Place(argument), np.float64)
+    check_finite(numbers, Place(argument))
+    return numbers
+
+
+def as_weights(weights: Any, n: int) -> Array | None:
+    if weights is None:
+        return None
+    weights = as_numbers(np.full(n, weights) if np.isscalar(weights) else weights, n, "sample_weight")
+    if n and weights.min() < 0:
+        place = Place("sample_weight")
+        raise place.error(
+            [int(weights.argmin())], "a negative weight", "Weights count rows, so none is below 0."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one weight must be above zero.")
+    return weights
+
+
+def as_labels(y: Any, n: int, argument: str = "y", *, several: bool = False) -> Array:
+    """Labels of one sortable type, with none missing."""
+    labels = _per_row(y, n, argument, several)
+    if labels.dtype.kind == "O":
+        kinds = set(map(type, labels.flat))
+        is_text = all(issubclass(kind, str) for kind in kinds)
+        if not is_text:
+            _check_objects(labels, argument)
+        if isinstance(y, list | tuple) or all(issubclass(kind, int | float | np.number) for kind in kinds):
+            labels = np.array(labels.tolist()).reshape(labels.shape)
+    if labels.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {argument} must hold labels.")
+    if labels.dtype.kind in "fmM":
+        for position in np.argwhere(~np.isfinite(labels))[:1]:
+            found = "infinity" if np.isinf(labels[tuple(position)]) else "NaN (a missing label)"
+            raise Place(argument).error(position, found, "Drop the rows that have no label.")
+    return labels
+
+
+def _check_objects(labels: Array, argument: str) -> None:
+    for position, label in np.ndenumerate(labels):
+        if label is None or type(label).__name__ in ("NAType", "NaTType") or np.any(label != label):
+            raise Place(argument).error(
+                position, "NaN (a missing label)", "Drop the rows that have no label."
+            )
+    for position, label in np.ndenumerate(labels):
+        if isinstance(label, str) != isinstance(labels.flat[0], str):
+            raise Place(argument).error(
+                position, f"both text and other labels, with {label!r}", "Use one type."
+            )
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes of one output, and each row's position among them as int32."""
+    kind = labels.dtype.kind
+    if kind == "f" and (fractions := np.flatnonzero(labels != np.rint(labels))).size:
+        raise ValueError(
+            f"Unknown label type: continuous. y holds {labels[fractions[0]]} in row {fractions[0]}, but a "
+            "classifier needs classes. Use a regressor, or convert the labels to text."
+        )
+    if kind in "biuf" and len(labels):
+        low, high = int(labels.min()), int(labels.max())
+        if low > -SMALL_LABELS and high < SMALL_LABELS:
+            codes = labels.astype(np.int32)
+            if low:
+                codes -= low
+            present = np.ones(high - low + 1, bool) if high - low < 2 else np.bincount(codes) > 0
+            if not present.all():
+                codes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
+            return (np.flatnonzero(present) + low).astype(labels.dtype.newbyteorder("=")), codes
+    if kind == "O":  # sorting Python objects is slow, so sort only the distinct ones
+        classes = np.fromiter(sorted(set(labels)), object)
+        code_of = {label: code for code, label in enumerate(classes)}
+        return classes, np.fromiter(map(code_of.__getitem__, labels), np.int32, len(labels))
+    classes, positions = np.unique(labels, return_inverse=True)
+    return classes, positions.astype(np.int32)

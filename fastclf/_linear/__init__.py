@@ -1,0 +1,1 @@
+"""Least squares, and what all linear models share."""
