@@ -22,7 +22,7 @@ class WithLevels(NamedTuple):
     levels: dict[int, list[Any]]
 
 
-def _open(X: Any, argument: str) -> tuple[Any, bool]:
+def open_table(X: Any, argument: str) -> tuple[Any, bool]:
     """`X` as an ndarray, a CSR array or a narwhals frame, and whether it is the last."""
     if type(X) is np.ndarray:
         return X, False
@@ -36,7 +36,7 @@ def _open(X: Any, argument: str) -> tuple[Any, bool]:
         if frame is not None:
             return frame, True
     if isinstance(X, WithLevels):
-        return _open(X.frame, argument)
+        return open_table(X.frame, argument)
     return as_array(X, argument), False
 
 
@@ -51,7 +51,7 @@ class Encoding:
 
     @classmethod
     def learn(cls, X: Any, *, drop_first: bool = False, argument: str = "X") -> tuple[Self, "Rows"]:
-        table, is_frame = _open(X, argument)
+        table, is_frame = open_table(X, argument)
         check_shape(table.shape, argument, allow_empty=False)
         encoding = cls(table.shape[1], drop_first=drop_first)
         if is_frame:
@@ -65,7 +65,7 @@ class Encoding:
 
     def rows(self, X: Any, model: str, argument: str = "X") -> "Rows":
         """Later input, matched to the fitted columns by name where both have names, else by position."""
-        table, is_frame = _open(X, argument)
+        table, is_frame = open_table(X, argument)
         if is_frame and self.names is not None and any(isinstance(name, str) for name in table.columns):
             present = set(table.columns)
             if missing := [name for name in self.names if name not in present]:
