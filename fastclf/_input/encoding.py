@@ -77,8 +77,8 @@ class Encoding:
         check_shape(table.shape, argument, allow_empty=True)
         if table.shape[1] != self.n_columns:
             raise ValueError(
-                f"{argument} has {table.shape[1]} features, but {model} is expecting {self.n_columns} features "
-                "as input."
+                f"{argument} has {table.shape[1]} features, but {model} is expecting {self.n_columns} "
+                "features as input."
             )
         if self.levels and not is_frame:
             raise TypeError(
