@@ -1,0 +1,72 @@
+"""Cholesky's factorisation, which sets aside each column that earlier ones explain.
+
+These stand in for LAPACK between passes over the data: its threads spin after a call, and steal the cores.
+"""
+
+import numpy as np
+
+from .._compile import Array, inlined, kernel, routine
+from .._simd import element, fma, load, splat, store, total
+from .gram import LANES, STRIP
+
+
+@inlined
+def _dot(a: Array, a_start: int, b: Array, b_start: int, length: int) -> float:
+    whole = length - length % STRIP
+    sums = splat(0.0, STRIP)
+    for j in range(0, whole, STRIP):
+        sums = fma(load(a, a_start + j, STRIP), load(b, b_start + j, STRIP), sums)
+    result = total(sums)
+    for j in range(whole, length):
+        result += element(a, a_start + j) * element(b, b_start + j)
+    return result
+
+
+@routine
+def _substitute_forward(lower: Array, x: Array, size: int) -> None:
+    for j in range(size):
+        pivot = lower[j, j]
+        x[j] = (x[j] - _dot(lower, j * len(lower), x, 0, j)) / pivot if pivot > 0 else 0.0
+
+
+@routine
+def _substitute_backward(lower: Array, x: Array) -> None:
+    size = len(lower)
+    for j in range(size - 1, -1, -1):
+        x[j] = value = x[j] / lower[j, j] if lower[j, j] > 0 else 0.0
+        whole = j - j % LANES
+        for k in range(0, whole, LANES):
+            store(x, k, fma(load(lower, j * size + k, LANES), -value, load(x, k, LANES)))
+        for k in range(whole, j):
+            x[k] -= lower[j, k] * value
+
+
+@kernel
+def factor(matrix: Array, tolerance: float, lower: Array) -> int:
+    """Fill `lower` so that lower lower' = matrix, and return the rank. Reads only the lower triangle.
+
+    Column j is set aside, with lower[j:, j] = 0, if the earlier ones leave no more than `tolerance` of its
+    diagonal entry unexplained. So lower[j, j]**2 / matrix[j, j] is 1 - R² of each column that is kept.
+    """
+    size, rank = len(matrix), 0
+    for j in range(size):
+        row = lower[j]
+        for k in range(size):
+            row[k] = matrix[j, k] if k < j else 0.0
+        _substitute_forward(lower, row, j)
+        left = matrix[j, j] - _dot(row, 0, row, 0, j)
+        if left > tolerance * matrix[j, j] and left > 0:
+            row[j] = np.sqrt(left)
+            rank += 1
+    return rank
+
+
+@kernel
+def solve(lower: Array, sides: Array) -> None:
+    """Replace each row b of `sides` by the x with matrix x = b, over the kept columns; the rest get 0.
+
+    The identity becomes the inverse.
+    """
+    for k in range(len(sides)):
+        _substitute_forward(lower, sides[k], len(lower))
+        _substitute_backward(lower, sides[k])

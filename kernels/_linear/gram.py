@@ -1,0 +1,174 @@
+"""The weighted Gram matrix Z'WZ, where Z = [1 | (X - centre) * gain] is never stored whole.
+
+Z exists one *panel* at a time: `PANEL_ROWS` rows of float64, padded with zeros to whole vectors. The lower
+triangle is summed in tiles that stay in registers while they run down a panel.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._compile import Array, Function, inlined, kernel, routine
+from .._simd import FLOAT64_LANES, convert, element, fma, load, prefetch, splat, store
+from .._threads import run_tasks
+
+LANES = max(4, FLOAT64_LANES)
+STRIP = 2 * LANES  # a tile is 4 x STRIP: eight registers of sums, enough to hide a multiply-add's latency
+PANEL_ROWS = 64  # a panel of up to 60 columns fits in L1, and one of 1,000 in L2
+
+MIN_TASK_WORK = 1 << 18  # multiply-adds; a smaller task would not repay its own partial sums
+MAX_TASK_WORK = 1 << 28  # about 30 ms
+MAX_SLOTS = 64
+SLOTS_BYTES = 24 << 20  # what the partial sums of all tasks may take together
+
+
+class Centring(NamedTuple):
+    """z = (x - centre) * gain + fill, for each column of a panel. Column 0 is the constant 1."""
+
+    centre: Array
+    gain: Array
+    fill: Array
+
+
+def padded(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def centring(centre: Array, gain: Array | float = 1.0, spare: int = 0) -> Centring:
+    """For the columns of X, after the constant and before `spare` columns of zeros."""
+    d = len(centre)
+    parts = np.zeros((3, padded(1 + d + spare)))
+    parts[0, 1 : 1 + d], parts[1, 1 : 1 + d], parts[2, 0] = centre, gain, 1.0
+    return Centring(*parts)
+
+
+class Round(NamedTuple):
+    """Task t sums the `height` rows from `first + t * height` into its own slot."""
+
+    tasks: int
+    first: int
+    height: int
+
+
+def rounds(n: int, row_work: float, slot_bytes: int) -> Iterator[Round]:
+    """A split of `n` rows that depends on the problem alone, so that threads never change a sum's order.
+
+    The first round has the most tasks.
+    """
+    slots = max(2, min(MAX_SLOTS, SLOTS_BYTES // slot_bytes) & ~1)
+    task_work = min(max(n * row_work / slots, MIN_TASK_WORK, 16 * slot_bytes), MAX_TASK_WORK)
+    height = (int(task_work / row_work) // PANEL_ROWS + 1) * PANEL_ROWS
+    for first in range(0, n, slots * height):
+        yield Round(min(slots, -(-(n - first) // height)), first, height)
+
+
+@routine
+def load_panel(X: Array, first: int, count: int, centring: Centring, panel: Array) -> None:
+    """panel[:count] = the rows of Z from `first`. The panel's other rows become zero.
+
+    A vector that overlaps the rows before and after has a gain of 0 there. So a value that is not finite
+    spoils its neighbours too, which does no harm: the result is already lost.
+    """
+    d, width = X.shape[1], panel.shape[1]
+    centre, gain, fill = centring
+    for i in range(count):
+        start = (first + i) * d - 1
+        if start >= 0 and start + width <= X.size:
+            for j in range(0, width, LANES):
+                prefetch(X, start + j + PANEL_ROWS * d)
+                deviation = convert(load(X, start + j, LANES), np.float64) - load(centre, j, LANES)
+                store(panel, i * width + j, fma(deviation, load(gain, j, LANES), load(fill, j, LANES)))
+        else:
+            for j in range(width):
+                panel[i, j] = (X[first + i, j - 1] - centre[j]) * gain[j] if 1 <= j <= d else fill[j]
+    for position in range(count * width, PANEL_ROWS * width, LANES):
+        store(panel, position, splat(0.0, LANES))
+
+
+def _tile(lanes: int) -> Function:
+    @inlined
+    def add_tile(panel: Array, strip: Array, top: int, gram: Array, corner: int) -> None:
+        """The 4 x `lanes` block of `gram` at position `corner` gains panel[:, top : top + 4]' strip."""
+        width = panel.shape[1]
+        sum0 = sum1 = sum2 = sum3 = splat(0.0, lanes)
+        for i in range(PANEL_ROWS):
+            weighted, at = load(strip, i * STRIP, lanes), i * width + top
+            sum0 = fma(element(panel, at), weighted, sum0)
+            sum1 = fma(element(panel, at + 1), weighted, sum1)
+            sum2 = fma(element(panel, at + 2), weighted, sum2)
+            sum3 = fma(element(panel, at + 3), weighted, sum3)
+        store(gram, corner, load(gram, corner, lanes) + sum0)
+        store(gram, corner + width, load(gram, corner + width, lanes) + sum1)
+        store(gram, corner + 2 * width, load(gram, corner + 2 * width, lanes) + sum2)
+        store(gram, corner + 3 * width, load(gram, corner + 3 * width, lanes) + sum3)
+
+    return add_tile
+
+
+_add_narrow_tile, _add_wide_tile = _tile(LANES), _tile(STRIP)
+
+
+@routine
+def add_gram(panel: Array, weights: Array, strip: Array, gram: Array) -> None:
+    """The lower triangle of `gram` (width, width) gains panel' diag(weights) panel.
+
+    `strip` is scratch of shape (PANEL_ROWS, STRIP). What lies above the diagonal is undefined.
+    """
+    width = panel.shape[1]
+    for left in range(0, width, STRIP):
+        if left + STRIP <= width:
+            for i in range(PANEL_ROWS):
+                store(strip, i * STRIP, load(panel, i * width + left, STRIP) * element(weights, i))
+        else:
+            for i in range(PANEL_ROWS):
+                store(strip, i * STRIP, load(panel, i * width + left, LANES) * element(weights, i))
+        for top in range(left, left + LANES, 4):
+            _add_narrow_tile(panel, strip, top, gram, top * width + left)
+        for top in range(left + LANES, width, 4):
+            _add_wide_tile(panel, strip, top, gram, top * width + left)
+
+
+def symmetric(lower: Array, size: int) -> Array:
+    """The matrices (..., size, size) whose lower triangles `add_gram` summed."""
+    lower = lower[..., :size, :size]
+    return np.where(np.tri(size, dtype=bool), lower, lower.swapaxes(-1, -2))
+
+
+@kernel
+def _sum_gram(
+    task: int, split: Round, X: Array, Y: Array, weights: Array, centring: Centring, grams: Array
+) -> None:
+    d = X.shape[1]
+    panel, strip = np.empty((PANEL_ROWS, len(centring.gain))), np.empty((PANEL_ROWS, STRIP))
+    panel_weights = np.empty(PANEL_ROWS)
+    start = split.first + task * split.height
+    for first in range(start, min(len(X), start + split.height), PANEL_ROWS):
+        count = min(PANEL_ROWS, len(X) - first)
+        load_panel(X, first, count, centring, panel)
+        for k in range(Y.shape[1]):
+            for i in range(count):
+                panel[i, 1 + d + k] = Y[first + i, k] - centring.centre[1 + d + k]
+        for i in range(PANEL_ROWS):
+            panel_weights[i] = weights[first + i] if i < count and len(weights) else 1.0
+        add_gram(panel, panel_weights, strip, grams[task])
+
+
+def centred_gram(X: Array, Y: Array, centre: Array, weights: Array | None, n_jobs: int | None) -> Array:
+    """Z'WZ for Z = [1 | [X | Y] - centre], in one pass. `Y` is float64 (rows, outputs), maybe of no outputs.
+
+    Row 0 holds the total weight and the sums about `centre`, which need only be near the mean. A value that
+    is not finite leaves the result not finite.
+    """
+    (n, d), size = X.shape, 1 + len(centre)
+    columns = centring(centre[:d], spare=Y.shape[1])
+    columns.centre[1 + d : size] = centre[d:]
+    width = padded(size)
+    row_work = width * (width / 2 + 8)
+    splits = list(rounds(n, row_work, 8 * width * width))
+    grams = np.zeros((splits[0].tasks if splits else 1, width, width))
+    for split in splits:
+        args = (split, X, Y, np.empty(0) if weights is None else weights, columns, grams)
+        run_tasks(_sum_gram, split.tasks, args, work=n * row_work, n_jobs=n_jobs)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return symmetric(grams.sum(axis=0), size)
