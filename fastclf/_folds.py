@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._errors import warn
+from ._input.encoding import WithLevels
 from ._input.targets import encode_labels
 from ._parameters import check_integer, check_number
 from .kernels._compile import Array
@@ -65,6 +66,7 @@ def make_folds(
             f"scikit-learn splitter or an iterable of (train, validation) indices. Got {cv!r} instead."
         )
     if hasattr(cv, "split"):
+        X = X.frame if isinstance(X, WithLevels) else X
         cv = cv.split(X, y) if groups is None else cv.split(X, y, groups)
     folds = [_checked(pair, number, n) for number, pair in enumerate(cv)]
     if not folds:

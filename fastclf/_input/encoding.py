@@ -1,7 +1,7 @@
 """What a model remembers of its input's columns, and the reader that applies it to later input."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +20,23 @@ class WithLevels(NamedTuple):
 
     frame: Any
     levels: dict[int, list[Any]]
+
+
+class Source(NamedTuple):
+    """The wider table from which feature selection chose a model's columns."""
+
+    n_columns: int
+    positions: list[int]
+
+    def export(self) -> dict[str, Any]:
+        return {"n_columns": self.n_columns, "positions": np.array(self.positions, np.int64)}
+
+    @classmethod
+    def restore(cls, state: State, n_chosen: int) -> Self:
+        n_columns = state.integer("n_columns", n_chosen)
+        positions = state.indices("positions", (n_chosen,), n_columns)
+        state.require((np.diff(positions) > 0).all(), "has positions out of order")
+        return cls(n_columns, positions.tolist())
 
 
 def open_table(X: Any, argument: str) -> tuple[Any, bool]:
@@ -48,6 +65,7 @@ class Encoding:
     names: list[str] | None = None
     levels: dict[int, list[Any]] = field(default_factory=dict)  # by the position of each categorical column
     drop_first: bool = False
+    source: Source | None = None
 
     @classmethod
     def learn(cls, X: Any, *, drop_first: bool = False, argument: str = "X") -> tuple[Self, "Rows"]:
@@ -75,6 +93,8 @@ class Encoding:
                 )
             table = table if table.columns == self.names else table[:, self.names]
         check_shape(table.shape, argument, allow_empty=True)
+        if self.source is not None and table.shape[1] == self.source.n_columns:
+            table = table[:, self.source.positions]
         if table.shape[1] != self.n_columns:
             raise ValueError(
                 f"{argument} has {table.shape[1]} features, but {model} is expecting {self.n_columns} "
@@ -85,6 +105,11 @@ class Encoding:
                 f"{model} was fitted on a frame with categories, so {argument} must be a frame too."
             )
         return Rows(table, is_frame, self, argument)
+
+    @property
+    def _positions(self) -> Sequence[int]:
+        """Where each column stands in the user's table."""
+        return range(self.n_columns) if self.source is None else self.source.positions
 
     @functools.cached_property
     def origins(self) -> Array:
@@ -105,7 +130,7 @@ class Encoding:
     @property
     def terms(self) -> list[str]:
         terms = []
-        for position, name in enumerate(self.names or [f"x{j}" for j in range(self.n_columns)]):
+        for position, name in enumerate(self.names or [f"x{j}" for j in self._positions]):
             if position in self.levels:
                 terms += [f"{name}[{level}]" for level in self.levels[position][self.drop_first :]]
             else:
@@ -115,9 +140,9 @@ class Encoding:
     @functools.cached_property
     def term_columns(self) -> list[Any] | None:
         """For each term, the column to name in an error; None where that is simply its position."""
-        if self.names is None:
-            return self.origins.tolist() if self.levels else None
-        return [self.names[position] for position in self.origins]
+        if self.names is None and not self.levels and self.source is None:
+            return None
+        return [(self.names or self._positions)[position] for position in self.origins]
 
     def export(self) -> dict[str, Any]:
         categories = [{"column": position, "levels": levels} for position, levels in self.levels.items()]
@@ -126,6 +151,7 @@ class Encoding:
             "names": self.names,
             "categories": categories,
             "drop_first": self.drop_first,
+            "source": None if self.source is None else self.source.export(),
         }
 
     @classmethod
@@ -140,7 +166,8 @@ class Encoding:
             are_plain = all(isinstance(value, str | int | float) for value in values)
             category.require(are_plain and 0 < len(values) == len(set(values)), "has unusable levels")
             levels[position] = values
-        return cls(n_columns, names, levels, state.value("drop_first", bool))
+        source = Source.restore(state.group("source"), n_columns) if state.has("source") else None
+        return cls(n_columns, names, levels, state.value("drop_first", bool), source)
 
 
 class Rows:

@@ -38,6 +38,13 @@ class Subsets:
         """What picks each column out of the input: a frame's names, or else positions."""
         return list(self._table.columns if self._is_frame else range(self.shape[1]))
 
+    def usable_columns(self) -> list[int]:
+        """The positions of all but categories with one level, which alone would encode to nothing."""
+        if len(self.shape) != 2:
+            raise ValueError(f"Expected a 2D array for X, got shape {self.shape}.")
+        constant = {position for position, levels in self._levels.items() if len(levels) == 1}
+        return [j for j in range(self.shape[1]) if j not in constant] or list(constant)
+
     def take(self, rows: Array | None = None, columns: Sequence[int] | None = None) -> Any:
         """The rows and columns at these positions; None is all of them."""
         part, levels = self._table, self._levels
