@@ -4,6 +4,10 @@ import importlib
 from types import ModuleType
 
 from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
+from ._selection.choice import select_model
+from ._selection.evaluation import evaluate
+from ._selection.features import select_features
+from ._selection.validation import cross_validation_error
 
 __version__ = "0.1.0"
 
@@ -12,6 +16,10 @@ __all__ = [
     "ConvergenceWarning",
     "NotFittedError",
     "SeparationWarning",
+    "cross_validation_error",
+    "evaluate",
+    "select_features",
+    "select_model",
 ]
 
 

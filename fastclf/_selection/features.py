@@ -1,0 +1,157 @@
+"""`select_features`: a greedy search over columns, judged by cross-validation."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._estimator import Estimator
+from .._input.encoding import Source
+from .._input.subsets import Subsets
+from .._parameters import check_choice, check_integer
+from .choice import Selection, selection_table
+from .estimators import unfitted_copy
+from .validation import SAME_ERROR, Errors, Trial, first_lowest
+
+PATIENCE = 3  # fruitless steps before the search ends; more than one, as columns may help only together
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class FeatureSelection(Selection):
+    """A `Selection` with the chosen columns: a frame's names, or else positions."""
+
+    features: list[Any]
+
+
+class _Step(NamedTuple):
+    change: str
+    columns: list[int]
+    errors: Errors
+
+
+def _steps(trial: Trial, model: Any, usable: list[int], forward: bool) -> Iterator[_Step]:
+    """Add, or drop, the one column that leaves the lowest error; and again."""
+    labels = trial.subsets(model).labels
+    kept = set() if forward else set(usable)
+    if not forward:
+        yield _Step("all", usable, trial.errors(model, usable))
+    while len(kept) != (len(usable) if forward else 1):
+        moves = [column for column in usable if (column in kept) != forward]
+        # Training errors cost more than validation errors, so only the move that is made gets one.
+        results = [trial.errors(model, sorted(kept ^ {column}), with_train=False) for column in moves]
+        move = moves[first_lowest([errors.validation_error for errors in results])]
+        kept ^= {move}
+        change = f"{'add' if forward else 'drop'} {labels[move]}"
+        yield _Step(change, sorted(kept), trial.errors(model, sorted(kept)))
+
+
+def _lowest_and_smallest(steps: Sequence[_Step]) -> tuple[int, int]:
+    """The step with the lowest error, and the one with fewest columns within a standard error of that.
+
+    The best of many noise columns always gains a little by luck, so the lowest error alone would keep some.
+    """
+    lowest = first_lowest([step.errors.validation_error for step in steps])
+    best = steps[lowest].errors
+    limit = (best.validation_error + best.standard_error) * (1 + SAME_ERROR)
+    as_good = [i for i, step in enumerate(steps) if step.errors.validation_error <= limit]
+    return lowest, min(as_good, key=lambda i: len(steps[i].columns), default=lowest)
+
+
+def _search(path: Iterator[_Step], n_features: int | None) -> tuple[list[_Step], int]:
+    """The steps that were taken, and the position of the chosen one."""
+    steps = []
+    for last, step in enumerate(path):
+        steps.append(step)
+        if len(step.columns) == n_features:
+            return steps, last
+        lowest, smallest = _lowest_and_smallest(steps)
+        if n_features is None and last - max(lowest, smallest) >= PATIENCE:
+            break
+    return steps, smallest
+
+
+def _pick_columns(X: Any, features: list[Any], source: Source) -> Any:
+    """The first step of the pipeline in which a scikit-learn model is returned."""
+    subsets = Subsets(X, encode_alike=False)
+    labels = subsets.labels
+    if isinstance(features[0], str) and set(features) <= set(labels):
+        return subsets.take(columns=[labels.index(name) for name in features])
+    return subsets.take(columns=source.positions) if len(labels) == source.n_columns else X
+
+
+def _refit(model: Any, subsets: Subsets, y: Any, columns: list[int], features: list[Any]) -> Any:
+    """A model of the chosen columns alone, which still takes input that has them all."""
+    source = Source(subsets.shape[1], columns)
+    if isinstance(model, Estimator):
+        fitted = unfitted_copy(model).fit(subsets.take(columns=columns), y)
+        fitted._encoding = dataclasses.replace(fitted._encoding, source=source)
+        return fitted
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    picker = FunctionTransformer(_pick_columns, kw_args={"features": features, "source": source})
+    return Pipeline([("columns", picker), ("model", unfitted_copy(model))]).fit(subsets.take(), y)
+
+
+def select_features(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    direction: str = "forward",
+    n_features: int | None = None,
+    cv: Any = 5,
+    random_state: Any = 0,
+) -> FeatureSelection:
+    """Choose columns one at a time by cross-validated error, and refit the model on them.
+
+    A categorical column is kept or dropped whole.
+
+    Parameters
+    ----------
+    model : estimator
+        A classifier or regressor, fastclf's or scikit-learn's. It is left as it is.
+    X, y, cv, random_state
+        As for `cross_validation_error`.
+    direction : {"forward", "backward"}, default="forward"
+        Start from no columns and add, or from all and drop. Backward is slower, but can find columns that
+        are of use only together.
+    n_features : int, optional
+        How many columns to keep. By default, the fewest whose error is within one standard error of the
+        lowest found.
+
+    Returns
+    -------
+    selection
+        `features` lists the chosen columns in their order in X: a frame's names, or else positions. `model`
+        is fitted on them, and takes input with all of X's columns or with the chosen ones alone; a
+        scikit-learn model comes as the last step of a Pipeline. `validation_error` is the error by which
+        it was chosen, and `table` lists the steps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastclf import KNeighborsClassifier, select_features
+    >>> X = np.random.default_rng(0).normal(size=(200, 6))
+    >>> select_features(KNeighborsClassifier(), X, X[:, 1] + X[:, 4] > 0).features
+    [1, 4]
+    """
+    forward = check_choice("direction", direction, ("forward", "backward")) == "forward"
+    trial = Trial([model], X, y, cv, random_state)
+    subsets = trial.subsets(model)
+    usable = subsets.usable_columns()
+    if n_features is not None and check_integer("n_features", n_features) > len(usable):
+        raise ValueError(f"n_features={n_features} is more than the {len(usable)} usable columns of X.")
+    steps, chosen = _search(_steps(trial, model, usable, forward), n_features)
+    _, columns, errors = steps[chosen]
+    table = selection_table(
+        {"step": [step.change for step in steps], "n_features": [len(step.columns) for step in steps]},
+        [step.errors for step in steps],
+        chosen,
+        trial.method,
+        "As many columns as asked."
+        if n_features
+        else "The fewest columns within a standard error of the lowest.",
+    )
+    features = [subsets.labels[column] for column in columns]
+    fitted = _refit(model, subsets, trial.y, columns, features)
+    return FeatureSelection(fitted, errors.validation_error, table, features)
