@@ -8,12 +8,12 @@ import narwhals as nw
 import numpy as np
 
 from ..kernels._compile import Array
+from ..kernels._interleave import interleave
 from .arrays import CellError, Place, exact_numbers
 
 Levels = Mapping[int, Sequence[Any]]  # by the position of each categorical column
 
 MAX_LEVELS = 1000
-BLOCK_BYTES = 1 << 18  # rows are interleaved a block at a time, so that the block stays in L2
 
 
 def as_frame(X: Any) -> Any:
@@ -102,16 +102,30 @@ def learn_levels(frame: Any) -> Levels:
     return {position: levels for position, levels in enumerate(found) if levels is not None}
 
 
+def _factorize(column: Any) -> tuple[list[Any], Array]:
+    """A column's distinct values, and the position of each cell among them: -1 for a missing one."""
+    native = column.to_native()
+    if column.implementation.is_pandas_like():
+        positions, values = native.factorize()
+        return values.tolist(), positions
+    if column.implementation.is_pyarrow():
+        encoded = native.combine_chunks().dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.cast("int64").fill_null(-1).to_numpy()
+    values = column.drop_nulls().unique().to_list()
+    positions = column.replace_strict(values, range(len(values)), default=-1, return_dtype=nw.Int64)
+    return values, positions.to_numpy()
+
+
 def _codes(column: Any, levels: Sequence[Any], place: Place) -> Array:
     code_of = {level: code for code, level in enumerate(levels)}
-    cells = column.to_list()
-    found = {cell: code_of.get(_plain(cell), -1) for cell in set(cells) if cell is not None}
-    codes = np.fromiter((found.get(cell, -1) for cell in cells), np.int64, len(cells))
+    values, positions = _factorize(column)
+    codes = np.array([*(-1 if v is None else code_of.get(_plain(v), -1) for v in values), -1])[positions]
     for row in np.flatnonzero(codes < 0)[:1].tolist():
         if column.is_null()[row]:
             raise place.error([row], "a missing value", "Fill or drop the missing values.")
         known = ", ".join(map(repr, levels[:10])) + (", ..." if len(levels) > 10 else "")
-        raise place.error([row], f"the unknown category {cells[row]!r}", f"The model was fitted on {known}.")
+        found = f"the unknown category {values[positions[row]]!r}"
+        raise place.error([row], found, f"The model was fitted on {known}.")
     return codes
 
 
@@ -125,6 +139,19 @@ def _numbers(column: Any, place: Place) -> Array:
     return exact_numbers(values, place)
 
 
+def _arrow_floats(frame: Any) -> dict[int, Array]:
+    """An Arrow table's float columns, by position, with NaN for nulls.
+
+    Streams come as many small batches, for which wrapping each column costs as much as copying it.
+    """
+    if not frame.implementation.is_pyarrow():
+        return {}
+    is_float = nw.dependencies.get_pyarrow().types.is_floating
+    return {
+        j: column.to_numpy() for j, column in enumerate(frame.to_native().columns) if is_float(column.type)
+    }
+
+
 def frame_float_type(frame: Any) -> type:
     narrow = (nw.Float32, nw.Boolean, nw.Int8, nw.UInt8, nw.Int16, nw.UInt16)
     return np.float32 if all(dtype in narrow for dtype in frame.schema.dtypes()) else np.float64
@@ -132,20 +159,21 @@ def frame_float_type(frame: Any) -> type:
 
 def encode(frame: Any, levels: Levels, drop_first: bool, first_row: int, out: Array) -> None:
     """Write the frame's rows to `out`, with indicators in the place of each categorical column."""
-    numeric, indicators, start = [], [], 0
+    numeric, indicators, start = {}, [], 0
+    floats = _arrow_floats(frame)
     for position, name in enumerate(frame.columns):
-        column, place = frame.get_column(name), Place("X", [name], first_row)
+        place = Place("X", [name], first_row)
         if position in levels:
-            width = len(levels[position]) - drop_first
-            indicators.append((start, width, _codes(column, levels[position], place) - drop_first))
+            indicators.append((start, _codes(frame.get_column(name), levels[position], place) - drop_first))
+            start += len(levels[position]) - drop_first
         else:
-            width = 1
-            numeric.append((start, _numbers(column, place)))
-        start += width
-    height = max(512, BLOCK_BYTES // max(1, out[:1].nbytes))
-    for top in range(0, len(out), height):
-        block = out[top : top + height]
-        for start, values in numeric:
-            block[:, start] = values[top : top + height]
-    for start, width, codes in indicators:
-        out[:, start : start + width] = codes[:, None] == np.arange(width)
+            numeric[start] = (
+                floats[position] if position in floats else _numbers(frame.get_column(name), place)
+            )
+            start += 1
+    if indicators:
+        out[:] = 0
+    for start, codes in indicators:
+        rows = np.flatnonzero(codes >= 0)  # the level that is dropped has no column
+        out[rows, start + codes[rows]] = 1
+    interleave(numeric, out)

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from fastclf.kernels._interleave import TILE_ROWS, interleave
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [0, 1, TILE_ROWS, 3 * TILE_ROWS + 5])
+def test_columns_of_any_type_and_stride_land_in_their_places(n, dtype):
+    rng = np.random.default_rng(n)
+    columns = {
+        4: rng.normal(size=n).astype(dtype),
+        0: rng.integers(-9, 9, n).astype(">i2"),
+        2: rng.normal(size=(n, 3)).astype(np.float32)[::-1, 1],
+        5: rng.random(n) < 0.5,
+    }
+    out, expected = np.full((2, n, 6), 7, dtype)
+    for position, column in columns.items():
+        expected[:, position] = column
+    interleave(columns, out)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_a_short_column_is_refused_before_it_is_read():
+    with pytest.raises(ValueError, match="3 single values"):
+        interleave({0: np.zeros(2)}, np.empty((3, 1)))
