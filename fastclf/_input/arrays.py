@@ -60,14 +60,16 @@ def as_array(values: Any, argument: str) -> Array:
         if getattr(values, "mask", None) is not None and (masked := np.argwhere(values.mask)).size:  # type: ignore[attr-defined]
             raise Place(argument).error(masked[0], "a masked value", "Fill or drop the missing values.")
         return np.asarray(values)
+    if hasattr(values, "to_pylist") and getattr(values, "null_count", 0):
+        return np.array(values.to_pylist(), object)  # NumPy reads an Arrow dictionary's null as a value
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{argument} must be rectangular, with rows of equal length: {error}") from None
     # In a list, one string turns every number into text, and one float rounds every large integer.
     if isinstance(values, list | tuple) and (
-        array.dtype.kind == "U"
-        or (array.dtype.kind == "f" and np.abs(array).max(initial=0) >= MAX_EXACT_INTEGER)
+        array.dtype.kind in "US"
+        or (array.dtype.kind == "f" and float(np.abs(array).max(initial=0)) >= MAX_EXACT_INTEGER)
     ):
         return np.array(values, dtype=object)
     return array

@@ -84,9 +84,11 @@ def _levels(column: Any) -> list[Any] | None:
         )
     if dtype == nw.Enum:
         order = list(dtype.categories)
-    elif is_categorical and not column.implementation.is_polars():  # a Polars Categorical has no order
-        order = column.cat.get_categories().to_list()
-    else:
+    elif is_categorical and column.implementation.is_pandas_like():
+        order = column.to_native().astype("category").cat.categories.tolist()
+    elif is_categorical and column.implementation.is_pyarrow():
+        order = column.to_native().combine_chunks().dictionary.to_pylist()
+    else:  # text, or a Polars Categorical, which has no order
         order = sorted(seen)
     present = set(seen)
     return [_plain(level) for level in dict.fromkeys(order) if level in present]
