@@ -60,7 +60,7 @@ def as_array(values: Any, argument: str) -> Array:
         if getattr(values, "mask", None) is not None and (masked := np.argwhere(values.mask)).size:  # type: ignore[attr-defined]
             raise Place(argument).error(masked[0], "a masked value", "Fill or drop the missing values.")
         return np.asarray(values)
-    if hasattr(values, "to_pylist") and getattr(values, "null_count", 0):
+    if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
         return np.array(values.to_pylist(), object)  # NumPy reads an Arrow dictionary's null as a value
     try:
         array = np.asarray(values)

@@ -1,0 +1,10 @@
+"""fastclf's benchmarks. docs/performance.md gives the commands, the method and the results.
+
+    race, sweep -> report       suite (asv)
+        |                         |
+     contest -> worker            |         one process for each library
+        |                         |
+     workloads -> jobs -> data  <-+         a job is some work, its contenders and the check of their answers
+
+Nothing here imports a peer at the top of a module: importing one can slow another down.
+"""

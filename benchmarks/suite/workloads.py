@@ -1,0 +1,67 @@
+"""The race's workloads: time, peak memory, threads and the ratio to the peers."""
+
+import contextlib
+import functools
+import math
+import timeit
+
+from ..contest import Contest
+from ..data import Unavailable
+from ..jobs import Run
+from ..race import race
+from ..workloads import WORKLOADS
+from . import SCALE, Benchmark
+
+
+@functools.cache
+def _warm(name: str, n_jobs: int | None = None) -> Run:
+    job = WORKLOADS[name].job
+    run = job.ours(job.source.load(SCALE), n_jobs=n_jobs)
+    run()
+    return run
+
+
+class Workloads(Benchmark):
+    params, param_names = (list(WORKLOADS),), ("workload",)
+
+    def setup_cache(self) -> None:
+        """Compiles in a process of its own, so that the compiler's memory is not counted."""
+        for name in WORKLOADS:
+            with contextlib.suppress(Unavailable):
+                _warm.__wrapped__(name)
+
+    def setup(self, name: str) -> None:
+        self.run = _warm(name)
+
+    def time_run(self, name: str) -> None:
+        self.run()
+
+    def peakmem_run(self, name: str) -> None:
+        """Of the whole process, with its data."""
+        self.run()
+
+
+class Threads(Benchmark):
+    params, param_names = (["l2-16", "l1-128", "l2-3", "logit-32", "logit-sparse", "ols-32"],), ("workload",)
+    unit = "ratio"
+
+    def track_all_over_one(self, name: str) -> float:
+        """The time on all threads over the time on one."""
+        on_all, on_one = (min(timeit.repeat(_warm(name, n_jobs), number=1, repeat=3)) for n_jobs in (None, 1))
+        return on_all / on_one
+
+
+class Peers(Benchmark):
+    params, param_names = (list(WORKLOADS),), ("workload",)
+    unit = "ratio"
+
+    def setup(self, name: str) -> None:
+        WORKLOADS[name].job.source.load(min(SCALE, 0.01))  # skips where the data is missing
+
+    def track_ours_over_fastest(self, name: str) -> float:
+        """Our time over that of the fastest installed peer: asv takes a larger value to be worse."""
+        with Contest() as contest:
+            result = race(contest, name, SCALE)
+        if not result.is_right:
+            raise AssertionError(result.timings)
+        return 1 / (result.speedup() or math.nan)

@@ -1,0 +1,74 @@
+"""The one table of workloads, which both the race and the asv suite run."""
+
+from typing import NamedTuple
+
+from .data import Observations, Points, Public, SparseObservations
+from .jobs import Job
+from .jobs.linear import LassoPath, LeastSquares, Logistic, Probabilities
+from .jobs.neighbors import ChooseK, Search
+
+
+class Workload(NamedTuple):
+    """A target is a floor for the fastest peer's time over ours."""
+
+    job: Job
+    target: float
+    peers: tuple[str, ...]  # the likeliest winner first, so that the others can be stopped early
+    also: tuple[str, float] | None = None  # a second target: against one peer, or against the machine's limit
+
+
+SCANS = ("intelex", "FAISS", "scikit-learn")
+TREES = ("pykdtree", "intelex tree", "cKDTree")
+SOLVERS = ("intelex L-BFGS", "scikit-learn Newton", "scikit-learn L-BFGS", "glum", "statsmodels")
+SPARSE_SOLVERS = ("scikit-learn Newton-CG", "scikit-learn L-BFGS", "scikit-learn liblinear")
+SOFTMAX_SOLVERS = ("intelex L-BFGS", "scikit-learn Newton", "scikit-learn Newton-CG")
+LASSO_SOLVERS = ("glum", "scikit-learn liblinear")
+
+# Races at equal objective: the loosest power of ten at which each peer comes within a millionth of it.
+LASSO_TOLERANCES = tuple(zip(LASSO_SOLVERS, (1e-3, 1e-5), strict=True))
+SPARSE_TOLERANCES = tuple(zip(SPARSE_SOLVERS, (1e-5, 1e-7, 1e-5), strict=True))
+
+K, M = 1000, 1_000_000
+
+WORKLOADS = {
+    "l2-16": Workload(Search(Points(100 * K, 16, 10 * K)), 3, SCANS),
+    "l2-128": Workload(Search(Points(100 * K, 128, 10 * K)), 2, SCANS),
+    "l2-64-f64": Workload(
+        Search(Points(100 * K, 64, 5 * K, dtype="float64")), 3, ("intelex", "scikit-learn")
+    ),
+    "l2-k100": Workload(Search(Points(100 * K, 32, 5 * K), k=100), 1.5, SCANS),
+    "l2-outlier": Workload(Search(Points(100 * K, 32, 5 * K, "outlier")), 1.2, SCANS),
+    "l2-ties": Workload(Search(Points(100 * K, 24, 5 * K, "binary")), 1.5, SCANS),
+    "l1-128": Workload(Search(Points(100 * K, 128, 4 * K), metric="manhattan"), 6, SCANS),
+    "l2-fashion": Workload(Search(Public("Fashion-MNIST", 60 * K, 784, 10 * K)), 4, SCANS),
+    "l1-fashion": Workload(
+        Search(Public("Fashion-MNIST", 60 * K, 784, 4 * K), metric="manhattan"), 7, SCANS[:2]
+    ),
+    "l2-letter": Workload(Search(Public("letter", 16 * K, 16, 4 * K)), 2, SCANS + TREES),
+    "l2-3": Workload(Search(Points(M, 3, M)), 2, TREES),
+    "l2-8": Workload(
+        Search(Points(200 * K, 8, 50 * K)), 1.5, ("intelex tree", "pykdtree", "cKDTree", "intelex")
+    ),
+    "l2-shuttle": Workload(Search(Public("shuttle", 43_500, 9, 14_500)), 1.5, (*TREES, "intelex")),
+    "choose-k": Workload(ChooseK(Public("letter", 20 * K, 16)), 30, ("intelex", "scikit-learn")),
+    "logit-10": Workload(Logistic(Observations(M, 10)), 15, SOLVERS),
+    "logit-32": Workload(Logistic(Observations(M, 32)), 12, SOLVERS),
+    "logit-128": Workload(Logistic(Observations(200 * K, 128)), 7, SOLVERS),
+    "logit-flights": Workload(Logistic(Public("flights", 327_346, 24, standardize=True)), 6, SOLVERS),
+    "softmax-letter": Workload(
+        Logistic(Public("letter", 20 * K, 16, standardize=True), C=1), 2, SOFTMAX_SOLVERS
+    ),
+    "lasso-path": Workload(LassoPath(Observations(100 * K, 100), 20, LASSO_TOLERANCES), 3, LASSO_SOLVERS),
+    "logit-sparse": Workload(
+        Logistic(SparseObservations(200 * K, 50 * K, 50), 1, SPARSE_TOLERANCES), 1.5, SPARSE_SOLVERS
+    ),
+    "ols-32": Workload(
+        LeastSquares(Observations(M, 32, continuous=True)),
+        1.2,
+        ("intelex", "scikit-learn"),
+        ("scikit-learn", 5),
+    ),
+    "logit-predict": Workload(
+        Probabilities(Observations(M, 32)), 2.5, ("intelex", "scikit-learn"), ("one read of X", 0.5)
+    ),
+}
