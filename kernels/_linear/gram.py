@@ -17,7 +17,8 @@ LANES = max(4, FLOAT64_LANES)
 STRIP = 2 * LANES  # a tile is 4 x STRIP: eight registers of sums, enough to hide a multiply-add's latency
 PANEL_ROWS = 64  # a panel of up to 60 columns fits in L1, and one of 1,000 in L2
 
-MIN_TASK_WORK = 1 << 18  # multiply-adds; a smaller task would not repay its own partial sums
+MIN_TASK_WORK = 1 << 19  # multiply-adds
+WORK_PER_SLOT_BYTE = 96  # a smaller task would not repay clearing and adding its own partial sums
 MAX_TASK_WORK = 1 << 28  # about 30 ms
 MAX_SLOTS = 64
 SLOTS_BYTES = 24 << 20  # what the partial sums of all tasks may take together
@@ -56,9 +57,12 @@ def rounds(n: int, row_work: float, slot_bytes: int) -> Iterator[Round]:
 
     The first round has the most tasks.
     """
-    slots = max(2, min(MAX_SLOTS, SLOTS_BYTES // slot_bytes) & ~1)
-    task_work = min(max(n * row_work / slots, MIN_TASK_WORK, 16 * slot_bytes), MAX_TASK_WORK)
-    height = (int(task_work / row_work) // PANEL_ROWS + 1) * PANEL_ROWS
+    worthwhile = n * row_work / max(MIN_TASK_WORK, WORK_PER_SLOT_BYTE * slot_bytes)
+    allowed = int(min(max(worthwhile, 1), max(2, min(MAX_SLOTS, SLOTS_BYTES // slot_bytes))))
+    slots = 1 << (allowed.bit_length() - 1)  # a power of two shares out evenly
+    if n * row_work > MAX_TASK_WORK:
+        slots = max(slots, 2)
+    height = (int(min(n / slots, MAX_TASK_WORK / row_work)) // PANEL_ROWS + 1) * PANEL_ROWS
     for first in range(0, n, slots * height):
         yield Round(min(slots, -(-(n - first) // height)), first, height)
 

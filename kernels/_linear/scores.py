@@ -11,7 +11,7 @@ PREFETCH_ELEMENTS = 512  # far enough ahead to hide the latency of memory
 
 
 @kernel
-def _score_block(
+def score_block(
     block: int, X: Array, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
 ) -> None:
     """A row's sums do not depend on its place, so no batch size changes a bit of them."""
@@ -40,7 +40,7 @@ def linear_scores(X: Array, coef: Array, intercept: Array, out: Array, n_jobs: i
     sizes = np.empty(-(-len(X) // height))
     args = (X, coef, intercept, height, out, sizes)
     if len(sizes) == 1:
-        _score_block(0, *args)
+        score_block(0, *args)
         return sizes[0]
-    run_tasks(_score_block, len(sizes), args, work=len(X) * coef.size, n_jobs=n_jobs)
+    run_tasks(score_block, len(sizes), args, work=len(X) * coef.size, n_jobs=n_jobs)
     return sizes.max(initial=0)
