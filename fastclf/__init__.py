@@ -4,6 +4,8 @@ import importlib
 from types import ModuleType
 
 from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
+from ._logistic.cross_validation import LogisticRegressionCV
+from ._logistic.estimator import LogisticRegression
 from ._selection.choice import select_model
 from ._selection.evaluation import evaluate
 from ._selection.features import select_features
@@ -14,6 +16,8 @@ __version__ = "0.1.0"
 __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
+    "LogisticRegression",
+    "LogisticRegressionCV",
     "NotFittedError",
     "SeparationWarning",
     "cross_validation_error",

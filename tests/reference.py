@@ -20,4 +20,4 @@ def cases(*models):
 
 
 def table(file):
-    return pd.read_csv(FOLDER / file, float_precision="round_trip")
+    return pd.read_csv(FOLDER / file)

@@ -9,6 +9,7 @@ import numpy as np
 from .._table import Table
 from ..kernels._compile import Array
 
+INTERCEPT = "intercept"  # as a term
 SIGNIFICANCE = 0.05
 
 
@@ -63,7 +64,7 @@ class Summary:
         raise NotImplementedError
 
     def _equations(self) -> tuple[str, list[Any]]:
-        """Where `coef` has several rows: the title of a column that tells them apart, and a label for each."""
+        """For several rows of `coef`: the title of a column that tells them apart, and their labels."""
         return "output", list(range(len(self.coef)))
 
     def to_dict(self) -> dict[str, list[Any]]:

@@ -1,0 +1,106 @@
+"""The coordinates in which a fit runs: centred, scaled and, for nearly collinear columns, made orthogonal."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels._compile import Array
+from .directions import factor, restrict
+from .likelihood import Likelihood, Reader
+from .source import Block
+
+TYPICAL_ROWS = 256
+# Limits on 1 - R² of a column, given the earlier ones. Below the first, a Hessian would lose half its
+# digits, so the basis is rotated. Below the second, the column is collinear.
+WELL_CONDITIONED, COLLINEAR = 1e-7, 1e-13
+SHIFT = 1e-11  # on the diagonal of a Gram matrix, lets its factorisation pass collinear columns
+
+
+def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None) -> Reader:
+    """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
+    rows = sample.matrix
+    if not isinstance(rows, np.ndarray):
+        return Reader(np.zeros(rows.shape[1]), np.ones(rows.shape[1]), n_jobs)
+    used = np.arange(len(rows)) if sample.weights is None else np.flatnonzero(sample.weights)
+    used = used if len(used) else np.arange(len(rows))
+    columns = rows[used[:: -(-len(used) // TYPICAL_ROWS)]].T.astype(np.float64, order="C")
+    columns[~(abs(columns) < 1e300)] = 0  # the first pass will report these
+    count = columns.shape[1]
+    centre = np.sort(columns)[:, count // 2] * has_intercept
+    deviations = np.sort(abs(columns - centre[:, None]))
+    middle_of_nonzero = count - 1 - np.count_nonzero(deviations, axis=1) // 2
+    spread = deviations[np.arange(len(centre)), middle_of_nonzero]
+    exponents = np.clip(-np.frexp(np.where(spread > 0, spread, 0.5))[1], -1000, 1000)
+    return Reader(centre, np.minimum(np.ldexp(1.0, exponents), max_gain), n_jobs)
+
+
+class Basis(NamedTuple):
+    """The fit's columns are Z `rotation`. Columns that are not `kept` have coefficients of zero."""
+
+    reader: Reader
+    kept: Array
+    rotation: Array | None = None  # upper triangular
+
+    def to_design(self, theta: Array) -> Array:
+        """A linear map of the last axis, to coefficients of the columns of X."""
+        theta = np.array(theta) if self.rotation is None else theta @ self.rotation.T
+        theta[..., 1:] *= self.reader.gain
+        theta[..., 0] -= np.einsum("...j,j", theta[..., 1:], self.reader.centre)
+        return theta
+
+    def from_design(self, theta: Array) -> Array:
+        theta = theta * self.kept
+        theta[:, 0] += np.einsum("kj,j", theta[:, 1:], self.reader.centre)
+        theta[:, 1:] /= self.reader.gain
+        return theta if self.rotation is None else np.linalg.solve(self.rotation, theta.T).T * self.kept
+
+    def apply(self, likelihood: Likelihood) -> Likelihood:
+        if self.rotation is None:
+            return likelihood
+        d = len(self.reader.gain)
+        source = likelihood.pieces().lazily(functools.partial(_rotate, self.reader, self.rotation))
+        return Likelihood(source, Reader(np.zeros(d), np.ones(d), self.reader.n_jobs))
+
+    def apply_to_ridge(self, ridge: Array | None) -> Array | None:
+        return ridge if ridge is None or self.rotation is None else (self.rotation.T * ridge) @ self.rotation
+
+
+def _rotate(reader: Reader, rotation: Array, block: Block) -> Block:
+    return block._replace(matrix=reader.dense(block.matrix) @ rotation[:, 1:])
+
+
+def _unexplained(gram: Array, columns: Array) -> Array:
+    """1 - R² of each of these columns given the earlier ones, and 0 where that is lost in rounding."""
+    gram = restrict(gram, columns)
+    return factor(gram, COLLINEAR).diagonal() ** 2 / np.maximum(gram.diagonal(), 1e-300)
+
+
+def is_well_conditioned(gram: Array, columns: Array) -> bool:
+    return bool((_unexplained(gram, columns) > WELL_CONDITIONED).all())
+
+
+def orthogonalising(gram: Array, columns: Array, total: float) -> Array:
+    """A rotation of these columns to nearly orthogonal ones, of mean square 1. It keeps the constant."""
+    shifts = SHIFT * gram.diagonal() + (gram.diagonal() == 0)
+    shifts[0] = 0
+    lower = np.linalg.cholesky(restrict(gram + np.diag(shifts), columns) / total)
+    rotation = np.eye(len(gram))
+    rotation[np.ix_(columns, columns)] = np.triu(np.linalg.inv(lower.T))
+    return rotation
+
+
+def full_rank_basis(likelihood: Likelihood, gram: Array, columns: Array) -> Basis:
+    """Of these columns, keep each that the earlier ones do not explain."""
+    kept, unexplained = columns.copy(), _unexplained(gram, columns)
+    if ((unexplained > 0) & (unexplained <= WELL_CONDITIONED)).any():
+        # A Gram matrix squares the condition number, so look again at columns that are nearly orthogonal.
+        rotation = orthogonalising(gram, columns, gram[0, 0])
+        rotated = Basis(likelihood.reader, columns, rotation).apply(likelihood).gram()
+        spread = gram.diagonal() - columns[0] * gram[0] ** 2 / gram[0, 0]
+        least = COLLINEAR * np.maximum(spread, 0) * rotation.diagonal() ** 2
+        unexplained = _unexplained(rotated - np.diag(least), columns)
+    kept[columns] = unexplained > 0
+    if not kept.any() or is_well_conditioned(gram, kept):
+        return Basis(likelihood.reader, kept)
+    return Basis(likelihood.reader, kept, orthogonalising(gram, kept, gram[0, 0]))

@@ -1,0 +1,269 @@
+"""What `LogisticRegression` and its cross-validating twin share: fitting steps, prediction and statistics."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .._errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
+from .._estimator import Classifier
+from .._input.arrays import MAX_MAGNITUDE, check_finite
+from .._input.encoding import BLOCK_ELEMENTS, Encoding
+from .._input.scaling import Scaling
+from .._linear.base import LinearModel
+from .._linear.expansion import Expansion, check_size
+from .._linear.summary import INTERCEPT
+from .._parameters import check_choice, check_flag, check_integer, check_number
+from .._state import State
+from ..kernels._columns import merge_moments
+from ..kernels._compile import Array
+from ..kernels._linear.probabilities import normalise, probabilities
+from .inference import COVARIANCES, Inference, infer
+from .newton import Stopping
+from .penalty import Penalty
+from .problem import Problem, Solution, Training
+from .profile import profile_interval
+from .source import InMemory, MapBlocks, Source
+from .summary import LogisticSummary, list_terms, normal_quantile
+from .training import (
+    Batch,
+    Classes,
+    Labelled,
+    as_offset,
+    batch_as_block,
+    dense_if_compact,
+    merge_surveys,
+    survey_batch,
+    weigh_classes,
+)
+
+SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+class LogisticModel(LinearModel, Classifier):
+    """A fit goes: `_learn_rows` or `_learn_batches`, then `_problem`, `Problem.solve` and `_conclude`."""
+
+    tol: float
+    max_iter: int
+    class_weight: Any
+    covariance: str
+    solver: str
+    dual: bool
+    intercept_scaling: float
+    _inference: Inference | None
+
+    def _check_parameters(self) -> None:
+        check_number("tol", self.tol, 0)
+        check_integer("max_iter", self.max_iter, 0)
+        check_choice("covariance", self.covariance, COVARIANCES)
+        check_choice("solver", self.solver, SOLVERS)
+        check_flag("dual", self.dual)
+        check_number("intercept_scaling", self.intercept_scaling, 0, ends="()")
+
+    def _learn_rows(self, data: Batch, penalised: bool, classes: Classes | None = None) -> Training:
+        """Learn the columns and, unless they are given, the classes."""
+        encoding, rows = Encoding.learn(data.X, drop_first=True)
+        labelled = Labelled.read(data, len(rows))
+        is_whole = classes is None
+        classes = classes or weigh_classes(labelled.labels, labelled.totals, self.class_weight)
+        design = self._learn_design(encoding, rows, labelled.weights, penalised=penalised)
+        block = labelled.block(dense_if_compact(design.matrix), data, classes)._replace(place=design.place)
+        totals = classes.totals if is_whole else np.bincount(block.codes, block.weights, len(classes.labels))
+        self.classes_ = classes.labels
+        return Training(InMemory(block), len(rows), self._n_terms, totals * 1.0, data.offset is not None)
+
+    def _learn_batches(
+        self, map_batches: MapBlocks, encoding: Encoding, penalised: bool
+    ) -> tuple[Training, bool]:
+        """The same, in one pass over the batches. Also returns whether they have clusters."""
+        degree = check_integer("degree", self.degree)
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        if degree > 1:
+            check_size(encoding, degree, BLOCK_ELEMENTS // encoding.n_terms // 64)
+        with_columns = self.standardize or degree > 1
+        survey = merge_surveys(map_batches(functools.partial(survey_batch, encoding, with_columns)))
+        classes = weigh_classes(survey.labels, survey.totals, self.class_weight)
+        scaling = expansion = None
+        if self.standardize:
+            scaling = Scaling.from_moments(
+                *merge_moments(np.concatenate(survey.moments)), encoding.is_indicator
+            )
+        if degree > 1 and penalised:
+            expansion = Expansion.of_monomials(encoding, degree, scaling, intercept)
+        elif degree > 1:
+            low, high = np.min(survey.limits, axis=0), np.max(survey.limits, axis=0)
+            expansion = Expansion.well_conditioned(encoding, degree, low, high, intercept)
+        self._remember_design(encoding, scaling, expansion)
+        self.classes_ = classes.labels
+        source = Source(map_batches).lazily(functools.partial(batch_as_block, encoding, expansion, classes))
+        return Training(
+            source, survey.n_rows, self._n_terms, classes.totals, survey.has_offset
+        ), survey.has_clusters
+
+    def _problem(self, training: Training, penalised: bool, *, with_hessian: bool = True) -> Problem:
+        stopping = Stopping(float(self.tol), int(self.max_iter), ends_exact=with_hessian)
+        scale = self._penalty_scale if penalised else None
+        return Problem(training, bool(self.fit_intercept), scale, stopping, self.n_jobs)
+
+    def _conclude(self, problem: Problem, solution: Solution, penalty: Penalty, has_clusters: bool) -> None:
+        self._set_coefficients(solution.coefficients)
+        kind, weighted = "cluster" if has_clusters else self.covariance, self.class_weight is not None
+        self._inference = fit = infer(problem, solution, penalty, kind, self._original_units, weighted)
+        if fit.collinear.any():
+            terms = self._named(fit.collinear)
+            message = f"Set aside as constant, or collinear with earlier terms: {list_terms(terms)}."
+            warn(CollinearityWarning, message, terms)
+        if fit.separated.any():
+            terms = self._named(fit.separated.any(axis=0))
+            verb = "appear to be" if problem.is_wide else "are"
+            cure = (
+                "firth=True or a penalty" if len(self.classes_) == 2 and not problem.is_wide else "a penalty"
+            )
+            message = (
+                f"The classes {verb} separated, so these terms have no finite estimate: "
+                f"{list_terms(terms)}. For finite estimates use {cure}."
+            )
+            warn(SeparationWarning, message, terms)
+        elif not fit.converged:
+            self._warn_unconverged(solution)
+
+    def _warn_unconverged(self, solution: Solution) -> None:
+        result = solution.result
+        cure = "Increase max_iter." if result.n_iter >= self.max_iter else "A stronger penalty may help."
+        message = (
+            f"The fit failed to converge after {result.n_iter} iteration(s): its distance from the optimum "
+            f"is {result.progress.error:.1e}, and tol is {self.tol:g}. {cure}"
+        )
+        warn(ConvergenceWarning, message)
+
+    def _named(self, mask: Any) -> list[str]:
+        return [term for term, is_chosen in zip([INTERCEPT, *self.terms_], mask, strict=True) if is_chosen]
+
+    def _offset_scores(self, X: Any, offset: Any) -> Array:
+        scores = self._scores(X)
+        if offset is not None:
+            scores += as_offset(offset, *scores.shape)
+        return scores
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """The log odds of the second class, (rows,); or with more classes the score of each, (rows, classes).
+
+        `offset` is added to them, here and in the other methods that predict. None is no offset.
+        """
+        scores = self._offset_scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The likeliest class of each row."""
+        scores = self._offset_scores(X, offset)
+        return self.classes_.take(scores[:, 0] > 0.0 if scores.shape[1] == 1 else scores.argmax(axis=1))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The probability of each class, (rows, classes), in the order of `classes_`."""
+        rows = self._rows(X)
+        coef, intercept = self._coefficients()
+        result = np.empty((len(rows), max(2, len(coef))))
+        if offset is not None or rows.is_sparse:
+            normalise(self._offset_scores(X, offset), result)
+            return result
+        for start, matrix in self._design_blocks(rows):
+            out = result[start : start + len(matrix)]
+            if not probabilities(matrix, coef, intercept, out, self.n_jobs) <= MAX_MAGNITUDE:
+                check_finite(matrix, rows.place(start), self.n_jobs)
+        return result
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
+        scores = self._offset_scores(X, offset)
+        if scores.shape[1] == 1:
+            return -np.logaddexp(0.0, scores * [1.0, -1.0])
+        scores -= scores.max(axis=1, keepdims=True)
+        return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+
+    def _require_inference(self) -> Inference:
+        self._require_fitted()
+        if self._inference is None:
+            raise ValueError("With refit=False the coefficients are an average, which has no statistics.")
+        return self._inference
+
+    def summary(self, level: float = 0.95) -> LogisticSummary:
+        """Coefficients with standard errors, z-scores, p-values and intervals, and measures of fit.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        summary
+            It prints as a table. Its arrays are `terms`, `coef`, `std_err`, `z`, `p_value`, `conf_int`,
+            `odds_ratio` and `covariance`, intercept first; with more than two classes they have a row for
+            each class against the first. Its numbers are `n`, `log_likelihood`, `deviance`, `null_deviance`,
+            `aic`, `bic`, `lr_statistic`, `lr_df` and `lr_p_value`. `to_dict()` gives a frame's columns.
+        """
+        inference, level = self._require_inference(), check_number("level", level, 0, 1, ends="()")
+        theta = np.column_stack([self.intercept_, self.coef_])
+        return LogisticSummary.of(inference, theta, [INTERCEPT, *self.terms_], self.classes_, level)
+
+    def profile_intervals(
+        self, X: Any, y: Any, level: float = 0.95, *, sample_weight: Any = None, offset: Any = None
+    ) -> Array:
+        """Profile-likelihood intervals, which unlike Wald's stay valid in small or separated samples.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            What the model was fitted on. The fit must have no penalty, or Firth's.
+        level : float, default=0.95
+
+        Returns
+        -------
+        ndarray
+            Shaped like `summary().conf_int`. A separated term has an infinite end; a collinear one NaN.
+        """
+        fit, level = self._require_inference(), check_number("level", level, 0, 1, ends="()")
+        if fit.penalty.shrinks or fit.covariance is None:
+            raise ValueError(
+                "Profile intervals need a fit with standard errors, by penalty=None or firth=True."
+            )
+        rows, data = self._rows(X), Batch(X, y, sample_weight, offset)
+        labelled, matrix = Labelled.read(data, len(rows)), dense_if_compact(rows.read())
+        if self._expansion is not None:
+            matrix = self._expansion.apply(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+        classes = weigh_classes(labelled.labels, labelled.totals, self.class_weight)
+        mismatch = ValueError("profile_intervals needs the X, y, sample_weight and offset that were fitted.")
+        if not np.array_equal(classes.labels, self.classes_):
+            raise mismatch
+        source = InMemory(labelled.block(matrix, data, classes))
+        training = Training(source, len(rows), self._n_terms, classes.totals, offset is not None)
+        problem = Problem(training, fit.has_intercept, None, Stopping(1e-10, 200), self.n_jobs)
+        solution = problem.solve(fit.penalty, self._theta if fit.penalty.firth else None)
+        if abs(solution.result.point.loss - fit.loss) > max(1e-6, 100 * self.tol) * (1 + fit.loss):
+            raise mismatch
+
+        objective, basis = problem.objective(fit.penalty)
+        normals = self._original_units(basis.to_design(np.eye(len(basis.kept)))).T
+        intervals = np.full((*objective.free.shape, 2), np.nan)
+        with np.errstate(all="ignore"):
+            best = objective.at(solution.theta, True)
+            for k, j in np.argwhere(objective.free):
+                normal = np.zeros(objective.free.shape)
+                normal[k] = normals[j] * basis.kept
+                intervals[k, j] = profile_interval(objective, best, normal, normal_quantile(level) ** 2 / 2)
+        return intervals[0 if len(intervals) == 1 else slice(1, None), int(not fit.has_intercept) :]
+
+    def _export(self) -> dict[str, Any]:
+        inference = None if self._inference is None else self._inference.export()
+        return {**super()._export(), "classes": self.classes_, "inference": inference}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self.classes_ = state.array("classes", (None,))
+        count = len(self.classes_)
+        matches = count >= 2 and self.coef_.shape[:-1] == (1 if count == 2 else count,)
+        state.require(matches, "has coefficients that do not match its classes")
+        shape = (count - 1, 1 + self._n_terms)
+        self._inference = (
+            Inference.restore(state.group("inference"), shape) if state.has("inference") else None
+        )

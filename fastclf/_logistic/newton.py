@@ -1,0 +1,182 @@
+"""The Newton loop: derivatives, direction, line search, convergence.
+
+A Hessian costs more than a gradient, so an old one is used again for as long as that is the faster way to
+converge. The line search is always on the true objective, so an old Hessian never changes where a fit ends.
+"""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..kernels._compile import Array
+
+SUFFICIENT_DECREASE = 1e-4
+VALUE_NOISE = 1e-12  # a change in the objective this small, relative to it, may be only rounding
+MAX_BACKTRACKS = 40
+SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds to certainty
+
+# A decrement below the first is rounding. One below the second is too, if it has stopped falling.
+NOISE_DECREMENT, SMALL_DECREMENT = 1e-15, 1e-8
+BORROWED_RATE = 0.05  # what a step is expected to leave of the error, with a Hessian from other rows
+EXACT_ITERATIONS = 20  # at the end of max_iter, no Hessian is used twice
+
+
+class Curvature(Protocol):
+    """A quadratic model, made at one point and usable at others."""
+
+    is_singular: bool
+
+    def step(self, point: "Point") -> Array:
+        """The step to the model's minimum, given the gradient at `point`."""
+
+    def learn(self, step: Array, gradient_change: Array) -> None: ...
+
+
+class Point(NamedTuple):
+    theta: Array
+    loss: float
+    value: float  # with the penalty
+    gradient: Array  # of all but the L1 penalty
+    curvature: Any = None
+
+
+class Function(Protocol):
+    """What the loop minimises."""
+
+    hessian_cost: float  # the time of a pass with the Hessian, in passes without
+
+    @property
+    def extent(self) -> Array:
+        """For each coefficient, the most that a unit change in it can change a row's score."""
+
+    def at(self, theta: Array, with_curvature: bool) -> Point: ...
+
+    def slope(self, point: Point, step: Array) -> float:
+        """The change in the objective over `step`, to first order."""
+
+
+class Stopping(NamedTuple):
+    tol: float
+    max_iter: int
+    ends_exact: bool = True  # whether the last point needs its own Hessian
+    negligible_loss: float | None = None  # if given, also stop at any sign that there is no finite minimum
+
+
+class Progress(NamedTuple):
+    """How far a step says that its point is from the minimum. None depends on the units of X or weights."""
+
+    decrement: float  # the Newton decrement, relative to the root of the objective
+    error: float  # or, if larger, a measure that notices a coefficient which few rows depend on
+    reach: float  # a bound on the change in any row's log odds
+
+
+class Result(NamedTuple):
+    point: Point
+    step: Array
+    progress: Progress
+    n_iter: int
+    converged: bool
+    ran_off: bool = False
+
+    @property
+    def theta(self) -> Array:
+        """A last step that is too small to matter to the Hessian is taken without another pass."""
+        is_tiny = self.converged and self.progress.error <= SMALL_DECREMENT
+        return self.point.theta + self.step if is_tiny else self.point.theta
+
+    @property
+    def is_finite_minimum(self) -> bool:
+        """A proof that the classes are not separated, for a likelihood with no penalty.
+
+        A Newton step zeroes the linearised gradient: a sum of the rows, each signed by its class and weighted
+        by its linearised chance of error. If no log odds move by 1 those weights are all positive, and then
+        no direction can favour some rows and harm none (Stiemke's lemma).
+        """
+        curvature = self.point.curvature
+        return curvature is not None and not curvature.is_singular and self.progress.reach < 0.5
+
+
+def minimise(
+    function: Function, point: Point, stopping: Stopping, borrowed: Curvature | None = None
+) -> Result:
+    """Descend from `point`. If that has no curvature, `borrowed` stands in for it."""
+    curvature: Any = borrowed
+    rate, age, first_error, last_exact = BORROWED_RATE, 0, math.inf, math.inf
+    iteration = 0
+    while True:
+        is_exact = point.curvature is not None
+        if is_exact:
+            curvature, age = point.curvature, 0
+        step = curvature.step(point)
+        slope = function.slope(point, step)
+        progress = _measure(function, point, step, slope)
+
+        is_close = progress.error <= stopping.tol or progress.decrement <= NOISE_DECREMENT
+        is_stalled = is_exact and 0.9 * last_exact <= progress.decrement <= SMALL_DECREMENT
+        converged = is_stalled or (is_close and (is_exact or not stopping.ends_exact))
+        ran_off = not converged and _is_running_off(point, progress, stopping)
+        if converged or ran_off or iteration >= stopping.max_iter:
+            return Result(point, step, progress, iteration, converged, ran_off)
+        last_exact = progress.decrement if is_exact else last_exact
+
+        if age == 0:
+            first_error = progress.error
+            rate = min(0.5, progress.error) if is_exact else rate
+        else:
+            rate = (progress.error / first_error) ** (1 / age)
+        refresh = (
+            is_close
+            or stopping.max_iter - iteration <= EXACT_ITERATIONS
+            or _hessian_pays(progress.error * rate, rate, function.hessian_cost, stopping)
+        )
+        following = _line_search(function, point, step, slope, refresh)
+        if following is not None:
+            curvature.learn(following.theta - point.theta, following.gradient - point.gradient)
+        elif is_exact:
+            return Result(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
+        point = following or function.at(point.theta, True)
+        iteration, age = iteration + 1, age + 1
+
+
+def _measure(function: Function, point: Point, step: Array, slope: float) -> Progress:
+    decrement = math.sqrt(abs(slope) / max(point.loss, point.value, 1e-300))
+    reaches = abs(step) * function.extent
+    reach = float(reaches.sum(axis=1).max()) * min(2, len(step))
+    return Progress(decrement, max(decrement, float(reaches.max()) / SAFE_REACH), reach)
+
+
+def _is_running_off(point: Point, progress: Progress, stopping: Stopping) -> bool:
+    """Whether steps stay long while they gain next to nothing."""
+    if stopping.negligible_loss is None or point.curvature is None:
+        return False
+    gains_little = progress.decrement < 1e-6 or point.loss < stopping.negligible_loss
+    return point.curvature.is_singular or (gains_little and progress.error * SAFE_REACH > 0.05)
+
+
+def _hessian_pays(error: float, rate: float, cost: float, stopping: Stopping) -> bool:
+    """Whether a new Hessian at the next point, which is expected to have this error, saves time overall."""
+    if cost <= 1 or not 0 < rate < 0.9 or not math.isfinite(error):
+        return True
+    if error <= stopping.tol:
+        return stopping.ends_exact
+    remaining = math.log(max(stopping.tol, NOISE_DECREMENT) / error)
+    with_old, with_new = (math.ceil(remaining / math.log(r)) for r in (rate, min(0.5, error)))
+    return cost - 1 + with_new < with_old
+
+
+def _line_search(function: Function, point: Point, step: Array, slope: float, refresh: bool) -> Point | None:
+    """The first point along `step` that is low enough. A shortened step always gets a new curvature."""
+    noise = VALUE_NOISE * max(point.loss, abs(point.value))
+    length = 1.0
+    for _ in range(MAX_BACKTRACKS):
+        trial = function.at(point.theta + length * step, refresh and length == 1)
+        rise = trial.value - point.value
+        if rise <= SUFFICIENT_DECREASE * length * slope + noise:
+            return trial if length == 1 or trial.curvature is not None else function.at(trial.theta, True)
+        # Try the minimum of the parabola through what is known. Where the loss is nearly straight, Newton's
+        # step is too long by many orders of magnitude, so also keep to the scale of the present scores.
+        share = -slope * length / (2 * (rise - slope * length)) if math.isfinite(rise) else 0.0
+        reach, present = (np.max(abs(part) * function.extent) for part in (step, point.theta))
+        length = min(length * min(0.5, max(0.1, share)), (SAFE_REACH + 2 * present) / reach)
+    return None

@@ -1,0 +1,99 @@
+"""The likelihood plus a penalty, as the function that the Newton loop minimises."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..kernels._compile import Array
+from .directions import Factored, Proximal, dot, invert
+from .likelihood import Likelihood, Operator
+from .newton import Point
+from .wide import ClassBlocks, ConjugateGradients, ProximalGradients
+
+
+@dataclass(eq=False)
+class Objective:
+    """loss + theta' ridge theta / 2 + lasso |theta|, summed over the outputs, in the `free` coefficients.
+
+    Adding one vector to every class's coefficients leaves a softmax unchanged. Without a lasso, the ridge is
+    therefore taken about the mean over the classes, where it is least. Then the whole objective is
+    unchanged too, and one class's coefficients can be held at zero.
+    """
+
+    likelihood: Likelihood
+    free: Array
+    ridge: Array | None = None  # a diagonal, or a full matrix in a rotated basis
+    lasso: Array | None = None
+    hessian_cost: float = 1.0
+
+    @property
+    def extent(self) -> Array:
+        return self.likelihood.extent
+
+    @property
+    def _about_mean(self) -> bool:
+        return len(self.free) > 1 and self.lasso is None
+
+    def _ridge_times(self, theta: Array) -> Array:
+        if self.ridge is None:
+            return np.zeros(theta.shape)
+        theta = theta - theta.mean(axis=0) if self._about_mean else theta
+        return theta * self.ridge if self.ridge.ndim == 1 else np.einsum("kj,jl->kl", theta, self.ridge)
+
+    def ridge_hessian(self) -> Array:
+        ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
+        between = np.eye(len(self.free)) - self._about_mean / len(self.free)
+        return np.kron(between, np.diag(ridge) if ridge.ndim == 1 else ridge)
+
+    def _point(self, theta: Array, loss: float, gradient: Array, curvature: Any) -> Point:
+        pull = self._ridge_times(theta)
+        value = loss + dot(theta, pull) / 2
+        if self.lasso is not None:
+            value += float((self.lasso * abs(theta)).sum())
+        return Point(theta, loss, value, gradient + pull, curvature)
+
+    def at(self, theta: Array, with_curvature: bool) -> Point:
+        loss, gradient, hessian = self.likelihood.derivatives(theta, with_curvature)
+        curvature: Any = None
+        if hessian is not None:
+            if self.ridge is not None:
+                hessian += self.ridge_hessian()
+            if self.lasso is None:
+                curvature = Factored(hessian, self.free)
+            else:
+                curvature = Proximal(hessian, self.free, self.lasso)
+        return self._point(theta, loss, gradient, curvature)
+
+    def slope(self, point: Point, step: Array) -> float:
+        if self.lasso is None:
+            return dot(point.gradient, step)
+        # The penalty's change is split so that a tiny step is not lost in the rounding of |theta + step|.
+        target = point.theta + step
+        sign = np.sign(np.where(target == 0, point.theta, target))
+        crossed = self.lasso * (abs(point.theta) - sign * point.theta)
+        return dot(point.gradient + self.lasso * sign, step) - float(crossed.sum())
+
+    def covariance(self, point: Point) -> Array | None:
+        """The inverse Hessian in the free coefficients, if there is one."""
+        curvature = point.curvature
+        return invert(curvature.lower) if type(curvature) is Factored and not curvature.is_singular else None
+
+
+@dataclass(eq=False)
+class WideObjective(Objective):
+    """Never forms the Hessian. Its `ridge` is a diagonal, and only the intercept can be held fixed."""
+
+    tol: float = 0.0
+    blocks: ClassBlocks = field(default_factory=lambda: ClassBlocks(np.inf))
+
+    def at(self, theta: Array, with_curvature: bool) -> Point:
+        (loss, gradient, _), operator = self.likelihood.implicit_derivatives(theta)
+        return self._point(theta, loss, gradient, self._curvature(operator))
+
+    def _curvature(self, operator: Operator) -> Any:
+        ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
+        shared = (operator, self._ridge_times, ridge, bool(self.free[:, 0].any()), self.tol)
+        if self.lasso is None:
+            return ConjugateGradients(*shared, self.blocks)
+        return ProximalGradients(*shared, self.lasso)

@@ -1,0 +1,213 @@
+"""Maximum likelihood where there may be no finite maximum.
+
+A *contest* is a row against one of the classes that it does not belong to, and its *margin* is the score of
+the row's own class less the score of that one. The classes are separated if some direction raises a margin
+and lowers none. Along it, those contests drop out of the likelihood; what remains is the *limit*.
+
+Both verdicts rest on a proof: a direction that is checked against every contest, or a Newton step that is
+short enough (`Result.is_finite_minimum`). An ordinary fit ends with the second, so it never comes here.
+"""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels._compile import Array
+from .directions import restrict
+from .likelihood import Likelihood, Reader
+from .newton import Curvature, Point, Result, Stopping, minimise
+from .objective import Objective
+from .source import Block
+
+WON_MARGIN, RISING_MARGIN = 9.0, 0.25  # a contest with this margin, or this gain in a step, may be separated
+FINAL_MARGIN = 25.0  # the coefficients go far enough to leave separated contests a probability of 1e-11
+DECIDED = 1e9  # the offset that takes a contest out of the likelihood
+FLAT = 1e-13  # an eigenvalue of a correlation matrix that counts as zero, relative to the largest
+MARGIN_NOISE = 1e-10  # relative to the sizes of the row and the direction
+CONTESTS_PER_ROUND, MAX_ROUNDS = 400, 60
+
+
+class Maximum(NamedTuple):
+    theta: Array
+    objective: Objective  # of the limit
+    result: Result  # of fitting the limit
+    unbounded: Array  # (count, outputs, size): a basis for the directions of unbounded ascent
+
+
+def maximise(
+    objective: Objective, start: Point, stopping: Stopping, borrowed: Curvature | None = None
+) -> Maximum:
+    """The maximum of an unpenalised likelihood of full rank, or a finite point that is close to its limit."""
+    result = minimise(objective, start, stopping, borrowed)
+    found = None if result.is_finite_minimum else _find_direction(objective, result)
+    if found is None and result.ran_off:
+        rest = stopping._replace(max_iter=stopping.max_iter - result.n_iter, negligible_loss=None)
+        further = minimise(objective, result.point, rest)
+        result = further._replace(n_iter=result.n_iter + further.n_iter)
+        found = None if result.is_finite_minimum else _find_direction(objective, result)
+    if found is None:
+        return Maximum(result.theta, objective, result, np.empty((0, *objective.free.shape)))
+
+    direction, flat = found
+    likelihood, theta = objective.likelihood, result.point.theta
+    decide = functools.partial(_without_separated, likelihood.reader, direction)
+    remaining = Likelihood(likelihood.pieces().lazily(decide), likelihood.reader)
+    objective = dataclasses.replace(objective, likelihood=remaining, free=_identified(objective.free, flat))
+    if objective.free.any():
+        limit = maximise(objective, objective.at(theta, True), stopping)
+    else:
+        at_limit = result._replace(point=objective.at(theta, False), n_iter=0, converged=True)
+        limit = Maximum(theta, objective, at_limit, flat[:0])
+    needs = functools.partial(_distance_needed, likelihood.reader, direction, limit.theta)
+    return Maximum(
+        limit.theta + max(likelihood.pieces().map(needs)) * direction,
+        limit.objective,
+        limit.result._replace(n_iter=result.n_iter + limit.result.n_iter),
+        np.concatenate([flat, limit.unbounded]),
+    )
+
+
+def _margins(block: Block, scores: Array) -> Array:
+    """(rows, classes), from scores (rows, outputs)."""
+    if scores.shape[1] == 1:
+        scores = np.column_stack([np.zeros(len(scores)), scores])
+    return np.take_along_axis(scores, block.codes[:, None], axis=1) - scores
+
+
+def _contests(block: Block, outputs: int) -> tuple[Array, Array]:
+    """A mask (rows, classes) of the contests that count, and the margins that the offset gives them."""
+    counted = np.arange(max(2, outputs)) != block.codes[:, None]
+    if block.weights is not None:
+        counted &= block.weights[:, None] > 0
+    head_start = np.zeros(counted.shape) if block.offset is None else _margins(block, block.offset)
+    return counted & (head_start < DECIDED / 2), head_start
+
+
+def _deciding(block: Block, contests: Array, outputs: int) -> Array:
+    """The offset that decides these contests."""
+    return DECIDED * (contests[:, :1] * 1.0 - contests[:, 1:] if outputs == 1 else -1.0 * contests)
+
+
+def _clear_margins(block: Block, Z: Array, direction: Array) -> Array:
+    """Relative to the size of each row, and exactly 0 where they are no more than rounding."""
+    margins = _margins(block, Z @ direction.T) / abs(Z).sum(axis=1, keepdims=True)
+    return np.where(abs(margins) > MARGIN_NOISE * abs(direction).max(), margins, 0.0)
+
+
+def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
+    separated = _clear_margins(block, reader.dense(block.matrix), direction) > 0
+    offset = _deciding(block, separated & _contests(block, len(direction))[0], len(direction))
+    return block._replace(offset=offset if block.offset is None else offset + block.offset)
+
+
+def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
+    Z, (counted, head_start) = reader.dense(block.matrix), _contests(block, len(theta))
+    separated = counted & (_clear_margins(block, Z, direction) > 0)
+    shortfall = FINAL_MARGIN - head_start - _margins(block, Z @ theta.T)
+    return float(np.max(shortfall[separated] / _margins(block, Z @ direction.T)[separated], initial=0))
+
+
+def _only_close_contests(reader: Reader, theta: Array, step: Array, block: Block) -> Block:
+    """At zero coefficients, its Hessian is flat in just the directions that move no close contest."""
+    Z, (counted, head_start) = reader.dense(block.matrix), _contests(block, len(theta))
+    is_won = head_start + _margins(block, Z @ theta.T) > WON_MARGIN
+    is_rising = _margins(block, Z @ step.T) > RISING_MARGIN
+    dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != block.codes[:, None])
+    return block._replace(weights=None, offset=_deciding(block, dropped, len(theta)))
+
+
+def _flat_directions(gram: Array) -> Array:
+    """Orthonormal columns that span the null space."""
+    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(gram / np.outer(scale, scale))
+    return np.linalg.qr(vectors[:, values <= FLAT * max(1.0, values[-1])] / scale[:, None])[0]
+
+
+def _doubtful_contests(
+    reader: Reader, direction: Array, probe: Array, block: Block
+) -> tuple[int, Array, Array]:
+    """How many contests `probe` moves; and of the worst that `direction` fails to raise, margins and rows."""
+    Z, outputs = reader.dense(block.matrix), len(direction)
+    movable = _contests(block, outputs)[0] & (_clear_margins(block, Z, probe) != 0)
+    margins = _clear_margins(block, Z, direction)
+    rows, rivals = np.nonzero(movable & (margins <= 0))
+    worst = np.argsort(margins[rows, rivals], kind="stable")[:CONTESTS_PER_ROUND]
+    rows, rivals, classes = rows[worst], rivals[worst], np.eye(max(2, outputs))[:, -outputs:]
+    vectors = (classes[block.codes[rows]] - classes[rivals])[:, :, None] * Z[rows, None, :]
+    return int(movable.sum()), margins[rows, rivals], vectors
+
+
+def _find_direction(objective: Objective, result: Result) -> tuple[Array, Array] | None:
+    """A separating direction, and a basis for all directions that move only the contests which it raises.
+
+    Such a direction must leave alone the contests that the fit finds close. The fit's own heading is tried
+    first. If that fails some contests, a linear programme over those finds a better one, and so on.
+    """
+    likelihood, free, theta = objective.likelihood, objective.free, result.point.theta
+    reader, pieces = likelihood.reader, likelihood.pieces(len(free))
+    close = Likelihood(
+        pieces.lazily(functools.partial(_only_close_contests, reader, theta, result.step)), reader
+    )
+    gram = close.derivatives(np.zeros(theta.shape), True).hessian
+    if gram is None or not np.isfinite(gram).all():
+        return None
+    flat = _flat_directions(restrict(gram, free))
+
+    def spread(vectors: Array) -> Array:
+        full = np.zeros((*vectors.shape[:-1], *free.shape))
+        full[..., free] = np.where(abs(vectors) > 1e-12 * abs(vectors).max(-1, keepdims=True), vectors, 0)
+        return full
+
+    heading, failed = theta[free], np.empty((0, len(flat)))
+    for _ in range(MAX_ROUNDS):
+        if not flat.size:
+            break
+        direction = spread(flat @ (flat.T @ heading))
+        probe = spread(flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1]))  # a generic direction
+        scan = functools.partial(_doubtful_contests, reader, direction, probe)
+        movable, margins, vectors = 0, np.empty(0), np.empty((0, *free.shape))
+        for count, more_margins, more_vectors in pieces.map(scan):
+            margins, vectors = (
+                np.concatenate([margins, more_margins]),
+                np.concatenate([vectors, more_vectors]),
+            )
+            worst = np.argsort(margins, kind="stable")[:CONTESTS_PER_ROUND]
+            movable, margins, vectors = movable + count, margins[worst], vectors[worst]
+        if not len(margins):
+            return (direction, spread(flat.T)) if movable else None
+        failed = np.concatenate([failed, vectors[:, free]])
+        heading, failed, flat = _raise_most(failed, flat)
+    return None
+
+
+def _raise_most(contests: Array, flat: Array) -> tuple[Array, Array, Array]:
+    """Within `flat`: a direction that raises all it can of these contests; those; and what stays flat."""
+    from scipy import sparse
+    from scipy.linalg import null_space
+    from scipy.optimize import linprog
+
+    reduced = contests @ flat
+    reduced /= np.linalg.norm(reduced, axis=1, keepdims=True)
+    count, size = reduced.shape
+    # Maximise the sum of min(margin, 1). Since directions can be added and stretched, each ends at 0 or 1.
+    solution = linprog(
+        np.r_[np.zeros(size), -np.ones(count)],
+        A_ub=sparse.hstack([sparse.csr_array(-reduced), sparse.eye_array(count)]),
+        b_ub=np.zeros(count),
+        bounds=[(None, None)] * size + [(0, 1)] * count,
+    ).x
+    solution = np.zeros(size + count) if solution is None else solution
+    is_raised = solution[size:] > 0.5
+    narrower = flat if is_raised.all() else flat @ null_space(reduced[~is_raised], MARGIN_NOISE)
+    return flat @ solution[:size], contests[is_raised], narrower
+
+
+def _identified(free: Array, flat: Array) -> Array:
+    """`free`, less one coefficient for each flat direction, so that the limit has a single maximum."""
+    from scipy.linalg import qr
+
+    fewer = free.copy()
+    fewer.flat[qr(flat.reshape(len(flat), -1), mode="r", pivoting=True)[1][: len(flat)]] = False
+    return fewer

@@ -1,0 +1,179 @@
+"""The arguments of `fit`, whole or in batches, as the blocks and class totals that a `Problem` takes."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._input.arrays import CellError, Matrix, as_array
+from .._input.encoding import Encoding
+from .._input.targets import as_labels, as_numbers, as_weights, encode_labels
+from .._linear.expansion import Expansion
+from .._parameters import check_number
+from ..kernels._columns import block_moments
+from ..kernels._compile import Array
+from .source import Block
+
+# A sparse matrix is made dense if that takes no more cells than this, or few more than it stores already.
+SMALL_CELLS, CELLS_PER_ENTRY = 1 << 18, 3
+
+
+class Batch(NamedTuple):
+    """Some rows of what `fit` takes. `first_row` numbers them in error messages."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    offset: Any = None
+    clusters: Any = None
+    first_row: int = 0
+
+
+class Classes(NamedTuple):
+    labels: Array
+    totals: Array  # of the weights, times the factors
+    factors: Array | None  # from class_weight
+
+    @property
+    def outputs(self) -> int:
+        return 1 if len(self.labels) == 2 else len(self.labels)
+
+
+def count_classes(codes: Array, weights: Array | None, count: int) -> Array:
+    if weights is None and count == 2:
+        second = np.count_nonzero(codes)
+        return np.array([len(codes) - second, second], np.float64)
+    return np.bincount(codes, weights, count).astype(np.float64)
+
+
+def weigh_classes(labels: Array, totals: Array, class_weight: Any) -> Classes:
+    """A class with no weight is left out, as it would be from the repeated rows that weights stand for."""
+    factors = np.ones(len(labels))
+    if isinstance(class_weight, Mapping):
+        listed = labels.tolist()
+        if (unknown := class_weight.keys() - set(listed)) and not class_weight.keys() >= set(listed):
+            raise ValueError(f"class_weight names {list(unknown)}, which are not among the classes {listed}.")
+        factors[:] = [check_number("class_weight", class_weight.get(label, 1), 0) for label in listed]
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
+    elif class_weight is not None:
+        raise ValueError(
+            f"The 'class_weight' parameter must be None, 'balanced' or a dict. Got {class_weight!r} instead."
+        )
+    present = totals * factors > 0
+    if present.sum() < 2:
+        found = f"only one class, {labels[present].tolist()[0]!r}," if present.any() else "no class"
+        raise ValueError(f"Logistic regression needs at least 2 classes, but y has {found} with any weight.")
+    return Classes(
+        labels[present], (totals * factors)[present], None if class_weight is None else factors[present]
+    )
+
+
+def as_offset(offset: Any, n: int, outputs: int) -> Array:
+    """(rows, outputs)"""
+    values = as_numbers(np.full(n, offset) if np.isscalar(offset) else offset, n, "offset", several=True)
+    if values.shape[1:] not in ([(outputs,)] if outputs > 1 else [(), (1,)]):
+        wanted = f"a column for each of the {outputs} classes" if outputs > 1 else "one value for each row"
+        raise ValueError(f"offset must have {wanted}, but its shape is {values.shape}.")
+    return values.reshape(n, outputs)
+
+
+def dense_if_compact(matrix: Matrix) -> Matrix:
+    """Dense rows can be centred, and their products run in vectors."""
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    is_compact = matrix.shape[0] * matrix.shape[1] <= max(SMALL_CELLS, CELLS_PER_ENTRY * matrix.nnz)
+    return matrix.toarray() if is_compact else matrix
+
+
+class Labelled(NamedTuple):
+    """The classes that some rows hold, each row's position among them, and its weight."""
+
+    labels: Array
+    codes: Array
+    weights: Array | None
+
+    @classmethod
+    def read(cls, batch: Batch, n: int) -> "Labelled":
+        labels, codes = encode_labels(as_labels(batch.y, n))
+        return cls(labels, codes, as_weights(batch.sample_weight, n))
+
+    @property
+    def totals(self) -> Array:
+        return count_classes(self.codes, self.weights, len(self.labels))
+
+    def block(self, matrix: Matrix, batch: Batch, classes: Classes) -> Block:
+        labels, codes, weights = self
+        n = len(codes)
+        if not np.array_equal(labels, classes.labels):
+            position = {label: code for code, label in enumerate(classes.labels.tolist())}
+            codes = np.array([position.get(label, -1) for label in labels.tolist()], np.int32)[codes]
+            if (codes < 0).any():
+                weights, codes = (codes >= 0) * (1.0 if weights is None else weights), np.maximum(codes, 0)
+        if classes.factors is not None:
+            weights = classes.factors[codes] if weights is None else classes.factors[codes] * weights
+        offset = None if batch.offset is None else as_offset(batch.offset, n, classes.outputs)
+        clusters = None if batch.clusters is None else as_labels(batch.clusters, n, "clusters")
+        return Block(matrix, codes, weights, offset, clusters)
+
+
+def _read(encoding: Encoding, batch: Batch, check: bool) -> tuple[Array, Labelled]:
+    rows = encoding.rows(batch.X, "LogisticRegression")
+    try:
+        matrix = rows.read(check=check)
+        if batch.sample_weight is None or as_array(batch.sample_weight, "sample_weight").any():
+            labelled = Labelled.read(batch, len(rows))
+        else:  # one batch may have no weight, though all together may not
+            labelled = Labelled.read(Batch(None, batch.y), len(rows))._replace(weights=np.zeros(len(rows)))
+    except CellError as error:
+        raise CellError(error.problem, batch.first_row + error.row, error.column, error.cure) from None
+    return matrix.toarray() if rows.is_sparse else matrix, labelled
+
+
+def batch_as_block(encoding: Encoding, expansion: Expansion | None, classes: Classes, batch: Batch) -> Block:
+    matrix, labelled = _read(encoding, batch, check=False)
+    matrix = matrix if expansion is None else expansion.apply(matrix, batch.first_row)
+    place = encoding.rows(batch.X, "LogisticRegression").place(batch.first_row)
+    return labelled.block(matrix, batch, classes)._replace(place=place)
+
+
+class Survey(NamedTuple):
+    """What must be known of all batches before the first can become a block."""
+
+    n_rows: int
+    labels: Array
+    totals: Array
+    has_offset: bool
+    has_clusters: bool
+    moments: list[Array]  # for `merge_moments`
+    limits: list[Array]  # the least and the greatest of each column
+
+
+def survey_batch(encoding: Encoding, with_columns: bool, batch: Batch) -> Survey:
+    matrix, labelled = _read(encoding, batch, check=True)
+    used = matrix if labelled.weights is None else matrix[labelled.weights > 0]
+    moments, limits = [], []
+    if with_columns and len(used):
+        moments, limits = (
+            [block_moments(matrix, labelled.weights, None)],
+            [used.min(axis=0), used.max(axis=0)],
+        )
+    extras = batch.offset is not None, batch.clusters is not None
+    return Survey(len(matrix), labelled.labels, labelled.totals, *extras, moments, limits)
+
+
+def _merge_two(a: Survey, b: Survey) -> Survey:
+    if not a.n_rows or not b.n_rows:
+        return a if a.n_rows else b
+    labels, codes = encode_labels(np.concatenate([a.labels, b.labels]))
+    totals = np.bincount(codes, np.concatenate([a.totals, b.totals]))
+    moments, limits = a.moments + b.moments, a.limits + b.limits
+    return Survey(a.n_rows + b.n_rows, labels, totals, a.has_offset, a.has_clusters, moments, limits)
+
+
+def merge_surveys(surveys: Any) -> Survey:
+    survey = functools.reduce(_merge_two, surveys, Survey(0, np.empty(0), np.empty(0), False, False, [], []))
+    if not survey.n_rows:
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    return survey
