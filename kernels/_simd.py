@@ -107,6 +107,28 @@ def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     return vector(array, types.int64, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def load_first(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
+    """Like `load`, but lanes from `count` on are zero, and their memory is not touched. `count` >= 1."""
+    vector = VectorType(array.dtype, literal(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = context.get_value_type(vector)
+        used = builder.select(
+            builder.icmp_signed("<", args[2], I64(vector.lanes)), args[2], I64(vector.lanes)
+        )
+        emit_address(context, builder, array, args[0], builder.add(args[1], builder.sub(used, I64(1))), 1)
+        address = builder.bitcast(
+            emit_address(context, builder, array, args[0], args[1], 1), wide.as_pointer()
+        )
+        order = ir.Constant(ir.VectorType(I32, vector.lanes), list(range(vector.lanes)))
+        mask = builder.icmp_signed("<", order, emit_splat(builder, builder.trunc(used, I32), vector.lanes))
+        name = f"llvm.masked.load.v{vector.lanes}{wide.element.intrinsic_name}.p0"
+        return emit_call(builder, name, wide, [address, I32(1), mask, ir.Constant(wide, None)])
+
+    return vector(array, types.int64, types.int64, lanes), emit
+
+
 @intrinsic
 def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     """`array.flat[position : position + lanes] = vector`, of the same dtype"""
@@ -126,6 +148,17 @@ def element(_: Any, array: Any, position: Any) -> Any:
         return builder.extract_element(single, I32(0))
 
     return array.dtype(array, types.int64), emit
+
+
+@intrinsic
+def put(_: Any, array: Any, position: Any, value: Any) -> Any:
+    """`array.flat[position] = value`, without the test for a negative index"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = emit_address(context, builder, array, args[0], args[1], 1)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()))
+
+    return types.void(array, types.int64, array.dtype), emit
 
 
 @intrinsic
@@ -276,7 +309,21 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def sqrt(_: Any, a: Any) -> Any:
+    """Of a vector, or of one float64."""
+    if a == types.float64:
+        return a(a), lambda c, builder, s, args: emit_call(builder, "llvm.sqrt.f64", args[0].type, args)
     return _lanewise(lambda builder, vector, value: emit_generic(builder, "sqrt", value), a)
+
+
+@intrinsic
+def rint(_: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, vector, value: emit_generic(builder, "rint", value), a)
+
+
+@intrinsic
+def power(_: Any, a: Any, b: Any) -> Any:
+    """The C library's `pow`, lane by lane."""
+    return _lanewise(lambda builder, vector, *values: emit_generic(builder, "pow", *values), a, b)
 
 
 @intrinsic

@@ -1,0 +1,141 @@
+"""The direct float64 scan, which measures every row and needs no index, and all-pairs distances."""
+
+import math
+
+import numpy as np
+
+from .._compile import Array, inlined, kernel
+from .._simd import element, put, store
+from .._threads import run_tasks
+from .heap import Best, clear, finish, offer
+from .leaf import LEAF_LANES, copy_row, pack_leaf, reduced_distances, search_leaf
+from .metrics import Cosine, Metric, Minkowski, from_reduced, measure
+from .split import Split, plan_split, run_search, task_share
+
+SPAN_ELEMENTS = 1 << 14  # the rows that all of a task's queries visit in turn: 128 kB, within L2
+QUERY_BLOCKS = (1, 96)
+MIN_LEAF_WORK = 1 << 18  # pairs; a smaller job is not worth compiling or loading a second kernel
+MIN_LEAF_QUERIES = 8  # to repay turning rows into leaves
+PAIRWISE_BLOCK = 128
+
+
+def measure_cycles(metric: Metric, d: int) -> float:
+    """Roughly, for one pair that is in the cache."""
+    if isinstance(metric, Minkowski):
+        return 100 + d * (1 + metric.p / 4 if metric.p.is_integer() and metric.p < 17 else 40)
+    return 30 + d / 1.5 if isinstance(metric, Cosine) else 10 + d / 2.5
+
+
+def _uses_leaves(metric: Metric, queries: int, rows: int) -> bool:
+    is_large = queries >= MIN_LEAF_QUERIES and queries * rows >= MIN_LEAF_WORK
+    return is_large and not isinstance(metric, Cosine | Minkowski)
+
+
+def direct_cycles(metric: Metric, X: Array, queries: int, k: int) -> float:
+    """Roughly, for each query of a batch."""
+    n, d = X.shape
+    row = 1 + d / 3.3 if _uses_leaves(metric, queries, n) else measure_cycles(metric, d)
+    return n * row + 60 * k * (1 + math.log(max(1, n / k)))
+
+
+@inlined
+def _span_rows(d: int) -> int:
+    return LEAF_LANES * max(1, SPAN_ELEMENTS // (LEAF_LANES * d))
+
+
+@kernel
+def search_rows(task: int, split: Split, metric: Metric, X: Array, Q: Array, best: Best) -> None:
+    n, d = X.shape
+    first, stop, top, bottom, shift = task_share(split, task, len(Q), n)
+    for query in range(first, stop):
+        clear(best, query + shift, split.radius)
+    for start in range(top, bottom, _span_rows(d)):
+        for query in range(first, stop):
+            for row in range(start, min(bottom, start + _span_rows(d))):
+                offer(best, query + shift, measure(metric, Q, query * d, X, row * d, d), row)
+    for query in range(first, stop):
+        finish(best, query + shift)
+
+
+@inlined
+def _pack_span(X: Array, start: int, count: int, rows: Array, leaves: Array) -> None:
+    for i in range(count):
+        put(rows, i, start + i)
+    for i in range(0, count, LEAF_LANES):
+        pack_leaf(X, rows, i, min(LEAF_LANES, count - i), leaves, i * X.shape[1])
+
+
+@kernel
+def search_leaves(task: int, split: Split, metric: Metric, X: Array, Q: Array, best: Best) -> None:
+    n, d = X.shape
+    first, stop, top, bottom, shift = task_share(split, task, len(Q), n)
+    span = _span_rows(d)
+    leaves, rows = np.zeros(span * d + LEAF_LANES), np.empty(span, np.int64)
+    point, spill = np.empty(d), np.empty(LEAF_LANES)
+    for query in range(first, stop):
+        clear(best, query + shift, split.radius)
+    for start in range(top, bottom, span):
+        count = min(span, bottom - start)
+        _pack_span(X, start, count, rows, leaves)
+        for query in range(first, stop):
+            copy_row(Q, query, point)
+            for i in range(0, count, LEAF_LANES):
+                leaf = (leaves, i * d, rows, i, min(LEAF_LANES, count - i))
+                search_leaf(metric, point, X, leaf, spill, best, query + shift)
+    for query in range(first, stop):
+        finish(best, query + shift)
+
+
+def search_directly(
+    metric: Metric, X: Array, Q: Array, radius: float, best: Best, n_jobs: int | None
+) -> None:
+    cycles = direct_cycles(metric, X, *best.rows.shape)
+    split = plan_split(best, len(X), radius, cycles, QUERY_BLOCKS, n_jobs)
+    task = search_leaves if _uses_leaves(metric, len(Q), len(X)) else search_rows
+    run_search(task, split, (metric, X, Q), best, cycles, n_jobs)
+
+
+@inlined
+def _pairwise_share(task: int, A: Array, B: Array) -> tuple[int, int, int, int]:
+    span = _span_rows(B.shape[1])
+    spans = -(-len(B) // span)
+    first, top = task // spans * PAIRWISE_BLOCK, task % spans * span
+    return first, min(len(A), first + PAIRWISE_BLOCK), top, min(len(B), top + span)
+
+
+@kernel
+def pairwise_rows(task: int, metric: Metric, A: Array, B: Array, out: Array) -> None:
+    n, d = B.shape
+    first, stop, top, bottom = _pairwise_share(task, A, B)
+    for a in range(first, stop):
+        for b in range(top, bottom):
+            put(out, a * n + b, measure(metric, A, a * d, B, b * d, d))
+
+
+@kernel
+def pairwise_leaves(task: int, metric: Metric, A: Array, B: Array, out: Array) -> None:
+    n, d = B.shape
+    first, stop, top, bottom = _pairwise_share(task, A, B)
+    count = bottom - top
+    leaves, rows = np.zeros(count * d + LEAF_LANES), np.empty(count, np.int64)
+    point, spill = np.empty(d), np.empty(LEAF_LANES)
+    _pack_span(B, top, count, rows, leaves)
+    for a in range(first, stop):
+        copy_row(A, a, point)
+        for i in range(0, count, LEAF_LANES):
+            width = min(LEAF_LANES, count - i)
+            distances = from_reduced(metric, reduced_distances(metric, point, leaves, i * d, width))
+            if width == LEAF_LANES:
+                store(out, a * n + top + i, distances)
+            else:
+                store(spill, 0, distances)
+                for lane in range(width):
+                    put(out, a * n + top + i + lane, element(spill, lane))
+
+
+def pairwise(metric: Metric, A: Array, B: Array, out: Array, n_jobs: int | None) -> None:
+    """`out[a, b]` is the distance from `A[a]` to `B[b]`."""
+    n, d = B.shape
+    count = -(-len(A) // PAIRWISE_BLOCK) * -(-n // _span_rows.py_func(d))  # type: ignore[attr-defined]
+    task = pairwise_leaves if _uses_leaves(metric, len(A), n) else pairwise_rows
+    run_tasks(task, count, (metric, A, B, out), work=out.size * measure_cycles(metric, d), n_jobs=n_jobs)

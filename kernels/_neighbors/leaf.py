@@ -1,0 +1,95 @@
+"""Exact distances from one query to a leaf: a few rows stored feature by feature, one row to a lane.
+
+A leaf of `count` rows at position `at` has feature j of row i at `at + j * count + i`. Loads may run up to
+LEAF_LANES elements past it, so its array is padded by that much.
+"""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from .._compile import Array, by_type, inlined, routine
+from .._simd import FLOAT64_LANES, Vector, bits, convert, element, load, put, splat, store
+from .heap import Best, offer, worst
+from .metrics import SUMS, Metric, Minkowski, add_term, from_reduced, join, measure, reduced_limit
+
+LEAF_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition
+
+
+@routine
+def pack_leaf(X: Array, rows: Array, first: int, count: int, leaves: Array, at: int) -> None:
+    """Store `X[rows[first : first + count]]` as the leaf at `at`."""
+    d = X.shape[1]
+    for i in range(count):
+        start = element(rows, first + i) * d
+        for j in range(d):
+            put(leaves, at + j * count + i, element(X, start + j))
+
+
+@inlined
+def _partial_sum(metric: Metric, query: Array, d: int, leaves: Array, at: int, count: int, j: int) -> Vector:
+    sums = splat(0.0, LEAF_LANES)
+    while j < d:
+        column = convert(load(leaves, at + j * count, LEAF_LANES), np.float64)
+        sums = add_term(metric, sums, column - element(query, j))
+        j += SUMS
+    return sums
+
+
+@inlined
+def _pair_of_sums(metric: Metric, query: Array, leaves: Array, at: int, count: int, j: int) -> Vector:
+    d = len(query)
+    sums = _partial_sum(metric, query, d, leaves, at, count, j)
+    if j + 4 < d:
+        sums = join(metric, sums, _partial_sum(metric, query, d, leaves, at, count, j + 4))
+    return sums
+
+
+@inlined
+def reduced_distances(metric: Metric, query: Array, leaves: Array, at: int, count: int) -> Vector:
+    """To the LEAF_LANES rows whose first features are at `at`, in the order of `reduced_distance`."""
+    even = _pair_of_sums(metric, query, leaves, at, count, 0)
+    even = join(metric, even, _pair_of_sums(metric, query, leaves, at, count, 2))
+    odd = _pair_of_sums(metric, query, leaves, at, count, 1)
+    odd = join(metric, odd, _pair_of_sums(metric, query, leaves, at, count, 3))
+    return join(metric, even, odd)
+
+
+@by_type
+def _distance(metric: Metric, reduced: float, query: Array, X: Array, row: int) -> float:
+    return from_reduced(metric, reduced)
+
+
+@_distance.register(Minkowski)
+def _(metric: Metric, reduced: float, query: Array, X: Array, row: int) -> float:
+    return measure(metric, query, 0, X, row * len(query), len(query))
+
+
+@inlined
+def search_leaf(
+    metric: Metric,
+    query: Array,
+    X: Array,
+    leaf: tuple[Array, int, Array, int, int],
+    spill: Array,
+    best: Best,
+    heap: int,
+) -> None:
+    """Offer the rows of `leaf`, which is (leaves, at, rows, first, count) as for `pack_leaf`."""
+    leaves, at, rows, first, count = leaf
+    for lane in range(0, count, LEAF_LANES):
+        reduced = reduced_distances(metric, query, leaves, at + lane, count)
+        hits = bits(reduced <= reduced_limit(metric, worst(best, heap)))
+        hits &= (1 << min(count - lane, LEAF_LANES)) - 1
+        if hits:
+            store(spill, 0, reduced)
+        while hits:
+            i = trailing_zeros(hits)
+            hits &= hits - 1
+            row = element(rows, first + lane + i)
+            offer(best, heap, _distance(metric, element(spill, i), query, X, row), row)
+
+
+@inlined
+def copy_row(X: Array, row: int, out: Array) -> None:
+    for j in range(len(out)):
+        put(out, j, element(X, row * len(out) + j))

@@ -1,0 +1,51 @@
+"""Multiplies centred rows by a few directions, in float32, with the scan's tile."""
+
+import numpy as np
+
+from .._compile import Array, kernel
+from .._simd import put
+from .._threads import run_tasks
+from .metrics import SUMS
+from .pack import Coding, Grid, aligned_empty, encode_row
+from .tile import PANEL_BYTES, TILE_QUERIES, start_tile, step_tile, store_tile
+
+WIDTH = PANEL_BYTES // 4  # directions in a panel
+BLOCK_ROWS = 12 * TILE_QUERIES  # that share one read of each panel
+_FLOATS = Coding(np.empty(0, np.float32), False, True, 1.0, 0.0, 0.0)
+
+
+def as_panels(directions: Array) -> Array:
+    """From (d, a multiple of WIDTH) to (panels, d, WIDTH)."""
+    d, count = directions.shape
+    panels = aligned_empty((count // WIDTH, d, WIDTH), np.float32)
+    panels[:] = directions.reshape(d, -1, WIDTH).transpose(1, 0, 2)
+    return panels
+
+
+@kernel
+def _project_block(
+    task: int, grid: Grid, coding: Coding, panels: Array, X: Array, out: Array, lengths: Array
+) -> None:
+    n, d = X.shape
+    first, stride = task * BLOCK_ROWS, -(-d // SUMS) * SUMS
+    centred, zeros = np.empty(BLOCK_ROWS * stride, np.float32), np.zeros(WIDTH, np.float32)
+    for i in range(BLOCK_ROWS):
+        put(lengths, first + i, encode_row(grid, coding, X, min(first + i, n - 1), centred, i * stride)[0])
+    for panel in range(len(panels)):
+        for i in range(0, BLOCK_ROWS, TILE_QUERIES):
+            tile = start_tile(zeros, 0, zeros, 0)
+            for j in range(d):
+                tile = step_tile(None, tile, panels, (panel * d + j) * WIDTH, centred, i * stride + j, stride)
+            store_tile(tile, out, (first + i) * out.shape[1] + panel * WIDTH, out.shape[1])
+
+
+def project(grid: Grid, panels: Array, X: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """The product of each row's z (see `pack`) with the directions, and the length of each z."""
+    count = -(-len(X) // BLOCK_ROWS)
+    out, lengths = (
+        np.empty((count * BLOCK_ROWS, len(panels) * WIDTH), np.float32),
+        np.empty(count * BLOCK_ROWS),
+    )
+    args = (grid, _FLOATS, panels, X, out, lengths)
+    run_tasks(_project_block, count, args, work=len(X) * panels.size / 8, n_jobs=n_jobs)
+    return out[: len(X)], lengths[: len(X)]

@@ -1,0 +1,133 @@
+"""The rows that a scan could not rule out, waiting to be measured.
+
+A candidate's score is a lower bound on its distance, in the units of the codes. Measuring the best scores
+first tightens the query's ceiling early, and most of the others then never need measuring.
+"""
+
+import math
+from typing import NamedTuple
+
+from .._compile import Array, inlined, routine
+from .._simd import element, prefetch, put
+from .heap import NO_ROW, Best, offer, select_rank, worst
+from .metrics import Metric, measure, reach
+from .pack import CACHE_LINE
+
+BUCKETS = 16  # candidates are ordered only this finely
+PREFETCH_BYTES = 2048  # of rows still to be measured, so that several cache misses overlap
+HIT_CYCLES = 60.0  # to note a candidate, mostly in mispredicted branches
+
+
+class Bound(NamedTuple):
+    """A row within r of query q has a code within `stretch * reach(r) + slacks[q]` of the query's."""
+
+    stretch: float
+    slacks: Array
+    power: int  # a score is at most `factor * code distance ** power`
+    factor: float
+    max_ceiling: float  # that a word can represent
+    headroom: float  # the relative error of a sum of float32; 0 for integers
+    measure_cycles: float
+    budget: float  # cycles that a query may spend on candidates before it gives up
+
+
+class Search(NamedTuple):
+    metric: Metric
+    X: Array
+    Q: Array
+    bound: Bound
+    best: Best
+
+
+class Shortlists(NamedTuple):
+    """One task's state. All but the last three have an entry for each of its queries."""
+
+    scores: Array  # (queries, capacity)
+    rows: Array  # (queries, capacity)
+    counts: Array
+    guesses: Array  # distances beyond which rows are ignored, to be checked against the final k-th
+    ceilings: Array  # the highest score that could matter; -inf for a query that has given up
+    biases: Array  # added to a lane, makes it negative just when the score is under the ceiling
+    efforts: Array  # cycles spent on candidates
+    spare_scores: Array
+    spare_rows: Array
+    buckets: Array
+
+
+@inlined
+def ceiling_for(search: Search, query: int, distance: float) -> float:
+    bound = search.bound
+    radius = bound.stretch * reach(search.metric, distance) + element(bound.slacks, query)
+    return bound.factor * (radius * radius if bound.power == 2 else radius)
+
+
+@routine
+def _order_by_score(lists: Shortlists, start: int, count: int, ceiling: float) -> None:
+    """Copy a shortlist to the spare arrays, in roughly rising order."""
+    buckets, lowest = lists.buckets, ceiling
+    for at in range(start, start + count):
+        lowest = min(lowest, element(lists.scores, at))
+    per_score = BUCKETS / (ceiling - lowest + 1e-300)
+    for bucket in range(BUCKETS + 2):
+        put(buckets, bucket, 0)
+    for at in range(start, start + count):
+        bucket = int(min((element(lists.scores, at) - lowest) * per_score, BUCKETS)) + 1
+        put(buckets, bucket, element(buckets, bucket) + 1)
+    for bucket in range(BUCKETS):
+        put(buckets, bucket + 1, element(buckets, bucket + 1) + element(buckets, bucket))
+    for at in range(start, start + count):
+        score = element(lists.scores, at)
+        bucket = int(min((score - lowest) * per_score, BUCKETS))
+        to = element(buckets, bucket)
+        put(buckets, bucket, to + 1)
+        put(lists.spare_scores, to, score)
+        put(lists.spare_rows, to, element(lists.rows, at))
+
+
+@routine
+def _ranked_distance(best: Best, heap: int, rank: int, smallest: Array) -> float:
+    """The rank-th smallest distance in a heap, by quickselect in the scratch array `smallest`."""
+    k, count = best.rows.shape[1], 0
+    for slot in range(heap * k, heap * k + k):
+        put(smallest, count, element(best.distances, slot))
+        count += element(best.rows, slot) != NO_ROW
+    if count < rank:
+        return math.inf
+    return select_rank(smallest, count, rank - 1)
+
+
+@routine
+def settle(
+    search: Search, lists: Shortlists, local: int, query: int, heap: int, quota: int, rank: int
+) -> None:
+    """Measure up to `quota` of a query's best candidates, and drop those that no longer matter.
+
+    With `rank` below k, also guess that the final k-th distance is within the rank-th found so far.
+    """
+    X, best, d = search.X, search.best, search.X.shape[1]
+    start, count = local * lists.rows.shape[1], element(lists.counts, local)
+    guess, ceiling = element(lists.guesses, local), element(lists.ceilings, local)
+    _order_by_score(lists, start, count, ceiling)
+    lead = min(8, max(1, PREFETCH_BYTES // (d * X.itemsize)))
+    kept = measured = fetched = 0
+    for at in range(count):
+        score, row = element(lists.spare_scores, at), element(lists.spare_rows, at)
+        if measured < quota and score <= ceiling:
+            while fetched < min(count, at + 1 + min(lead, quota - measured - 1)):
+                ahead = element(lists.spare_rows, fetched) * d
+                for j in range(0, d + CACHE_LINE // X.itemsize - 1, CACHE_LINE // X.itemsize):
+                    prefetch(X, ahead + j)
+                fetched += 1
+            offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
+            ceiling = ceiling_for(search, query, min(guess, worst(best, heap)))
+            measured += 1
+        else:
+            put(lists.scores, start + kept, score)
+            put(lists.rows, start + kept, row)
+            kept += score <= ceiling
+    if rank < best.rows.shape[1]:
+        guess = min(guess, _ranked_distance(best, heap, rank, lists.spare_scores))
+    put(lists.counts, local, kept)
+    put(lists.guesses, local, guess)
+    put(lists.ceilings, local, ceiling_for(search, query, min(guess, worst(best, heap))))
+    put(lists.efforts, local, element(lists.efforts, local) + measured * search.bound.measure_cycles)

@@ -1,0 +1,60 @@
+"""How one search is cut into tasks: by blocks of queries, and by parts of the rows when queries are few."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._compile import Kernel, inlined
+from .._threads import MIN_PARALLEL_WORK, run_tasks, thread_count
+from .heap import Best, merge_parts
+
+TASK_CYCLES = 60_000_000  # about 20 ms
+TASKS_PER_THREAD = 8  # so that the last task is a small share of a thread's time
+MIN_PART_CYCLES = 150_000  # a part must be worth a heap of its own
+MIN_PART_ROWS_PER_NEIGHBOR = 256
+
+
+class Split(NamedTuple):
+    block: int  # queries in a task
+    parts: int
+    radius: float
+
+
+@inlined
+def task_share(split: Split, task: int, queries: int, rows: int) -> tuple[int, int, int, int, int]:
+    """(first query, stop query, first row, stop row, what to add to a query to find its heap)"""
+    block, part = task // split.parts, task % split.parts
+    first = block * split.block
+    stop = min(queries, first + split.block)
+    return first, stop, rows * part // split.parts, rows * (part + 1) // split.parts, part * queries
+
+
+def plan_split(
+    best: Best, rows: int, radius: float, cycles: float, blocks: tuple[int, int], n_jobs: int | None
+) -> Split:
+    """`cycles` is the cost of one query, and `blocks` the (multiple, largest size) of a block."""
+    queries, k = best.rows.shape
+    multiple, largest = blocks
+    threads = thread_count(n_jobs) if queries * cycles >= MIN_PARALLEL_WORK else 1
+    # Below a third of the largest block, reading the rows would cost more than comparing them.
+    block = max(largest / 3, min(largest, TASK_CYCLES / cycles, queries / (threads * TASKS_PER_THREAD)))
+    count = -(-queries // int(block))
+    if queries >= 4 * multiple * threads:
+        count = -(-count // threads) * threads
+    block = multiple * -(-queries // (count * multiple))
+    task_cycles = min(block, queries) * cycles
+    parts = max(min(threads // count, task_cycles / MIN_PART_CYCLES), task_cycles / (4 * TASK_CYCLES))
+    return Split(block, max(1, min(int(parts), rows // (MIN_PART_ROWS_PER_NEIGHBOR * k))), radius)
+
+
+def run_search(
+    task: Kernel, split: Split, args: tuple[Any, ...], best: Best, cycles: float, n_jobs: int | None
+) -> None:
+    """Run `task(index, split, *args, heaps)` over the split, and leave the merged answer in `best`."""
+    queries, k = best.rows.shape
+    shape = (split.parts * queries, k)
+    heaps = best if split.parts == 1 else Best(np.empty(shape), np.empty(shape, np.int64))
+    count = split.parts * -(-queries // split.block)
+    run_tasks(task, count, (split, *args, heaps), work=queries * cycles, n_jobs=n_jobs)
+    if split.parts > 1:
+        merge_parts(heaps, split.radius, best)

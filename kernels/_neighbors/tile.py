@@ -1,0 +1,185 @@
+"""The register tile: TILE_QUERIES queries against one panel of rows, two vectors wide.
+
+A tile is a tuple of vectors with a lane for each row. A lane is one word, which packs the codes of
+several features, and the word's type says what a step adds to it:
+
+    int16     2 features   unsigned query byte x signed row byte, summed modulo 2**16
+    int32     2 features   int16 x int16, summed modulo 2**32
+    int64     8 features   |uint8 - uint8|
+    float32   1 feature    the metric's term, or the product when the metric is None
+
+Each integer step is one x86 instruction, and has a portable form that gives the same bits.
+"""
+
+import platform
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .._simd import (
+    FEATURES,
+    I64,
+    REGISTER_BYTES,
+    REGISTER_COUNT,
+    VectorType,
+    emit_address,
+    emit_call,
+    emit_generic,
+    emit_shuffle,
+    emit_splat,
+)
+from .metrics import Manhattan
+
+PANEL_BYTES = 2 * REGISTER_BYTES
+# Two accumulators for each query, beside the panel's two vectors, a broadcast and two products.
+TILE_QUERIES = 5 if REGISTER_COUNT == 16 else 8
+HAS_INTEGER_STEPS = "ssse3" in FEATURES and platform.machine().lower() in ("x86_64", "amd64")
+
+_X86_STEPS = {  # by bits in a word, then by bytes in a register
+    16: {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"},
+    32: {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"},
+    64: {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"},
+}
+_CODE_BITS = {16: 8, 32: 16, 64: 8}
+
+
+def _portable_step(builder: Any, words: Any, queries: Any, rows: Any) -> Any:
+    word_bits, count = words.element.width, rows.type.count
+    wide = ir.VectorType(ir.IntType(min(word_bits, 32) if word_bits < 64 else 16), count)
+    if word_bits == 64:
+        larger, smaller = (emit_generic(builder, name, queries, rows) for name in ("umax", "umin"))
+        terms = builder.zext(builder.sub(larger, smaller), wide)
+    else:
+        widen_queries = builder.zext if word_bits == 16 else builder.sext
+        terms = builder.mul(widen_queries(queries, wide), builder.sext(rows, wide))
+    while terms.type.count > words.count:
+        terms = builder.add(*(emit_shuffle(builder, terms, range(at, terms.type.count, 2)) for at in (0, 1)))
+    return builder.zext(terms, words)
+
+
+def _emit_step(builder: Any, metric: Any, sums: Any, queries: Any, rows: Any) -> Any:
+    words = sums.type
+    if isinstance(words.element, ir.FloatType):
+        if metric == types.none:
+            return emit_generic(builder, "fmuladd", queries, rows, sums)
+        gap = builder.fsub(queries, rows)
+        if metric.instance_class is Manhattan:
+            return builder.fadd(sums, emit_generic(builder, "fabs", gap))
+        return emit_generic(builder, "fmuladd", gap, gap, sums)
+    code_bits = _CODE_BITS[words.element.width]
+    codes = ir.VectorType(ir.IntType(code_bits), REGISTER_BYTES * 8 // code_bits)
+    operands = [builder.bitcast(queries, codes), builder.bitcast(rows, codes)]
+    if not HAS_INTEGER_STEPS:
+        return builder.add(sums, _portable_step(builder, words, *operands))
+    name = "llvm.x86." + _X86_STEPS[words.element.width][REGISTER_BYTES]
+    return builder.add(sums, emit_call(builder, name, words, operands))
+
+
+def _load_panel(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> list[Any]:
+    lanes = REGISTER_BYTES * 8 // array_type.dtype.bitwidth
+    positions = (position, builder.add(position, I64(lanes)))
+    return [
+        builder.load(emit_address(context, builder, array_type, array, at, lanes), align=1)
+        for at in positions
+    ]
+
+
+def _broadcast(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    address = emit_address(context, builder, array_type, array, position, 1)
+    word = builder.load(builder.bitcast(address, address.type.pointee.element.as_pointer()))
+    return emit_splat(builder, word, REGISTER_BYTES * 8 // array_type.dtype.bitwidth)
+
+
+@intrinsic
+def start_tile(_: Any, starts: Any, row: Any, biases: Any, query: Any) -> Any:
+    """The tile whose lane for query i and row j is `biases[query + i] + starts[row + j]`."""
+    vector = VectorType(starts.dtype, REGISTER_BYTES * 8 // starts.dtype.bitwidth)
+    tile = types.UniTuple(vector, 2 * TILE_QUERIES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = _load_panel(context, builder, starts, args[0], args[1])
+        add = builder.fadd if vector.is_float else builder.add
+        sums = []
+        for i in range(TILE_QUERIES):
+            bias = _broadcast(context, builder, biases, args[2], builder.add(args[3], I64(i)))
+            sums += [add(half, bias) for half in halves]
+        return context.make_tuple(builder, tile, sums)
+
+    return tile(starts, types.int64, biases, types.int64), emit
+
+
+@intrinsic
+def step_tile(
+    _: Any, metric: Any, tile: Any, panels: Any, at: Any, queries: Any, first: Any, stride: Any
+) -> Any:
+    """Add one word of features: the rows' from `panels[at]` on, query i's at `queries[first + i * stride]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = cgutils.unpack_tuple(builder, args[1])
+        halves = _load_panel(context, builder, panels, args[2], args[3])
+        for i in range(TILE_QUERIES):
+            position = builder.add(args[5], builder.mul(args[6], I64(i)))
+            query = _broadcast(context, builder, queries, args[4], position)
+            for side, half in enumerate(halves):
+                sums[2 * i + side] = _emit_step(builder, metric, sums[2 * i + side], query, half)
+        return context.make_tuple(builder, tile, sums)
+
+    return tile(metric, tile, panels, types.int64, queries, types.int64, types.int64), emit
+
+
+def _sign_bits(builder: Any, vector: Any) -> Any:
+    negative = builder.icmp_signed("<", vector, ir.Constant(vector.type, None))
+    return builder.zext(builder.bitcast(negative, ir.IntType(vector.type.count)), I64)
+
+
+def _as_integers(builder: Any, vector_type: VectorType, vector: Any) -> Any:
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(vector_type.dtype.bitwidth), vector_type.lanes))
+
+
+@intrinsic
+def any_negative(_: Any, tile: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        union, *others = (
+            _as_integers(builder, tile.dtype, v) for v in cgutils.unpack_tuple(builder, args[0])
+        )
+        for other in others:
+            union = builder.or_(union, other)
+        return builder.icmp_signed("!=", _sign_bits(builder, union), I64(0))
+
+    return types.boolean(tile), emit
+
+
+@intrinsic
+def store_tile(_: Any, tile: Any, out: Any, at: Any, stride: Any) -> Any:
+    """Write query i's lanes to `out` from `at + i * stride` on."""
+    lanes = tile.dtype.lanes
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for index, vector in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            position = builder.add(builder.mul(args[3], I64(index // 2)), I64(index % 2 * lanes))
+            address = emit_address(context, builder, out, args[1], builder.add(args[2], position), lanes)
+            builder.store(vector, address, align=1)
+
+    return types.void(tile, out, types.int64, types.int64), emit
+
+
+@intrinsic
+def negative_lanes(_: Any, tile: Any, masks: Any) -> Any:
+    """Set `masks[i]` to the bits of query i's negative lanes. Returns the bits of the queries with any."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = [_as_integers(builder, tile.dtype, v) for v in cgutils.unpack_tuple(builder, args[0])]
+        queries = I64(0)
+        for i in range(TILE_QUERIES):
+            both = emit_shuffle(builder, sums[2 * i], range(2 * tile.dtype.lanes), sums[2 * i + 1])
+            mask = _sign_bits(builder, both)
+            address = emit_address(context, builder, masks, args[1], I64(i), 1)
+            builder.store(mask, builder.bitcast(address, I64.as_pointer()))
+            has_any = builder.zext(builder.icmp_signed("!=", mask, I64(0)), I64)
+            queries = builder.or_(queries, builder.shl(has_any, I64(i)))
+        return queries
+
+    return types.int64(tile, masks), emit
