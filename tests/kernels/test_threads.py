@@ -1,0 +1,82 @@
+import os
+
+import numba
+import numpy as np
+import pytest
+
+from fastclf.kernels import _threads
+from fastclf.kernels._compile import kernel
+from fastclf.kernels._threads import MIN_PARALLEL_WORK, run_tasks, thread_count
+
+
+@kernel
+def count_visit(index, visits, failing):
+    if index == failing:
+        raise ValueError("the task failed")
+    visits[index] += 1
+
+
+def visits(count, n_jobs, failing=-1):
+    counts = np.zeros(count + 1, np.int64)
+    run_tasks(count_visit, count, (counts, failing), work=MIN_PARALLEL_WORK, n_jobs=n_jobs)
+    return counts.tolist()
+
+
+@pytest.fixture(params=["auto", "pool"])
+def either_way(request, monkeypatch):
+    monkeypatch.setenv("FASTCLF_THREADING", request.param)
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2, 7, None])
+@pytest.mark.parametrize("count", [0, 1, 2, 17, 5000])
+def test_every_task_runs_exactly_once(either_way, count, n_jobs):
+    assert visits(count, n_jobs) == [1] * count + [0]
+
+
+@pytest.mark.parametrize("failing", [0, 5, 99])
+def test_an_error_in_a_task_reaches_the_caller_and_frees_the_cores(either_way, failing):
+    with pytest.raises(ValueError, match="the task failed"):
+        visits(100, 2, failing)
+    assert not _threads._process.cores.locked()
+    assert visits(100, 2) == [1] * 100 + [0]
+
+
+def test_a_call_works_alone_while_another_thread_has_the_cores(monkeypatch):
+    monkeypatch.delattr(_threads, "_spread_by_numba")
+    monkeypatch.delattr(_threads, "_spread_by_pool")
+    with _threads._process.cores:
+        assert visits(9, 2) == [1] * 9 + [0]
+
+
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, 8), (-1, 8), (-2, 7), (-99, 1), (3, 3)])
+def test_n_jobs_counts_as_in_scikit_learn(eight_cores, n_jobs, expected):
+    assert thread_count(n_jobs) == expected
+
+
+@pytest.mark.parametrize(("value", "expected"), [("3", 3), ("2,4", 2), ("99", 8), ("", 8), ("0", 8)])
+def test_omp_num_threads_limits_the_default(eight_cores, monkeypatch, value, expected):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert thread_count(None) == expected
+
+
+def test_affinity_and_numba_limit_the_default(eight_cores, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4})
+    assert thread_count(None) == 3
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    assert thread_count(None) == 2
+
+
+def test_bad_settings_are_refused(monkeypatch):
+    for n_jobs in (0, 1.5, "2"):
+        with pytest.raises(ValueError, match="n_jobs must be"):
+            thread_count(n_jobs)
+    monkeypatch.setenv("FASTCLF_THREADING", "omp")
+    with pytest.raises(ValueError, match="FASTCLF_THREADING must be"):
+        visits(9, 2)
