@@ -13,11 +13,11 @@ from .._estimator import Estimator
 from .._input.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
 from .._input.encoding import BLOCK_ELEMENTS, Encoding, Rows
 from .._input.scaling import Scaling, column_moments
-from .._parameters import check_flag, check_integer
+from .._parameters import check_flag
 from .._state import State
 from ..kernels._compile import Array
 from ..kernels._linear.scores import linear_scores
-from .expansion import Expansion, check_size
+from .expansion import Expansion, check_degree, check_size
 
 
 class Design(NamedTuple):
@@ -48,7 +48,7 @@ class LinearModel(Estimator):
         With `scale=False`, a solver that finds the columns' moments anyway saves a pass over X, and promises
         to call `_remember_moments`.
         """
-        degree = check_integer("degree", self.degree)
+        degree = check_degree(self.degree)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         if degree > 1:
             check_size(encoding, degree, len(rows))
@@ -132,11 +132,14 @@ class LinearModel(Estimator):
         coef, intercept = self._coefficients()
         return np.column_stack([intercept, coef]).reshape(*np.shape(self.coef_)[:-1], -1)
 
-    def _design_blocks(self, rows: Rows) -> Iterator[tuple[int, Matrix]]:
-        """(first row, design matrix) for blocks of later input, unchecked as in `Design`."""
+    def _design_blocks(self, rows: Rows, *, copied: bool = False) -> Iterator[tuple[int, Matrix]]:
+        """(first row, design matrix) for blocks of later input, unchecked as in `Design`.
+
+        With `copied`, blocks are small enough for the caller to make dense copies of.
+        """
         expansion = self._expansion
         if expansion is None:
-            for start, stop in rows.spans():
+            for start, stop in rows.spans(BLOCK_ELEMENTS // self._n_terms if copied else None):
                 yield start, rows.read(start, stop, check=rows.is_sparse)
             return
         for start, stop in rows.spans(BLOCK_ELEMENTS // expansion.n_terms):

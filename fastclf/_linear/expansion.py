@@ -21,6 +21,7 @@ from .._input.arrays import MAX_MAGNITUDE, Place, check_finite
 from .._input.encoding import Encoding
 from .._input.scaling import Scaling
 from .._memory import require_memory
+from .._parameters import check_integer
 from .._state import State
 from ..kernels._columns import all_within
 from ..kernels._compile import Array
@@ -28,6 +29,12 @@ from ..kernels._linear.polynomials import Products, expand
 
 MAX_DEGREE = 100
 MAX_TERMS = 500_000
+
+
+def check_degree(degree: Any) -> int:
+    if check_integer("degree", degree) > MAX_DEGREE:
+        raise ValueError(f"degree={degree} is more than the limit of {MAX_DEGREE}. Lower the degree.")
+    return int(degree)
 
 
 def count_terms(encoding: Encoding, degree: int) -> int:
@@ -43,8 +50,6 @@ def count_terms(encoding: Encoding, degree: int) -> int:
 def check_size(encoding: Encoding, degree: int, n_rows: int) -> None:
     """Refuse an expansion that is too large to name, or to hold for `n_rows` rows at once."""
     cure = "Lower the degree, or use fewer columns."
-    if degree > MAX_DEGREE:
-        raise ValueError(f"degree={degree} is more than the limit of {MAX_DEGREE}. Lower the degree.")
     count = count_terms(encoding, degree)
     what = f"degree={degree} expands {encoding.n_terms:,} columns to {count:,} terms"
     if count > MAX_TERMS:

@@ -29,8 +29,9 @@ def _substitute_forward(lower: Array, x: Array, size: int) -> None:
         x[j] = (x[j] - _dot(lower, j * len(lower), x, 0, j)) / pivot if pivot > 0 else 0.0
 
 
-@routine
-def _substitute_backward(lower: Array, x: Array) -> None:
+@kernel
+def substitute_backward(lower: Array, x: Array) -> None:
+    """Replace b by the x with lower' x = b."""
     size = len(lower)
     for j in range(size - 1, -1, -1):
         x[j] = value = x[j] / lower[j, j] if lower[j, j] > 0 else 0.0
@@ -69,4 +70,4 @@ def solve(lower: Array, sides: Array) -> None:
     """
     for k in range(len(sides)):
         _substitute_forward(lower, sides[k], len(lower))
-        _substitute_backward(lower, sides[k])
+        substitute_backward(lower, sides[k])

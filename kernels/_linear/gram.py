@@ -90,6 +90,14 @@ def load_panel(X: Array, first: int, count: int, centring: Centring, panel: Arra
         store(panel, position, splat(0.0, LANES))
 
 
+@routine
+def load_targets(Y: Array, first: int, count: int, centring: Centring, column: int, panel: Array) -> None:
+    """Put the centred rows of Y from `first` in the panel's spare columns, which start at `column`."""
+    for k in range(Y.shape[1]):
+        for i in range(count):
+            panel[i, column + k] = Y[first + i, k] - centring.centre[column + k]
+
+
 def _tile(lanes: int) -> Function:
     @inlined
     def add_tile(panel: Array, strip: Array, top: int, gram: Array, corner: int) -> None:
@@ -143,16 +151,13 @@ def symmetric(lower: Array, size: int) -> Array:
 def _sum_gram(
     task: int, split: Round, X: Array, Y: Array, weights: Array, centring: Centring, grams: Array
 ) -> None:
-    d = X.shape[1]
     panel, strip = np.empty((PANEL_ROWS, len(centring.gain))), np.empty((PANEL_ROWS, STRIP))
     panel_weights = np.empty(PANEL_ROWS)
     start = split.first + task * split.height
     for first in range(start, min(len(X), start + split.height), PANEL_ROWS):
         count = min(PANEL_ROWS, len(X) - first)
         load_panel(X, first, count, centring, panel)
-        for k in range(Y.shape[1]):
-            for i in range(count):
-                panel[i, 1 + d + k] = Y[first + i, k] - centring.centre[1 + d + k]
+        load_targets(Y, first, count, centring, 1 + X.shape[1], panel)
         for i in range(PANEL_ROWS):
             panel_weights[i] = weights[first + i] if i < count and len(weights) else 1.0
         add_gram(panel, panel_weights, strip, grams[task])

@@ -4,7 +4,7 @@ import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
 from fastclf._input.encoding import Encoding
-from fastclf._linear.expansion import Expansion, check_size, count_terms
+from fastclf._linear.expansion import Expansion, check_degree, check_size, count_terms
 
 
 def monomials(X, degree):
@@ -57,7 +57,7 @@ def test_too_large_an_expansion_is_refused_with_its_size():
     with pytest.raises(ValueError, match=r"5,150 terms, which for 1,000,000,000 rows would take 41,200.0 GB"):
         check_size(Encoding(100), 2, 10**9)
     with pytest.raises(ValueError, match="limit of 100"):
-        check_size(Encoding(1), 10**9, 5)
+        check_degree(10**9)
 
 
 def test_a_power_that_overflows_is_named():

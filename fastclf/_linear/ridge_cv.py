@@ -1,0 +1,221 @@
+"""Ridge regression that chooses its penalty by cross-validation."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from .._estimator import Regressor, all_or_nothing, r_squared
+from .._folds import make_folds
+from .._input.encoding import BLOCK_ELEMENTS
+from .._input.subsets import Subsets
+from .._input.targets import as_numbers
+from .._memory import require_memory
+from .._parameters import check_choice, check_flag
+from .._state import State
+from ..kernels._compile import Array
+from .least_squares import LeastSquaresModel
+from .ridge import Ridge, as_alphas
+from .triangle import Problem, Sums, factorise
+from .wide import Spectrum
+
+ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
+SCORINGS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
+
+
+def _errors_when_tall(problem: Problem, sums: Sums, scale: Array, alphas: Array) -> Iterator[Array]:
+    """For each alpha, (rows, outputs) of y minus its prediction from the other rows.
+
+    That is the residual over 1 - leverage, and along the principal axes both are sums of shrunken parts.
+    """
+    X, Y, weights, intercept, _, _ = problem
+    (n, d), triangle = X.shape, factorise(problem, sums, None)
+    first = np.concatenate([triangle.lower[1:, 0], triangle.projected[:, 0]])
+    mean = triangle.centre + (first / triangle.lower[0, 0] if intercept else 0)
+    axes, values, left = np.linalg.svd(triangle.lower[1:, 1:] / scale[:, None])
+    axes, along = axes / scale[:, None], values[:, None] * (left @ triangle.projected[:, 1:].T)
+    for batch in np.array_split(alphas, min(len(alphas), -(-len(alphas) * Y.size // ERRORS_AT_ONCE))):
+        shrink = 1 / (values[:, None] ** 2 + batch)
+        coef = (shrink[:, :, None] * along[:, None]).reshape(d, -1)
+        errors, height = np.empty((len(batch), *Y.shape)), max(1, BLOCK_ELEMENTS // max(coef.shape))
+        for start in range(0, n, height):
+            rows = slice(start, start + height)
+            scores = (X[rows] - mean[:d]) @ axes
+            residuals = (Y[rows] - mean[d:])[:, None] - (scores @ coef).reshape(len(scores), len(batch), -1)
+            leverage = np.square(scores) @ shrink + intercept / problem.mass
+            leverage *= 1 if weights is None else weights[rows, None]
+            errors[:, rows] = (residuals / (1 - leverage)[..., None]).swapaxes(0, 1)
+        yield from errors
+
+
+def _errors_when_wide(problem: Problem, scale: Array, alphas: Array) -> Iterator[Array]:
+    """The same, from sums of what each axis leaves, since here the leverage is too near 1 to subtract."""
+    spectrum = Spectrum.of(problem, scale, alphas.min())
+    weights = np.ones(len(problem.Y)) if problem.weights is None else problem.weights
+    used, squares = weights > 0, np.square(spectrum.left)
+    for alpha in alphas:
+        share = 1 / (spectrum.values[:, None] ** 2 + alpha)
+        errors, theta = np.empty_like(problem.Y), spectrum.theta(alpha)
+        errors[used] = spectrum.left @ (share * spectrum.projected) / (squares @ share)
+        errors[used] /= np.sqrt(weights[used, None])
+        errors[~used] = problem.Y[~used] - theta[:, 0] - problem.X[~used] @ theta[:, 1:].T
+        yield errors
+
+
+def _score(scoring: str, Y: Array, errors: Array, weights: Array | None) -> Array:
+    """For each output."""
+    if scoring == "r2":
+        return np.array([r_squared(y, y - e, weights) for y, e in zip(Y.T[..., None], errors.T[..., None], strict=True)])
+    losses = np.abs(errors) if scoring == "neg_mean_absolute_error" else np.square(errors)
+    loss = np.average(losses, axis=0, weights=weights)
+    return -np.sqrt(loss) if scoring == "neg_root_mean_squared_error" else -loss
+
+
+class RidgeCV(LeastSquaresModel, Regressor):
+    """`Ridge` with the best of `alphas`. One factorisation gives the leave-one-out errors of them all.
+
+    Parameters
+    ----------
+    alphas : sequence of float
+        Above 0 for leave-one-out. Of equal scores, the first wins.
+    scoring : str or None
+        "r2", "neg_mean_squared_error", "neg_root_mean_squared_error" or "neg_mean_absolute_error".
+        None is the squared error for leave-one-out, and R² for folds, as in scikit-learn.
+    cv : None, "loo", int, float, splitter or iterable of index pairs
+        None is leave-one-out, for which `standardize` learns its scales once, from all rows.
+    store_cv_results : bool
+        Keep each row's leave-one-out squared error, or with `scoring` its prediction, in `cv_results_`.
+    alpha_per_target : bool
+        Choose an alpha for each output.
+    gcv_mode
+        Accepted as in scikit-learn. It never changes the answer.
+    fit_intercept, degree, standardize, n_jobs
+        As for `Ridge`.
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float, or one for each output
+    coef_, intercept_
+        Of `Ridge(alpha_)` on all rows.
+
+    Examples
+    --------
+    >>> from fastclf import RidgeCV
+    >>> RidgeCV([0.01, 0.5, 100]).fit([[0], [1], [2], [3], [4]], [0, 1, 2, 3, 4.1]).alpha_
+    0.01
+    """
+
+    _takes_sparse = False
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: str | None = None,
+        cv: Any = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        degree: int = 1,
+        standardize: bool = False,
+        n_jobs: int | None = None,
+        gcv_mode: str | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+        self.degree = degree
+        self.standardize = standardize
+        self.n_jobs = n_jobs
+        self.gcv_mode = gcv_mode
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose `alpha_` and fit with it. `groups` goes to a `cv` splitter."""
+        leaves_one_out = self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
+        alphas = as_alphas("alphas", self.alphas, ends="()" if leaves_one_out else "[)")
+        check_choice("scoring", self.scoring, SCORINGS)
+        check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
+        if check_flag("store_cv_results", self.store_cv_results) and not leaves_one_out:
+            raise ValueError("cv!=None and store_cv_results=True are incompatible: it needs leave-one-out.")
+        encoding, rows, weights = self._read(X, sample_weight)
+        y = as_numbers(y, len(rows), several=True)
+        problem = self._pose(encoding, rows, y, weights, penalised=True)
+        if leaves_one_out:
+            scores = self._leave_one_out(problem, alphas, y.shape)
+        else:
+            scores = self._cross_validate(X, problem, alphas, groups)
+        if not check_flag("alpha_per_target", self.alpha_per_target):
+            scores = scores.mean(axis=1, keepdims=True)
+        scores = np.where(np.isnan(scores), -np.inf, scores)
+        chosen = alphas[scores.argmax(axis=0)]
+        theta = self._solve(problem, np.broadcast_to(chosen, problem.Y.shape[1])).theta
+        self._set_coefficients(theta[0] if len(theta) == 1 else theta)
+        self._set_choice(chosen, scores.max(axis=0))
+        return self
+
+    def _set_choice(self, alphas: Array, scores: Array) -> None:
+        self.alpha_, self.best_score_ = (a if len(a) > 1 else float(a[0]) for a in (alphas, scores))
+
+    def _leave_one_out(self, problem: Problem, alphas: Array, y_shape: tuple[int, ...]) -> Array:
+        """Scores (alphas, outputs)."""
+        Y, weights = problem.Y, problem.weights
+        if (n := len(Y) if weights is None else np.count_nonzero(weights)) < 2:
+            raise ValueError(f"Leave-one-out needs at least 2 rows, but n_samples={n}.")
+        if self.store_cv_results:
+            require_memory(8 * Y.size * len(alphas), "cv_results_", "Set store_cv_results=False.")
+            self.cv_results_ = np.empty((*y_shape, len(alphas)))
+        sums, scale = self._prepare(problem), self._penalty_scale
+        if sums is None:
+            by_alpha = _errors_when_wide(problem, scale, alphas)
+        else:
+            by_alpha = _errors_when_tall(problem, sums, scale, alphas)
+        scores = np.empty((len(alphas), Y.shape[1]))
+        with np.errstate(all="ignore"):  # an alpha too small to be judged scores NaN, and loses
+            for a, errors in enumerate(by_alpha):
+                if self.scoring is None:
+                    results = np.square(errors) * (1 if weights is None else weights[:, None])
+                    scores[a] = -results.mean(axis=0)
+                else:
+                    results, scores[a] = Y - errors, _score(self.scoring, Y, errors, weights)
+                if self.store_cv_results:
+                    self.cv_results_[..., a] = results.reshape(y_shape)
+        return scores
+
+    def _cross_validate(self, X: Any, problem: Problem, alphas: Array, groups: Any) -> Array:
+        """Scores (alphas, outputs), averaged over the folds."""
+        Y, weights, subsets = problem.Y, problem.weights, Subsets(X)
+        shared = {name: getattr(self, name) for name in ("fit_intercept", "degree", "standardize", "n_jobs")}
+        folds = make_folds(self.cv, X, Y[:, 0] if Y.shape[1] == 1 else Y, stratify=False, groups=groups)
+        scores = np.zeros((len(alphas), Y.shape[1]))
+        for fold in folds:
+            train, held_out = ((subsets.take(r), Y[r], None if weights is None else weights[r]) for r in fold)
+            if held_out[2] is not None and not held_out[2].any():
+                raise ValueError("Every sample_weight is zero in the validation rows of a fold.")
+            for a, alpha in enumerate(alphas):
+                errors = held_out[1] - Ridge(alpha, **shared).fit(*train)._scores(held_out[0])
+                scores[a] += _score(self.scoring or "r2", held_out[1], errors, held_out[2])
+        return scores / len(folds)
+
+    def predict(self, X: Any) -> Array:
+        """(rows,) for one output, else (rows, outputs)."""
+        return self._predictions(X)
+
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | {
+            "alpha": np.atleast_1d(self.alpha_),
+            "best_score": np.atleast_1d(self.best_score_),
+            "cv_results": getattr(self, "cv_results_", None),
+        }
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        alphas = state.array("alpha", (None,), np.float64)
+        state.require(len(alphas) in (1, np.size(self.intercept_)), "has alphas for other outputs")
+        self._set_choice(alphas, state.array("best_score", alphas.shape, np.float64, finite=False))
+        if state.has("cv_results"):
+            shape = (None,) * state.value("cv_results", np.ndarray).ndim
+            self.cv_results_ = state.array("cv_results", shape, np.float64, finite=False)

@@ -1,0 +1,169 @@
+"""Reduces a least-squares problem with enough rows to a small triangular one.
+
+With Z = [1 | X - centre], both routes find L with L L' = Z'WZ + penalty, and never copy X:
+
+- Cholesky's factorisation of the Gram matrix is one fast pass, but loses as many digits as the matrix's
+  condition number has. It is used when that is few.
+- Householder reflections lose half as many, and can tell a collinear column from a nearly collinear one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._input.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
+from .._input.scaling import column_moments
+from .._memory import require_memory
+from ..kernels._compile import Array
+from ..kernels._linear import cholesky, gram, householder
+
+MIN_GRAM_WORK = 1 << 20  # rows x columns²; below this, reflections cost no noticeable time
+MAX_GRAM_LOSS = 1e5  # the factor by which rounding errors may grow, which leaves about ten digits
+CENTRE_SAMPLE = 32
+REFLECTION_ERROR = 1e-13  # relative to a centred column's norm, with room for billions of rows
+
+
+class Problem(NamedTuple):
+    """X as in `Design`, and Y finite of shape (rows, outputs)."""
+
+    X: Matrix
+    Y: Array
+    weights: Array | None
+    intercept: bool
+    place: Place
+    n_jobs: int | None
+
+    @property
+    def mass(self) -> float:
+        return len(self.Y) if self.weights is None else float(self.weights.sum())
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are more coefficients than rows to determine them."""
+        n = len(self.Y) if self.weights is None else np.count_nonzero(self.weights)
+        return self.X.shape[1] + self.intercept > n
+
+    def check(self) -> None:
+        check_finite(self.X, self.place, self.n_jobs)
+
+
+class Sums(NamedTuple):
+    """The first pass over a problem. `centre` is for [X | Y], and is 0 without an intercept."""
+
+    centre: Array
+    gram: Array | None  # of [1 | [X | Y] - centre], if it was worth summing and is usable
+
+
+class Triangle(NamedTuple):
+    """Row and column 0 are the intercept's. A term that is absent or set aside has a column of zeros."""
+
+    centre: Array  # of [X | Y]
+    lower: Array
+    projected: Array  # (outputs, 1 + terms): lower' theta = projected, in centred coordinates
+    unexplained: Array  # the residual sum of squares of each output, penalty included
+    by_reflections: bool
+
+
+def first_pass(problem: Problem) -> Sums:
+    """Raises if X holds an unusable value."""
+    X, Y, weights, intercept, _, n_jobs = problem
+    size = 1 + X.shape[1] + Y.shape[1]
+    require_memory(6 * 8 * size**2, f"Least squares on {X.shape[1]:,} terms", "Use fewer, or a sparse Ridge.")
+    centre = np.zeros(size - 1)
+    if intercept:  # a median is within a deviation of the mean, and leaves a constant column exactly 0
+        rows = slice(None, None, -(-len(X) // CENTRE_SAMPLE))
+        sample = np.sort(np.hstack([X[rows], Y[rows]]), axis=0)
+        centre = sample[len(sample) // 2]
+    if len(X) * size**2 >= MIN_GRAM_WORK:
+        sums = gram.centred_gram(X, Y, centre, weights, n_jobs)
+        if (np.sqrt(sums.diagonal()[1:]) + np.abs(centre) <= MAX_MAGNITUDE).all():
+            return Sums(centre, sums)
+    problem.check()
+    return Sums(centre, None)
+
+
+def moments(problem: Problem, sums: Sums | None) -> tuple[Array, Array]:
+    """The mean and deviation of X's columns: from the first pass, if it was centred well enough."""
+    if sums is not None and sums.gram is not None:
+        columns, mass = slice(1, 1 + problem.X.shape[1]), sums.gram[0, 0]
+        shift, square = sums.gram[0, columns] / mass, sums.gram.diagonal()[columns] / mass
+        if (shift**2 <= 0.99 * square).all():
+            return sums.centre[: len(shift)] + shift, np.sqrt(square - shift**2)
+    return column_moments(problem.X, problem.weights, problem.n_jobs)
+
+
+def factorise(problem: Problem, sums: Sums, penalty: Array | None) -> Triangle:
+    """`penalty` multiplies the square of each term's coefficient. If it is all 0, terms may be set aside.
+
+    None is for a caller that adds a penalty of its own later, and so keeps every term.
+    """
+    triangle = None if sums.gram is None else _by_cholesky(problem, sums.centre, sums.gram, penalty)
+    return triangle or _by_reflections(problem, sums.centre, penalty)
+
+
+def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Triangle:
+    """From the factor of [1 | X | Y], of which the first `size` columns are terms."""
+    unexplained = np.square(lower[size:, size:]).sum(axis=1)
+    if not np.isfinite(lower).all():
+        raise ValueError("The weighted sums of squares of X and y overflow. Rescale them, or the weights.")
+    return Triangle(centre, lower[:size, :size].copy(), lower[size:, :size].copy(), unexplained, by_reflections)
+
+
+def _by_cholesky(problem: Problem, centre: Array, sums: Array, penalty: Array | None) -> Triangle | None:
+    size = 1 + problem.X.shape[1]
+    matrix, lower = sums.copy(), np.empty_like(sums)
+    matrix[range(1, size), range(1, size)] += 0 if penalty is None else penalty
+    if not problem.intercept:
+        matrix[0] = matrix[:, 0] = 0
+    cholesky.factor(matrix, 0.0, lower)
+    norms = np.sqrt(matrix.diagonal()[:size])
+    if ((lower.diagonal()[:size] > 0) != (norms > 0)).any():
+        return None
+    triangle = _split(centre, lower, size, by_reflections=False)
+    return triangle if _loss(triangle.lower, norms) <= MAX_GRAM_LOSS else None
+
+
+def _loss(lower: Array, norms: Array) -> float:
+    """The norm of the inverse of L L' scaled to a unit diagonal, estimated by inverse iteration."""
+    vectors = np.sin(np.arange(1.0, 1 + 2 * len(lower)) ** 2).reshape(2, -1)  # fixed, but without a pattern
+    with np.errstate(all="ignore"):
+        for _ in range(3):
+            vectors *= norms / np.linalg.norm(vectors, axis=1, keepdims=True)
+            cholesky.solve(lower, vectors)
+            vectors *= norms
+        return float(np.linalg.norm(vectors, axis=1).max())
+
+
+def _by_reflections(problem: Problem, centre: Array, penalty: Array | None) -> Triangle:
+    X, Y, weights, intercept, _, n_jobs = problem
+    d, size = X.shape[1], 1 + len(centre)
+    if intercept and weights is not None:  # the rows that count may all lie far from the sample's median
+        centre = np.concatenate([column_moments(part, weights, n_jobs)[0] for part in (X, Y)])
+    centring = gram.centring(centre[:d], spare=Y.shape[1])
+    centring.centre[1 + d : size], centring.fill[0] = centre[d:], intercept
+    upper = householder.triangulate(X, Y, centring, weights, n_jobs)
+    if penalty is not None and penalty.any():
+        both = np.stack([upper, np.zeros_like(upper)])
+        both[1, range(1, 1 + d), range(1, 1 + d)] = np.sqrt(penalty)
+        upper = householder.merge(both, n_jobs)
+    elif penalty is not None:
+        _set_aside_collinear(upper, centring.centre[: 1 + d], float(np.finfo(X.dtype).eps))
+    return _split(centre, upper[:size, :size].T, 1 + d, by_reflections=True)
+
+
+def _set_aside_collinear(upper: Array, centre: Array, precision: float) -> None:
+    """Zero the row of each term whose distance from the earlier ones could be mere rounding.
+
+    That distance is the norm of a combination of columns. Each column may be wrong by the `precision` of its
+    stored values and by the reflections' error, so no choice of units matters.
+    """
+    size = len(centre)
+    norms = np.hypot.reduce(upper[:size, :size], axis=0)
+    noise = (precision + REFLECTION_ERROR) * norms + precision * np.abs(centre) * upper[0, 0]
+    for j in np.flatnonzero(upper.diagonal()[:size] <= np.sqrt(precision) * norms + 1e3 * noise):
+        earlier = upper[:j, j].copy()
+        cholesky.substitute_backward(upper[:j, :j].T.copy(), earlier)
+        if upper[j, j] <= noise[j] + np.abs(earlier) @ noise[:j]:
+            orphan = np.zeros((4, len(upper)))  # what later columns had along this one's direction
+            orphan[0, j + 1 :], upper[j] = upper[j, j + 1 :], 0
+            householder.absorb(upper, orphan, np.empty(4))
