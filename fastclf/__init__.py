@@ -4,6 +4,9 @@ import importlib
 from types import ModuleType
 
 from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
+from ._linear.regression import LinearRegression
+from ._linear.ridge import Ridge, RidgeClassifier
+from ._linear.ridge_cv import RidgeCV
 from ._logistic.cross_validation import LogisticRegressionCV
 from ._logistic.estimator import LogisticRegression
 from ._selection.choice import select_model
@@ -16,9 +19,13 @@ __version__ = "0.1.0"
 __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
+    "LinearRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
     "NotFittedError",
+    "Ridge",
+    "RidgeCV",
+    "RidgeClassifier",
     "SeparationWarning",
     "cross_validation_error",
     "evaluate",

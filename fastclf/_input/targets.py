@@ -1,10 +1,12 @@
 """Labels, numeric targets and weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._errors import DataConversionWarning, warn
+from .._parameters import check_number
 from ..kernels._compile import Array
 from .arrays import Place, as_array, as_floats, check_finite, is_sparse
 
@@ -53,6 +55,23 @@ def as_weights(weights: Any, n: int) -> Array | None:
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one weight must be above zero.")
     return weights
+
+
+def class_factors(labels: Array, totals: Array, class_weight: Any) -> Array:
+    """What `class_weight` multiplies each class by. `totals` are the classes' sums of weights."""
+    factors = np.ones(len(labels))
+    if isinstance(class_weight, Mapping):
+        listed = labels.tolist()
+        if (unknown := class_weight.keys() - set(listed)) and not class_weight.keys() >= set(listed):
+            raise ValueError(f"class_weight names {list(unknown)}, which are not among the classes {listed}.")
+        factors[:] = [check_number("class_weight", class_weight.get(label, 1), 0) for label in listed]
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
+    elif class_weight is not None:
+        raise ValueError(
+            f"The 'class_weight' parameter must be None, 'balanced' or a dict. Got {class_weight!r} instead."
+        )
+    return factors
 
 
 def as_labels(y: Any, n: int, argument: str = "y", *, several: bool = False) -> Array:

@@ -54,7 +54,7 @@ class LeastSquaresModel(LinearModel):
         self, encoding: Encoding, rows: Rows, y: Array, weights: Array | None, *, penalised: bool
     ) -> Problem:
         n_terms = count_terms(encoding, check_degree(self.degree))
-        n_rows = len(y) if weights is None else np.count_nonzero(weights)
+        n_rows = len(y) if weights is None else int(np.count_nonzero(weights))
         # The solution of least norm is the limit of a small penalty, so it needs the penalty's basis.
         is_wide = n_terms + check_flag("fit_intercept", self.fit_intercept) > n_rows
         X, place = self._learn_design(encoding, rows, weights, penalised=penalised or is_wide, scale=False)
@@ -87,7 +87,7 @@ class LeastSquaresModel(LinearModel):
             None if any(array is None for array in arrays) else np.concatenate(arrays)[order]
             for arrays in list(zip(*parts, strict=True))[:3]
         )
-        return parts[0]._replace(theta=theta, rss=rss, explained=explained)
+        return parts[0]._replace(theta=np.asarray(theta), rss=rss, explained=explained)
 
     def _predictions(self, X: Any) -> Array:
         scores = self._scores(X)
@@ -187,6 +187,9 @@ def _solve_sparse(problem: Problem, alpha: float, scale: Array) -> Array:
         target = np.concatenate([root * (Y[:, k] - y_centre[k]), np.zeros(d)])
         u, _, steps = lsqr(operator, target, atol=1e-14, btol=1e-14, conlim=0, iter_lim=MAX_ITERATIONS)[:3]
         if steps >= MAX_ITERATIONS:
-            warn(ConvergenceWarning, f"The fit did not converge in {steps:,} steps. Raise alpha, or pass dense X.")
+            warn(
+                ConvergenceWarning,
+                f"The fit did not converge in {steps:,} steps. Raise alpha, or pass dense X.",
+            )
         row[:] = _uncentred(np.concatenate([[y_centre[k]], gain * u]), centre)
     return theta

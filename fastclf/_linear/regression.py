@@ -13,12 +13,12 @@ from .._parameters import check_number
 from .._state import State
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel
-from .summary import Summary, format_count, format_number, format_p_value
+from .summary import INTERCEPT, Summary, format_count, format_number, format_p_value
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class LeastSquaresSummary(Summary):
-    """With several outputs, every field but `terms`, `level`, `n` and the `df_*` has a leading axis for them."""
+    """With several outputs, each figure that differs between them has a leading axis for them."""
 
     t: Array
     sigma: Any
@@ -142,7 +142,8 @@ class LinearRegression(LeastSquaresModel, Regressor):
 
     def _set_fit(self, fit: _Fit) -> None:
         self._fit = fit
-        self.rank_ = int(np.count_nonzero(fit.singular if fit.lower is None else fit.lower.diagonal()[1:]))
+        sizes: Any = fit.singular if fit.lower is None else fit.lower.diagonal()[1:]
+        self.rank_ = int(np.count_nonzero(sizes))
         self._df_resid = max(0.0, fit.n - self.rank_ - fit.intercept)
         self._variance = fit.rss / (self._df_resid or math.nan)
         self.sigma_ = self._by_output(np.sqrt(self._variance))
@@ -199,7 +200,9 @@ class LinearRegression(LeastSquaresModel, Regressor):
         """Of `intercept_` and `coef_` if the noise had variance 1, and remarks on what it lacks."""
         size, (_, intercept, _, _, centre, lower, _) = 1 + self._n_terms, self._fit
         if lower is None:
-            remark = "More coefficients than rows: this is the solution of least norm, with no standard errors."
+            remark = (
+                "More coefficients than rows: this is the solution of least norm, with no standard errors."
+            )
             return np.broadcast_to(math.nan, (size, size)), [remark]
         root = self._covariance_root()
         root[:, 0] -= root[:, 1:] @ centre
@@ -254,7 +257,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
             "bic": math.log(n) * parameters - 2 * log_likelihood,
         }
         return LeastSquaresSummary(
-            terms=np.array(["(Intercept)", *self.terms_][shown], object),
+            terms=np.array([INTERCEPT, *self.terms_][shown], object),
             level=level,
             n=int(n) if n.is_integer() else n,
             df_model=self.rank_,

@@ -7,7 +7,7 @@ import numpy as np
 from .._estimator import Classifier, Regressor, all_or_nothing
 from .._input.arrays import is_sparse
 from .._input.encoding import Encoding, Rows
-from .._input.targets import as_labels, as_numbers, encode_labels, with_class_weight
+from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
 from .._memory import require_memory
 from .._parameters import check_choice, check_number
 from .._state import State
@@ -36,7 +36,7 @@ class _RidgeModel(LeastSquaresModel):
             raise ValueError(
                 f"Number of targets and number of penalties do not correspond: {Y.shape[1]} != {len(alphas)}."
             )
-        problem = self._pose(encoding, rows, Y, weights, penalised=alphas.any())
+        problem = self._pose(encoding, rows, Y, weights, penalised=bool(alphas.any()))
         return self._solve(problem, np.broadcast_to(alphas, Y.shape[1])).theta
 
 
@@ -129,7 +129,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
     ----------
     classes_ : ndarray
     coef_ : ndarray of shape (terms,) for two classes, else (classes, terms)
-    intercept_ : float or ndarray of shape (classes,)
+    intercept_ : ndarray of shape (1,) or (classes,)
 
     Examples
     --------
@@ -180,13 +180,19 @@ class RidgeClassifier(_RidgeModel, Classifier):
             self.classes_, is_member = np.arange(labels.shape[1]), labels == 1
         else:
             self.classes_, codes = encode_labels(as_labels(labels, len(rows)) if labels.ndim > 1 else labels)
-            weights = with_class_weight(self.class_weight, self.classes_, codes, weights)
+            if self.class_weight is not None:
+                factors = class_factors(self.classes_, np.bincount(codes, weights), self.class_weight)[codes]
+                weights = as_weights(factors if weights is None else factors * weights, len(codes))
             count = len(self.classes_)
             require_memory(8 * len(codes) * count, f"Targets for {count:,} classes", "Use fewer classes.")
             is_member = codes[:, None] == (np.arange(count) if count > 2 else 1)
         theta = self._fit_ridge(encoding, rows, np.where(is_member, 1.0, -1.0), weights)
         self._set_coefficients(theta[0] if len(theta) == 1 else theta)
         return self
+
+    def _set_coefficients(self, theta: Array) -> None:
+        super()._set_coefficients(theta)
+        self.intercept_ = np.atleast_1d(self.intercept_)
 
     def decision_function(self, X: Any) -> Array:
         """The score of each class: (rows, classes), or for two classes (rows,) for the second."""

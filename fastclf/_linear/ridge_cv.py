@@ -65,7 +65,9 @@ def _errors_when_wide(problem: Problem, scale: Array, alphas: Array) -> Iterator
 def _score(scoring: str, Y: Array, errors: Array, weights: Array | None) -> Array:
     """For each output."""
     if scoring == "r2":
-        return np.array([r_squared(y, y - e, weights) for y, e in zip(Y.T[..., None], errors.T[..., None], strict=True)])
+        return np.array(
+            [r_squared(y, y - e, weights) for y, e in zip(Y.T[..., None], errors.T[..., None], strict=True)]
+        )
     losses = np.abs(errors) if scoring == "neg_mean_absolute_error" else np.square(errors)
     loss = np.average(losses, axis=0, weights=weights)
     return -np.sqrt(loss) if scoring == "neg_root_mean_squared_error" else -loss

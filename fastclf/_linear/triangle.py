@@ -106,7 +106,9 @@ def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Tria
     unexplained = np.square(lower[size:, size:]).sum(axis=1)
     if not np.isfinite(lower).all():
         raise ValueError("The weighted sums of squares of X and y overflow. Rescale them, or the weights.")
-    return Triangle(centre, lower[:size, :size].copy(), lower[size:, :size].copy(), unexplained, by_reflections)
+    return Triangle(
+        centre, lower[:size, :size].copy(), lower[size:, :size].copy(), unexplained, by_reflections
+    )
 
 
 def _by_cholesky(problem: Problem, centre: Array, sums: Array, penalty: Array | None) -> Triangle | None:
@@ -118,6 +120,9 @@ def _by_cholesky(problem: Problem, centre: Array, sums: Array, penalty: Array | 
     cholesky.factor(matrix, 0.0, lower)
     norms = np.sqrt(matrix.diagonal()[:size])
     if ((lower.diagonal()[:size] > 0) != (norms > 0)).any():
+        return None
+    rounding = np.finfo(problem.X.dtype).eps * np.abs(centre[: size - 1]) * lower[0, 0]
+    if (lower.diagonal()[1:size] < 100 * rounding).any():  # a term may vary by rounding alone
         return None
     triangle = _split(centre, lower, size, by_reflections=False)
     return triangle if _loss(triangle.lower, norms) <= MAX_GRAM_LOSS else None
@@ -160,7 +165,8 @@ def _set_aside_collinear(upper: Array, centre: Array, precision: float) -> None:
     size = len(centre)
     norms = np.hypot.reduce(upper[:size, :size], axis=0)
     noise = (precision + REFLECTION_ERROR) * norms + precision * np.abs(centre) * upper[0, 0]
-    for j in np.flatnonzero(upper.diagonal()[:size] <= np.sqrt(precision) * norms + 1e3 * noise):
+    roughest = np.maximum.accumulate(np.divide(noise, norms, out=np.zeros(size), where=norms > 0))
+    for j in np.flatnonzero(upper.diagonal()[:size] <= np.sqrt(roughest) * norms + noise):  # the suspects
         earlier = upper[:j, j].copy()
         cholesky.substitute_backward(upper[:j, :j].T.copy(), earlier)
         if upper[j, j] <= noise[j] + np.abs(earlier) @ noise[:j]:

@@ -11,7 +11,7 @@ from .._input.arrays import MAX_MAGNITUDE, check_finite
 from .._input.encoding import BLOCK_ELEMENTS, Encoding
 from .._input.scaling import Scaling
 from .._linear.base import LinearModel
-from .._linear.expansion import Expansion, check_size
+from .._linear.expansion import Expansion, check_degree, check_size
 from .._linear.summary import INTERCEPT
 from .._parameters import check_choice, check_flag, check_integer, check_number
 from .._state import State
@@ -76,7 +76,7 @@ class LogisticModel(LinearModel, Classifier):
         self, map_batches: MapBlocks, encoding: Encoding, penalised: bool
     ) -> tuple[Training, bool]:
         """The same, in one pass over the batches. Also returns whether they have clusters."""
-        degree = check_integer("degree", self.degree)
+        degree = check_degree(self.degree)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         if degree > 1:
             check_size(encoding, degree, BLOCK_ELEMENTS // encoding.n_terms // 64)

@@ -1,16 +1,14 @@
 """The arguments of `fit`, whole or in batches, as the blocks and class totals that a `Problem` takes."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.arrays import CellError, Matrix, as_array
 from .._input.encoding import Encoding
-from .._input.targets import as_labels, as_numbers, as_weights, encode_labels
+from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
 from .._linear.expansion import Expansion
-from .._parameters import check_number
 from ..kernels._columns import block_moments
 from ..kernels._compile import Array
 from .source import Block
@@ -49,18 +47,7 @@ def count_classes(codes: Array, weights: Array | None, count: int) -> Array:
 
 def weigh_classes(labels: Array, totals: Array, class_weight: Any) -> Classes:
     """A class with no weight is left out, as it would be from the repeated rows that weights stand for."""
-    factors = np.ones(len(labels))
-    if isinstance(class_weight, Mapping):
-        listed = labels.tolist()
-        if (unknown := class_weight.keys() - set(listed)) and not class_weight.keys() >= set(listed):
-            raise ValueError(f"class_weight names {list(unknown)}, which are not among the classes {listed}.")
-        factors[:] = [check_number("class_weight", class_weight.get(label, 1), 0) for label in listed]
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
-    elif class_weight is not None:
-        raise ValueError(
-            f"The 'class_weight' parameter must be None, 'balanced' or a dict. Got {class_weight!r} instead."
-        )
+    factors = class_factors(labels, totals, class_weight)
     present = totals * factors > 0
     if present.sum() < 2:
         found = f"only one class, {labels[present].tolist()[0]!r}," if present.any() else "no class"

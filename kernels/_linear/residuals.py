@@ -48,7 +48,9 @@ def _add_product(high: Vector, low: Vector, a: Vector, b: Vector) -> tuple[Vecto
 
 
 @kernel
-def _sum_products(task: int, split: Round, X: Array, y: Array, weights: Array, line: Line, sums: Array) -> None:
+def _sum_products(
+    task: int, split: Round, X: Array, y: Array, weights: Array, line: Line, sums: Array
+) -> None:
     """sums[task] is (2 + columns, 2, LANES): pairs for the constant, each column, and the residual itself."""
     d, zero = X.shape[1], splat(0.0, LANES)
     columns, mine = np.zeros((1 + d + 2, PANEL_ROWS)), sums[task]  # transposed: 1, X, y and the weights
