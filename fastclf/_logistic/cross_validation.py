@@ -18,6 +18,7 @@ from ..kernels._compile import Array
 from .estimator import LogisticRegression
 from .model import LogisticModel
 from .penalty import PENALTIES, Penalty, resolve_penalty
+from .problem import Warm
 from .training import Batch, Classes, Labelled, as_offset, weigh_classes
 
 Scorer = Callable[[LogisticModel, Batch], float]
@@ -145,7 +146,7 @@ intercept_scaling, random_state, verbose
         training = self._learn_rows(data, penalised=True)
 
         table, n = Subsets(X), training.n_rows
-        labels = as_labels(np.reshape(y, -1) if np.ndim(y) == 2 else y, n)
+        labels = as_labels(y, n, several=True).reshape(n)
         labelled = Labelled.read(data._replace(y=labels), n)
         classes = weigh_classes(labelled.labels, labelled.totals, self.class_weight)
         columns = (
@@ -168,7 +169,9 @@ intercept_scaling, random_state, verbose
             best_C, best_ratio = divmod(int(scores.mean(axis=0).argmax()), len(ratios))
             penalty = Penalty(float(Cs[best_C]), float(ratios[best_ratio]))
             problem = self._problem(training, penalised=True)
-            guess = paths.thetas[:, best_ratio, best_C].mean(axis=0) if self._expansion is None else None
+            guess = (
+                Warm(paths.thetas[:, best_ratio, best_C].mean(axis=0)) if self._expansion is None else None
+            )
             self._conclude(problem, problem.solve(penalty, guess), penalty, clusters is not None)
         else:
             best_Cs, best_ratios = np.divmod(scores.argmax(axis=1), len(ratios))
@@ -205,8 +208,8 @@ intercept_scaling, random_state, verbose
                 solution = problem.solve(Penalty(Cs[c], ratio), guess)
                 if not solution.result.converged:
                     self._warn_unconverged(solution)
-                guess = solution.coefficients
-                model._set_coefficients(guess)
+                guess = problem.warm_start(solution)
+                model._set_coefficients(guess.coefficients)
                 paths.thetas[r, c] = np.column_stack([model.intercept_, model.coef_])
                 paths.scores[r, c], paths.n_iter[r, c] = scorer(model, validation), solution.result.n_iter
         return paths

@@ -11,7 +11,7 @@ from .newton import Point
 
 SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
 LAPACK_SIZE = 600  # above it a blocked factorisation gains more than its spinning threads cost
-SECANTS = 12
+SECANTS = 30
 SWEEPS, MAX_ROUNDS, SWEEP_ACCURACY = 8, 400, 1e-10
 
 
@@ -120,16 +120,17 @@ class Proximal:
             moved = descend(hessian, self._lasso, SWEEPS, x, slope)
             if moved <= SWEEP_ACCURACY * dot(x - start, slope - gradient) + 1e-30 * point.value:
                 break
-            self._follow_signs(x, slope)
+            while not self._follow_signs(x, slope):
+                pass
         step = np.zeros(point.theta.shape)
         step[self._free] = x - start
         return step
 
-    def _follow_signs(self, x: Array, slope: Array) -> None:
-        """Move the nonzero coefficients towards their joint minimum, and stop any that reach zero there."""
+    def _follow_signs(self, x: Array, slope: Array) -> bool:
+        """Move the nonzero coefficients to their joint minimum; or until some reach zero, and return False."""
         active = (x != 0) | (self._lasso == 0)
         if not active.any():
-            return
+            return True
         hessian, now, lasso = restrict(self._hessian, active), x[active], self._lasso[active]
         pull = slope[active] + lasso * np.sign(now)
         move = -solve(factor(hessian), pull)
@@ -138,12 +139,13 @@ class Proximal:
         limits[crosses] = -now[crosses] / move[crosses]
         # Passing several limits at once is quicker if it still descends. Up to the first, it always does.
         first = min(1.0, limits.min())
-        for length in (1.0, 0.25, 0.05, first):
+        for length in (1.0, max(0.25, first), max(0.05, first), first):
             change = np.where(limits <= length, -now, length * move)
-            if length == first or dot(change, pull + np.einsum("ij,j", hessian, change) / 2) < 0:
+            if length <= first or dot(change, pull + np.einsum("ij,j", hessian, change) / 2) < 0:
                 break
         x[active] += change
         slope += np.einsum("ij,i", self._hessian[active], change)
+        return not first < 1
 
     def learn(self, step: Array, gradient_change: Array) -> None:
         """The BFGS update."""

@@ -10,10 +10,9 @@ from .._input.targets import as_labels, as_numbers, as_weights
 from .._memory import memory_limit
 from .._parameters import check_flag
 from .._state import State
-from ..kernels._compile import Array
 from .model import LogisticModel
 from .penalty import Penalty, resolve_penalty
-from .problem import MAX_UNPENALISED_SIZE, Training
+from .problem import MAX_UNPENALISED_SIZE, Training, Warm
 from .source import MapBlocks
 from .training import Batch
 
@@ -76,6 +75,8 @@ class LogisticRegression(LogisticModel):
     >>> model.summary().z.round(2)
     array([-1.25,  1.33])
     """
+
+    _warm: Warm | None = None  # saves time only, so it is no part of a saved model
 
     def __init__(
         self,
@@ -169,18 +170,24 @@ class LogisticRegression(LogisticModel):
                 f"but there are {training.n_terms:,}. Use a penalty."
             )
         problem = self._problem(training, penalty.shrinks)
-        solution = problem.solve(penalty, self._warm_coefficients())
+        solution = problem.solve(penalty, self._warm_start())
+        if self.warm_start:
+            self._warm = problem.warm_start(solution)
         self.n_iter_ = np.array([solution.result.n_iter], np.int32)
         self._conclude(problem, solution, penalty, has_clusters)
         return self
 
-    def _warm_coefficients(self) -> Array | None:
+    def _warm_start(self) -> Warm | None:
         previous = self._previous
         if not check_flag("warm_start", self.warm_start) or not previous.__sklearn_is_fitted__():
             return None
         fits = len(previous.classes_) == len(self.classes_) and previous._n_terms == self._n_terms
         ran_off = previous._inference.separated.any()
-        return previous._theta if fits and not ran_off else None
+        if not fits or ran_off:
+            return None
+        return (
+            previous._warm._replace(coefficients=previous._theta) if previous._warm else Warm(previous._theta)
+        )
 
     def _export(self) -> dict[str, Any]:
         return {**super()._export(), "n_iter": int(self.n_iter_[0])}

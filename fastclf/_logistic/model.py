@@ -21,7 +21,7 @@ from ..kernels._linear.probabilities import normalise, probabilities
 from .inference import COVARIANCES, Inference, infer
 from .newton import Stopping
 from .penalty import Penalty
-from .problem import Problem, Solution, Training
+from .problem import Problem, Solution, Training, Warm
 from .profile import profile_interval
 from .source import InMemory, MapBlocks, Source
 from .summary import LogisticSummary, list_terms, normal_quantile
@@ -238,7 +238,7 @@ class LogisticModel(LinearModel, Classifier):
         source = InMemory(labelled.block(matrix, data, classes))
         training = Training(source, len(rows), self._n_terms, classes.totals, offset is not None)
         problem = Problem(training, fit.has_intercept, None, Stopping(1e-10, 200), self.n_jobs)
-        solution = problem.solve(fit.penalty, self._theta if fit.penalty.firth else None)
+        solution = problem.solve(fit.penalty, Warm(self._theta) if fit.penalty.firth else None)
         if abs(solution.result.point.loss - fit.loss) > max(1e-6, 100 * self.tol) * (1 + fit.loss):
             raise mismatch
 

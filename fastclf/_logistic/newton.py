@@ -102,7 +102,7 @@ def minimise(
 ) -> Result:
     """Descend from `point`. If that has no curvature, `borrowed` stands in for it."""
     curvature: Any = borrowed
-    rate, age, first_error, last_exact = BORROWED_RATE, 0, math.inf, math.inf
+    rate, age, first_decrement, last_exact = BORROWED_RATE, 0, math.inf, math.inf
     iteration = 0
     while True:
         is_exact = point.curvature is not None
@@ -121,14 +121,14 @@ def minimise(
         last_exact = progress.decrement if is_exact else last_exact
 
         if age == 0:
-            first_error = progress.error
+            first_decrement = progress.decrement
             rate = min(0.5, progress.error) if is_exact else rate
         else:
-            rate = (progress.error / first_error) ** (1 / age)
+            rate = (progress.decrement / max(first_decrement, NOISE_DECREMENT)) ** (1 / age)
         refresh = (
             is_close
             or stopping.max_iter - iteration <= EXACT_ITERATIONS
-            or _hessian_pays(progress.error * rate, rate, function.hessian_cost, stopping)
+            or _hessian_pays(progress.error * rate, rate, age, function.hessian_cost, stopping)
         )
         following = _line_search(function, point, step, slope, refresh)
         if following is not None:
@@ -154,26 +154,31 @@ def _is_running_off(point: Point, progress: Progress, stopping: Stopping) -> boo
     return point.curvature.is_singular or (gains_little and progress.error * SAFE_REACH > 0.05)
 
 
-def _hessian_pays(error: float, rate: float, cost: float, stopping: Stopping) -> bool:
+def _hessian_pays(error: float, rate: float, age: int, cost: float, stopping: Stopping) -> bool:
     """Whether a new Hessian at the next point, which is expected to have this error, saves time overall."""
-    if cost <= 1 or not 0 < rate < 0.9 or not math.isfinite(error):
+    if cost <= 1 or not math.isfinite(error):
         return True
     if error <= stopping.tol:
         return stopping.ends_exact
+    if age < cost / 2 - 3:  # give BFGS time to make the most of a dear one
+        return False
+    if rate > 0.9:
+        return True
     remaining = math.log(max(stopping.tol, NOISE_DECREMENT) / error)
     with_old, with_new = (math.ceil(remaining / math.log(r)) for r in (rate, min(0.5, error)))
     return cost - 1 + with_new < with_old
 
 
 def _line_search(function: Function, point: Point, step: Array, slope: float, refresh: bool) -> Point | None:
-    """The first point along `step` that is low enough. A shortened step always gets a new curvature."""
+    """The first point along `step` that is low enough."""
     noise = VALUE_NOISE * max(point.loss, abs(point.value))
     length = 1.0
     for _ in range(MAX_BACKTRACKS):
         trial = function.at(point.theta + length * step, refresh and length == 1)
         rise = trial.value - point.value
         if rise <= SUFFICIENT_DECREASE * length * slope + noise:
-            return trial if length == 1 or trial.curvature is not None else function.at(trial.theta, True)
+            wants_curvature = refresh or length < 0.1 or (length < 1 and function.hessian_cost < 6)
+            return function.at(trial.theta, True) if wants_curvature and trial.curvature is None else trial
         # Try the minimum of the parabola through what is known. Where the loss is nearly straight, Newton's
         # step is too long by many orders of magnitude, so also keep to the scale of the present scores.
         share = -slope * length / (2 * (rise - slope * length)) if math.isfinite(rise) else 0.0

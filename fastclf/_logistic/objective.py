@@ -9,7 +9,7 @@ from ..kernels._compile import Array
 from .directions import Factored, Proximal, dot, invert
 from .likelihood import Likelihood, Operator
 from .newton import Point
-from .wide import ClassBlocks, ConjugateGradients, ProximalGradients
+from .wide import ConjugateGradients, Preconditioner, ProximalGradients
 
 
 @dataclass(eq=False)
@@ -26,6 +26,7 @@ class Objective:
     ridge: Array | None = None  # a diagonal, or a full matrix in a rotated basis
     lasso: Array | None = None
     hessian_cost: float = 1.0
+    last_hessian: Array | None = field(default=None, init=False)  # of the likelihood alone
 
     @property
     def extent(self) -> Array:
@@ -55,15 +56,16 @@ class Objective:
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         loss, gradient, hessian = self.likelihood.derivatives(theta, with_curvature)
-        curvature: Any = None
-        if hessian is not None:
-            if self.ridge is not None:
-                hessian += self.ridge_hessian()
-            if self.lasso is None:
-                curvature = Factored(hessian, self.free)
-            else:
-                curvature = Proximal(hessian, self.free, self.lasso)
-        return self._point(theta, loss, gradient, curvature)
+        return self._point(theta, loss, gradient, None if hessian is None else self.curvature(hessian))
+
+    def curvature(self, hessian: Array) -> Factored | Proximal:
+        """From a Hessian of the likelihood."""
+        self.last_hessian = hessian
+        if self.ridge is not None:
+            hessian = hessian + self.ridge_hessian()
+        return (
+            Factored(hessian, self.free) if self.lasso is None else Proximal(hessian, self.free, self.lasso)
+        )
 
     def slope(self, point: Point, step: Array) -> float:
         if self.lasso is None:
@@ -85,7 +87,7 @@ class WideObjective(Objective):
     """Never forms the Hessian. Its `ridge` is a diagonal, and only the intercept can be held fixed."""
 
     tol: float = 0.0
-    blocks: ClassBlocks = field(default_factory=lambda: ClassBlocks(np.inf))
+    preconditioner: Preconditioner = field(default_factory=lambda: Preconditioner(np.inf))
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         (loss, gradient, _), operator = self.likelihood.implicit_derivatives(theta)
@@ -95,5 +97,5 @@ class WideObjective(Objective):
         ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
         shared = (operator, self._ridge_times, ridge, bool(self.free[:, 0].any()), self.tol)
         if self.lasso is None:
-            return ConjugateGradients(*shared, self.blocks)
+            return ConjugateGradients(*shared, self.preconditioner)
         return ProximalGradients(*shared, self.lasso)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._input.arrays import CellError
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .basis import TYPICAL_ROWS, Basis, choose_reader, full_rank_basis, is_well_conditioned, orthogonalising
@@ -17,7 +18,7 @@ from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .separation import maximise
 from .source import InMemory, Source
-from .wide import ClassBlocks
+from .wide import Preconditioner
 from .working_sets import minimise_by_working_sets
 
 # The most coefficients for which a Hessian is formed. Without a penalty, more depends on having one.
@@ -25,11 +26,12 @@ MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 
 # A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
 STRIDES = (31, 17, 11, 7)
-MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_COEFFICIENT, MAX_SAMPLE_BYTES = 2000, 100, 32 << 20
-SAMPLE_STOPPING = Stopping(tol=3e-3, max_iter=25, ends_exact=False)
+MIN_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 2000, 32 << 20
+WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
+SAMPLE_STOPPING = Stopping(tol=1e-2, max_iter=60, ends_exact=False)
 
 CHEAP_WORK = 3e6  # multiply-adds: a pass this small takes no longer than the Python around it
-MAX_HESSIAN_COST = 12.0  # in gradient passes; counting more would trade Hessians for too many iterations
+MAX_HESSIAN_COST = 30.0  # in gradient passes; counting more would trade Hessians for too many iterations
 
 
 class Training(NamedTuple):
@@ -38,6 +40,14 @@ class Training(NamedTuple):
     n_terms: int
     class_totals: Array  # the weight of each class
     has_offset: bool
+
+
+class Warm(NamedTuple):
+    """What an earlier fit can lend to the next."""
+
+    coefficients: Array  # of the design's columns
+    hessian: Array | None = None
+    signature: Any = None
 
 
 class Solution(NamedTuple):
@@ -55,6 +65,15 @@ class Solution(NamedTuple):
             columns = slice(None) if self.objective.lasso is None else slice(1)
             theta[:, columns] -= theta[:, columns].mean(axis=0)
         return theta
+
+
+def _sample_stride(n: int, size: int, classes: int) -> int:
+    """0 if a sample would not pay."""
+    count = (classes - 1) * size
+    wanted = max(MIN_SAMPLE_ROWS, WANTED_ROWS_PER_COEFFICIENT * count)
+    stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
+    stride = max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
+    return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
 
 
 class Problem:
@@ -81,25 +100,30 @@ class Problem:
             8 * 20 * self._outputs * size, f"Fitting {self._outputs * size:,} coefficients", "Use fewer."
         )
 
-        wanted = max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_COEFFICIENT * (classes - 1) * size)
-        stride = 0 if self.is_wide else next((stride for stride in STRIDES if n >= stride * wanted), 0)
-        stride = stride and max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
-        self._rows = training.source.every(stride or max(1, n // TYPICAL_ROWS))
+        self._stride = 0 if self.is_wide else _sample_stride(n, size, classes)
+        self._typical = training.source.every(max(1, n // TYPICAL_ROWS))
         # A penalty in the basis grows with the square of the gain, and must not overflow.
         max_gain = math.inf if penalty_scale is None else 2.0**100 / np.minimum(penalty_scale, 1)
-        reader = choose_reader(self._rows, has_intercept, max_gain, n_jobs)
+        reader = choose_reader(self._typical, has_intercept, max_gain, n_jobs)
         self._units = np.append(0.0, reader.gain * (0 if penalty_scale is None else penalty_scale))
         self._likelihood = Likelihood(training.source, reader)
-        self._sample = self._as_sample() if stride else None
 
-    def _as_sample(self) -> Likelihood | None:
-        """The sampled rows, weighted to stand for all, unless they miss a class or need an error message."""
-        rows, totals = self._rows, self.training.class_totals
+    @functools.cached_property
+    def _sample(self) -> Likelihood | None:
+        """Some rows, weighted to stand for all; unless they would be too few, or nearly miss a class."""
+        if not self._stride:
+            return None
+        rows, totals = self.training.source.every(self._stride), self.training.class_totals
         weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
         if np.bincount(rows.codes, weights > 0, len(totals)).min() < len(self._columns):
             return None
-        sample = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
-        return Likelihood(sample, self._likelihood.reader)
+        source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
+        sample = Likelihood(source, self._likelihood.reader)
+        try:
+            sample.derivatives(self._null_model()[0], False)
+        except CellError:  # the pass over all the rows will report it, at its true row
+            return None
+        return sample
 
     @functools.cached_property
     def _gram(self) -> Array:
@@ -107,17 +131,13 @@ class Problem:
 
     @functools.cached_property
     def _sample_gram(self) -> Array | None:
-        try:
-            return None if self._sample is None else self._sample.gram()
-        except ValueError:  # an unusable value, which the pass over all rows will report at its true row
-            self._sample = None
-            return None
+        return None if self._sample is None else self._sample.gram()
 
     def _basis(self, ridge: Array | None, has_lasso: bool) -> Basis:
-        plain, sampled = Basis(self._likelihood.reader, self._columns), self._sample_gram
+        plain = Basis(self._likelihood.reader, self._columns)
         if self.is_wide or has_lasso:
             return plain
-        penalty = 0 if ridge is None else np.diag(ridge)
+        penalty, sampled = 0 if ridge is None else np.diag(ridge), self._sample_gram
         if sampled is not None and is_well_conditioned(sampled + penalty, self._columns):
             return plain  # columns that are independent in some of the rows are so in all
         gram = self._gram + penalty
@@ -130,7 +150,7 @@ class Problem:
         return plain._replace(rotation=orthogonalising(gram, self._columns, gram[0, 0]))
 
     def _work(self, pairs: int) -> float:
-        return self.training.n_rows * row_work(self._rows.matrix, self._outputs, pairs)
+        return self.training.n_rows * row_work(self._typical.matrix, self._outputs, pairs)
 
     def _hessian_cost(self) -> float:
         outputs, size = self._outputs, len(self._columns)
@@ -150,8 +170,11 @@ class Problem:
         if self.is_wide:
             size = len(self._columns)
             has_blocks = self._outputs > 1 and size <= MAX_PENALISED_SIZE and self._outputs * size**2 < 1e8
-            blocks = ClassBlocks(self._work(self._outputs) / self._work(0) if has_blocks else math.inf)
-            return WideObjective(self._likelihood, free, ridge, lasso, 1.0, self._stopping.tol, blocks), basis
+            work = self._work(self._outputs) + self._outputs * size**3
+            rough_inverse = Preconditioner(work / (self._work(0) + CHEAP_WORK) if has_blocks else math.inf)
+            return WideObjective(
+                self._likelihood, free, ridge, lasso, 1.0, self._stopping.tol, rough_inverse
+            ), basis
         if self._outputs > 1:
             free[0, : len(basis.kept) if lasso is None else 1] = False
         likelihood = basis.apply(self._likelihood)
@@ -180,23 +203,44 @@ class Problem:
         point = objective.at(theta[:, :1], True)
         return minimise(objective, point, Stopping(1e-10, 200)).point.loss if self._columns[0] else point.loss
 
-    def _start(self, objective: Objective, basis: Basis, warm: Array | None) -> tuple[Point, Any]:
-        """A first point, and maybe a sample's curvature to use there. Only the speed depends on either."""
+    def _on_sample(self, objective: Objective, theta: Array, descend: bool) -> tuple[Array, Any]:
+        """The sample's solution if `descend`, else `theta`; and the sample's curvature there."""
+        if self._sample is None:
+            return theta, None
+        # A fraction of a row for each column keeps a level that is rare in the sample from running off.
+        extent = np.maximum(self._sample.extent, 1.0)
+        prior = 0.01 * self._stride * self.training.class_totals.sum() / self.training.n_rows * extent**2
+        ridge = prior if objective.ridge is None else prior + objective.ridge
+        rough = dataclasses.replace(objective, likelihood=self._sample, ridge=ridge)
+        if descend:
+            theta = minimise(rough, rough.at(theta, True), SAMPLE_STOPPING).point.theta
+        return theta, rough.at(theta, True).curvature
+
+    @property
+    def _signature(self) -> Array:
+        """Equal for two problems only if a Hessian of one is in the right units for the other."""
+        reader = self._likelihood.reader
+        return np.concatenate([self.training.class_totals, reader.centre, reader.gain])
+
+    def warm_start(self, solution: Solution) -> Warm:
+        is_plain = solution.basis.rotation is None and not len(solution.unbounded)
+        hessian = solution.objective.last_hessian if is_plain else None
+        return Warm(solution.coefficients, hessian, self._signature)
+
+    def _start(self, objective: Objective, basis: Basis, warm: Warm | None) -> tuple[Point, Any]:
+        """A first point, and maybe a curvature to borrow there. Only the speed depends on either."""
         null, null_loss = self._null_model()
         theta, borrowed = null, None
         if warm is not None:
-            theta = basis.from_design(warm)
+            theta = basis.from_design(warm.coefficients)
             if self._outputs > 1:
                 theta -= theta[0] * ~objective.free[0]
-        if self._sample is not None and type(objective) is Objective and basis.rotation is None:
-            # A fraction of a row for each column keeps a level that is rare in the sample from running off.
-            extent = np.maximum(self._sample.extent, 1.0)
-            prior = 0.01 * self.training.class_totals.sum() / len(self._rows.codes) * extent**2
-            ridge = prior if objective.ridge is None else prior + objective.ridge
-            rough = dataclasses.replace(objective, likelihood=self._sample, ridge=ridge)
-            if warm is None:
-                theta = minimise(rough, rough.at(theta, True), SAMPLE_STOPPING).point.theta
-            borrowed = rough.at(theta, True).curvature
+        if type(objective) is Objective and basis.rotation is None:
+            is_reusable = warm is not None and np.array_equal(warm.signature, self._signature)
+            if warm is not None and warm.hessian is not None and is_reusable and objective.hessian_cost > 1:
+                borrowed = objective.curvature(warm.hessian)
+            else:
+                theta, borrowed = self._on_sample(objective, theta, descend=warm is None)
         point = objective.at(theta, borrowed is None)
         if theta is null:
             return point, borrowed
@@ -204,8 +248,7 @@ class Problem:
             null_loss = objective.at(null, False).value
         return (point, borrowed) if point.value <= null_loss else (objective.at(null, True), None)
 
-    def solve(self, penalty: Penalty, warm: Array | None = None) -> Solution:
-        """`warm` is a guess, in coefficients of the design's columns."""
+    def solve(self, penalty: Penalty, warm: Warm | None = None) -> Solution:
         with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
             objective, basis = self.objective(penalty)
             bounded = np.empty((0, *objective.free.shape))

@@ -13,22 +13,7 @@ from .newton import Point
 
 MAX_PRODUCTS = 1000  # for one step
 LOOSEST_ACCURACY = 0.2
-
-
-class ClassBlocks:
-    """Factors of each class's own block of the Hessian: a far better preconditioner than its diagonal.
-
-    They are made, and made again, each time the products since have taken as long as making them does.
-    """
-
-    def __init__(self, cost: float) -> None:
-        self._cost, self.products = cost, 0
-        self.factors: list[Array] = []
-
-    def update(self, operator: Operator, ridge: Array, first: int) -> None:
-        if self.products >= self._cost:
-            blocks = operator.blocks() + np.diag(ridge)
-            self.factors, self.products = [damped_factor(block[first:, first:])[0] for block in blocks], 0
+DIAGONAL_USES = 8
 
 
 class _Diagonal:
@@ -54,6 +39,35 @@ class _Diagonal:
         centred = step[:, 0] + np.einsum("kj,kj->k", self.means, step)
         intercepts = dot(centred, np.nan_to_num(self.diagonal[:, 0], posinf=0) * centred)
         return intercepts + dot(step[:, 1:], self.diagonal[:, 1:] * step[:, 1:])
+
+
+class Preconditioner:
+    """A rough inverse of the Hessian, kept from step to step until it has repaid the passes that made it.
+
+    It starts as a diagonal. Each class's own block does far better, at a cost of `block_cost` products, so
+    the blocks are made (and made again) once that many have been spent.
+    """
+
+    def __init__(self, block_cost: float) -> None:
+        self._block_cost, self._uses, self._uses_at_diagonal = block_cost, 0, -DIAGONAL_USES
+        self._factors: list[Array] = []
+
+    def update(self, operator: Operator, ridge: Array, has_intercept: bool) -> None:
+        self._first = first = int(not has_intercept)
+        if self._uses >= self._block_cost:
+            blocks = operator.blocks() + np.diag(ridge)
+            self._factors, self._uses = [damped_factor(block[first:, first:])[0] for block in blocks], 0
+        elif not self._factors and self._uses - self._uses_at_diagonal >= DIAGONAL_USES:
+            self._diagonal, self._uses_at_diagonal = _Diagonal(operator, ridge, has_intercept), self._uses
+
+    def __call__(self, residual: Array) -> Array:
+        self._uses += 1
+        if self._factors:
+            solved = np.zeros(residual.shape)
+            solved[:, self._first :] = list(map(solve, self._factors, residual[:, self._first :]))
+        else:
+            solved = self._diagonal.uncentre(self._diagonal.centred_solve(residual))
+        return solved - solved.mean(axis=0) if len(solved) > 1 else solved
 
 
 @dataclass
@@ -83,26 +97,11 @@ class _Implicit:
 class ConjugateGradients(_Implicit):
     """With several classes, steps keep to coefficients that sum to zero over them: no others matter."""
 
-    blocks: ClassBlocks
-
-    def _preconditioner(self) -> Callable[[Array], Array]:
-        first = int(not self._has_intercept)
-        self.blocks.update(self._operator, self._ridge, first)
-        factors = self.blocks.factors
-        diagonal = None if factors else _Diagonal(self._operator, self._ridge, self._has_intercept)
-
-        def precondition(residual: Array) -> Array:
-            if diagonal is not None:
-                solved = diagonal.uncentre(diagonal.centred_solve(residual))
-            else:
-                solved = np.zeros(residual.shape)
-                solved[:, first:] = list(map(solve, factors, residual[:, first:]))
-            return solved - solved.mean(axis=0) if len(solved) > 1 else solved
-
-        return precondition
+    precondition: Preconditioner
 
     def step(self, point: Point) -> Array:
-        precondition = self._preconditioner()
+        precondition = self.precondition
+        precondition.update(self._operator, self._ridge, self._has_intercept)
         step, residual = np.zeros(point.theta.shape), -point.gradient
         direction = precondition(residual)
         size = dot(residual, direction)
@@ -111,7 +110,6 @@ class ConjugateGradients(_Implicit):
             if not size > target:
                 break
             product = self._times(direction)
-            self.blocks.products += 1
             curvature = dot(direction, product)
             if not curvature > 0:
                 return step if step.any() else direction

@@ -16,6 +16,7 @@ from .._threads import run_tasks
 LANES = max(4, FLOAT64_LANES)
 STRIP = 2 * LANES  # a tile is 4 x STRIP: eight registers of sums, enough to hide a multiply-add's latency
 PANEL_ROWS = 64  # a panel of up to 60 columns fits in L1, and one of 1,000 in L2
+ROW_GROUP = 8  # rows that are copied together share the loads of their centre and gain
 
 MIN_TASK_WORK = 1 << 19  # multiply-adds
 WORK_PER_SLOT_BYTE = 96  # a smaller task would not repay clearing and adding its own partial sums
@@ -68,24 +69,33 @@ def rounds(n: int, row_work: float, slot_bytes: int) -> Iterator[Round]:
 
 
 @routine
-def load_panel(X: Array, first: int, count: int, centring: Centring, panel: Array) -> None:
+def load_panel(X: Array, first: int, count: int, centring: Centring, panel: Array, halves: int = 2) -> None:
     """panel[:count] = the rows of Z from `first`. The panel's other rows become zero.
 
     A vector that overlaps the rows before and after has a gain of 0 there. So a value that is not finite
-    spoils its neighbours too, which does no harm: the result is already lost.
+    spoils its neighbours too, which does no harm: the result is already lost. Meanwhile this many
+    `halves` of the next panel are prefetched.
     """
     d, width = X.shape[1], panel.shape[1]
     centre, gain, fill = centring
-    for i in range(count):
-        start = (first + i) * d - 1
-        if start >= 0 and start + width <= X.size:
-            for j in range(0, width, LANES):
-                prefetch(X, start + j + PANEL_ROWS * d)
-                deviation = convert(load(X, start + j, LANES), np.float64) - load(centre, j, LANES)
-                store(panel, i * width + j, fma(deviation, load(gain, j, LANES), load(fill, j, LANES)))
-        else:
-            for j in range(width):
-                panel[i, j] = (X[first + i, j - 1] - centre[j]) * gain[j] if 1 <= j <= d else fill[j]
+    ahead = (first + PANEL_ROWS) * d
+    for top in range(0, count, ROW_GROUP):
+        start = (first + top) * d - 1
+        if start < 0 or top + ROW_GROUP > count or start + (ROW_GROUP - 1) * d + width > X.size:
+            for i in range(top, min(count, top + ROW_GROUP)):
+                for j in range(width):
+                    panel[i, j] = (X[first + i, j - 1] - centre[j]) * gain[j] if 1 <= j <= d else fill[j]
+            continue
+        for j in range(0, width, LANES):
+            shift, scale, constant = load(centre, j, LANES), load(gain, j, LANES), load(fill, j, LANES)
+            source, target = start + j, top * width + j
+            for i in range(ROW_GROUP):
+                if i % 2:
+                    prefetch(X, ahead)
+                    ahead += halves * LANES
+                x = convert(load(X, source, LANES), np.float64)
+                store(panel, target, fma(x - shift, scale, constant))
+                source, target = source + d, target + width
     for position in range(count * width, PANEL_ROWS * width, LANES):
         store(panel, position, splat(0.0, LANES))
 

@@ -28,11 +28,13 @@ class Softmax(NamedTuple):
 @by_type
 def differentiate(model: Any, labels: Array, weights: Array, scores: Array, state: Array) -> float:
     """Return the panel's loss, replace `scores` by the loss's derivatives in them, and fill `state`."""
+    for i in range(0, PANEL_ROWS, ROWS):  # a loop of its own, short enough for its turns to overlap
+        store(state, i, exp(-abs(load(scores, i, ROWS))))
     loss = splat(0.0, ROWS)
     for i in range(0, PANEL_ROWS, ROWS):
         sign, weight = fma(load(labels, i, ROWS), -2.0, 1.0), load(weights, i, ROWS)
         against = sign * load(scores, i, ROWS)  # the log odds of the wrong class
-        odds = exp(-abs(against))
+        odds = load(state, i, ROWS)
         likelier = 1.0 / (1.0 + odds)
         rarer = odds * likelier
         store(scores, i, sign * weight * select(against > 0.0, likelier, rarer))

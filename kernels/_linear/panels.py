@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import Array, by_type, inlined
-from .._simd import element, fma, load, maximum, splat, store, total
+from .._simd import element, fma, load, maximum, prefetch, splat, store, total
 from .gram import LANES, PANEL_ROWS, Centring, add_gram, load_panel
 
 
@@ -45,10 +45,16 @@ def _column(design: Sparse, entry: int) -> Any:
     return np.uintp(element(design.indices, entry) + 1)
 
 
+@inlined
+def _quarter_of_next(design: Dense, panel: Panel, quarter: int) -> int:
+    """Where it starts in X. Each product prefetches a part of the next panel, so that memory is never idle."""
+    return (panel.first + PANEL_ROWS + quarter * (PANEL_ROWS // 4)) * design.X.shape[1]
+
+
 @by_type
 def fetch(design: Any, panel: Panel) -> None:
     """Comes before the other products."""
-    load_panel(design.X, panel.first, panel.length, design.centring, panel.values)
+    load_panel(design.X, panel.first, panel.length, design.centring, panel.values, 1)
 
 
 @fetch.register(Sparse)
@@ -59,11 +65,12 @@ def _(design: Any, panel: Panel) -> None:
 @by_type
 def multiply(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
     """scores = coef Z'"""
-    Z, width = panel.values, coef.shape[1]
+    Z, width, ahead = panel.values, coef.shape[1], _quarter_of_next(design, panel, 2)
     for i in range(0, PANEL_ROWS, 4):
         for k in range(len(coef)):
             sum0 = sum1 = sum2 = sum3 = splat(0.0, LANES)
             for j in range(0, width, LANES):
+                prefetch(design.X, ahead + i // 4 * width + j)
                 factor, at = load(coef, k * width + j, LANES), i * width + j
                 sum0 = fma(load(Z, at, LANES), factor, sum0)
                 sum1 = fma(load(Z, at + width, LANES), factor, sum1)
@@ -88,11 +95,12 @@ def _(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
 @by_type
 def add_rows(design: Any, panel: Panel, factors: Array, sums: Array) -> None:
     """sums += factors Z"""
-    Z, width = panel.values, sums.shape[1]
+    Z, width, ahead = panel.values, sums.shape[1], _quarter_of_next(design, panel, 3)
     for j in range(0, width, LANES):
         for k in range(len(sums)):
             sum0 = sum1 = sum2 = sum3 = splat(0.0, LANES)
             for i in range(0, PANEL_ROWS, 4):
+                prefetch(design.X, ahead + j * (PANEL_ROWS // 4) + i * (LANES // 4))
                 at, factor = i * width + j, k * PANEL_ROWS + i
                 sum0 = fma(load(Z, at, LANES), element(factors, factor), sum0)
                 sum1 = fma(load(Z, at + width, LANES), element(factors, factor + 1), sum1)

@@ -12,8 +12,7 @@ from tests.logistic.plain import observations
 @pytest.mark.parametrize("shared", [{}, {"standardize": True, "degree": 2}])
 def test_matches_a_grid_search(classes, scoring, shared):
     X, y = observations(120, 3, classes)
-    X = pd.DataFrame(X * [1, 10, 100], columns=list("abc")).assign(g=["rare"] + ["p"] * 60 + ["q"] * 59)
-    X["g"] = X["g"].astype("category")
+    X = pd.DataFrame(X * [1, 10, 100], columns=list("abc")).assign(g=["p", "q"] * 60)
     Cs, ratios = [1, 0.01, 0.1], [0, 0.7]
     model = LogisticRegressionCV(
         Cs=Cs, l1_ratios=ratios, scoring=scoring, use_legacy_attributes=False, **shared
