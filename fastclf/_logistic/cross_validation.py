@@ -1,16 +1,14 @@
 """`LogisticRegressionCV`."""
 
 import numbers
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._estimator import all_or_nothing
 from .._folds import Fold, make_folds
-from .._input.encoding import WithLevels
 from .._input.subsets import Subsets
-from .._input.targets import as_labels, as_weights
+from .._input.targets import as_labels
 from .._linear.expansion import Expansion
 from .._parameters import check_choice, check_flag, check_integer, check_number
 from .._state import State
@@ -19,9 +17,8 @@ from .estimator import LogisticRegression
 from .model import LogisticModel
 from .penalty import PENALTIES, Penalty, resolve_penalty
 from .problem import Warm
+from .scoring import Scorer, make_scorer
 from .training import Batch, Classes, Labelled, as_offset, weigh_classes
-
-Scorer = Callable[[LogisticModel, Batch], float]
 
 
 class _Paths(NamedTuple):
@@ -142,7 +139,7 @@ intercept_scaling, random_state, verbose
         self._check_parameters()
         check_flag("use_legacy_attributes", self.use_legacy_attributes)
         Cs, ratios = self._candidates()
-        scorer, data = _scorer(self.scoring), Batch(X, y, sample_weight, offset, clusters)
+        scorer, data = make_scorer(self.scoring), Batch(X, y, sample_weight, offset, clusters)
         training = self._learn_rows(data, penalised=True)
 
         table, n = Subsets(X), training.n_rows
@@ -236,7 +233,7 @@ intercept_scaling, random_state, verbose
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The model's score on these rows, by `scoring`."""
-        return _scorer(self.scoring)(self, Batch(X, y, sample_weight))
+        return make_scorer(self.scoring)(self, Batch(X, y, sample_weight))
 
     def _export(self) -> dict[str, Any]:
         chosen = np.array([self._chosen.C, self._chosen.l1_ratio])
@@ -262,38 +259,3 @@ def _listed(name: str, values: Any) -> list[Any]:
             f"The {name!r} parameter must be a list of at least one number. Got {values!r} instead."
         )
     return list(values)
-
-
-def _accuracy(model: LogisticModel, data: Batch) -> float:
-    predicted = model.predict(data.X, offset=data.offset)
-    n = len(predicted)
-    return float(np.average(predicted == as_labels(data.y, n), weights=as_weights(data.sample_weight, n)))
-
-
-def _neg_log_loss(model: LogisticModel, data: Batch) -> float:
-    logs = model.predict_log_proba(data.X, offset=data.offset)
-    labels, weights = as_labels(data.y, len(logs)), as_weights(data.sample_weight, len(logs))
-    is_own = labels[:, None] == model.classes_
-    unknown = ~is_own.any(axis=1) & (True if weights is None else weights > 0)
-    if unknown.any():
-        raise ValueError(f"y holds {labels[unknown].tolist()[0]!r}, which is not one of the model's classes.")
-    return float(np.average(logs.sum(axis=1, where=is_own), weights=weights))
-
-
-def _scorer(scoring: Any) -> Scorer:
-    if scoring in (None, "accuracy", "neg_log_loss"):
-        return _neg_log_loss if scoring == "neg_log_loss" else _accuracy
-    if not callable(scoring):
-        try:
-            from sklearn.metrics import get_scorer
-        except ImportError:
-            check_choice("scoring", scoring, (None, "accuracy", "neg_log_loss"))
-        scoring = get_scorer(str(scoring))
-
-    def score(model: LogisticModel, data: Batch) -> float:
-        if data.offset is not None:
-            raise ValueError("With an offset, scoring must be 'accuracy' or 'neg_log_loss'.")
-        weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
-        return scoring(model, data.X.frame if isinstance(data.X, WithLevels) else data.X, data.y, **weights)
-
-    return score

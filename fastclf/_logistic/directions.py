@@ -127,7 +127,7 @@ class Proximal:
         return step
 
     def _follow_signs(self, x: Array, slope: Array) -> bool:
-        """Move the nonzero coefficients to their joint minimum; or until some reach zero, and return False."""
+        """Move the nonzero coefficients to their joint minimum. Stop with False if some reach zero."""
         active = (x != 0) | (self._lasso == 0)
         if not active.any():
             return True

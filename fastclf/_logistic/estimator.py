@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._errors import warn
 from .._estimator import all_or_nothing
 from .._input.encoding import Encoding
 from .._input.targets import as_labels, as_numbers, as_weights
@@ -159,7 +160,13 @@ class LogisticRegression(LogisticModel):
 
     def _penalty(self) -> Penalty:
         self._check_parameters()
-        return resolve_penalty(self.penalty, self.C, self.l1_ratio, self.firth)
+        penalty = resolve_penalty(self.penalty, self.C, self.l1_ratio, self.firth)
+        if self.penalty in (None, "none") and self.C not in (1, np.inf):
+            warn(
+                UserWarning,
+                f"Setting penalty=None will ignore the C of {self.C:g}. Leave out one of the two.",
+            )
+        return penalty
 
     def _solve(self, training: Training, penalty: Penalty, has_clusters: bool) -> Self:
         if penalty.firth and len(self.classes_) > 2:

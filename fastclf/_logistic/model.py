@@ -1,4 +1,4 @@
-"""What `LogisticRegression` and its cross-validating twin share: fitting steps, prediction and statistics."""
+"""What `LogisticRegression` and its cross-validating twin share: the steps of a fit, and its statistics."""
 
 import functools
 from typing import Any
@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
-from .._estimator import Classifier
-from .._input.arrays import MAX_MAGNITUDE, check_finite
 from .._input.encoding import BLOCK_ELEMENTS, Encoding
 from .._input.scaling import Scaling
-from .._linear.base import LinearModel
 from .._linear.expansion import Expansion, check_degree, check_size
 from .._linear.summary import INTERCEPT
 from .._parameters import check_choice, check_flag, check_integer, check_number
 from .._state import State
 from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
-from ..kernels._linear.probabilities import normalise, probabilities
 from .inference import COVARIANCES, Inference, infer
 from .newton import Stopping
 from .penalty import Penalty
+from .prediction import LogisticPredictor
 from .problem import Problem, Solution, Training, Warm
 from .profile import profile_interval
 from .source import InMemory, MapBlocks, Source
@@ -29,7 +26,6 @@ from .training import (
     Batch,
     Classes,
     Labelled,
-    as_offset,
     batch_as_block,
     dense_if_compact,
     merge_surveys,
@@ -40,7 +36,7 @@ from .training import (
 SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
-class LogisticModel(LinearModel, Classifier):
+class LogisticModel(LogisticPredictor):
     """A fit goes: `_learn_rows` or `_learn_batches`, then `_problem`, `Problem.solve` and `_conclude`."""
 
     tol: float
@@ -131,54 +127,13 @@ class LogisticModel(LinearModel, Classifier):
         result = solution.result
         cure = "Increase max_iter." if result.n_iter >= self.max_iter else "A stronger penalty may help."
         message = (
-            f"The fit failed to converge after {result.n_iter} iteration(s): its distance from the optimum "
-            f"is {result.progress.error:.1e}, and tol is {self.tol:g}. {cure}"
+            f"The Newton solver did not converge after {result.n_iter} iterations: its distance from the "
+            f"optimum is {result.progress.error:.1e}, and tol is {self.tol:g}. {cure}"
         )
         warn(ConvergenceWarning, message)
 
     def _named(self, mask: Any) -> list[str]:
         return [term for term, is_chosen in zip([INTERCEPT, *self.terms_], mask, strict=True) if is_chosen]
-
-    def _offset_scores(self, X: Any, offset: Any) -> Array:
-        scores = self._scores(X)
-        if offset is not None:
-            scores += as_offset(offset, *scores.shape)
-        return scores
-
-    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """The log odds of the second class, (rows,); or with more classes the score of each, (rows, classes).
-
-        `offset` is added to them, here and in the other methods that predict. None is no offset.
-        """
-        scores = self._offset_scores(X, offset)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The likeliest class of each row."""
-        scores = self._offset_scores(X, offset)
-        return self.classes_.take(scores[:, 0] > 0.0 if scores.shape[1] == 1 else scores.argmax(axis=1))
-
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The probability of each class, (rows, classes), in the order of `classes_`."""
-        rows = self._rows(X)
-        coef, intercept = self._coefficients()
-        result = np.empty((len(rows), max(2, len(coef))))
-        if offset is not None or rows.is_sparse:
-            normalise(self._offset_scores(X, offset), result)
-            return result
-        for start, matrix in self._design_blocks(rows):
-            out = result[start : start + len(matrix)]
-            if not probabilities(matrix, coef, intercept, out, self.n_jobs) <= MAX_MAGNITUDE:
-                check_finite(matrix, rows.place(start), self.n_jobs)
-        return result
-
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
-        scores = self._offset_scores(X, offset)
-        if scores.shape[1] == 1:
-            return -np.logaddexp(0.0, scores * [1.0, -1.0])
-        scores -= scores.max(axis=1, keepdims=True)
-        return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
     def _require_inference(self) -> Inference:
         self._require_fitted()

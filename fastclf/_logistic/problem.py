@@ -231,6 +231,8 @@ class Problem:
         """A first point, and maybe a curvature to borrow there. Only the speed depends on either."""
         null, null_loss = self._null_model()
         theta, borrowed = null, None
+        if self._stopping.max_iter == 0 and warm is None:
+            return objective.at(0 * null, True), None
         if warm is not None:
             theta = basis.from_design(warm.coefficients)
             if self._outputs > 1:

@@ -26,6 +26,7 @@ FINAL_MARGIN = 25.0  # the coefficients go far enough to leave separated contest
 DECIDED = 1e9  # the offset that takes a contest out of the likelihood
 FLAT = 1e-13  # an eigenvalue of a correlation matrix that counts as zero, relative to the largest
 MARGIN_NOISE = 1e-10  # relative to the sizes of the row and the direction
+FEW_ITERATIONS = 20  # a fit that max_iter stops sooner than this is left where it stopped
 CONTESTS_PER_ROUND, MAX_ROUNDS = 400, 60
 
 
@@ -41,7 +42,10 @@ def maximise(
 ) -> Maximum:
     """The maximum of an unpenalised likelihood of full rank, or a finite point that is close to its limit."""
     result = minimise(objective, start, stopping, borrowed)
-    found = None if result.is_finite_minimum else _find_direction(objective, result)
+    is_cut_short = (
+        not (result.converged or result.ran_off) and stopping.max_iter <= result.n_iter < FEW_ITERATIONS
+    )
+    found = None if result.is_finite_minimum or is_cut_short else _find_direction(objective, result)
     if found is None and result.ran_off:
         rest = stopping._replace(max_iter=stopping.max_iter - result.n_iter, negligible_loss=None)
         further = minimise(objective, result.point, rest)

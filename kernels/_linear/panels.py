@@ -47,7 +47,7 @@ def _column(design: Sparse, entry: int) -> Any:
 
 @inlined
 def _quarter_of_next(design: Dense, panel: Panel, quarter: int) -> int:
-    """Where it starts in X. Each product prefetches a part of the next panel, so that memory is never idle."""
+    """Where it starts in X. Each product prefetches part of the next panel, so memory is never idle."""
     return (panel.first + PANEL_ROWS + quarter * (PANEL_ROWS // 4)) * design.X.shape[1]
 
 

@@ -1,8 +1,8 @@
-"""Class probabilities, from the scores of a block of rows while those are still in the cache."""
+"""Classes and their probabilities, from the scores of a block of rows while those are still in the cache."""
 
 import numpy as np
 
-from .._compile import Array, kernel, routine
+from .._compile import Array, Kernel, kernel, routine
 from .._simd import load, store
 from .._threads import run_tasks
 from .elementary import exp
@@ -52,22 +52,38 @@ def normalise(scores: Array, out: Array) -> None:
 
 
 @kernel
-def _predict_block(
+def probabilities(
     block: int, X: Array, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
 ) -> None:
+    """A task for `predict`, which fills `out` (rows, classes)."""
     rows = X[block * height : (block + 1) * height]
     scores = np.empty((len(rows), len(coef)))
     score_block(np.int64(0), rows, coef, intercept, height, scores, sizes[block:])
     normalise(scores, out[block * height : (block + 1) * height])
 
 
-def probabilities(X: Array, coef: Array, intercept: Array, out: Array, n_jobs: int | None) -> float:
-    """Fill `out` (rows, classes). Returns an upper bound on the magnitudes in X, or NaN if X holds one."""
-    height = max(1, min(BLOCK_PRODUCTS // coef.size, BLOCK_SCORES // len(coef)))
+@kernel
+def likeliest(
+    block: int, X: Array, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
+) -> None:
+    """A task for `predict`, which fills `out` (rows,) with classes. A tie goes to the first."""
+    rows = X[block * height : (block + 1) * height]
+    scores = np.empty((len(rows), len(coef)))
+    score_block(np.int64(0), rows, coef, intercept, height, scores, sizes[block:])
+    for i in range(len(rows)):
+        best = int(len(coef) == 1 and scores[i, 0] > 0)
+        for k in range(1, len(coef)):
+            best = k if scores[i, k] > scores[i, best] else best
+        out[block * height + i] = best
+
+
+def predict(task: Kernel, X: Array, coef: Array, intercept: Array, out: Array, n_jobs: int | None) -> float:
+    """Run `task` on all of X. Returns an upper bound on the magnitudes in X, or NaN if X holds one."""
+    height = min(BLOCK_PRODUCTS // coef.size, BLOCK_SCORES // len(coef)) or 1
     sizes = np.empty(-(-len(X) // height))
-    args = (X, coef, intercept, height, out, sizes)
     if len(sizes) == 1:
-        _predict_block(0, *args)
+        task(0, X, coef, intercept, height, out, sizes)
         return sizes[0]
-    run_tasks(_predict_block, len(sizes), args, work=len(X) * coef.size, n_jobs=n_jobs)
+    args = (X, coef, intercept, height, out, sizes)
+    run_tasks(task, len(sizes), args, work=len(X) * coef.size, n_jobs=n_jobs)
     return sizes.max(initial=0)

@@ -39,9 +39,10 @@ def test_without_a_refit_the_best_of_each_fold_are_averaged(degree):
         model.summary()
 
 
-def test_a_class_that_a_fold_lacks():
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
+def test_a_class_that_a_fold_lacks(scoring):
     X, y = observations(60, 2)
     y[0] = 2
     with pytest.warns(UserWarning, match="least populated"):
-        model = LogisticRegressionCV(Cs=3, scoring="neg_log_loss").fit(X, y)
+        model = LogisticRegressionCV(Cs=3, scoring=scoring).fit(X, y)
     assert np.isfinite(model.scores_[2]).all() and model.coef_.shape == (3, 2)

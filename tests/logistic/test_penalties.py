@@ -95,7 +95,7 @@ def test_the_penalty_acts_in_standardized_units(l1_ratio, degree, form):
     ("spelling", "C", "l1_ratio"),
     [
         ({}, 1, 0),
-        ({"penalty": None, "C": 3}, np.inf, 0),
+        ({"penalty": None}, np.inf, 0),
         ({"penalty": "none"}, np.inf, 0),
         ({"penalty": "l1", "C": np.inf}, np.inf, 0),
         ({"penalty": "l2", "l1_ratio": 0}, 1, 0),
@@ -127,6 +127,18 @@ def test_spellings_of_the_penalty(spelling, C, l1_ratio):
 def test_parameters_that_are_refused(parameters, message):
     with pytest.raises(ValueError, match=message):
         LogisticRegression(**parameters).fit(*observations(50, 2, 3))
+
+
+def test_a_c_that_has_no_effect_is_reported():
+    with pytest.warns(UserWarning, match="ignore the C"):
+        LogisticRegression(penalty=None, C=3).fit(*observations(50, 2))
+
+
+def test_a_warm_path_that_reuses_its_hessians():
+    X, y = observations(20_000, 30)
+    model = LogisticRegression(penalty="l1", warm_start=True)
+    for C in np.geomspace(1e-4, 1, 5):
+        assert_optimal(model.set_params(C=C).fit(X, y), X, y, C, 1, atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -1,0 +1,67 @@
+"""What the argument `scoring` asks for, as a function of a model and some rows. Larger is better."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._input.encoding import WithLevels
+from .._input.targets import as_labels, as_weights
+from .._parameters import check_choice
+from ..kernels._compile import Array
+from .model import LogisticModel
+from .training import Batch
+
+Scorer = Callable[[LogisticModel, Batch], float]
+
+
+def _accuracy(model: LogisticModel, data: Batch) -> float:
+    predicted = model.predict(data.X, offset=data.offset)
+    n = len(predicted)
+    return float(np.average(predicted == as_labels(data.y, n), weights=as_weights(data.sample_weight, n)))
+
+
+def _neg_log_loss(model: LogisticModel, data: Batch) -> float:
+    logs = model.predict_log_proba(data.X, offset=data.offset)
+    labels, weights = as_labels(data.y, len(logs)), as_weights(data.sample_weight, len(logs))
+    is_own = labels[:, None] == model.classes_
+    unknown = ~is_own.any(axis=1) & (True if weights is None else weights > 0)
+    if unknown.any():
+        raise ValueError(f"y holds {labels[unknown].tolist()[0]!r}, which is not one of the model's classes.")
+    return float(np.average(logs.sum(axis=1, where=is_own), weights=weights))
+
+
+def _knowing_classes(scorer: Any, classes: Array) -> Any:
+    """A fold may lack a class, so a metric of scikit-learn's that can be told the classes is told them."""
+    if not hasattr(scorer, "_score_func"):
+        return scorer
+    accepted, known = inspect.signature(scorer._score_func).parameters, {}
+    if "labels" in accepted:
+        known["labels"] = classes
+    if "pos_label" in accepted and len(classes) == 2:
+        known["pos_label"] = classes[1]
+    scorer = copy.copy(scorer)
+    scorer._kwargs = known | scorer._kwargs
+    return scorer
+
+
+def make_scorer(scoring: Any) -> Scorer:
+    if scoring in (None, "accuracy", "neg_log_loss"):
+        return _neg_log_loss if scoring == "neg_log_loss" else _accuracy
+    if not callable(scoring):
+        try:
+            from sklearn.metrics import get_scorer
+        except ImportError:
+            check_choice("scoring", scoring, (None, "accuracy", "neg_log_loss"))
+        scoring = get_scorer(str(scoring))
+
+    def score(model: LogisticModel, data: Batch) -> float:
+        if data.offset is not None:
+            raise ValueError("With an offset, scoring must be 'accuracy' or 'neg_log_loss'.")
+        scorer = _knowing_classes(scoring, model.classes_)
+        weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
+        return scorer(model, data.X.frame if isinstance(data.X, WithLevels) else data.X, data.y, **weights)
+
+    return score
