@@ -7,7 +7,7 @@ from typing import Any
 from .._table import Table
 from .estimators import unfitted_copy
 from .evaluation import Report
-from .validation import Errors, Trial, error_columns, first_lowest
+from .validation import ERROR_FORMATS, Errors, Trial, error_columns, first_lowest
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,7 +26,7 @@ def selection_table(
     candidates: Mapping[str, Any], results: Sequence[Errors], chosen: int, method: str, rule: str
 ) -> Table:
     columns = {**candidates, **error_columns(results), "chosen": [i == chosen for i in range(len(results))]}
-    formats = {"chosen": lambda is_chosen: "*" if is_chosen else ""}
+    formats = {**ERROR_FORMATS, "chosen": lambda is_chosen: "*" if is_chosen else ""}
     return Table(columns, formats=formats, heading=[method], notes=[f"* {rule}"])
 
 

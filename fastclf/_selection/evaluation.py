@@ -9,6 +9,7 @@ import numpy as np
 
 from .._estimator import r_squared
 from .._input.targets import encode_labels
+from .._linear.summary import format_number
 from .._memory import require_memory
 from .._table import Table
 from ..kernels._compile import Array
@@ -33,7 +34,8 @@ class Report:
 
 def _figures(n: int, figures: dict[str, float]) -> Table:
     known = {name: value for name, value in figures.items() if not math.isnan(value)}
-    return Table({"measure": known.keys(), f"on {n:,} rows": known.values()})
+    title = f"on {n:,} rows"
+    return Table({"measure": known.keys(), title: known.values()}, formats={title: format_number})
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,6 +10,7 @@ import numpy as np
 from .._estimator import Estimator
 from .._folds import make_folds, shuffler
 from .._input.subsets import Subsets
+from .._linear.summary import format_number
 from .._table import Table
 from ..kernels._compile import Array
 from .estimators import as_targets, is_classifier, paired, unfitted_copy
@@ -19,6 +20,7 @@ Columns = Sequence[int] | None  # positions in X; None is all
 
 # Errors this close, relatively, differ only by the order in which their folds were added up.
 SAME_ERROR = 1e-12
+ERROR_FORMATS = dict.fromkeys(("train_error", "validation_error", "standard_error"), format_number)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,12 +34,11 @@ class Errors(Report):
     _method: str
 
     def _tables(self) -> list[Table]:
-        return [Table(error_columns([self]), heading=[self._method])]
+        return [Table(error_columns([self]), formats=ERROR_FORMATS, heading=[self._method])]
 
 
 def error_columns(results: Sequence[Errors]) -> dict[str, list[float]]:
-    names = ("train_error", "validation_error", "standard_error")
-    return {name: [getattr(errors, name) for errors in results] for name in names}
+    return {name: [getattr(errors, name) for errors in results] for name in ERROR_FORMATS}
 
 
 def first_lowest(errors: Sequence[float]) -> int:
