@@ -103,7 +103,7 @@ def test_unsorted_and_repeated_entries_are_summed_in_a_copy():
 def test_a_sparse_index_out_of_range_never_reaches_a_kernel(kind):
     X = kind(VALUES)
     X.indices[0] = 99
-    with pytest.raises(ValueError, match="indices"):
+    with pytest.raises(ValueError, match=r"ind(ices|ex values) must be <"):
         read(X)
 
 

@@ -13,7 +13,7 @@ from fastclf._state import State
 
 LIBRARIES = {
     "pandas": pd.DataFrame,
-    "pandas nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    "pandas nullable": np.errstate(invalid="ignore")(lambda columns: pd.DataFrame(columns).convert_dtypes()),
     "pandas on Arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
     "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
     "pandas reindexed": lambda columns: pd.DataFrame(columns).rename(index=lambda i: 10 - i // 2),

@@ -28,7 +28,8 @@ def test_class_figures_equal_scikit_learns(labels, model):
     assert report.error_rate == pytest.approx(1 - report.accuracy)
     assert np.array_equal(report.confusion, metrics.confusion_matrix(y_test, predicted))
     ours = [report.precision, report.recall, report.f1, report.support]
-    np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(y_test, predicted), rtol=1e-14)
+    theirs = metrics.precision_recall_fscore_support(y_test, predicted, average=None)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-14)
     assert report.cross_entropy == pytest.approx(metrics.log_loss(y_test, probabilities), rel=1e-13)
     assert report.roc_auc == pytest.approx(
         metrics.roc_auc_score(y_test, scores, multi_class="ovr"), rel=1e-13
@@ -70,7 +71,7 @@ def test_the_report_prints_and_keeps_labels_as_text():
     model = KNeighborsClassifier(1).fit([[0], [1]], ["<b>", "yes"])
     report = evaluate(model, [[0], [1], [1], [1]], ["<b>", "<b>", "yes", "yes"])
     lines = [" ".join(line.split()) for line in str(report).splitlines()]
-    assert {"error rate 0.25", "<b> 1.000 0.500 0.667 2", "yes 0 2"} <= set(lines)
+    assert {"error rate 0.2500", "<b> 1.000 0.500 0.667 2", "yes 0 2"} <= set(lines)
     assert "<b>" not in report._repr_html_()
 
 
