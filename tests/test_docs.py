@@ -1,0 +1,62 @@
+"""The code in the README, the docs and the public docstrings runs, and their links lead somewhere."""
+
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import fastclf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
+
+
+def public_objects():
+    names = [found.name for found in pkgutil.iter_modules(fastclf.__path__)]
+    public = [name for name in names if not name.startswith("_") and name != "kernels"]
+    for module in [fastclf, *(importlib.import_module(f"fastclf.{name}") for name in public)]:
+        for name in module.__all__:
+            yield pytest.param(getattr(module, name), id=f"{module.__name__}.{name}")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
+)
+def test_a_pages_code_runs(page):
+    text, namespace = page.read_text(), {"__name__": "__main__"}
+    for block in PYTHON_BLOCK.finditer(text):
+        padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
+        exec(compile(padding + block[1], page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    assert [link for link in LOCAL_LINK.findall(prose) if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("public", list(public_objects()))
+def test_a_public_name_has_an_example_that_runs(public):
+    methods = inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else []
+    documented = [public, *(method for name, method in methods if not name.startswith("_"))]
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    for item in documented:
+        runner.run(doctest.DocTestParser().get_doctest(item.__doc__ or "", {}, item.__name__, None, 0))
+    assert public.__doc__
+    assert runner.failures == 0
+    assert runner.tries > 0 or (inspect.isclass(public) and issubclass(public, Exception))
