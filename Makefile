@@ -1,0 +1,82 @@
+# Each target installs what it needs into $(VENV). `make` alone lists the targets.
+
+PYTHON ?= python3
+VENV ?= .venv
+BASE ?= HEAD~1
+NEW ?= HEAD
+# A regression is a time or a peak of memory that grew by more than this factor.
+FACTOR ?= 1.2
+
+BIN := $(VENV)/bin
+ASV := $(BIN)/asv
+OLDEST := $(VENV)/oldest
+
+# What `$(VENV)/has-NAME` installs.
+needs-demo := -e '.[plot]' pandas
+needs-test := -e '.[test]'
+needs-lint := -e '.[all]' 'ruff~=0.17.8' 'mypy~=2.5.0'
+needs-bench := -e '.[bench]'
+needs-asv := -e '.[cli]' asv virtualenv scikit-learn pandas
+needs-build := build
+
+# Work stealing starts each process on a different part of the suite, so they compile different kernels and
+# find the rest in the shared cache. The processes fill the cores, so idle threads must sleep, not spin.
+PARALLEL := --numprocesses logical --maxprocesses 4 --dist worksteal
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
+
+.PHONY: help demo test test-oldest lint check-install bench bench-quick compare report clean
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-14s %s\n", $$1, $$2 }'
+
+demo: $(VENV)/has-demo ## kNN on iris, a logistic table, and a million predictions
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/has-test ## the tests; ARGS='tests/logistic -x' goes to pytest
+	$(PYTEST) -q $(PARALLEL) $(ARGS)
+
+test-oldest: $(VENV)/oldest.txt ## the tests on the oldest dependencies allowed; needs Python 3.11 or 3.12
+	$(MAKE) test VENV=$(OLDEST) PIP_OPTIONS='--constraint $< --only-binary numba,numpy,scipy'
+
+lint: $(VENV)/has-lint ## ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+check-install: $(VENV)/has-build ## install a wheel, then the last commit by its git URL, and use each
+	bash .ci/check-install $(BIN)/python
+
+bench: $(VENV)/has-bench ## race the peers, and write the table and chart of docs/performance.md
+	$(BIN)/python -m benchmarks.race --write $(ARGS)
+
+bench-quick: $(VENV)/has-asv ## run the asv suite once at small sizes, to see that it works
+	$(ASV) machine --yes > /dev/null
+	FASTCLF_BENCH_SCALE=0.01 $(ASV) run --python=same --quick --show-stderr $(ARGS)
+
+compare: $(VENV)/has-asv ## fail if commit NEW (HEAD) is slower or larger than BASE (HEAD~1)
+	$(ASV) machine --yes > /dev/null
+	$(ASV) continuous --factor $(FACTOR) --interleave-rounds --show-stderr \
+		$(or $(ARGS),--bench '\.time_|\.peakmem_') $(BASE) $(NEW)
+
+report: $(VENV)/has-bench ## record the asv suite for this commit, and publish all records as HTML
+	$(ASV) machine --yes > /dev/null
+	$(ASV) run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr $(ARGS)
+	$(ASV) publish
+	@echo "To read it: $(ASV) preview --browser"
+
+clean: ## remove the environment, build outputs and compiled kernels; asv's records stay
+	rm -rf .venv .asv/env .asv/html build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache kernels/__pycache__
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "fastclf needs Python 3.11 or later. Name one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml Makefile | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_OPTIONS) $(needs-$*)
+	@touch $@
+
+$(VENV)/oldest.txt: pyproject.toml | $(BIN)/pip
+	sed -n 's/^dependencies = \[\(.*\)\]/\1/p' $< | tr -d '" ' | tr , '\n' | sed 's/>=/==/' | grep == > $@
