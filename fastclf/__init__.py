@@ -4,6 +4,8 @@ import importlib
 from types import ModuleType
 
 from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
+from ._files.batches import predict_batches
+from ._files.model_file import load, save
 from ._linear.regression import LinearRegression
 from ._linear.ridge import Ridge, RidgeClassifier
 from ._linear.ridge_cv import RidgeCV
@@ -29,6 +31,9 @@ __all__ = [
     "SeparationWarning",
     "cross_validation_error",
     "evaluate",
+    "load",
+    "predict_batches",
+    "save",
     "select_features",
     "select_model",
 ]

@@ -28,6 +28,10 @@ class CellError(ValueError):
         column = "" if self.column is None else f"column {self.column!r}, "
         return f"{self.problem} in {column}row {self.row}. {self.cure}"
 
+    def within(self, part: str) -> "CellError":
+        """The same error, saying which part of the input its row is counted in."""
+        return CellError(f"In {part}: {self.problem}", self.row, self.column, self.cure)
+
 
 class Place(NamedTuple):
     """Where an array stands in the user's input, for error messages."""

@@ -1,0 +1,62 @@
+"""One small fitted model of each estimator, on a table with every kind of column.
+
+`python -m tests.files.examples` writes those that tests/files/version-1 lacks, with their answers.
+A file that is there is never written again: it stands for the files that users have.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fastclf
+
+FOLDER = Path(__file__).parent / "version-1"
+
+ROWS = np.arange(36)
+X = pd.DataFrame(
+    {
+        "dose": (ROWS * 7 % 36) / 4,
+        "age": 20 + ROWS * 11 % 37,
+        "smoker": ROWS % 5 < 2,
+        "town": np.array(["Évry", "Köln", "Oslo"])[ROWS * ROWS % 7 % 3],
+    }
+)
+QUERIES = X[::6].assign(dose=X.dose[::6] + 0.3)
+TWO_CLASSES = np.where((ROWS * 13 % 8) + X.dose > 8, "yes", "no")
+THREE_CLASSES = ROWS // 2 % 3
+AMOUNTS = X.dose.to_numpy() ** 2 / 8 + ROWS % 4
+
+EXAMPLES = {
+    "LogisticRegression": ({"C": np.inf, "class_weight": {"no": 1, "yes": 2}}, TWO_CLASSES),
+    "LogisticRegressionCV": ({"Cs": np.array([0.1, 1.0]), "cv": 3, "standardize": True}, THREE_CLASSES),
+    "LinearRegression": ({"degree": 2}, AMOUNTS),
+    "Ridge": ({"alpha": 0.5, "standardize": True}, AMOUNTS),
+    "RidgeCV": ({"alphas": [0.1, 10.0]}, np.column_stack([AMOUNTS, ROWS])),
+    "RidgeClassifier": ({"class_weight": {0: 2.0, 1: 1.0, 2: 1.0}}, THREE_CLASSES),
+}
+
+
+def fitted(name):
+    parameters, y = EXAMPLES[name]
+    rows = X.drop(columns="smoker") if "degree" in parameters else X  # a flag is its own square
+    return getattr(fastclf, name)(**parameters).fit(rows, y)
+
+
+def answers(model):
+    """All that the model says about the queries, as lists."""
+    methods = ("predict", "predict_proba", "decision_function", "kneighbors")
+    found = {name: getattr(model, name)(QUERIES) for name in methods if hasattr(model, name)}
+    if hasattr(model, "summary"):
+        found["std_err"] = np.nan_to_num(model.summary().std_err, nan=-1)
+    return {name: np.asarray(value).tolist() for name, value in found.items()}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name in EXAMPLES:
+        if not (path := FOLDER / f"{name}.fastclf").exists():
+            model = fitted(name)
+            fastclf.save(model, path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")
