@@ -15,6 +15,7 @@ from ._selection.choice import select_model
 from ._selection.evaluation import evaluate
 from ._selection.features import select_features
 from ._selection.validation import cross_validation_error
+from ._warmup import warmup
 
 __version__ = "0.1.0"
 
@@ -36,6 +37,7 @@ __all__ = [
     "save",
     "select_features",
     "select_model",
+    "warmup",
 ]
 
 
