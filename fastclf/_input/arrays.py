@@ -83,7 +83,8 @@ def check_shape(shape: tuple[int, ...], argument: str, *, allow_empty: bool) -> 
     if len(shape) != 2:
         raise ValueError(
             f"Expected a 2D array for {argument}, got shape {shape}. Reshape your data with "
-            f"{argument}.reshape(-1, 1) if it has one column, or {argument}.reshape(1, -1) if it is one row."
+            f"{argument}.reshape(-1, 1) if it has one column, or {argument}.reshape(1, -1) if it is one row, "
+            "or pass a data frame: frame[['age']], not frame['age']."
         )
     if shape[1] == 0 or (shape[0] == 0 and not allow_empty):
         missing = "feature(s)" if shape[0] else "sample(s)"

@@ -84,14 +84,10 @@ class Encoding:
     def rows(self, X: Any, model: str, argument: str = "X") -> "Rows":
         """Later input, matched to the fitted columns by name where both have names, else by position."""
         table, is_frame = open_table(X, argument)
-        if is_frame and self.names is not None and any(isinstance(name, str) for name in table.columns):
-            present = set(table.columns)
-            if missing := [name for name in self.names if name not in present]:
-                raise ValueError(
-                    f"{argument} lacks the column(s) {', '.join(map(repr, missing))} that {model} was "
-                    "fitted on. Columns are matched by name."
-                )
-            table = table if table.columns == self.names else table[:, self.names]
+        if is_frame and self.names is not None:
+            from .frames import named_columns
+
+            table = named_columns(table, self.names, model, argument)
         check_shape(table.shape, argument, allow_empty=True)
         if self.source is not None and table.shape[1] == self.source.n_columns:
             table = table[:, self.source.positions]

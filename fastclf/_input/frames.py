@@ -30,9 +30,30 @@ def as_frame(X: Any) -> Any:
 
 
 def column_names(frame: Any) -> list[str] | None:
-    """None when the labels are not all text, as in a pandas frame made from an array."""
-    names = frame.columns
-    return [str(name) for name in names] if all(isinstance(name, str) for name in names) else None
+    """The labels as text. None when they are 0, 1, 2 and so on, as in a pandas frame made from an array."""
+    labels = frame.columns
+    if labels == list(range(len(labels))):
+        return None
+    names = list(map(str, labels))
+    if len(set(names)) < len(names):
+        raise ValueError("X has columns whose labels are the same as text, such as 1 and '1'; rename them.")
+    return names
+
+
+def named_columns(frame: Any, names: list[str], model: str, argument: str = "X") -> Any:
+    """The frame's columns of these names, in that order. A frame without names is left as it is."""
+    if frame.columns == names:
+        return frame
+    positions = {str(label): position for position, label in enumerate(frame.columns)}
+    missing = [name for name in names if name not in positions]
+    if not missing:
+        return frame[:, [positions[name] for name in names]]
+    if column_names(frame) is None:
+        return frame
+    raise ValueError(
+        f"{argument} lacks the column(s) {', '.join(map(repr, missing))} that {model} was "
+        "fitted on. Columns are matched by name."
+    )
 
 
 def _is_number(text: str) -> bool:
@@ -61,6 +82,12 @@ def _levels(column: Any) -> list[Any] | None:
     dtype = column.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         return None
+    if (
+        dtype == nw.Unknown
+        and column.implementation.is_pandas_like()
+        and column.to_numpy().dtype.kind in "biuf"
+    ):
+        return None  # such as the sparse columns of `get_dummies`
     if dtype not in (nw.String, nw.Object, nw.Categorical, nw.Enum):
         raise TypeError(
             f"Column {column.name!r} of X holds {dtype}. Convert it to numbers or text, or drop it."

@@ -19,7 +19,9 @@ class Grid:
             raise TypeError("X is sparse, but a plot needs dense data. Convert it with .toarray().")
         table, self._is_frame = open_table(X, "X")
         if self._is_frame and hasattr(model, "feature_names_in_"):
-            table = table[:, [name for name in model.feature_names_in_ if name in table.columns]]
+            from .._input.frames import named_columns
+
+            table = named_columns(table, list(model.feature_names_in_), type(model).__name__)
         if len(table.shape) != 2 or 0 in table.shape:
             raise ValueError(f"X must have rows and the model's columns, but has shape {table.shape}.")
         self._table = table

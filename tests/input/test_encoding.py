@@ -122,6 +122,26 @@ def test_without_names_columns_go_by_position(frame):
         read_later(np.zeros((1, 4)))
 
 
+@pytest.mark.parametrize("labels", [["a", 0], [2019, 2020], [1, 0], [("a", "x"), ("a", "y")]])
+def test_labels_that_are_not_text_are_names_too(labels):
+    X = pd.DataFrame([[1.0, 2.0]], columns=pd.Index(labels))
+    encoding = Encoding.learn(X)[0]
+    assert encoding.terms == list(map(str, labels))
+    assert encoding.rows(X.iloc[:, ::-1], "Model").read().tolist() == [[1, 2]]
+    with pytest.raises(ValueError, match="lacks the column"):
+        encoding.rows(X.set_axis([7, 8], axis=1), "Model")
+
+
+def test_labels_that_differ_only_in_type_are_refused():
+    with pytest.raises(ValueError, match="the same as text"):
+        read(pd.DataFrame([[1.0, 2.0]], columns=[1, "1"]))
+
+
+def test_sparse_pandas_columns_are_numbers():
+    X = pd.get_dummies(pd.DataFrame({"n": [3, 4], "c": ["a", "b"]}), sparse=True)
+    assert read(X).tolist() == [[3, 1, 0], [4, 0, 1]]
+
+
 @pytest.mark.parametrize("reader", [read, read_later])
 @pytest.mark.parametrize("column", COLUMNS)
 def test_a_missing_cell_names_its_column_and_row(frame, reader, column):
