@@ -3,6 +3,7 @@
 Needs matplotlib, from the `plot` extra.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,7 @@ _MARGIN = 0.05  # of a column's range, beyond its extremes
 _MAX_LEGEND_CLASSES = 12
 _MAX_COUNTED_CLASSES = 15  # with more, the counts in a confusion matrix would overlap
 _GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1, "zorder": 1}
+_COMPACT: dict[str, Any] = {"frameon": False, "fontsize": "small", "columnspacing": 1, "handlelength": 1}
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -58,9 +60,9 @@ def _colours(count: int) -> Array:
     return mpl.colormaps["turbo"](np.linspace(0.05, 0.95, count))
 
 
-def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], loc: Any = "best") -> None:
+def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], **placement: Any) -> None:
     if 1 <= len(handles) <= _MAX_LEGEND_CLASSES:
-        ax.legend(handles, [_text(label) for label in labels], loc=loc)
+        ax.legend(handles, [_text(label) for label in labels], **placement)
 
 
 def _sweep(values: Array) -> Array:
@@ -186,7 +188,9 @@ def probability_curve(
             if actual is not None:
                 own = values[actual == classes[i]]
                 ax.scatter(own, np.full(len(own), -0.15 * (i + 1) / len(classes)), color=colour, marker="|")
-        _legend(ax, lines, classes)
+        _legend(ax, lines, classes, loc="upper center", ncols=3, **_COMPACT)
+        if ax.get_legend():
+            ax.set_ylim(top=1.06 + 0.1 * math.ceil(len(classes) / 3))  # room for it above the curves
         ax.set_ylabel("probability")
     ax.set(xlabel=_text(grid.labels[0]), yticks=np.linspace(0, 1, 6))
     _note_held_columns(ax, grid)
@@ -224,13 +228,16 @@ def coefficients(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> 
         ax.hlines(heights[known], *intervals[i][known].T, color=colour)
         lines += ax.plot(estimates[i][known], heights[known], "o", color=colour, markersize=5)
         ax.plot(estimates[i][~known], heights[~known], "o", color=colour, markersize=5, fillstyle="none")
-    if len(lines) > 1 and is_classifier(model):
-        _legend(ax, lines, [f"{label} against {model.classes_[0]}" for label in model.classes_[1:]])
-    elif len(lines) > 1:
-        _legend(ax, lines, [f"output {i}" for i in range(len(lines))])
+    if len(lines) > 1:
+        labels = [f"output {i}" for i in range(len(lines))]
+        if is_classifier(model):
+            labels = [f"{label} against {model.classes_[0]}" for label in model.classes_[1:]]
+        # Above the Axes, since intervals can fill all of it.
+        _legend(ax, lines, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, **_COMPACT)
     ax.axvline(0, **_GUIDE)
     ax.set_yticks(np.arange(len(terms)), [_text(term) for term in terms])
-    ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=f"coefficient, with its {100 * level:g}% interval")
+    with_interval = f", with its {100 * level:g}% interval" if np.isfinite(intervals).any() else ""
+    ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=f"coefficient{with_interval}")
     return ax
 
 
@@ -261,7 +268,7 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     for label, points in curves:
         ax.plot(*points, label=f"{label} (AUC {metrics.area(points):.3f})")[0].set_gid("roc")
     lines = [line for line in ax.lines if line.get_gid() == "roc"]
-    _legend(ax, lines, [line.get_label() for line in lines], "lower right")
+    _legend(ax, lines, [line.get_label() for line in lines], loc="lower right")
     ax.axline((0, 0), (1, 1), **_GUIDE)
     ax.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
     return ax
@@ -300,7 +307,7 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
         ax.figure.colorbar(image, ax=ax, label="share of the actual class")
     ticks = range(0, len(names), 1 + len(names) // 31)
     names = [names[i] for i in ticks]
-    is_crowded = len(names) * max(map(len, names)) > 55
+    is_crowded = len(names) * (max(map(len, names)) + 1) > 50
     ax.set_xticks(ticks, names, rotation=90 if is_crowded else 0)
     ax.set_yticks(ticks, names)
     ax.set(xlabel="predicted", ylabel="actual")
