@@ -11,6 +11,10 @@ from ._linear.ridge import Ridge, RidgeClassifier
 from ._linear.ridge_cv import RidgeCV
 from ._logistic.cross_validation import LogisticRegressionCV
 from ._logistic.estimator import LogisticRegression
+from ._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
+from ._neighbors.pairwise import pairwise_distances
+from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from ._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
 from ._selection.choice import select_model
 from ._selection.evaluation import evaluate
 from ._selection.features import select_features
@@ -22,9 +26,15 @@ __version__ = "0.1.0"
 __all__ = [
     "CollinearityWarning",
     "ConvergenceWarning",
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "KNeighborsTransformer",
     "LinearRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "NearestNeighbors",
     "NotFittedError",
     "Ridge",
     "RidgeCV",
@@ -33,6 +43,7 @@ __all__ = [
     "cross_validation_error",
     "evaluate",
     "load",
+    "pairwise_distances",
     "predict_batches",
     "save",
     "select_features",

@@ -6,6 +6,8 @@ fully sorted, which is also a heap, and is quicker at that size.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .._compile import Array, inlined, kernel, routine
 from .._simd import element, put
 
@@ -16,6 +18,10 @@ SORTED_SLOTS = 24
 class Best(NamedTuple):
     distances: Array  # (queries, k) float64
     rows: Array  # (queries, k) int64
+
+
+def empty_best(queries: int, k: int) -> Best:
+    return Best(np.empty((queries, k)), np.empty((queries, k), np.int64))
 
 
 @inlined
@@ -46,7 +52,8 @@ def would_enter(best: Best, query: int, distance: float, row: int) -> bool:
 @routine
 def _replace_top(distances: Array, rows: Array, top: int, size: int, distance: float, row: int) -> None:
     slot, stop = top, top + size
-    while (child := 2 * slot - top + 1) < stop:
+    while 2 * slot - top + 1 < stop:
+        child = 2 * slot - top + 1
         if child + 1 < stop:
             left, right = element(distances, child), element(distances, child + 1)
             child += (left < right) | ((left == right) & (element(rows, child) < element(rows, child + 1)))

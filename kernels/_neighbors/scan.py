@@ -157,7 +157,8 @@ def _scan_block(
         if is_real:
             clear(best, query + shift, split.radius)
             for position in range(top * width, (top + done) * width):
-                if (row := element(panels.rows, position)) >= 0:
+                row = element(panels.rows, position)
+                if row >= 0:
                     offer(best, query + shift, measure(metric, Q, query * d, X, row * d, d), row)
 
     while True:
@@ -220,7 +221,7 @@ def scan(
     cycles: float,
     n_jobs: int | None,
 ) -> Array:
-    """Fill `best`, and return the cycles that each query spent on candidates: infinite if it is unanswered."""
+    """Fill `best`, and return the cycles that each query spent on candidates: infinite if unanswered."""
     panels, queries = copies
     if queries.words.dtype == np.int16:  # broadcasting 32 bits is a plain load, and 16 bits is not
         queries = queries._replace(words=queries.words.view(np.uint16) * np.uint32(0x10001))

@@ -18,6 +18,7 @@ from .metrics import EPSILON, SUMS, Chebyshev, Cosine, Manhattan, Metric, Minkow
 from .split import TASK_CYCLES
 
 MAX_BLOCK = 32
+PAST_THE_END = 2**62  # as a column
 
 
 class Compressed(NamedTuple):
@@ -44,8 +45,8 @@ def _measure_pair(
     for lane in range(SUMS):
         put(ends, lane, lane)
     while i < i_stop or j < j_stop:
-        in_a = element(A.indices, i) if i < i_stop else np.int64(2**62)
-        in_b = element(B.indices, j) if j < j_stop else np.int64(2**62)
+        in_a = element(A.indices, i) if i < i_stop else PAST_THE_END
+        in_b = element(B.indices, j) if j < j_stop else PAST_THE_END
         lane = min(in_a, in_b) % SUMS
         at = element(ends, lane)
         put(ends, lane, at + SUMS)
@@ -97,7 +98,7 @@ def _narrowed(metric: Metric, entries: int) -> Metric:
 
 @_narrowed.register(Chebyshev, Minkowski)
 def _(metric: Metric, entries: int) -> Metric:
-    return Chebyshev(min(metric.stretch, math.sqrt(entries + 1)))
+    return Chebyshev(min(metric.stretch, math.sqrt(entries + 1) * (1 + 2**-30)))
 
 
 @kernel

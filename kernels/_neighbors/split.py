@@ -2,11 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._compile import Kernel, inlined
 from .._threads import MIN_PARALLEL_WORK, run_tasks, thread_count
-from .heap import Best, merge_parts
+from .heap import Best, empty_best, merge_parts
 
 TASK_CYCLES = 60_000_000  # about 20 ms
 TASKS_PER_THREAD = 8  # so that the last task is a small share of a thread's time
@@ -52,8 +50,7 @@ def run_search(
 ) -> None:
     """Run `task(index, split, *args, heaps)` over the split, and leave the merged answer in `best`."""
     queries, k = best.rows.shape
-    shape = (split.parts * queries, k)
-    heaps = best if split.parts == 1 else Best(np.empty(shape), np.empty(shape, np.int64))
+    heaps = best if split.parts == 1 else empty_best(split.parts * queries, k)
     count = split.parts * -(-queries // split.block)
     run_tasks(task, count, (split, *args, heaps), work=queries * cycles, n_jobs=n_jobs)
     if split.parts > 1:

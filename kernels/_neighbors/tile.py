@@ -115,7 +115,7 @@ def start_tile(_: Any, starts: Any, row: Any, biases: Any, query: Any) -> Any:
 def step_tile(
     _: Any, metric: Any, tile: Any, panels: Any, at: Any, queries: Any, first: Any, stride: Any
 ) -> Any:
-    """Add one word of features: the rows' from `panels[at]` on, query i's at `queries[first + i * stride]`."""
+    """Add one word of features: the rows' at `panels[at]`, query i's at `queries[first + i * stride]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = cgutils.unpack_tuple(builder, args[1])

@@ -32,6 +32,11 @@ def _box_distance(metric: Metric, point: Array, boxes: Array, node: int) -> floa
 
 
 @inlined
+def _child(tree: Tree, node: int) -> int:
+    return element(tree.nodes, node * FIELDS + CHILD)
+
+
+@inlined
 def _offset(tree: Tree, node: int, Q: Array, start: int) -> float:
     """How far the query at `Q.flat[start]` lies beyond the node's cut: above 0 on the second side."""
     axis = element(tree.nodes, node * FIELDS + AXIS)
@@ -43,8 +48,8 @@ def _locate(task: int, tree: Tree, Q: Array, keys: Array) -> None:
     """Keys that sort the queries by leaf, and that hold the query in their low 32 bits."""
     for query in range(task * LOCATE_BLOCK, min(len(Q), (task + 1) * LOCATE_BLOCK)):
         node = 0
-        while (child := element(tree.nodes, node * FIELDS + CHILD)) != IS_LEAF:
-            node = child + (_offset(tree, node, Q, query * Q.shape[1]) > 0)
+        while _child(tree, node) != IS_LEAF:
+            node = _child(tree, node) + (_offset(tree, node, Q, query * Q.shape[1]) > 0)
         put(keys, query, (node << 32) + query)
 
 
@@ -92,8 +97,8 @@ def _search_block(
                 own, heap, from_reduced(metric, bound), lowest
             ):
                 continue  # at best it ties, and would lose the tie
-            while (child := element(nodes, node * FIELDS + CHILD)) != IS_LEAF:
-                offset = _offset(tree, node, point, 0)
+            while _child(tree, node) != IS_LEAF:
+                child, offset = _child(tree, node), _offset(tree, node, point, 0)
                 node = child + (offset > 0)
                 put(waiting, depth, child + (offset <= 0))
                 put(

@@ -1,0 +1,7 @@
+"""The neighbour estimators, and the index that answers their queries.
+
+    estimators, cross_validation -> base -> index, sparse_index, precomputed
+                                 -> voting     `-> planner -> routes: direct, tree, filters, projection
+
+Every route returns the same bits, so the planner's estimates decide only how long an answer takes.
+"""

@@ -1,0 +1,105 @@
+"""What the neighbour estimators share: fitting an index, and the queries that return rows."""
+
+from typing import Any
+
+import numpy as np
+
+from .._estimator import Estimator
+from .._input.arrays import Matrix
+from .._input.encoding import Encoding
+from .._parameters import check_choice, check_integer
+from .._state import State
+from ..kernels._compile import Array
+from .distances import Distance
+from .index import Index, restore_matrix
+from .search import Neighborhoods, Search, learn_scaling, make_index
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+GRAPH_MODES = ("connectivity", "distance")
+
+
+class NeighborsModel(Estimator):
+    n_neighbors: Any
+    algorithm: str
+    leaf_size: int
+    metric: str
+    p: float
+    metric_params: dict[str, Any] | None
+
+    def _fit_rows(self, X: Any) -> Matrix:
+        """Index a copy of the rows. Returns them as they were encoded, before any scaling."""
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        check_integer("leaf_size", self.leaf_size)
+        distance = Distance.parse(self.metric, self.p, self.metric_params)
+        if self.standardize and distance.name == "precomputed":
+            raise ValueError("standardize=True scales columns, so it cannot apply to precomputed distances.")
+        encoding, rows = Encoding.learn(X)
+        encoded = rows.read(n_jobs=self.n_jobs)
+        scaling = learn_scaling(encoded, encoding, self.n_jobs) if self.standardize else None
+        matrix = encoded if scaling is None else scaling.apply(encoded)
+        if rows.is_sparse or not (rows.needs_copy or self.standardize):
+            matrix = matrix.copy()
+        self._remember_input(encoding, scaling)
+        self._adopt(make_index(matrix, distance, self.algorithm))
+        return encoded
+
+    def _adopt(self, index: Index) -> None:
+        self._index = index
+        self.n_samples_fit_ = index.n_rows
+        self.effective_metric_ = index.distance.name
+        self.effective_metric_params_ = {"p": index.distance.p} if index.distance.name == "minkowski" else {}
+
+    def _search(self, X: Any) -> Search:
+        self._require_fitted()
+        return Search(self._index, self._scaling, None if X is None else self._rows(X), self.n_jobs)
+
+    def _count(self, n_neighbors: Any = None) -> int:
+        return check_integer("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """The nearest training rows of each query, ordered by distance and then by row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame, optional
+            The queries. None queries the training rows, and leaves each out of its own answer.
+        n_neighbors : int, optional
+            How many to find, if not the model's own number.
+        return_distance : bool
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : float64 array of shape (queries, n_neighbors)
+            Only with `return_distance`.
+        indices : int64 array of shape (queries, n_neighbors)
+        """
+        distances, rows = self._search(X).nearest(self._count(n_neighbors))
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """The answer of `kneighbors` as a CSR matrix (queries, training rows), of ones or of distances."""
+        check_choice("mode", mode, GRAPH_MODES)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        starts: Array = np.arange(0, rows.size + 1, rows.shape[1])
+        return self._graph(Neighborhoods(distances.ravel(), rows.ravel(), starts), mode)
+
+    def _graph(self, found: Neighborhoods, mode: str) -> Any:
+        from scipy.sparse import csr_matrix
+
+        values = found.distances if mode == "distance" else np.ones(len(found.rows))
+        return csr_matrix((values, found.rows, found.starts), (len(found.starts) - 1, self.n_samples_fit_))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def _export(self) -> dict[str, Any]:
+        return {"metric": self._index.distance.export(), **self._index.export()}
+
+    def _restore(self, state: State) -> None:
+        matrix = restore_matrix(state, self._encoding.n_terms)
+        self._adopt(make_index(matrix, Distance.restore(state.group("metric")), self.algorithm))

@@ -1,0 +1,79 @@
+"""From scikit-learn's metric names to the metrics of the kernels."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._input.arrays import Matrix
+from .._parameters import check_choice, check_number
+from .._state import State
+from ..kernels._compile import Array
+from ..kernels._neighbors.metrics import Metric, cosine_metric, lp_metric
+
+_POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
+_ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+}
+_NAMES = (*_POWERS, "minkowski", "cosine", "precomputed")
+SAFE_SQUARES = 1e120  # cosine multiplies two sums of squares, so each is kept within this of 1
+
+
+class Distance(NamedTuple):
+    name: str
+    p: float = 2.0
+
+    @classmethod
+    def parse(cls, metric: Any, p: Any = 2, metric_params: Any = None) -> Self:
+        name = check_choice("metric", metric, (*_NAMES, *_ALIASES))
+        name = _ALIASES.get(name, name)
+        if not isinstance(metric_params, dict | None):
+            raise ValueError(f"The 'metric_params' parameter must be a dict. Got {metric_params!r} instead.")
+        options = {key: value for key, value in (metric_params or {}).items() if value is not None}
+        p = options.pop("p", p)
+        if options:
+            raise ValueError(
+                f"metric_params supports only 'p', not {sorted(options)}. To weight the columns, scale them."
+            )
+        if name != "minkowski":
+            return cls(name, _POWERS.get(name, 2.0))
+        p = check_number("p", p, 1, ends="[]")
+        return cls(next((known for known, power in _POWERS.items() if power == p), name), p)
+
+    def metric(self, columns: int) -> Metric:
+        return cosine_metric(columns) if self.name == "cosine" else lp_metric(self.p, columns)
+
+    def prepare(self, matrix: Matrix) -> Matrix:
+        """`matrix`, or for cosine a copy in which rows of extreme length are rescaled by powers of two."""
+        if self.name != "cosine" or matrix.dtype == np.float32 or matrix.shape[0] == 0:
+            return matrix
+        is_dense = isinstance(matrix, np.ndarray)
+        with np.errstate(over="ignore", under="ignore"):
+            squares = np.einsum("ij,ij->i", matrix, matrix) if is_dense else matrix.power(2).sum(axis=1)
+        extreme = np.flatnonzero((squares < 1 / SAFE_SQUARES) | (squares > SAFE_SQUARES))
+        if len(extreme) == 0:
+            return matrix
+        largest = abs(matrix[extreme]).max(axis=1)
+        exponents: Array = np.zeros(matrix.shape[0], np.int32)
+        exponents[extreme] = -np.frexp(largest if is_dense else largest.toarray().ravel())[1]
+        if not exponents.any():
+            return matrix
+        if is_dense:
+            return np.ldexp(matrix, exponents[:, None])
+        values = np.ldexp(matrix.data, np.repeat(exponents, np.diff(matrix.indptr)))
+        return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
+
+    def export(self) -> dict[str, Any]:
+        return {"name": self.name, "p": self.p if self.name == "minkowski" else None}
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        name = state.value("name", str)
+        state.require(name in _NAMES, f"names the unknown metric {name!r}")
+        p = state.value("p", float, int) if name == "minkowski" else 2
+        state.require(p >= 1, "has 'p' below 1")
+        return cls.parse(name, p)

@@ -1,0 +1,56 @@
+"""The distances between all pairs of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from .._input.encoding import Encoding
+from .._memory import require_memory
+from ..kernels._compile import Array
+from ..kernels._neighbors.direct import pairwise
+from ..kernels._neighbors.sparse import pairwise_sparse
+from ..kernels._threads import thread_count
+from .distances import Distance
+from .sparse_index import as_sparse, sparse_rows
+
+
+def pairwise_distances(
+    X: Any, Y: Any = None, metric: str = "euclidean", *, p: float = 2, n_jobs: int | None = None
+) -> Array:
+    """The exact distance from each row of X to each row of Y, with the same bits as `kneighbors` gives.
+
+    Parameters
+    ----------
+    X, Y : array, sparse matrix or frame
+        None for Y is X itself. The columns and categories of a frame Y are matched to those of X.
+    metric, p, n_jobs
+        As for `NearestNeighbors`.
+
+    Returns
+    -------
+    float64 array of shape (rows of X, rows of Y)
+
+    Examples
+    --------
+    >>> from fastclf import pairwise_distances
+    >>> pairwise_distances([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
+    """
+    distance = Distance.parse(metric, p)
+    if distance.name == "precomputed":
+        raise ValueError("pairwise_distances computes distances, so its metric cannot be 'precomputed'.")
+    thread_count(n_jobs)
+    encoding, rows = Encoding.learn(X)
+    others = rows if Y is None else encoding.rows(Y, "pairwise_distances", "Y")
+    shape = (len(rows), len(others))
+    require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} x {shape[1]:,} distances", "Take X in batches.")
+    A = distance.prepare(rows.read(n_jobs=n_jobs))
+    B = A if Y is None else distance.prepare(others.read(n_jobs=n_jobs))
+    kernel_metric, out = distance.metric(encoding.n_terms), np.empty(shape)
+    if rows.is_sparse or others.is_sparse:
+        A, B = (sparse_rows(kernel_metric, as_sparse(matrix)) for matrix in (A, B))
+        pairwise_sparse(kernel_metric, A, B, out, n_jobs)
+    else:
+        pairwise(kernel_metric, A, B, out, n_jobs)
+    return out

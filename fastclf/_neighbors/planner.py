@@ -1,0 +1,147 @@
+"""Sends each batch of queries down the route that promises the least work.
+
+A route is assumed to suit the data until a pilot batch shows otherwise. It is built only once the work that
+it would have saved covers the cost of building it, so a few queries never pay for an index. The queries that
+a route leaves unanswered go on to the more precise routes after it.
+
+Threads may share a planner without a lock: a race can repeat a build or skew an estimate, and no more.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels._compile import Array
+from ..kernels._neighbors.heap import Best, empty_best
+from ..kernels._neighbors.tile import TILE_QUERIES
+from ..kernels._threads import thread_count
+from .routes import Route
+
+COPY_SHARE = 1.5  # of the training rows' memory, for all built routes together
+PILOT_TILES_PER_THREAD = 6
+MEMORY_QUERIES = 256  # an estimate follows about this many of the latest queries
+TRUSTED_QUERIES = 8  # fewer observations than this are blended with the hope
+GIVE_UP_FACTOR = 4  # on the usual effort, before a query counts as one that the route does not suit
+
+
+class Record(NamedTuple):
+    """How a route has done at one size of k."""
+
+    effort: float  # the mean, of all queries
+    unanswered: float  # their share
+    queries: int  # observed; 0 for a guess
+
+
+class Option:
+    """A route, with what has been built and learned for it."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self.built: Any = route.build(1) if route.build_cycles == 0 else None
+        self.suits = True
+        self.forgone = 0.0  # cycles that it would have saved, had it been built
+        self.records: dict[tuple[int, bool], Record] = {}
+
+
+class Request(NamedTuple):
+    k: int
+    radius: float
+    n_jobs: int | None
+
+    @property
+    def kind(self) -> tuple[int, bool]:
+        return self.k.bit_length(), self.radius < math.inf
+
+
+class Planner:
+    """The last of the routes must answer every query."""
+
+    def __init__(self, routes: list[Route]) -> None:
+        self._options = [Option(route) for route in routes]
+
+    def search(self, Q: Array, best: Best, request: Request, upcoming: int = 0, first: int = 0) -> None:
+        """`upcoming` more queries are known to follow. Only the routes from `first` on are used."""
+        done = 0
+        while done < len(Q):
+            left = len(Q) - done
+            position, built, budget = self._choose(Q[done:], left + upcoming, request, first)
+            option = self._options[position]
+            pilot = PILOT_TILES_PER_THREAD * TILE_QUERIES * thread_count(request.n_jobs)
+            is_known = position == len(self._options) - 1 or self._record(option, request).queries > 0
+            count = left if is_known or left < 3 * pilot else pilot
+            queries, part = Q[done : done + count], Best(*(array[done : done + count] for array in best))
+            efforts = option.route.search(built, queries, part, request.radius, budget, request.n_jobs)
+            unanswered = self._learn(option, request, efforts, count, budget)
+            if len(unanswered):
+                again = empty_best(len(unanswered), request.k)
+                later = (left - count + upcoming) * (len(unanswered) - 1) // count
+                self.search(queries[unanswered], again, request, later, position + 1)
+                part.distances[unanswered], part.rows[unanswered] = again
+            done += count
+
+    def _record(self, option: Option, request: Request) -> Record:
+        return option.records.get(request.kind) or Record(option.route.hoped_effort(request.k), 0.0, 0)
+
+    def _costs(self, queries: int, request: Request, first: int) -> list[tuple[float, float]]:
+        """For each route from `first` on: its cost for the queries, and that of the best route after it."""
+        costs, fallback = [], math.inf
+        for option in reversed(self._options[first:]):
+            effort, unanswered, _ = self._record(option, request)
+            cost = option.route.fixed_cycles(queries, request.k) + queries * effort
+            cost = (cost + unanswered * fallback if unanswered else cost) if option.suits else math.inf
+            costs.append((cost, fallback))
+            fallback = min(fallback, cost + option.route.build_cycles * (option.built is None))
+        return costs[::-1]
+
+    def _choose(self, Q: Array, queries: int, request: Request, first: int) -> tuple[int, Any, float]:
+        """The position of a route, its structure, and the effort at which a query should leave it."""
+        options = self._options[first:]
+        while True:
+            costs = self._costs(queries, request, first)
+            debts = [(o.built is None) * max(0.0, o.route.build_cycles - o.forgone) for o in options]
+            chosen = min(range(len(options)), key=lambda at: costs[at][0] + debts[at])
+            option, (cost, fallback) = options[chosen], costs[chosen]
+            if (built := option.built) is not None:
+                break
+            is_new = request.kind not in option.records and chosen < len(options) - 1
+            if is_new and (effort := option.route.foresee_effort(Q, request.k)) is not None:
+                option.records[request.kind] = Record(effort, 0.0, 0)
+            elif (built := self._build(option, request.n_jobs)) is not None:
+                break
+        for other, (other_cost, _) in zip(options, costs, strict=True):
+            if other.built is None and other_cost < cost:
+                other.forgone += (cost - other_cost) * len(Q) / queries
+        budget = fallback / queries + GIVE_UP_FACTOR * option.route.hoped_effort(request.k)
+        return first + chosen, built, budget
+
+    def _build(self, option: Option, n_jobs: int | None) -> Any:
+        built = option.route.build(n_jobs)
+        option.suits, option.forgone = built is not None, 0.0
+        if built is not None:
+            room = COPY_SHARE * option.route.X.nbytes - option.route.copy_bytes
+            for other in self._options:
+                if other.built is not None and other.route.copy_bytes > max(room, 0):
+                    other.built = None
+                elif other.built is not None:
+                    room -= other.route.copy_bytes
+            option.built = built
+        return built
+
+    def _learn(
+        self, option: Option, request: Request, efforts: Array | float, count: int, budget: float
+    ) -> Array:
+        """Update the route's record, and return the positions of the queries that it left unanswered."""
+        unanswered = np.empty(0, np.int64)
+        if isinstance(efforts, np.ndarray):
+            unanswered = np.flatnonzero(efforts == math.inf)
+            efforts = float(np.minimum(efforts, 2 * budget).sum() - budget * len(unanswered)) / count
+        old = self._record(option, request)
+        past = min(old.queries, MEMORY_QUERIES) or max(0, TRUSTED_QUERIES - count)
+        share = count / (count + past)
+        option.records[request.kind] = Record(
+            old.effort + share * (efforts - old.effort),
+            old.unanswered + share * (len(unanswered) / count - old.unanswered),
+            past + count,
+        )
+        return unanswered

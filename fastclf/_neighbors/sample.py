@@ -1,0 +1,60 @@
+"""What a sample of the rows says about the grid on which to round them. It affects only speed."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..kernels._compile import Array
+
+SAMPLE_ROWS = 256
+MIN_SPREAD = 1e-140  # keeps a scale, and a scaled difference, finite
+
+
+def scattered_rows(n: int, count: int) -> Array:
+    """The first `count` of an order of all n rows in which every prefix is spread evenly."""
+    stride = round(n * (math.sqrt(5) - 1) / 2)
+    while math.gcd(stride, n) != 1:
+        stride += 1
+    rows = np.arange(0, min(n, count) * stride, stride)
+    rows -= rows // n * n  # quicker than %
+    return rows
+
+
+def sample_rows(X: Array, count: int, normalizes: bool) -> Array:
+    sample = X[scattered_rows(len(X), count)].astype(np.float64)
+    if normalizes:
+        lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
+        sample /= np.where(lengths > 0, lengths, 1)[:, None]
+    return sample
+
+
+class Spread(NamedTuple):
+    """Of the rows, without the most extreme value at each end of a column."""
+
+    middle: Array  # of each column's range
+    median: Array
+    width: float  # of the widest column
+    far: float  # a distance that few pairs pass by more than the distance to a neighbour, in widths
+    is_whole: bool
+
+    @classmethod
+    def of(cls, X: Array, normalizes: bool) -> Self:
+        sample = sample_rows(X, SAMPLE_ROWS, normalizes)
+        ordered, trim = np.sort(sample, axis=0), len(sample) // SAMPLE_ROWS
+        low, high = ordered[trim], ordered[-1 - trim]
+        width = float((high - low).max()) or float((ordered[-1] - ordered[0]).max()) or 1.0
+        width = max(width, MIN_SPREAD)
+        middle = low + (high - low) / 2
+        clipped = np.clip(sample - middle, -width / 2, width / 2) / width
+        gaps = np.concatenate([clipped - np.roll(clipped, shift, axis=0) for shift in (1, 7)])
+        squares = np.sort(np.einsum("ij,ij->i", gaps, gaps))
+        far = math.sqrt(max(squares[len(squares) * 9 // 10], 1.3 * squares[-1] - 0.8 * squares[0], 0.25))
+        return cls(middle, ordered[len(sample) // 2], width, far, bool((sample == np.rint(sample)).all()))
+
+    def grid(self, codes: float, max_distance: float) -> tuple[Array, float]:
+        """The origin and scale that spread a column over `codes`, and keep distances below the limit."""
+        scale = min(codes, max_distance / self.far) / self.width
+        if self.is_whole and scale >= 1:  # whole numbers then suffer no rounding
+            return np.ceil(self.middle), float(math.floor(scale))
+        return self.middle, scale

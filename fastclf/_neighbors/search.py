@@ -1,0 +1,167 @@
+"""Whole searches over an index: in blocks of bounded memory, without each row itself, or by radius."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._input.arrays import Matrix, check_finite
+from .._input.encoding import Encoding, Rows
+from .._input.scaling import Scaling, column_moments
+from .._memory import require_memory
+from ..kernels._compile import Array
+from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
+from .distances import Distance
+from .index import DenseIndex, Index
+from .precomputed import PrecomputedIndex
+from .sparse_index import SparseIndex
+
+BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
+BLOCK_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
+MAX_BLOCK_QUERIES = 1 << 18
+FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS = 128, 24
+
+
+def make_index(matrix: Matrix, distance: Distance, algorithm: str) -> Index:
+    if distance.name == "precomputed":
+        return PrecomputedIndex(matrix, distance)
+    if isinstance(matrix, np.ndarray):
+        return DenseIndex(distance.prepare(matrix), distance, algorithm)
+    return SparseIndex(distance.prepare(matrix), distance)
+
+
+def learn_scaling(matrix: Matrix, encoding: Encoding, n_jobs: int | None) -> Scaling:
+    return Scaling.from_moments(*column_moments(matrix, None, n_jobs), encoding.is_indicator)
+
+
+class Neighborhoods(NamedTuple):
+    """The neighbours of query i are at `starts[i] : starts[i + 1]`, nearest first."""
+
+    distances: Array
+    rows: Array
+    starts: Array
+
+
+class Search(NamedTuple):
+    """`queries=None` stands for the training rows, each without itself."""
+
+    rows: Index
+    scaling: Scaling | None
+    queries: Rows | None
+    n_jobs: int | None
+
+    @classmethod
+    def among(cls, index: Index, scaling: Scaling | None, matrix: Matrix, n_jobs: int | None) -> Self:
+        """For queries that are encoded already."""
+        return cls(index, scaling, Rows(matrix, False, Encoding(matrix.shape[1]), "X"), n_jobs)
+
+    @property
+    def n_queries(self) -> int:
+        return self.rows.n_rows if self.queries is None else len(self.queries)
+
+    def _height(self, slots: int) -> int:
+        matrix, queries = self.rows.matrix, self.queries
+        stays_sparse = not isinstance(matrix, np.ndarray) and (queries is None or queries.is_sparse)
+        values = 1 if stays_sparse else matrix.shape[1]
+        return max(1, min(MAX_BLOCK_QUERIES, BLOCK_SLOTS // slots, BLOCK_VALUES // values))
+
+    def _read(self, start: int, stop: int) -> Matrix:
+        if self.queries is None:
+            return self.rows.matrix[start:stop]
+        matrix = self.rows.conform(self.queries.read(start, stop, n_jobs=self.n_jobs))
+        if self.scaling is not None:
+            with np.errstate(over="ignore"):
+                matrix = self.scaling.apply(matrix)
+            check_finite(matrix, self.queries.place(start)._replace(argument="X, once scaled,"), self.n_jobs)
+        return self.rows.distance.prepare(matrix)
+
+    def check_count(self, k: int) -> None:
+        n = self.rows.n_rows
+        if k + (self.queries is None) > n:
+            relation = "<" if self.queries is None else "<="
+            raise ValueError(
+                f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, n_samples_fit = {n}, "
+                f"n_samples = {self.n_queries}. Ask for fewer neighbours, or fit on more rows."
+            )
+
+    def blocks(self, k: int, out: Best | None = None) -> Iterator[tuple[slice, Best]]:
+        """The k nearest rows of each block of queries, which are also written to `out`."""
+        m, drops_self = self.n_queries, self.queries is None
+        height = self._height(k + drops_self)
+        for start in range(0, m, height):
+            stop = min(m, start + height)
+            if out is None or drops_self:
+                best = empty_best(stop - start, k + drops_self)
+            else:
+                best = Best(out.distances[start:stop], out.rows[start:stop])
+            self.rows.nearest(self._read(start, stop), best, upcoming=m - stop, n_jobs=self.n_jobs)
+            if drops_self:
+                best = keep_first(best, best.rows != np.arange(start, stop)[:, None], k)
+                if out is not None:
+                    out.distances[start:stop], out.rows[start:stop] = best
+            if self.rows.distance.name == "precomputed" and (best.rows == NO_ROW).any():
+                row = start + int(best.rows[:, -1].argmax())
+                raise ValueError(
+                    f"{k} neighbors per samples are required, but row {row} of the precomputed graph has "
+                    "fewer. Decrease n_neighbors, or recompute the graph with more."
+                )
+            yield slice(start, stop), best
+
+    def nearest(self, k: int) -> Best:
+        self.check_count(k)
+        m = self.n_queries
+        require_memory(16 * m * k, f"{k:,} neighbours for each of {m:,} rows", "Query in batches.")
+        out = empty_best(m, k)
+        for _ in self.blocks(k, out):
+            pass
+        return out
+
+    def within(self, radii: Array) -> Neighborhoods:
+        """A search for k rows that finds fewer has found them all. The other queries try a larger k."""
+        m, n = self.n_queries, self.rows.n_rows
+        found: list[Any] = [(np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))]
+        start, height, k, total = 0, FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS, 0
+        while start < m:
+            stop = min(m, start + min(height, self._height(k)))
+            owners, distances, rows = self._block_within(start, stop, radii, min(k, n))
+            counts = np.bincount(owners, minlength=stop - start)
+            found.append((distances, rows, counts))
+            total += len(rows)
+            require_memory(32 * total, f"The neighbours of the first {stop:,} rows", "Use a smaller radius.")
+            start, height, k = (
+                stop,
+                16 * height,
+                max(FIRST_RADIUS_SLOTS, int(1.5 * np.quantile(counts, 0.95))),
+            )
+        distances, rows, counts = map(np.concatenate, zip(*found, strict=True))
+        return Neighborhoods(distances, rows, np.cumsum(counts))
+
+    def _block_within(self, start: int, stop: int, radii: Array, k: int) -> tuple[Array, Array, Array]:
+        """(query counted from `start`, distance, row) of each pair, in that order."""
+        Q, radii, n = self._read(start, stop), radii[start:stop], self.rows.n_rows
+        waiting, pairs = [(np.arange(stop - start), k)], []
+        while waiting:
+            owners, k = waiting.pop()
+            best, radius = empty_best(len(owners), k), float(radii[owners].max())
+            upcoming = (self.n_queries - stop) * len(owners) // (stop - start)
+            self.rows.nearest(Q[owners], best, radius=radius, upcoming=upcoming, n_jobs=self.n_jobs)
+            is_near = (best.rows != NO_ROW) & (best.distances <= radii[owners, None])
+            if k < n and (is_full := is_near[:, -1].copy()).any():
+                is_near[is_full], full, more = False, owners[is_full], min(n, 8 * k)
+                waiting += [
+                    (part, more) for part in np.array_split(full, -(-len(full) // self._height(more)))
+                ]
+            if self.queries is None:
+                is_near &= best.rows != start + owners[:, None]
+            pairs.append(
+                (np.repeat(owners, is_near.sum(axis=1)), best.distances[is_near], best.rows[is_near])
+            )
+        owners, distances, rows = map(np.concatenate, zip(*pairs, strict=True))
+        order = np.argsort(owners, kind="stable")
+        return owners[order], distances[order], rows[order]
+
+
+def keep_first(best: Best, is_wanted: Array, k: int) -> Best:
+    """The first k wanted neighbours of each query, all of which have that many."""
+    is_kept = is_wanted & (np.cumsum(is_wanted, axis=1, dtype=np.int32) <= k)
+    return Best(best.distances[is_kept].reshape(-1, k), best.rows[is_kept].reshape(-1, k))
