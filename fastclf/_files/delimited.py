@@ -23,6 +23,7 @@ from .sources import Source, folded, listed, numbered_names
 
 DELIMITERS = ",;\t|"
 HEAD_LINES = 100  # the header is among these
+MIXED_LINE_ENDS = "invalid state"  # in DuckDB's complaint
 ENCODING_CURE = "Name its encoding, such as --encoding cp1252 for Windows, or utf-16 for 'Unicode text'."
 
 
@@ -82,8 +83,11 @@ class Delimited(Source):
             self._read_from_copy(layout.encoding)
         with self._open("utf-8-sig") as file:
             lines = list(itertools.islice(file, HEAD_LINES))
-        if any("\0" in line for line in lines):
-            raise ValueError(f"{path} is not {layout.encoding or 'UTF-8'} text. {ENCODING_CURE}")
+        for number in (number for number, line in enumerate(lines, 1) if "\0" in line):
+            raise ValueError(
+                f"Line {number} of {path} has a NUL character, so the file is damaged or is not "
+                f"{layout.encoding or 'UTF-8'} text. {ENCODING_CURE}"
+            )
         records = [record for record in _records(lines, layout.delimiter or DELIMITERS) if record.n_filled]
         if not records:
             raise ValueError(f"{path} is empty, or its first {HEAD_LINES} lines are.")
@@ -135,6 +139,18 @@ class Delimited(Source):
         return names
 
     def _read(self, positions: list[int], height: int) -> Iterator[Sequence[Any]]:
+        n_read = 0
+        try:
+            for columns in self._read_after(0, positions, height):
+                yield columns
+                n_read += len(columns[0])
+        except ValueError as error:
+            if MIXED_LINE_ENDS not in str(error.__context__) or self._utf8_path != self.path:
+                raise
+            self._read_from_copy("utf-8")
+            yield from self._read_after(n_read, positions, height)
+
+    def _read_after(self, n_read: int, positions: list[int], height: int) -> Iterator[Sequence[Any]]:
         # Spare columns catch a row that is too long, and NULL marks the cells that a short one lacks.
         cells = [f"c{j}" for j in range(self._n_cells + 1)]
         width, compression = len(self.names), "gzip" if self._is_gzip else "none"
@@ -149,9 +165,8 @@ class Delimited(Source):
             )
             WHERE CASE WHEN trim(c0, ' ' || chr(9)) = ''
                 THEN trim(concat({", ".join(cells)}), ' ' || chr(9)) != '' ELSE true END
-            OFFSET {self.has_names + self._layout.skip_rows}
+            OFFSET {self.has_names + self._layout.skip_rows + n_read}
         """
-        n_read = 0
         for batch in self._query(sql, self._utf8_path, height, separator=self._delimiter):
             *columns, is_short, is_long = batch.columns
             if (row := pc.index(pc.or_(is_short, is_long), True).as_py()) >= 0:
@@ -178,8 +193,6 @@ class Delimited(Source):
             return self._misfit(where, is_short=False)
         if "unterminated quote" in complaint:
             return f'{where} has a quote that is not closed. A quote inside a quoted cell is written "".'
-        if "invalid state" in complaint:
-            return "It mixes kinds of line end. Pass --encoding utf-8 to read a copy that has one kind."
         return super()._explain(complaint)
 
     def _as_kept(self, column: Any) -> Any:

@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastclf
@@ -33,6 +34,8 @@ SAME = {
     "byte-order mark": lambda text: "\ufeff" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 20),
+    "one CRLF": lambda text: text.replace("\n150,", "\r\n150,"),
     "no last line end": str.rstrip,
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
     "rows of empty cells": lambda text: below_header(",,,,\n \t \n,")(text) + ",,,,\n",
@@ -60,7 +63,6 @@ CURED = {
     "Windows-1252": (lambda text: text.encode("cp1252"), "--encoding cp1252"),
     "UTF-16": (lambda text: text.replace(",", "\t").encode("utf-16"), "--encoding utf-16"),
     "gzipped Windows-1252": (lambda text: gzip.compress(text.encode("cp1252")), "--encoding cp1252"),
-    "mixed line ends": (lambda text: text.replace("\n", "\r\n", 20), "--encoding utf-8"),
     "colons": (lambda text: text.replace(",", ":"), "--delimiter :"),
 }
 
@@ -79,6 +81,7 @@ REFUSED = {
         "row 1, column 'ldl'.* not a number",
     ),
     "cut gzip": (lambda text: gzip.compress(text.encode())[:-200], "cut short"),
+    "NUL": (lambda text: text.replace("\n002,", "\n002\0,"), "Line 4 .* NUL"),
     "empty": (lambda text: "", "is empty"),
     "workbook": (lambda text: b"PK\x03\x04...", "workbook"),
 }
@@ -177,6 +180,15 @@ def test_a_doubtful_number_is_never_guessed(read_number, cell, options, message)
 
 def test_a_late_fraction_is_not_rounded(read_number):
     assert read_number(["1"] * 30_000 + ["1.5"])[-1] == 1.5
+
+
+@pytest.mark.parametrize(("first", "later"), [("\n", "\r\n"), ("\r\n", "\n"), ("\n", "\r")])
+def test_line_ends_that_change_late_lose_and_repeat_no_row(run, read_number, first, later):
+    n = 400_000  # so that some batches have been written by then
+    lines = [f"{row}{first if row < n - 9 else later}" for row in range(n)]
+    Path("joined.csv").write_bytes(f"x{first}{''.join(lines)}".encode())
+    assert run("predict identity.fastclf joined.csv -o out.parquet") == (0, "", "")
+    np.testing.assert_array_equal(pd.read_parquet("out.parquet").prediction, np.arange(n))
 
 
 @pytest.mark.parametrize("name", ["a[1].csv", "it's *.csv", "age=1/a?.csv", "~"])
