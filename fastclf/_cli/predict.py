@@ -66,7 +66,7 @@ class _Scorer(NamedTuple):
     output: Output
     options: argparse.Namespace
 
-    def __call__(self, batch: Batch) -> Scored:
+    def score(self, batch: Batch) -> Scored:
         table, is_bad = self.columns.read(batch), None
         try:  # the model checks every cell anyway, so a clean batch is checked once
             scores = _scores(self.model, table, self.options.proba)
@@ -124,7 +124,7 @@ def run(options: argparse.Namespace) -> None:
             write(scored.content)
             return scored
 
-        scored = overlapped(_Scorer(model, columns, output, options), batches, threads)
+        scored = overlapped(_Scorer(model, columns, output, options).score, batches, threads)
         done = overlapped(written, stack.enter_context(contextlib.closing(scored)), min(threads, 1))
         shares_screen = options.output is None and sys.stdout.isatty()
         n_rows = n_bad = 0

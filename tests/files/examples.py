@@ -29,6 +29,12 @@ THREE_CLASSES = ROWS // 2 % 3
 AMOUNTS = X.dose.to_numpy() ** 2 / 8 + ROWS % 4
 
 EXAMPLES = {
+    "NearestNeighbors": ({"n_neighbors": 2, "metric": "manhattan"}, None),
+    "KNeighborsTransformer": ({"n_neighbors": 2}, None),
+    "KNeighborsClassifier": ({"weights": "distance", "standardize": True}, TWO_CLASSES),
+    "KNeighborsRegressor": ({"n_neighbors": 3}, np.column_stack([AMOUNTS, ROWS])),
+    "KNeighborsClassifierCV": ({"n_neighbors": range(1, 6)}, THREE_CLASSES),
+    "KNeighborsRegressorCV": ({"n_neighbors": (2, 4), "cv": 3}, AMOUNTS),
     "LogisticRegression": ({"C": np.inf, "class_weight": {"no": 1, "yes": 2}}, TWO_CLASSES),
     "LogisticRegressionCV": ({"Cs": np.array([0.1, 1.0]), "cv": 3, "standardize": True}, THREE_CLASSES),
     "LinearRegression": ({"degree": 2}, AMOUNTS),

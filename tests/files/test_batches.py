@@ -18,7 +18,7 @@ y = rng.integers(0, 3, 90)
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba"])
-@pytest.mark.parametrize("name", ["LogisticRegression"])
+@pytest.mark.parametrize("name", ["LogisticRegression", "KNeighborsClassifier"])
 def test_batches_of_any_kind_give_the_bits_of_the_whole(name, method):
     model = getattr(fastclf, name)().fit(X, y)
     batches = [
@@ -32,6 +32,12 @@ def test_batches_of_any_kind_give_the_bits_of_the_whole(name, method):
     results = list(fastclf.predict_batches(model, iter(batches), method))
     assert list(map(len, results)) == list(map(len, batches))
     np.testing.assert_array_equal(np.concatenate(results), getattr(model, method)(X))
+
+
+def test_an_endless_stream_is_read_only_as_far_as_it_is_used():
+    model, counter = fastclf.KNeighborsRegressor(1).fit([[0], [1]], [5, 6]), itertools.count()
+    results = fastclf.predict_batches(model, ([[number]] for number in counter))
+    assert [next(results)[0], next(results)[0], next(counter)] == [5, 6, 2]
 
 
 def test_a_bad_cell_names_its_batch():

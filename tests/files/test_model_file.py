@@ -7,10 +7,12 @@ import pickle
 import joblib
 import numpy as np
 import pytest
+from scipy import sparse
+from sklearn.model_selection import KFold
 
 import fastclf
 from fastclf._files.model_file import _estimator_classes
-from tests.files.examples import EXAMPLES, answers, fitted
+from tests.files.examples import EXAMPLES, QUERIES, TWO_CLASSES, X, answers, fitted
 
 
 @pytest.fixture
@@ -58,6 +60,51 @@ def test_a_model_comes_back_the_same(path, name, carry):
     copy = carry(model, path)
     assert (type(copy), answers(copy)) == (type(model), answers(model))
     np.testing.assert_equal(public_attributes(copy), public_attributes(model))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([True, False]),
+        np.array([2**63 + 1, 3], np.uint64),
+        np.array([1, 2], ">i2"),
+        np.array(["$", "é\n"], object),
+        np.array([b"a", b"bc"]),
+        np.array(["2020-01-01", "2021-01-01"], "M8[D]"),
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+@pytest.mark.parametrize(
+    "rows", [np.eye(2, dtype=np.float32), sparse.csr_array(np.eye(2))], ids=["dense", "sparse"]
+)
+def test_labels_keep_their_type(path, rows, labels):
+    model = fastclf.KNeighborsClassifier(np.int8(1)).fit(rows, labels)
+    np.testing.assert_array_equal(through_a_file(model, path).predict(rows), model.predict(rows), strict=True)
+
+
+def test_the_same_model_gives_the_same_bytes(path):
+    fastclf.save(fitted("KNeighborsClassifier"), path)
+    first = path.read_bytes()
+    model = fastclf.load(path)
+    model.predict(QUERIES)
+    fastclf.save(model, path)
+    assert path.read_bytes() == first
+
+
+def test_what_cannot_be_saved_is_refused_and_loses_nothing(path):
+    class Subclass(fastclf.Ridge):
+        pass
+
+    path.write_text("earlier")
+    for model, error, message in [
+        (fastclf.KNeighborsClassifier(weights=np.ones_like).fit(X, TWO_CLASSES), ValueError, "'weights'"),
+        (fastclf.KNeighborsClassifierCV(cv=KFold(2)).fit(X, TWO_CLASSES), ValueError, "'cv'.* KFold"),
+        (fastclf.Ridge(), fastclf.NotFittedError, "not fitted"),
+        (Subclass().fit(X, X.age), TypeError, "own estimators"),
+    ]:
+        with pytest.raises(error, match=message):
+            fastclf.save(model, path)
+    assert (path.read_text(), list(path.parent.iterdir())) == ("earlier", [path])
 
 
 def test_every_cut_and_every_changed_byte_is_noticed(path):
