@@ -1,8 +1,9 @@
 """Array-likes and sparse matrices as the C-ordered floats that kernels take, or a clear error."""
 
+import contextlib
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,15 @@ class CellError(ValueError):
     def within(self, part: str) -> "CellError":
         """The same error, saying which part of the input its row is counted in."""
         return CellError(f"In {part}: {self.problem}", self.row, self.column, self.cure)
+
+
+@contextlib.contextmanager
+def counted_from(first_row: int) -> Iterator[None]:
+    """For work on a part of the input that starts at this row: a bad cell's row is counted in the whole."""
+    try:
+        yield
+    except CellError as error:
+        raise CellError(error.problem, first_row + error.row, error.column, error.cure) from None
 
 
 class Place(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.arrays import CellError, Matrix, as_array
+from .._input.arrays import Matrix, as_array, counted_from
 from .._input.encoding import Encoding
 from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
 from .._linear.expansion import Expansion
@@ -107,14 +107,12 @@ class Labelled(NamedTuple):
 
 def _read(encoding: Encoding, batch: Batch, check: bool) -> tuple[Array, Labelled]:
     rows = encoding.rows(batch.X, "LogisticRegression")
-    try:
+    with counted_from(batch.first_row):
         matrix = rows.read(check=check)
         if batch.sample_weight is None or as_array(batch.sample_weight, "sample_weight").any():
             labelled = Labelled.read(batch, len(rows))
         else:  # one batch may have no weight, though all together may not
             labelled = Labelled.read(Batch(None, batch.y), len(rows))._replace(weights=np.zeros(len(rows)))
-    except CellError as error:
-        raise CellError(error.problem, batch.first_row + error.row, error.column, error.cure) from None
     return matrix.toarray() if rows.is_sparse else matrix, labelled
 
 

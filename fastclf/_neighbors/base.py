@@ -26,13 +26,18 @@ class NeighborsModel(Estimator):
     p: float
     metric_params: dict[str, Any] | None
 
-    def _fit_rows(self, X: Any) -> Matrix:
-        """Index a copy of the rows. Returns them as they were encoded, before any scaling."""
+    def _distance(self) -> Distance:
+        """Checks the parameters of the search."""
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_integer("leaf_size", self.leaf_size)
         distance = Distance.parse(self.metric, self.p, self.metric_params)
         if self.standardize and distance.name == "precomputed":
             raise ValueError("standardize=True scales columns, so it cannot apply to precomputed distances.")
+        return distance
+
+    def _fit_rows(self, X: Any) -> Matrix:
+        """Index a copy of the rows. Returns them as they were encoded, before any scaling."""
+        distance = self._distance()
         encoding, rows = Encoding.learn(X)
         encoded = rows.read(n_jobs=self.n_jobs)
         scaling = learn_scaling(encoded, encoding, self.n_jobs) if self.standardize else None

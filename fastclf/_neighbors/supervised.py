@@ -19,6 +19,9 @@ class VotingModel(NeighborsModel):
     _takes_several_outputs = True
     weights: Any
 
+    def _check_vote(self) -> None:
+        check_weights(self.weights)
+
     def _fit_targets(self, y: Any) -> None:
         raise NotImplementedError
 
@@ -34,9 +37,12 @@ class VotingModel(NeighborsModel):
 class VotingClassifier(VotingModel, Classifier):
     tie_break: str
 
-    def _fit_targets(self, y: Any) -> None:
-        check_weights(self.weights)
+    def _check_vote(self) -> None:
+        super()._check_vote()
         check_choice("tie_break", self.tie_break, ("lowest", "nearest"))
+
+    def _fit_targets(self, y: Any) -> None:
+        self._check_vote()
         self._adopt_labels(Labels.learn(y, self.n_samples_fit_))
 
     def _adopt_labels(self, labels: Labels) -> None:
@@ -51,9 +57,7 @@ class VotingClassifier(VotingModel, Classifier):
         codes = np.empty((len(classes), search.n_queries), np.int32)
         for block, ballot in self._ballots(search, k):
             codes[:, block] = self._labels.winners(ballot, counts, self.tie_break)[:, :, 0]
-        if not self.outputs_2d_:
-            return classes[0][codes[0]]
-        return np.column_stack([labels[chosen] for labels, chosen in zip(classes, codes, strict=True)])
+        return self._labels.decode(codes)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, as (rows, classes); a list of those for several outputs."""
@@ -76,7 +80,7 @@ class VotingClassifier(VotingModel, Classifier):
 
 class VotingRegressor(VotingModel, Regressor):
     def _fit_targets(self, y: Any) -> None:
-        check_weights(self.weights)
+        self._check_vote()
         self._targets = Targets.learn(y, self.n_samples_fit_)
 
     def predict(self, X: Any) -> Array:

@@ -82,6 +82,11 @@ class Labels(NamedTuple):
             vote.run_vote(vote.winners, ballot.rows, ballot.weights, *args, n_jobs=ballot.n_jobs)
         return out
 
+    def decode(self, codes: Array) -> Array:
+        """From codes (outputs, queries) to labels (queries,), or (queries, outputs) if there are several."""
+        columns = [labels[chosen] for labels, chosen in zip(self.classes, codes, strict=True)]
+        return np.column_stack(columns) if len(columns) > 1 else columns[0]
+
     def shares(self, ballot: Ballot, output: int, out: Array) -> None:
         vote.run_vote(vote.shares, ballot.rows, ballot.weights, self.codes[output], out, n_jobs=ballot.n_jobs)
 
@@ -107,7 +112,7 @@ class Targets(NamedTuple):
 
     @property
     def by_output(self) -> Array:
-        return self.values.reshape(len(self.values), -1)
+        return self.values if self.values.ndim == 2 else self.values[:, None]
 
     def averages(self, ballot: Ballot, counts: Array) -> Array:
         """The means (queries, counts, outputs) of each count of the nearest rows."""

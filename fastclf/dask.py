@@ -1,0 +1,148 @@
+"""Fit and score over Dask arrays and data frames, on whichever scheduler Dask is set to use."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import missing_extra
+
+try:
+    import dask as _dask
+except ImportError as error:
+    raise missing_extra("fastclf.dask", "dask", error) from None
+
+from . import KNeighborsClassifier, KNeighborsRegressor, LogisticRegression, NearestNeighbors
+from ._cluster.neighbors import ShardedClassifier, ShardedNeighbors, ShardedRegressor
+from ._cluster.partitions import Partitions, in_whole_rows
+from ._cluster.scoring import Form, assembled, mapped, no_rows
+from ._logistic.training import Batch
+
+__all__ = ["fit", "predict", "predict_proba"]
+
+_SHARDED = {
+    NearestNeighbors: ShardedNeighbors,
+    KNeighborsClassifier: ShardedClassifier,
+    KNeighborsRegressor: ShardedRegressor,
+}
+
+
+def predict(model: Any, X: Any) -> Any:
+    """The model's predictions, lazily, a partition at a time. Each worker is sent the model once.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Or the result of `fit`. Changing it after this call does not change the result.
+    X : Dask array or data frame
+
+    Returns
+    -------
+    Dask array, or for a frame a Dask series named ``prediction`` with the frame's index
+        Several outputs are the columns ``prediction_0``, ``prediction_1`` and so on.
+
+    Examples
+    --------
+    >>> import dask.array as da, fastclf
+    >>> model = fastclf.KNeighborsClassifier(1).fit([[0.0], [1.0]], ["no", "yes"])
+    >>> fastclf.dask.predict(model, da.from_array([[0.1], [0.8], [0.7]], chunks=2)).compute().tolist()
+    ['no', 'yes', 'yes']
+    """
+    return _score(model, "predict", X)
+
+
+def predict_proba(model: Any, X: Any) -> Any:
+    """The probability of each class, lazily, as for `predict`.
+
+    Parameters
+    ----------
+    model : fitted classifier with one output
+    X : Dask array or data frame
+
+    Returns
+    -------
+    Dask array of shape (rows, classes), or for a frame a Dask frame with the columns ``proba_<class>``
+
+    Examples
+    --------
+    >>> import dask.array as da, fastclf
+    >>> model = fastclf.KNeighborsClassifier(2).fit([[0.0], [1.0], [2.0]], ["no", "yes", "yes"])
+    >>> fastclf.dask.predict_proba(model, da.from_array([[0.1], [1.8]], chunks=1)).compute()
+    array([[0.5, 0.5],
+           [0. , 1. ]])
+    """
+    return _score(model, "predict_proba", X)
+
+
+def _score(model: Any, method: str, X: Any) -> Any:
+    if not hasattr(model, method):
+        raise TypeError(f"{model!r} has no {method}.")
+    X = in_whole_rows(X)
+    empty = getattr(model, method)(no_rows(X))
+    if isinstance(empty, list):
+        raise ValueError("fastclf.dask.predict_proba is for a classifier with one output.")
+    if method == "predict_proba":
+        names = [f"proba_{label}" for label in model.classes_]
+    else:
+        names = ["prediction"] if empty.ndim == 1 else [f"prediction_{k}" for k in range(empty.shape[1])]
+    if isinstance(model, ShardedNeighbors):
+        return assembled(functools.partial(model._delayed, method), X, Form(empty, names))
+    return mapped(model, method, X, Form(empty, names))
+
+
+def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
+    """Fit to rows that stay in their partitions.
+
+    Parameters
+    ----------
+    estimator : LogisticRegression, KNeighborsClassifier, KNeighborsRegressor or NearestNeighbors
+    X : Dask array or data frame
+        A logistic fit computes it about ten times, so `persist` it first if it fits in the cluster's memory.
+    y, sample_weight : Dask array, Dask series or array in memory
+        Matched to X by position, however they are partitioned. Weights are for logistic regression.
+
+    Returns
+    -------
+    model
+        A `LogisticRegression` is fitted in place, to the coefficients and standard errors that its own `fit`
+        gives, and is returned. For neighbours the estimator is left as it is, and the result is a model whose
+        rows stay on the cluster. It has `kneighbors`, `predict` and `predict_proba` for queries in memory,
+        and this module's functions take it for Dask queries.
+
+    Examples
+    --------
+    >>> import dask.array as da, fastclf
+    >>> hours, passed = da.from_array([[1], [2], [3], [4], [5], [6]], chunks=2), [0, 0, 1, 0, 1, 1]
+    >>> fastclf.dask.fit(fastclf.LogisticRegression(penalty=None), hours, passed).summary().z.round(2)
+    array([-1.25,  1.33])
+    >>> fastclf.dask.fit(fastclf.NearestNeighbors(n_neighbors=2), hours).kneighbors([[4.2]])[1]
+    array([[3, 4]])
+    """
+    if y is None and not isinstance(estimator, NearestNeighbors):
+        raise ValueError(f"Fitting {estimator!r} needs y.")
+    if isinstance(estimator, LogisticRegression):
+        return _fit_logistic(estimator, Partitions(X), y, sample_weight)
+    if type(estimator) not in _SHARDED:
+        raise TypeError(
+            "fastclf.dask.fit takes LogisticRegression, KNeighborsClassifier, KNeighborsRegressor or "
+            f"NearestNeighbors, not {estimator!r}. Fit others in memory, and score with fastclf.dask.predict."
+        )
+    if sample_weight is not None:
+        raise ValueError("A neighbours model takes no sample_weight.")
+    return _SHARDED[type(estimator)](estimator, Partitions(X), y)
+
+
+def _on_batch(function: Callable[[Batch], Any], X: Any, y: Any, weights: Any, first_row: int) -> Any:
+    return function(Batch(X, y, weights, first_row=first_row))
+
+
+def _fit_logistic(
+    model: LogisticRegression, rows: Partitions, y: Any, sample_weight: Any
+) -> LogisticRegression:
+    targets, weights = rows.alongside(y, "y"), rows.alongside(sample_weight, "sample_weight")
+    batches = list(zip(rows.blocks, targets, weights, rows.starts, strict=True))
+
+    def map_batches(function: Callable[[Batch], Any]) -> Any:
+        remote = _dask.delayed(function, traverse=False)
+        return _dask.compute(*(_dask.delayed(_on_batch)(remote, *batch) for batch in batches))
+
+    return model._fit_batches(map_batches, rows.encoding(drop_first=True))
