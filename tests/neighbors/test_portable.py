@@ -1,0 +1,27 @@
+"""The property tests again, on the portable form of each kernel and with every index checked."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PROPERTY = "tests/neighbors/test_routes.py::test_a_route_never_discards_a_true_neighbor"
+# One for each kind of tile step, and each other finder.
+ROUTES = ["bytes", "projection", "manhattan-bytes", "manhattan-floats", "floats", "tree", "direct"]
+
+
+@pytest.mark.parametrize("setting", ["NUMBA_CPU_NAME=generic", "NUMBA_BOUNDSCHECK=1"])
+def test_the_routes_stay_exact(setting):
+    name, value = setting.split("=")
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", *(f"{PROPERTY}[{route}]" for route in ROUTES)],
+        cwd=ROOT,
+        env=os.environ | {name: value},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout[-4000:]
+    assert f"{len(ROUTES)} passed" in run.stdout
