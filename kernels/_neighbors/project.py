@@ -15,10 +15,10 @@ _FLOATS = Coding(np.empty(0, np.float32), False, True, 1.0, 0.0, 0.0)
 
 
 def as_panels(directions: Array) -> Array:
-    """From (d, a multiple of WIDTH) to (panels, d, WIDTH)."""
+    """From (d, count) to (panels, d, WIDTH), padded with zeros."""
     d, count = directions.shape
-    panels = aligned_empty((count // WIDTH, d, WIDTH), np.float32)
-    panels[:] = directions.reshape(d, -1, WIDTH).transpose(1, 0, 2)
+    panels = aligned_empty((-(-count // WIDTH), d, WIDTH), np.float32)
+    panels[:] = np.pad(directions, [(0, 0), (0, -count % WIDTH)]).reshape(d, -1, WIDTH).transpose(1, 0, 2)
     return panels
 
 

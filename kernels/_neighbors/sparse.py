@@ -87,7 +87,7 @@ def _(metric: Metric, distance: float, a: float, b: float, overlap: float, error
 
 @_may_be_within.register(Cosine)
 def _(metric: Metric, distance: float, a: float, b: float, overlap: float, error: float) -> bool:
-    return overlap >= (1 - distance - 2 * error) * math.sqrt(a * b)
+    return overlap >= (1 - min(distance, 2.0) - 2 * error) * math.sqrt(a * b)
 
 
 @by_type
