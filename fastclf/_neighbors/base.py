@@ -22,7 +22,7 @@ class NeighborsModel(Estimator):
     n_neighbors: Any
     algorithm: str
     leaf_size: int
-    metric: str
+    metric: Any
     p: float
     metric_params: dict[str, Any] | None
 
@@ -51,8 +51,9 @@ class NeighborsModel(Estimator):
     def _adopt(self, index: Index) -> None:
         self._index = index
         self.n_samples_fit_ = index.n_rows
-        self.effective_metric_ = index.distance.name
-        self.effective_metric_params_ = {"p": index.distance.p} if index.distance.name == "minkowski" else {}
+        name, p, options = index.distance
+        self.effective_metric_ = name
+        self.effective_metric_params_ = {"p": p} if name == "minkowski" else dict(options or {})
 
     def _search(self, X: Any) -> Search:
         self._require_fitted()

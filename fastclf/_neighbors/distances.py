@@ -10,6 +10,7 @@ from .._parameters import check_choice, check_number
 from .._state import State
 from ..kernels._compile import Array
 from ..kernels._neighbors.metrics import Metric, cosine_metric, lp_metric
+from .formulas import FORMULAS, check_options
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _ALIASES = {
@@ -19,21 +20,25 @@ _ALIASES = {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
-_NAMES = (*_POWERS, "minkowski", "cosine", "precomputed")
+_NAMES = (*_POWERS, "minkowski", "cosine", "precomputed", *FORMULAS)
 SAFE_SQUARES = 1e120  # cosine multiplies two sums of squares, so each is kept within this of 1
 
 
 class Distance(NamedTuple):
-    name: str
+    name: Any  # or a user's function
     p: float = 2.0
+    options: dict[str, Any] | None = None  # a formula's arguments; None for a metric that has a kernel
 
     @classmethod
     def parse(cls, metric: Any, p: Any = 2, metric_params: Any = None) -> Self:
-        name = check_choice("metric", metric, (*_NAMES, *_ALIASES))
-        name = _ALIASES.get(name, name)
+        name = metric
+        if not callable(metric):
+            name = _ALIASES.get(check_choice("metric", metric, (*_NAMES, *_ALIASES)), metric)
         if not isinstance(metric_params, dict | None):
             raise ValueError(f"The 'metric_params' parameter must be a dict. Got {metric_params!r} instead.")
         options = {key: value for key, value in (metric_params or {}).items() if value is not None}
+        if callable(name) or name in FORMULAS:
+            return cls(name, options=check_options(name, options))
         p = options.pop("p", p)
         if options:
             raise ValueError(
@@ -68,12 +73,15 @@ class Distance(NamedTuple):
         return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
 
     def export(self) -> dict[str, Any]:
-        return {"name": self.name, "p": self.p if self.name == "minkowski" else None}
+        fields = {"name": self.name, "p": self.p if self.name == "minkowski" else None}
+        return fields | ({"options": self.options} if self.options else {})
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        name = state.value("name", str)
-        state.require(name in _NAMES, f"names the unknown metric {name!r}")
+        name = state.value("name", object)  # only a pickle can hold a function
+        state.require(
+            callable(name) or (isinstance(name, str) and name in _NAMES), f"names the unknown metric {name!r}"
+        )
         p = state.value("p", float, int) if name == "minkowski" else 2
         state.require(p >= 1, "has 'p' below 1")
-        return cls.parse(name, p)
+        return cls.parse(name, p, state.value("options", dict) if state.has("options") else None)

@@ -11,11 +11,12 @@ from ..kernels._neighbors.direct import pairwise
 from ..kernels._neighbors.sparse import pairwise_sparse
 from ..kernels._threads import thread_count
 from .distances import Distance
+from .formulas import check_rows, distance_table
 from .sparse_index import as_sparse, sparse_rows
 
 
 def pairwise_distances(
-    X: Any, Y: Any = None, metric: str = "euclidean", *, p: float = 2, n_jobs: int | None = None
+    X: Any, Y: Any = None, metric: Any = "euclidean", *, p: float = 2, n_jobs: int | None = None
 ) -> Array:
     """The exact distance from each row of X to each row of Y, with the same bits as `kneighbors` gives.
 
@@ -47,6 +48,10 @@ def pairwise_distances(
     require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} x {shape[1]:,} distances", "Take X in batches.")
     A = distance.prepare(rows.read(n_jobs=n_jobs))
     B = A if Y is None else distance.prepare(others.read(n_jobs=n_jobs))
+    if distance.options is not None:
+        for matrix in (A, B):
+            check_rows(distance.name, distance.options, matrix)
+        return distance_table(distance.name, distance.options, A, B)
     kernel_metric, out = distance.metric(encoding.n_terms), np.empty(shape)
     if rows.is_sparse or others.is_sparse:
         A, B = (sparse_rows(kernel_metric, as_sparse(matrix)) for matrix in (A, B))

@@ -1,4 +1,4 @@
-"""`metric="precomputed"`: a query is its own list of distances to the training rows."""
+"""Search in a table of distances, which the user gives with `metric="precomputed"`, or a formula fills."""
 
 import math
 
@@ -7,7 +7,29 @@ import numpy as np
 from .._input.arrays import Matrix
 from ..kernels._neighbors.heap import NO_ROW, Best
 from .distances import Distance
+from .formulas import check_rows, distance_table
 from .index import Index
+
+TABLE_CELLS = 1 << 20  # 8 MB of distances, and a few times that to sort them where all tie
+
+
+def _keep_nearest(Q: Matrix, best: Best, radius: float) -> None:
+    """Fill `best` from each query's row of distances."""
+    queries, k = best.rows.shape
+    if isinstance(Q, np.ndarray):
+        limits = np.minimum(np.partition(Q, k - 1)[:, k - 1 : k], radius, dtype=np.float64)
+        owners, rows = np.nonzero(limits >= Q)
+        distances = Q[owners, rows]
+    else:
+        is_near = Q.data <= radius
+        owners = np.repeat(np.arange(queries), np.diff(Q.indptr))[is_near]
+        rows, distances = Q.indices[is_near], Q.data[is_near]
+    order = np.lexsort((rows, distances, owners))
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    is_kept = ranks < k
+    slots, kept = (owners[is_kept], ranks[is_kept]), order[is_kept]
+    best.distances[:], best.rows[:] = radius, NO_ROW
+    best.distances[slots], best.rows[slots] = distances[kept], rows[kept]
 
 
 class PrecomputedIndex(Index):
@@ -26,18 +48,27 @@ class PrecomputedIndex(Index):
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
-        queries, k = best.rows.shape
-        if isinstance(Q, np.ndarray):
-            limits = np.minimum(np.partition(Q, k - 1)[:, k - 1 : k], radius, dtype=np.float64)
-            owners, rows = np.nonzero(limits >= Q)
-            distances = Q[owners, rows]
-        else:
-            is_near = Q.data <= radius
-            owners = np.repeat(np.arange(queries), np.diff(Q.indptr))[is_near]
-            rows, distances = Q.indices[is_near], Q.data[is_near]
-        order = np.lexsort((rows, distances, owners))
-        ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        is_kept = ranks < k
-        slots, kept = (owners[is_kept], ranks[is_kept]), order[is_kept]
-        best.distances[:], best.rows[:] = radius, NO_ROW
-        best.distances[slots], best.rows[slots] = distances[kept], rows[kept]
+        _keep_nearest(Q, best, radius)
+
+
+class FormulaIndex(Index):
+    """Measures every pair, a few queries at a time, on one thread."""
+
+    def __init__(self, matrix: Matrix, distance: Distance) -> None:
+        self._formula = distance.name, distance.options or {}
+        check_rows(*self._formula, matrix)
+        super().__init__(matrix.astype(np.float64, copy=False), distance)
+
+    def conform(self, queries: Matrix) -> Matrix:
+        queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
+        check_rows(*self._formula, queries)
+        return queries
+
+    def nearest(
+        self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
+    ) -> None:
+        height = max(1, TABLE_CELLS // self.n_rows)
+        for top in range(0, len(Q), height):
+            part = slice(top, top + height)
+            table = distance_table(*self._formula, Q[part], self.matrix)
+            _keep_nearest(table, Best(best.distances[part], best.rows[part]), radius)

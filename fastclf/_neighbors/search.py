@@ -13,7 +13,7 @@ from ..kernels._compile import Array
 from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
 from .distances import Distance
 from .index import DenseIndex, Index
-from .precomputed import PrecomputedIndex
+from .precomputed import FormulaIndex, PrecomputedIndex
 from .sparse_index import SparseIndex
 
 BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
@@ -25,6 +25,8 @@ FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS = 128, 24
 def make_index(matrix: Matrix, distance: Distance, algorithm: str) -> Index:
     if distance.name == "precomputed":
         return PrecomputedIndex(matrix, distance)
+    if distance.options is not None:
+        return FormulaIndex(matrix, distance)
     if isinstance(matrix, np.ndarray):
         return DenseIndex(distance.prepare(matrix), distance, algorithm)
     return SparseIndex(distance.prepare(matrix), distance)

@@ -30,13 +30,16 @@ class NearestNeighbors(NeighborsModel):
         Changes only the speed. "brute" never builds a tree, and "ball_tree" is the same as "auto".
     leaf_size : int
         Accepted for scikit-learn's sake, and ignored.
-    metric : str
+    metric : str or callable
         "minkowski", "euclidean" ("l2"), "manhattan" ("l1", "cityblock"), "chebyshev" ("infinity"),
-        "cosine" or "precomputed".
+        "cosine" or "precomputed". Without tuned kernels: "braycurtis", "canberra", "correlation", "dice",
+        "hamming", "haversine", "jaccard", "mahalanobis", "seuclidean", "sqeuclidean", or a function of
+        two rows.
     p : float
         The power of the Minkowski metric, from 1 to infinity.
     metric_params : dict, optional
-        May hold "p", which then replaces the argument.
+        May hold "p", which then replaces the argument; "V" for "seuclidean"; "VI" for "mahalanobis"; or
+        the keyword arguments of a function.
     n_jobs : int, optional
         The number of threads. None is every allowed core.
     standardize : bool
@@ -67,7 +70,7 @@ class NearestNeighbors(NeighborsModel):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -157,7 +160,7 @@ class KNeighborsTransformer(NeighborsModel):
         n_neighbors: int = 5,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,

@@ -196,7 +196,7 @@ def test_frames_are_matched_by_name_and_encoded():
     [
         ({"n_neighbors": 0}, "n_neighbors"),
         ({"n_neighbors": 2.5}, "n_neighbors"),
-        ({"metric": "haversine"}, "'metric' parameter must be one of"),
+        ({"metric": "yule"}, "'metric' parameter must be one of"),
         ({"metric": len}, "'metric' parameter must be one of"),
         ({"p": 0.5}, "'p' parameter"),
         ({"metric_params": {"w": [1]}}, "supports only 'p'"),

@@ -1,0 +1,67 @@
+"""The metrics without a kernel give scikit-learn's distances, in fastclf's order."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import metrics
+
+import fastclf
+from fastclf._neighbors import precomputed
+from fastclf._neighbors.formulas import FORMULAS
+
+rng = np.random.default_rng(0)
+ROWS = rng.integers(0, 3, (70, 5)) / 2
+ROWS[:, 0] = 1.5  # no row is constant or empty
+PARAMS = {"mahalanobis": {"VI": np.eye(5) + 0.25}, "seuclidean": {"V": [1.0, 2, 3, 4, 5]}}
+
+
+def largest_gap(a, b, times=1):
+    return times * np.abs(a - b).max()
+
+
+@pytest.mark.parametrize("metric", [*FORMULAS, largest_gap])
+def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
+    monkeypatch.setattr(precomputed, "TABLE_CELLS", 7 * 50)
+    rows = ROWS[:, 1:3] if metric == "haversine" else ROWS
+    X, Q, params = rows[:50], rows[50:], {"times": 3} if callable(metric) else PARAMS.get(metric, {})
+    model = fastclf.NearestNeighbors(n_neighbors=50, metric=metric, metric_params=params).fit(X)
+    distances, indices = model.kneighbors(Q)
+    given = (Q != 0, X != 0) if metric in ("dice", "jaccard") else (Q, X)
+    table = metrics.pairwise_distances(*given, metric=metric, **params)
+    assert distances == pytest.approx(np.take_along_axis(table, indices, 1), rel=1e-12, abs=1e-15)
+    assert (np.lexsort((indices, distances)) == np.arange(50)).all()
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).kneighbors(Q, 4)[1], indices[:, :4])
+    within = model.radius_neighbors(Q, distances[0, 9], return_distance=False)
+    assert [list(found) for found in within] == [
+        list(row[gaps <= distances[0, 9]]) for row, gaps in zip(indices, distances, strict=True)
+    ]
+    if not params:
+        assert np.array_equal(np.sort(fastclf.pairwise_distances(Q, X, metric)), distances)
+
+
+def test_a_model_file_keeps_the_metrics_parameters(tmp_path):
+    options = {"metric": "mahalanobis", "metric_params": PARAMS["mahalanobis"]}
+    model = fastclf.KNeighborsRegressorCV([1, 3], cv=3, standardize=True, **options).fit(ROWS, ROWS[:, 1])
+    fastclf.save(model, tmp_path / "model")
+    assert np.array_equal(fastclf.load(tmp_path / "model").kneighbors()[0], model.kneighbors()[0])
+    with pytest.raises(ValueError, match="metric"):
+        fastclf.save(fastclf.NearestNeighbors(metric=largest_gap).fit(ROWS), tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("metric", "params", "X", "message"),
+    [
+        ("mahalanobis", None, ROWS, "needs metric_params={'VI'"),
+        ("seuclidean", {"V": [1, 2]}, ROWS, r"must have shape \(5,\)"),
+        ("hamming", {"w": [1] * 5}, ROWS, "takes no metric_params"),
+        ("haversine", None, [[52.5, 13.4], [48.9, 2.4]], "in radians"),
+        ("correlation", None, [[1, 2], [3, 3]], "the distance nan .* row 1"),
+        (lambda a, b: -1, None, ROWS, "the distance -1"),
+        ("jaccard", None, sparse.csr_array(ROWS), "needs dense data"),
+    ],
+)
+def test_what_has_no_answer_is_refused(metric, params, X, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fastclf.NearestNeighbors(n_neighbors=1, metric=metric, metric_params=params).fit(X).kneighbors()
