@@ -8,10 +8,11 @@ import numpy as np
 
 from .._input.arrays import MAX_MAGNITUDE, Matrix, check_finite
 from ..kernels._compile import Array, Kernel
-from ..kernels._linear.gram import PANEL_ROWS, centring, padded, rounds, symmetric
+from ..kernels._linear.dense import Dense, dense_width
+from ..kernels._linear.gram import PANEL_ROWS, Centring, padded, rounds, symmetric
 from ..kernels._linear.links import Binary, Softmax
 from ..kernels._linear.logistic import Sums, Targets, sum_derivatives, sum_diagonal, sum_products
-from ..kernels._linear.panels import Dense, Sparse
+from ..kernels._linear.panels import Sparse
 from ..kernels._linear.probabilities import normalise
 from ..kernels._threads import run_tasks
 from .source import Block, InMemory, Source
@@ -31,7 +32,9 @@ class Reader(NamedTuple):
 
     def design(self, matrix: Matrix) -> Dense | Sparse:
         if isinstance(matrix, np.ndarray):
-            return Dense(matrix, centring(self.centre, self.gain))
+            parts = np.zeros((3, dense_width(len(self.gain))))
+            parts[0, 1 : 1 + len(self.gain)], parts[1, 1 : 1 + len(self.gain)] = self.centre, self.gain
+            return Dense(matrix, Centring(*parts))
         return Sparse(matrix.indptr, matrix.indices, matrix.data)
 
     def dense(self, matrix: Matrix) -> Array:
@@ -51,7 +54,7 @@ def class_probabilities(block: Block, Z: Array, theta: Array) -> Array:
 
 
 def _model(theta: Array) -> Binary | Softmax:
-    coef = np.zeros((len(theta), padded(theta.shape[1])))
+    coef = np.zeros((len(theta), dense_width(theta.shape[1] - 1)))
     coef[:, : theta.shape[1]] = theta
     return Binary(coef) if len(coef) == 1 else Softmax(coef)
 
@@ -59,7 +62,7 @@ def _model(theta: Array) -> Binary | Softmax:
 def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
     """What one row costs a pass that sums this many Gram matrices."""
     if isinstance(matrix, np.ndarray):
-        width = padded(1 + matrix.shape[1])
+        width = padded(matrix.shape[1])
         return DENSE_ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
     entries = 1 + matrix.nnz / max(1, matrix.shape[0])
     return outputs * (LINK_WORK + SPARSE_ENTRY_WORK * entries) + pairs * SPARSE_ENTRY_WORK * entries**2 / 4

@@ -26,25 +26,35 @@ class Softmax(NamedTuple):
 
 
 @by_type
-def differentiate(model: Any, labels: Array, weights: Array, scores: Array, state: Array) -> float:
-    """Return the panel's loss, replace `scores` by the loss's derivatives in them, and fill `state`."""
+def differentiate(
+    model: Any, labels: Array, weights: Array, is_weighted: bool, scores: Array, state: Array
+) -> float:
+    """Return the panel's loss, replace `scores` by the loss's derivatives in them, and fill `state`.
+
+    Unless `is_weighted`, each weight is 1 or 0. Then rows can share a logarithm, since
+    log1p(a) + log1p(b) = log1p(a + b + ab).
+    """
     for i in range(0, PANEL_ROWS, ROWS):  # a loop of its own, short enough for its turns to overlap
         store(state, i, exp(-abs(load(scores, i, ROWS))))
-    loss = splat(0.0, ROWS)
-    for i in range(0, PANEL_ROWS, ROWS):
-        sign, weight = fma(load(labels, i, ROWS), -2.0, 1.0), load(weights, i, ROWS)
-        against = sign * load(scores, i, ROWS)  # the log odds of the wrong class
-        odds = load(state, i, ROWS)
+    loss = shared = splat(0.0, LANES)
+    for i in range(0, PANEL_ROWS, LANES):
+        sign, weight = fma(load(labels, i, LANES), -2.0, 1.0), load(weights, i, LANES)
+        against = sign * load(scores, i, LANES)  # the log odds of the wrong class
+        odds = load(state, i, LANES)
         likelier = 1.0 / (1.0 + odds)
         rarer = odds * likelier
         store(scores, i, sign * weight * select(against > 0.0, likelier, rarer))
         store(state, i, weight * likelier * rarer)
-        loss = fma(weight, log1p(odds) + maximum(against, 0.0), loss)
-    return total(loss)
+        loss = fma(weight, maximum(against, 0.0), loss)
+        if is_weighted:
+            loss = fma(weight, log1p(odds), loss)
+        else:
+            shared = fma(shared, fma(weight, odds, 1.0), weight * odds)
+    return total(loss + log1p(shared))
 
 
 @differentiate.register(Softmax)
-def _(model: Any, labels: Array, weights: Array, scores: Array, state: Array) -> float:
+def _(model: Any, labels: Array, weights: Array, is_weighted: bool, scores: Array, state: Array) -> float:
     classes, loss = len(scores), splat(0.0, ROWS)
     for i in range(0, PANEL_ROWS, ROWS):
         label, weight = load(labels, i, ROWS), load(weights, i, ROWS)

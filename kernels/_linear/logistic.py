@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile import Array, by_type, kernel, routine
-from .gram import PANEL_ROWS, STRIP, Round
+from .._compile import Array, inlined, kernel
+from .._simd import convert, element, load, prefetch, put, splat, store
+from .dense import Panel
+from .gram import LANES, PANEL_ROWS, Round
 from .links import apply_curvature, differentiate, pair_weights
 from .panels import (
-    Panel,
-    Sparse,
     add_outer_products,
     add_rows,
     add_squares,
+    block_count,
     fetch,
     multiply,
     widen_extent,
 )
+from .tiles import BLOCK, aligned
 
 
 class Targets(NamedTuple):
@@ -42,55 +44,54 @@ class Sums(NamedTuple):
     states: Array  # (panels, state rows, PANEL_ROWS): kept for `sum_products` and `sum_diagonal`
 
 
-@by_type
-def _panel_width(design: Any) -> int:
-    return len(design.centring.gain)
-
-
-@_panel_width.register(Sparse)
-def _(design: Any) -> int:
-    return 0
-
-
-@routine
+@inlined
 def _load_targets(targets: Targets, panel: Panel, labels: Array, weights: Array, scores: Array) -> None:
     """Rows past the end of the data get no weight."""
-    first, stop = panel.first, panel.first + panel.length
-    codes, given, offset = targets.codes[first:stop], targets.weights[first:stop], targets.offset[first:stop]
-    for i in range(len(codes)):
-        labels[i], weights[i] = codes[i], 1.0
-    for i in range(len(given)):
-        weights[i] = given[i]
-    for i in range(len(codes), PANEL_ROWS):
-        labels[i] = weights[i] = 0.0
-    for i in range(len(offset)):
-        for k in range(len(scores)):
-            scores[k, i] += offset[i, k]
+    codes, given, offset = targets
+    first = panel.first
+    if panel.length == PANEL_ROWS:
+        for i in range(0, PANEL_ROWS, LANES):
+            prefetch(codes, first + i + 2 * PANEL_ROWS)
+            store(labels, i, convert(load(codes, first + i, LANES), np.float64))
+            store(weights, i, load(given, first + i, LANES) if len(given) else splat(1.0, LANES))
+    else:
+        for i in range(PANEL_ROWS):
+            labels[i] = weights[i] = 0.0
+            if i < panel.length:
+                labels[i], weights[i] = codes[first + i], given[first + i] if len(given) else 1.0
+    for k in range(len(scores) if len(offset) else 0):
+        for i in range(panel.length):
+            at = k * PANEL_ROWS + i
+            put(scores, at, element(scores, at) + element(offset, (first + i) * len(scores) + k))
 
 
 @kernel
 def sum_derivatives(task: int, split: Round, design: Any, targets: Targets, model: Any, sums: Sums) -> None:
     """The loss, its gradient and the blocks of its Hessian. A NaN or infinity in X spoils the gradient."""
-    values, strip = np.empty((PANEL_ROWS, _panel_width(design))), np.empty((PANEL_ROWS, STRIP))
-    outputs, pairs = len(model.coef), sums.pairs
-    scores, scratch = np.empty((outputs, PANEL_ROWS)), np.empty((outputs + 3, PANEL_ROWS))
-    labels, weights, own_state = scratch[0], scratch[1], scratch[2:]
+    outputs, pairs, blocks = len(model.coef), sums.pairs, block_count(design)
+    space, scratch = aligned(np.empty((blocks + 3, BLOCK))), aligned(np.empty((2 * outputs + 4, PANEL_ROWS)))
+    strip, values = space[:2], space[2:]
+    labels, weights, scores, own_state = (
+        scratch[0],
+        scratch[1],
+        scratch[2 : 2 + outputs],
+        scratch[2 + outputs :],
+    )
     gradient, grams, extent, states = sums.gradient[task], sums.grams[task], sums.extent[task], sums.states
-    start, loss = split.first + task * split.height, 0.0
+    start, loss, is_weighted = split.first + task * split.height, 0.0, len(targets.weights) > 0
     stop = min(len(targets.codes), start + split.height)
     for first in range(start, stop, PANEL_ROWS):
         panel = Panel(first, min(PANEL_ROWS, stop - first), values)
         state = states[first // PANEL_ROWS] if len(states) else own_state
-        fetch(design, panel)
         multiply(design, panel, model.coef, scores)
         _load_targets(targets, panel, labels, weights, scores)
-        loss += differentiate(model, labels, weights, scores, state)
-        add_rows(design, panel, scores, gradient)
+        loss += differentiate(model, labels, weights, is_weighted, scores, state)
+        add_rows(design, model, panel, scores, gradient)
+        if len(extent):
+            widen_extent(design, panel, extent)
         for pair in range(len(pairs)):
             pair_weights(model, state, pairs[pair, 0], pairs[pair, 1], weights)
             add_outer_products(design, panel, weights, strip, grams[pair])
-        if len(extent):
-            widen_extent(design, panel, extent)
     sums.loss[task] += loss
 
 
@@ -99,15 +100,14 @@ def sum_products(
     task: int, split: Round, n: int, design: Any, model: Any, states: Array, sums: Array
 ) -> None:
     """sums (slots, outputs, width) gains the Hessian, where `states` was filled, times `model.coef`."""
-    values, scores = np.empty((PANEL_ROWS, _panel_width(design))), np.empty((len(model.coef), PANEL_ROWS))
-    start = split.first + task * split.height
+    values = aligned(np.empty((block_count(design) + 1, BLOCK)))
+    scores, start = np.empty((len(model.coef), PANEL_ROWS)), split.first + task * split.height
     stop = min(n, start + split.height)
     for first in range(start, stop, PANEL_ROWS):
         panel = Panel(first, min(PANEL_ROWS, stop - first), values)
-        fetch(design, panel)
         multiply(design, panel, model.coef, scores)
         apply_curvature(model, states[first // PANEL_ROWS], scores)
-        add_rows(design, panel, scores, sums[task])
+        add_rows(design, model, panel, scores, sums[task])
 
 
 @kernel
@@ -115,13 +115,13 @@ def sum_diagonal(
     task: int, split: Round, n: int, design: Any, model: Any, states: Array, sums: Array
 ) -> None:
     """sums (slots, 2, outputs, width) gains the first row and the diagonal of each class's own block."""
-    values, weights = np.empty((PANEL_ROWS, _panel_width(design))), np.empty((len(model.coef), PANEL_ROWS))
-    start = split.first + task * split.height
+    values = aligned(np.empty((block_count(design) + 1, BLOCK)))
+    weights, start = np.empty((len(model.coef), PANEL_ROWS)), split.first + task * split.height
     stop = min(n, start + split.height)
     for first in range(start, stop, PANEL_ROWS):
         panel = Panel(first, min(PANEL_ROWS, stop - first), values)
         fetch(design, panel)
         for k in range(len(weights)):
             pair_weights(model, states[first // PANEL_ROWS], k, k, weights[k])
-        add_rows(design, panel, weights, sums[task, 0])
-        add_squares(design, panel, weights, sums[task, 1])
+        add_rows(design, model, panel, weights, sums[task, 0])
+        add_squares(design, model, panel, weights, sums[task, 1])
