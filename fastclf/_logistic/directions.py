@@ -11,13 +11,14 @@ from .newton import Point
 
 SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
 LAPACK_SIZE = 600  # above it a blocked factorisation gains more than its spinning threads cost
+SERIAL_DOT = 2048  # no BLAS shares out so short a product
 SECANTS = 30
 SWEEPS, MAX_ROUNDS, SWEEP_ACCURACY = 8, 400, 1e-10
 
 
 def dot(a: Array, b: Array) -> float:
-    """Without BLAS, whose threads would spin through the next pass."""
-    return float(np.einsum("i,i", a.ravel(), b.ravel()))
+    """A long one avoids BLAS, whose threads would spin through the next pass."""
+    return float(np.vdot(a, b) if a.size <= SERIAL_DOT else np.einsum("i,i", a.ravel(), b.ravel()))
 
 
 def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT) -> Array:
@@ -45,10 +46,10 @@ def invert(lower: Array) -> Array:
         from scipy.linalg import cho_solve
 
         inverse = cho_solve((lower, True), np.eye(len(lower)), overwrite_b=True, check_finite=False)
-    else:
-        inverse = np.eye(len(lower))
-        cholesky.solve(lower, inverse)
-    return (inverse + inverse.T) / 2
+        return (inverse + inverse.T) / 2
+    inverse = np.empty(lower.shape)
+    cholesky.invert(lower, inverse)
+    return inverse
 
 
 def damped_factor(matrix: Array) -> tuple[Array, bool]:

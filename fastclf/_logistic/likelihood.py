@@ -9,16 +9,16 @@ import numpy as np
 from .._input.arrays import MAX_MAGNITUDE, Matrix, check_finite
 from ..kernels._compile import Array, Kernel
 from ..kernels._linear.dense import Dense, dense_width
-from ..kernels._linear.gram import PANEL_ROWS, Centring, padded, rounds, symmetric
+from ..kernels._linear.gram import LANES, PANEL_ROWS, Centring, padded, rounds, symmetric
 from ..kernels._linear.links import Binary, Softmax
 from ..kernels._linear.logistic import Sums, Targets, sum_derivatives, sum_diagonal, sum_products
-from ..kernels._linear.panels import Sparse
 from ..kernels._linear.probabilities import normalise
+from ..kernels._linear.sparse import Sparse, sum_binary_products
 from ..kernels._threads import run_tasks
 from .source import Block, InMemory, Source
 
 # The time that each takes, in multiply-adds of the Gram tile.
-DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, LINK_WORK = 12, 48, 64
+DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, LINK_WORK = 16, 48, 64
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
@@ -53,10 +53,18 @@ def class_probabilities(block: Block, Z: Array, theta: Array) -> Array:
     return probabilities
 
 
-def _model(theta: Array) -> Binary | Softmax:
-    coef = np.zeros((len(theta), dense_width(theta.shape[1] - 1)))
-    coef[:, : theta.shape[1]] = theta
-    return Binary(coef) if len(coef) == 1 else Softmax(coef)
+def _by_term(matrix: Matrix, values: Array, size: int) -> Array:
+    """A view (..., outputs, size) of coefficients or sums that are laid out for passes over this matrix."""
+    if not isinstance(matrix, np.ndarray):
+        values = values.reshape(*values.shape[:-2], -1, values.shape[-2]).swapaxes(-1, -2)
+    return values[..., :size]
+
+
+def _model(matrix: Matrix, theta: Array) -> Binary | Softmax:
+    outputs, size = theta.shape
+    coef = np.zeros((outputs, dense_width(size - 1) if isinstance(matrix, np.ndarray) else size + LANES))
+    _by_term(matrix, coef, size)[:] = theta
+    return Binary(coef) if outputs == 1 else Softmax(coef)
 
 
 def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
@@ -65,7 +73,7 @@ def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
         width = padded(matrix.shape[1])
         return DENSE_ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
     entries = 1 + matrix.nnz / max(1, matrix.shape[0])
-    return outputs * (LINK_WORK + SPARSE_ENTRY_WORK * entries) + pairs * SPARSE_ENTRY_WORK * entries**2 / 4
+    return outputs * LINK_WORK + SPARSE_ENTRY_WORK * entries * (1 + outputs // 4 + pairs * entries / 4)
 
 
 class _BlockSums(NamedTuple):
@@ -80,7 +88,7 @@ def _block_sums(
     reader: Reader, theta: Array, pairs: Array, block: Block, *, survey: bool = False, keep: bool = False
 ) -> _BlockSums:
     """With `survey`, also measure the columns and refuse unusable values. With `keep`, fill `states`."""
-    (outputs, size), n, model = theta.shape, len(block.codes), _model(theta)
+    (outputs, size), n, model = theta.shape, len(block.codes), _model(block.matrix, theta)
     width = model.coef.shape[1]
     work = row_work(block.matrix, outputs, len(pairs))
     splits = list(rounds(n, work, 8 * width * (outputs + len(pairs) * width)))
@@ -102,7 +110,8 @@ def _block_sums(
     for split in splits:
         args = (split, design, targets, model, sums)
         run_tasks(sum_derivatives, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    gradient, extent = sums.gradient.sum(axis=0)[:, :size], sums.extent.max(axis=0)[:size]
+    gradient = np.ascontiguousarray(_by_term(block.matrix, sums.gradient.sum(axis=0), size))
+    extent = sums.extent.max(axis=0)[:size]
     if survey and not (
         np.isfinite(gradient).all() and (extent[1:] / reader.gain + abs(reader.centre) <= MAX_MAGNITUDE).all()
     ):
@@ -121,15 +130,17 @@ def _block_curvature(
     """One of the passes that use the rows' second derivatives at `theta`, but form no Hessian."""
     if states is None:
         states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
-    n, model, design = len(block.codes), _model(vector), reader.design(block.matrix)
+    n, model, design = len(block.codes), _model(block.matrix, vector), reader.design(block.matrix)
     shape = (2, *model.coef.shape) if task is sum_diagonal else model.coef.shape
+    if task is sum_products and type(design) is Sparse and type(model) is Binary:
+        task = sum_binary_products
     work = row_work(block.matrix, len(theta), 0)
     splits = list(rounds(n, work, model.coef.nbytes))
     sums = np.zeros((splits[0].tasks if splits else 1, *shape))
     for split in splits:
         args = (split, n, design, model, states, sums)
         run_tasks(task, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    return (sums.sum(axis=0)[..., : theta.shape[1]],)
+    return (np.ascontiguousarray(_by_term(block.matrix, sums.sum(axis=0), theta.shape[1])),)
 
 
 def _with_columns(columns: Array, block: Block) -> Block:

@@ -13,7 +13,7 @@ from .newton import Point
 
 MAX_PRODUCTS = 1000  # for one step
 LOOSEST_ACCURACY = 0.2
-DIAGONAL_USES = 8
+DIAGONAL_USES, MAX_DIAGONAL_USES = 4, 40  # the Hessian settles, so each diagonal serves longer than the last
 
 
 class _Diagonal:
@@ -49,7 +49,7 @@ class Preconditioner:
     """
 
     def __init__(self, block_cost: float) -> None:
-        self._block_cost, self._uses, self._uses_at_diagonal = block_cost, 0, -DIAGONAL_USES
+        self._block_cost, self._uses, self._diagonal_expiry = block_cost, 0, 0
         self._factors: list[Array] = []
 
     def update(self, operator: Operator, ridge: Array, has_intercept: bool) -> None:
@@ -57,8 +57,9 @@ class Preconditioner:
         if self._uses >= self._block_cost:
             blocks = operator.blocks() + np.diag(ridge)
             self._factors, self._uses = [damped_factor(block[first:, first:])[0] for block in blocks], 0
-        elif not self._factors and self._uses - self._uses_at_diagonal >= DIAGONAL_USES:
-            self._diagonal, self._uses_at_diagonal = _Diagonal(operator, ridge, has_intercept), self._uses
+        elif not self._factors and self._uses >= self._diagonal_expiry:
+            self._diagonal = _Diagonal(operator, ridge, has_intercept)
+            self._diagonal_expiry = self._uses + min(4 * self._uses + DIAGONAL_USES, MAX_DIAGONAL_USES)
 
     def __call__(self, residual: Array) -> Array:
         self._uses += 1
@@ -86,7 +87,7 @@ class _Implicit:
     def _target(self, squared_residual: float, point: Point) -> float:
         """Solve ever more exactly as the fit closes in, but no more exactly than its tolerance needs."""
         error = math.sqrt(squared_residual / max(point.value, 1e-300))
-        wanted = max(math.sqrt(error), 0.05 * self._tol / max(error, 1e-300))
+        wanted = max(math.sqrt(error), 0.2 * self._tol / max(error, 1e-300))
         return squared_residual * min(LOOSEST_ACCURACY, wanted) ** 2
 
     def learn(self, step: Array, gradient_change: Array) -> None:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined
-from .._simd import convert, element, fma, load, maximum, prefetch, put, splat, store, total
+from .._simd import convert, element, fma, load, maximum, put, splat, store, total
 from .gram import LANES, PANEL_ROWS, Centring
-from .tiles import BLOCK, LINE, product_tile, repeat, row_totals
+from .tiles import BLOCK, LINE, prefetch_far, product_tile, repeat, row_totals
 
 SQUARE = LANES * LANES
 SHORT = 4  # the rows of a tile at the edge of a Gram matrix, and the classes that share a tile
@@ -30,7 +30,7 @@ class Dense(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """The `length` rows from `first`. `values` is (blocks, BLOCK), and has no blocks for sparse rows."""
+    """The `length` rows from `first`. `values` is (blocks, BLOCK), and mere scratch for sparse rows."""
 
     first: int
     length: int
@@ -38,7 +38,8 @@ class Panel(NamedTuple):
 
 
 def dense_width(columns: int) -> int:
-    return 1 + -(-columns // LANES) * LANES
+    """Even a model of no columns has a block."""
+    return 1 + max(1, -(-columns // LANES)) * LANES
 
 
 @inlined
@@ -56,7 +57,7 @@ def load_rows(design: Dense, panel: Panel, top: int) -> None:
             scale = load(gain, 1 + block * LANES, LANES)
             shift = -scale * load(centre, 1 + block * LANES, LANES)
             for at in range(0, SQUARE // 2, LINE):
-                prefetch(X, ahead + block * (SQUARE // 2) + at)
+                prefetch_far(X, ahead + block * (SQUARE // 2) + at)
             for i in range(LANES):
                 x = convert(load(X, start + i * d + block * LANES, LANES), np.float64)
                 store(Z, block * BLOCK + (top + i) * LANES, fma(x, scale, shift))
@@ -81,6 +82,12 @@ def score_rows(panel: Panel, top: int, coef: Array, k: int, scores: Array) -> No
 
 
 @inlined
+def add_to_intercepts(factors: Array, sums: Array) -> None:
+    for k in range(len(sums)):
+        sums[k, 0] += total(load(factors, k * PANEL_ROWS, PANEL_ROWS))
+
+
+@inlined
 def add_one_row(design: Dense, panel: Panel, factors: Array, k: int, sums: Array) -> None:
     """sums[k, 1:] += factors[k] Z"""
     Z, ahead = panel.values, (panel.first + PANEL_ROWS + PANEL_ROWS // 2) * design.X.shape[1]
@@ -89,7 +96,7 @@ def add_one_row(design: Dense, panel: Panel, factors: Array, k: int, sums: Array
         for i in range(0, PANEL_ROWS, 4):
             at, factor = block * BLOCK + i * LANES, k * PANEL_ROWS + i
             for line in range(0, 2 * LANES, LINE):
-                prefetch(design.X, ahead + (block * PANEL_ROWS + i) * (LANES // 2) + line)
+                prefetch_far(design.X, ahead + (block * PANEL_ROWS + i) * (LANES // 2) + line)
             sum0 = fma(load(Z, at, LANES), element(factors, factor), sum0)
             sum1 = fma(load(Z, at + LANES, LANES), element(factors, factor + 1), sum1)
             sum2 = fma(load(Z, at + 2 * LANES, LANES), element(factors, factor + 2), sum2)

@@ -36,6 +36,20 @@ def aligned(_: Any, array: Any) -> Any:
     return array(array), emit
 
 
+def _emit_prefetch(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> None:
+    address = builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
+    operands = [builder.bitcast(address, cgutils.voidptr_t), I32(0), I32(2), I32(1)]
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
+
+
+@intrinsic
+def prefetch_far(_: Any, array: Any, position: Any) -> Any:
+    """Like `prefetch`, but only as far as the second level of the cache, so that the panel keeps the first."""
+    return types.void(array, types.int64), lambda c, builder, s, args: _emit_prefetch(
+        c, builder, array, *args
+    )
+
+
 @intrinsic
 def repeat(_: Any, vector: Any) -> Any:
     """`LANES` copies of a vector, end to end: one for each row of a square of a block."""
@@ -69,7 +83,7 @@ def product_tile(rows: int, blocks: int, row_step: int, step: int) -> Any:
 
         c[r * stride + j] += the sum over i < PANEL_ROWS of a[r * row_step + i * step] * b[row i, column j]
 
-    `b` is in blocks. Meanwhile `ahead[i * stride]` is prefetched, as far as the second level of the cache.
+    `b` is in blocks. Meanwhile `ahead[i * stride]` is prefetched.
     """
 
     @intrinsic
@@ -85,12 +99,9 @@ def product_tile(rows: int, blocks: int, row_step: int, step: int) -> Any:
             zero = ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None)
             sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in np.ndindex(rows, blocks)}
             upcoming, start, pace = parts[3]
-            data = context.make_array(ahead[0])(context, builder, upcoming).data
             with cgutils.for_range(builder, I64(PANEL_ROWS)) as loop:
                 i = loop.index
-                line = builder.gep(data, [builder.add(start, builder.mul(i, pace))])
-                hints = [builder.bitcast(line, cgutils.voidptr_t), I32(0), I32(2), I32(1)]
-                emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), hints)
+                _emit_prefetch(context, builder, ahead[0], upcoming, builder.add(start, builder.mul(i, pace)))
                 row = [
                     builder.load(address(2, i, I64(LANES), j * BLOCK, LANES), align=1) for j in range(blocks)
                 ]

@@ -32,15 +32,16 @@ def numerical_derivative(function, theta):
 
 
 @pytest.mark.parametrize(
-    ("form", "outputs"), [(np.float64, 1), (np.float32, 1), (np.float64, 3), ("csr", 1), ("csr", 4)]
+    ("form", "outputs"),
+    [(np.float64, 1), (np.float32, 1), (np.float64, 3), (np.float64, 9), ("csr", 1), ("csr", 3), ("csr", 9)],
 )
-@pytest.mark.parametrize(("n", "d"), [(1, 2), (64, 3), (67, 4), (201, 13)])
+@pytest.mark.parametrize(("n", "d"), [(1, 2), (64, 3), (67, 4), (130, 16), (201, 21), (70, 27)])
 def test_derivatives(form, outputs, n, d):
     rng = np.random.default_rng(n)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.6)
     matrix = sparse.csr_array(X) if form == "csr" else X.astype(form)
     reader = Reader(np.zeros(d), np.ones(d), 1) if form == "csr" else Reader(*rng.random((2, d)), 1)
-    codes, weights = rng.integers(max(2, outputs), size=n, dtype=np.int32), rng.random(n)
+    codes, weights = rng.integers(max(2, outputs), size=n, dtype=np.int32), rng.random(n) if d % 2 else None
     offset, (theta, vector) = rng.normal(size=(n, outputs)), rng.normal(size=(2, outputs, 1 + d))
     likelihood = Likelihood(InMemory(Block(matrix, codes, weights, offset)), reader)
     Z = reader.dense(matrix)
@@ -48,7 +49,7 @@ def test_derivatives(form, outputs, n, d):
     def loss(theta):
         scores = Z @ theta.T + offset
         scores = np.c_[np.zeros(n), scores] if outputs == 1 else scores
-        return -weights @ log_softmax(scores, axis=1)[np.arange(n), codes]
+        return -np.sum(log_softmax(scores, axis=1)[np.arange(n), codes] * (1 if weights is None else weights))
 
     found = likelihood.derivatives(theta, True)
     assert_allclose(found.loss, loss(theta), rtol=1e-12)
