@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels._compile import Array
 from .directions import Factored, Proximal, dot, invert
-from .likelihood import Likelihood, Operator
+from .likelihood import Derivatives, Likelihood, Operator
 from .newton import Point
 from .wide import ConjugateGradients, Preconditioner, ProximalGradients
 
@@ -66,6 +66,16 @@ class Objective:
         return (
             Factored(hessian, self.free) if self.lasso is None else Proximal(hessian, self.free, self.lasso)
         )
+
+    def without_penalty(self, point: Point) -> Derivatives:
+        """The likelihood's, with the latest Hessian of all the rows, which may be from an earlier point."""
+        return Derivatives(point.loss, point.gradient - self._ridge_times(point.theta), self.last_hessian)
+
+    def step_from(self, theta: Array, known: Derivatives) -> tuple[Array, Factored | Proximal]:
+        """A Newton step that takes no pass, from what a fit under another penalty found at `theta`."""
+        assert known.hessian is not None
+        curvature = self.curvature(known.hessian)
+        return theta + curvature.step(self._point(theta, known.loss, known.gradient, None)), curvature
 
     def slope(self, point: Point, step: Array) -> float:
         if self.lasso is None:

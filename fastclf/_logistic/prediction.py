@@ -32,7 +32,7 @@ class LogisticPredictor(LinearModel, Classifier):
         coef, intercept = self._coefficients()
         # An array that needs no encoding skips the readers, which would take longer than one row does.
         if is_ready(X) and X.shape[1:] == coef.shape[1:] and not (self._expansion or self._encoding.levels):
-            result = np.empty((len(X), *row_shape), dtype)
+            result: Array = np.empty((len(X), *row_shape), dtype)
             if predict(task, X, coef, intercept, result, self.n_jobs) <= MAX_MAGNITUDE:
                 return result
         rows = self._rows(X)

@@ -12,7 +12,7 @@ from .._memory import require_memory
 from ..kernels._compile import Array
 from .basis import TYPICAL_ROWS, Basis, choose_reader, full_rank_basis, is_well_conditioned, orthogonalising
 from .firth import FirthObjective
-from .likelihood import Likelihood, row_work
+from .likelihood import Derivatives, Likelihood, row_work
 from .newton import Point, Result, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
@@ -46,7 +46,7 @@ class Warm(NamedTuple):
     """What an earlier fit can lend to the next."""
 
     coefficients: Array  # of the design's columns
-    hessian: Array | None = None
+    derivatives: Derivatives | None = None  # near there, in the basis of any problem with this signature
     signature: Any = None
 
 
@@ -65,6 +65,11 @@ class Solution(NamedTuple):
             columns = slice(None) if self.objective.lasso is None else slice(1)
             theta[:, columns] -= theta[:, columns].mean(axis=0)
         return theta
+
+
+class _Sample(NamedTuple):
+    likelihood: Likelihood
+    gram: Array
 
 
 def _sample_stride(n: int, size: int, classes: int) -> int:
@@ -109,7 +114,7 @@ class Problem:
         self._likelihood = Likelihood(training.source, reader)
 
     @functools.cached_property
-    def _sample(self) -> Likelihood | None:
+    def _sample(self) -> _Sample | None:
         """Some rows, weighted to stand for all; unless they would be too few, or nearly miss a class."""
         if not self._stride:
             return None
@@ -120,25 +125,20 @@ class Problem:
         source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
         sample = Likelihood(source, self._likelihood.reader)
         try:
-            sample.derivatives(self._null_model()[0], False)
+            return _Sample(sample, sample.gram())
         except CellError:  # the pass over all the rows will report it, at its true row
             return None
-        return sample
 
     @functools.cached_property
     def _gram(self) -> Array:
         return self._likelihood.gram()
 
-    @functools.cached_property
-    def _sample_gram(self) -> Array | None:
-        return None if self._sample is None else self._sample.gram()
-
     def _basis(self, ridge: Array | None, has_lasso: bool) -> Basis:
         plain = Basis(self._likelihood.reader, self._columns)
         if self.is_wide or has_lasso:
             return plain
-        penalty, sampled = 0 if ridge is None else np.diag(ridge), self._sample_gram
-        if sampled is not None and is_well_conditioned(sampled + penalty, self._columns):
+        penalty = 0 if ridge is None else np.diag(ridge)
+        if self._sample is not None and is_well_conditioned(self._sample.gram + penalty, self._columns):
             return plain  # columns that are independent in some of the rows are so in all
         gram = self._gram + penalty
         if not np.isfinite(gram).all():
@@ -208,10 +208,10 @@ class Problem:
         if self._sample is None:
             return theta, None
         # A fraction of a row for each column keeps a level that is rare in the sample from running off.
-        extent = np.maximum(self._sample.extent, 1.0)
+        extent = np.maximum(self._sample.likelihood.extent, 1.0)
         prior = 0.01 * self._stride * self.training.class_totals.sum() / self.training.n_rows * extent**2
         ridge = prior if objective.ridge is None else prior + objective.ridge
-        rough = dataclasses.replace(objective, likelihood=self._sample, ridge=ridge)
+        rough = dataclasses.replace(objective, likelihood=self._sample.likelihood, ridge=ridge)
         if descend:
             theta = minimise(rough, rough.at(theta, True), SAMPLE_STOPPING).point.theta
         return theta, rough.at(theta, True).curvature
@@ -224,8 +224,8 @@ class Problem:
 
     def warm_start(self, solution: Solution) -> Warm:
         is_plain = solution.basis.rotation is None and not len(solution.unbounded)
-        hessian = solution.objective.last_hessian if is_plain else None
-        return Warm(solution.coefficients, hessian, self._signature)
+        derivatives = solution.objective.without_penalty(solution.result.point) if is_plain else None
+        return Warm(solution.coefficients, derivatives, self._signature)
 
     def _start(self, objective: Objective, basis: Basis, warm: Warm | None) -> tuple[Point, Any]:
         """A first point, and maybe a curvature to borrow there. Only the speed depends on either."""
@@ -238,11 +238,12 @@ class Problem:
             if self._outputs > 1:
                 theta -= theta[0] * ~objective.free[0]
         if type(objective) is Objective and basis.rotation is None:
-            is_reusable = warm is not None and np.array_equal(warm.signature, self._signature)
-            if warm is not None and warm.hessian is not None and is_reusable and objective.hessian_cost > 1:
-                borrowed = objective.curvature(warm.hessian)
-            else:
+            known = warm.derivatives if warm and np.array_equal(warm.signature, self._signature) else None
+            if known is None or objective.hessian_cost <= 1:
                 theta, borrowed = self._on_sample(objective, theta, descend=warm is None)
+            elif known.hessian is not None:
+                theta, borrowed = objective.step_from(theta, known)
+            # Otherwise this is the second fit of a path, and a Hessian of all the rows will serve the rest.
         point = objective.at(theta, borrowed is None)
         if theta is null:
             return point, borrowed

@@ -47,6 +47,13 @@ def _knowing_classes(scorer: Any, classes: Array) -> Any:
     return scorer
 
 
+def _declines_weights(scorer: Any) -> bool:
+    """As one of scikit-learn's does after `set_score_request(sample_weight=False)`."""
+    if not hasattr(scorer, "get_metadata_routing"):
+        return False
+    return scorer.get_metadata_routing().score.requests.get("sample_weight") is False
+
+
 def make_scorer(scoring: Any) -> Scorer:
     if scoring in (None, "accuracy", "neg_log_loss"):
         return _neg_log_loss if scoring == "neg_log_loss" else _accuracy
@@ -61,7 +68,8 @@ def make_scorer(scoring: Any) -> Scorer:
         if data.offset is not None:
             raise ValueError("With an offset, scoring must be 'accuracy' or 'neg_log_loss'.")
         scorer = _knowing_classes(scoring, model.classes_)
-        weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
+        is_weighted = data.sample_weight is not None and not _declines_weights(scoring)
+        weights = {"sample_weight": data.sample_weight} if is_weighted else {}
         return scorer(model, data.X.frame if isinstance(data.X, WithLevels) else data.X, data.y, **weights)
 
     return score

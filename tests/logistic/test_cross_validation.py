@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from fastclf import LogisticRegression, LogisticRegressionCV
@@ -46,3 +48,16 @@ def test_a_class_that_a_fold_lacks(scoring):
     with pytest.warns(UserWarning, match="least populated"):
         model = LogisticRegressionCV(Cs=3, scoring=scoring).fit(X, y)
     assert np.isfinite(model.scores_[2]).all() and model.coef_.shape == (3, 2)
+
+
+def test_a_scorer_that_declines_weights_gets_none():
+    X, y = observations(120, 3)
+    weights = np.random.default_rng(0).uniform(0.1, 5, 120)
+
+    def scores(scoring):
+        return LogisticRegressionCV(Cs=[1.0], cv=3, scoring=scoring).fit(X, y, weights).scores_[1]
+
+    with config_context(enable_metadata_routing=True):
+        declined = scores(get_scorer("accuracy").set_score_request(sample_weight=False))
+    assert_allclose(declined, scores(lambda model, X, y, sample_weight: np.mean(model.predict(X) == y)))
+    assert not np.allclose(declined, scores("accuracy"))
