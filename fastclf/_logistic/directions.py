@@ -10,7 +10,8 @@ from ..kernels._linear.coordinate_descent import descend
 from .newton import Point
 
 SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
-LAPACK_SIZE = 600  # above it a blocked factorisation gains more than its spinning threads cost
+BLOCKED_SIZE = 600  # above it BLAS gains more than its spinning threads cost
+STRIP_COLUMNS = 128  # of one call to BLAS, which Ctrl-C cannot interrupt
 SERIAL_DOT = 2048  # no BLAS shares out so short a product
 SECANTS = 30
 SWEEPS, MAX_ROUNDS, SWEEP_ACCURACY = 8, 400, 1e-10
@@ -23,15 +24,17 @@ def dot(a: Array, b: Array) -> float:
 
 def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT) -> Array:
     """The Cholesky factor, with a zero on the diagonal for each column that is set aside."""
-    if len(matrix) > LAPACK_SIZE:
-        try:
-            lower = np.linalg.cholesky(matrix)
-            if (lower.diagonal() ** 2 > tolerance * matrix.diagonal()).all():
-                return np.ascontiguousarray(lower)
-        except np.linalg.LinAlgError:
-            pass
-    lower = np.empty(matrix.shape)
-    cholesky.factor(np.ascontiguousarray(matrix), tolerance, lower)
+    lower = np.zeros(matrix.shape)
+    if len(matrix) <= BLOCKED_SIZE:
+        cholesky.factor(np.ascontiguousarray(matrix), tolerance, lower)
+        return lower
+    for start in range(0, len(matrix), STRIP_COLUMNS):
+        columns = slice(start, start + STRIP_COLUMNS)
+        strip = np.subtract(
+            matrix[start:, columns], lower[start:, :start] @ lower[columns, :start].T, order="C"
+        )
+        cholesky.factor_strip(strip, tolerance * matrix.diagonal()[columns])
+        lower[start:, columns] = strip
     return lower
 
 
@@ -42,14 +45,18 @@ def solve(lower: Array, side: Array) -> Array:
 
 
 def invert(lower: Array) -> Array:
-    if len(lower) > LAPACK_SIZE:
-        from scipy.linalg import cho_solve
-
-        inverse = cho_solve((lower, True), np.eye(len(lower)), overwrite_b=True, check_finite=False)
-        return (inverse + inverse.T) / 2
     inverse = np.empty(lower.shape)
-    cholesky.invert(lower, inverse)
-    return inverse
+    if len(lower) <= BLOCKED_SIZE:
+        cholesky.invert(lower, inverse)
+        return inverse
+    from scipy.linalg import cho_solve
+
+    for start in range(0, len(lower), STRIP_COLUMNS):  # the inverse's last block needs only the factor's
+        size, columns = len(lower) - start, slice(start, start + STRIP_COLUMNS)
+        upper = np.asfortranarray(lower[start:, start:].T)
+        strip = cho_solve((upper, False), np.eye(size, min(size, STRIP_COLUMNS)), check_finite=False)
+        inverse[start:, columns], inverse[columns, start:] = strip, strip.T
+    return (inverse + inverse.T) / 2
 
 
 def damped_factor(matrix: Array) -> tuple[Array, bool]:

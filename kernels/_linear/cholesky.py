@@ -63,6 +63,22 @@ def factor(matrix: Array, tolerance: float, lower: Array) -> int:
 
 
 @kernel
+def factor_strip(strip: Array, floors: Array) -> None:
+    """A step of a blocked `factor`: some columns from the diagonal down, less what earlier ones explain.
+
+    They become those of `lower`. Column j is set aside if no more than floors[j] of it is left.
+    """
+    width = strip.shape[1]
+    for i in range(len(strip)):
+        for j in range(width):
+            left = strip[i, j] - _dot(strip, i * width, strip, j * width, j) if j <= i else 0.0
+            if j == i:
+                strip[i, j] = np.sqrt(left) if left > floors[j] and left > 0 else 0.0
+            else:
+                strip[i, j] = left / strip[j, j] if j < i and strip[j, j] > 0 else 0.0
+
+
+@kernel
 def solve(lower: Array, sides: Array) -> None:
     """Replace each row b of `sides` by the x with matrix x = b, over the kept columns; the rest get 0.
 

@@ -121,7 +121,7 @@ def widen_extent(design: Sparse, panel: Panel, extent: Array) -> None:
 def sum_binary_products(
     task: int, split: Round, n: int, design: Sparse, model: Binary, states: Array, sums: Array
 ) -> None:
-    """`sum_products` for two classes. A column's sum lies beside its coefficient, so one miss fetches both."""
+    """`sum_products` for two classes. A column's sum lies by its coefficient, so one miss fetches both."""
     width = model.coef.shape[1]
     both = np.empty(2 * width)
     for j in range(width):

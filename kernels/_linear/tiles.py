@@ -44,7 +44,7 @@ def _emit_prefetch(context: Any, builder: Any, array_type: Any, array: Any, posi
 
 @intrinsic
 def prefetch_far(_: Any, array: Any, position: Any) -> Any:
-    """Like `prefetch`, but only as far as the second level of the cache, so that the panel keeps the first."""
+    """Like `prefetch`, but only into the second level of the cache, so that the panel keeps the first."""
     return types.void(array, types.int64), lambda c, builder, s, args: _emit_prefetch(
         c, builder, array, *args
     )
