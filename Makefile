@@ -53,11 +53,12 @@ bench: $(VENV)/has-bench ## race the peers, and write the table and chart of doc
 
 bench-quick: $(VENV)/has-asv ## run the asv suite once at small sizes, to see that it works
 	$(ASV) machine --yes > /dev/null
-	FASTCLF_BENCH_SCALE=0.01 $(ASV) run --python=same --quick --show-stderr $(ARGS)
+	FASTCLF_BENCH_SCALE=0.01 $(ASV) run --python=same --quick --show-stderr \
+		$(or $(ARGS),--bench '\.time_|WarmStart|l2-16')
 
 compare: $(VENV)/has-asv ## fail if commit NEW (HEAD) is slower or larger than BASE (HEAD~1)
 	$(ASV) machine --yes > /dev/null
-	$(ASV) continuous --factor $(FACTOR) --interleave-rounds --show-stderr \
+	NUMBA_CACHE_DIR="$(CURDIR)/.asv/kernels" $(ASV) continuous --factor $(FACTOR) --interleave-rounds --show-stderr \
 		$(or $(ARGS),--bench '\.time_|\.peakmem_') $(BASE) $(NEW)
 
 report: $(VENV)/has-bench ## record the asv suite for this commit, and publish all records as HTML
@@ -67,7 +68,7 @@ report: $(VENV)/has-bench ## record the asv suite for this commit, and publish a
 	@echo "To read it: $(ASV) preview --browser"
 
 clean: ## remove the environment, build outputs and compiled kernels; asv's records stay
-	rm -rf .venv .asv/env .asv/html build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache kernels/__pycache__
+	rm -rf .venv .asv/env .asv/html .asv/kernels build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache kernels/__pycache__
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Data, Observations, Points, SparseObservations
 from ..jobs import Run
-from . import SCALE, Benchmark
+from . import SCALE, Benchmark, compile_apart
 
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "KNeighborsClassifier": {},
@@ -46,6 +46,9 @@ def _fitted(name: str) -> tuple[Any, Run, Data]:
 class Estimators(Benchmark):
     params, param_names = (list(ESTIMATORS),), ("estimator",)
 
+    def setup_cache(self) -> None:
+        compile_apart(_fitted, ESTIMATORS)
+
     def setup(self, name: str) -> None:
         self.model, self.apply, self.data = _fitted(name)
 
@@ -53,6 +56,10 @@ class Estimators(Benchmark):
         self.model.fit(self.data.X, self.data.y)
 
     def time_predict(self, name: str) -> None:
+        self.apply()
+
+    def peakmem_fit_and_predict(self, name: str) -> None:
+        self.model.fit(self.data.X, self.data.y)
         self.apply()
 
 
@@ -133,8 +140,14 @@ class Kernels(Benchmark):
 
     params, param_names = (list(KERNELS),), ("kernel",)
 
+    def setup_cache(self) -> None:
+        compile_apart(_warm, KERNELS)
+
     def setup(self, name: str) -> None:
         self.run = _warm(name)
 
     def time_call(self, name: str) -> None:
+        self.run()
+
+    def peakmem_call(self, name: str) -> None:
         self.run()

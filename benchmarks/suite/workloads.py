@@ -1,16 +1,14 @@
 """The race's workloads: time, peak memory, threads and the ratio to the peers."""
 
-import contextlib
 import functools
 import math
 import timeit
 
 from ..contest import Contest
-from ..data import Unavailable
 from ..jobs import Run
 from ..race import race
 from ..workloads import WORKLOADS
-from . import SCALE, Benchmark
+from . import SCALE, Benchmark, compile_apart
 
 
 @functools.cache
@@ -25,10 +23,7 @@ class Workloads(Benchmark):
     params, param_names = (list(WORKLOADS),), ("workload",)
 
     def setup_cache(self) -> None:
-        """Compiles in a process of its own, so that the compiler's memory is not counted."""
-        for name in WORKLOADS:
-            with contextlib.suppress(Unavailable):
-                _warm.__wrapped__(name)
+        compile_apart(_warm, WORKLOADS)
 
     def setup(self, name: str) -> None:
         self.run = _warm(name)
