@@ -34,7 +34,7 @@ def all_or_nothing(fit: Method) -> Method:
         draft = object.__new__(type(self))
         vars(draft).update(given, _previous=self)
         result = fit(draft, *args, **kwargs)
-        del draft._previous
+        vars(draft).pop("_previous", None)  # gone already if the method called another that fits
         draft._learned = frozenset(vars(draft).keys() - given.keys() | {"_learned"})
         self.__dict__ = vars(draft)
         return self if result is draft else result
