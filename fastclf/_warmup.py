@@ -1,12 +1,19 @@
 """Compiles the kernels of the common paths, by running the estimators on made-up rows."""
 
+import math
+
 import numpy as np
 
 from ._linear.regression import LinearRegression
 from ._linear.ridge_cv import RidgeCV
 from ._logistic.estimator import LogisticRegression
+from ._neighbors.distances import Distance
+from ._neighbors.index import routes_for
+from ._neighbors.projection import FITTED_ROWS, MIN_COLUMNS
+from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .kernels._compile import Array
 from .kernels._interleave import interleave
+from .kernels._neighbors.heap import empty_best
 
 # Threads are launched by kernels of their own, so the work must be worth sharing and is always shared:
 # an image may be built on one core and run on many.
@@ -16,13 +23,14 @@ ROWS, COLUMNS, THREADS = 1 << 16, 16, 2
 def warmup() -> None:
     """Compile the kernels that common calls need, so that no later process waits for the compiler.
 
-    It covers dense float32 and float64 input. Rarer paths, such as sparse input, compile on first use.
+    It covers the linear and logistic models and Euclidean neighbours, on dense float32 and float64 input.
+    Rarer paths, such as sparse input and other metrics, compile on first use.
     Kernels are cached on disk for this kind of processor, so a second call takes only seconds.
 
     Examples
     --------
     >>> import fastclf
-    >>> fastclf.warmup()  # doctest: +SKIP
+    >>> fastclf.warmup()
     """
     rng = np.random.default_rng(0)
     for dtype in (np.float64, np.float32):
@@ -30,6 +38,10 @@ def warmup() -> None:
         y = X[:, 0] + rng.logistic(size=ROWS)
         interleave({0: X[0]}, np.empty((COLUMNS, 1), dtype))  # as for a data frame
         _linear_models(X, y)
+        _votes(X[:, :4], y)
+        _every_route(X[:, :4].copy())
+        # Wide rows near a subspace, as a projection needs.
+        _every_route((X[: 4 * FITTED_ROWS, :4] @ rng.normal(size=(4, MIN_COLUMNS))).astype(dtype))
 
 
 def _linear_models(X: Array, y: Array) -> None:
@@ -40,5 +52,21 @@ def _linear_models(X: Array, y: Array) -> None:
     LogisticRegression(penalty=None, n_jobs=THREADS).fit(X, y > 0).summary()
     LogisticRegression(penalty="l1", n_jobs=THREADS).fit(X, y > 0)
     LinearRegression(n_jobs=THREADS).fit(X, y).predict(X)
+    LinearRegression(n_jobs=THREADS).fit(X + 1000 * X[:, :1], y)  # so nearly collinear as to need reflections
     LinearRegression(degree=2, n_jobs=THREADS).fit(X[:, :3], y)
     RidgeCV(n_jobs=THREADS).fit(X, y)
+
+
+def _votes(X: Array, y: Array) -> None:
+    classifier, queries = KNeighborsClassifier(n_jobs=THREADS).fit(X, y > 0), X[: ROWS // 4]
+    classifier.predict(queries)
+    classifier.predict_proba(queries)
+    KNeighborsRegressor(n_jobs=THREADS).fit(X, y).predict(queries)
+
+
+def _every_route(X: Array) -> None:
+    """Past the planner, which would take only the quickest."""
+    for route in routes_for(Distance("euclidean").metric(X.shape[1]), X, "auto"):
+        built = route.build(THREADS)
+        for n_queries in (1, 2048):  # threads share out the rows, and then the queries
+            route.search(built, X[:n_queries], empty_best(n_queries, 5), math.inf, math.inf, THREADS)
