@@ -3,9 +3,11 @@
 import numpy as np
 
 from ._compile import Array, kernel
+from ._simd import element, put
 from ._threads import run_tasks
 
 BLOCK_ELEMENTS = 1 << 17  # one task's share: a megabyte of float64, so that a second look finds it in L2
+MIN_SHARED_COPY = 1 << 22  # elements
 
 
 @kernel
@@ -25,6 +27,23 @@ def all_within(values: Array, limit: float, n_jobs: int | None) -> bool:
         return counts[0] == 0
     run_tasks(_count_unusable, len(counts), args, work=values.size, n_jobs=n_jobs)
     return not counts.any()
+
+
+@kernel
+def _copy_block(block: int, values: Array, out: Array) -> None:
+    start = block * BLOCK_ELEMENTS
+    for at in range(start, min(len(values), start + BLOCK_ELEMENTS)):
+        put(out, at, element(values, at))
+
+
+def copy_matrix(X: Array, n_jobs: int | None) -> Array:
+    """`X.copy()`. Most of the time goes to faults on new pages, which threads can take side by side."""
+    if X.size < MIN_SHARED_COPY:
+        return X.copy()
+    out = np.empty_like(X)
+    args = (X.reshape(-1), out.reshape(-1))
+    run_tasks(_copy_block, -(-X.size // BLOCK_ELEMENTS), args, work=X.size, n_jobs=n_jobs)
+    return out
 
 
 @kernel

@@ -9,6 +9,7 @@ from .._input.arrays import Matrix
 from .._input.encoding import Encoding
 from .._parameters import check_choice, check_integer
 from .._state import State
+from ..kernels._columns import copy_matrix
 from ..kernels._compile import Array
 from .distances import Distance
 from .index import Index, restore_matrix
@@ -42,8 +43,10 @@ class NeighborsModel(Estimator):
         encoded = rows.read(n_jobs=self.n_jobs)
         scaling = learn_scaling(encoded, encoding, self.n_jobs) if self.standardize else None
         matrix = encoded if scaling is None else scaling.apply(encoded)
-        if rows.is_sparse or not (rows.needs_copy or self.standardize):
+        if rows.is_sparse:
             matrix = matrix.copy()
+        elif not (rows.needs_copy or self.standardize):
+            matrix = copy_matrix(matrix, self.n_jobs)
         self._remember_input(encoding, scaling)
         self._adopt(make_index(matrix, distance, self.algorithm))
         return encoded

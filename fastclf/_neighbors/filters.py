@@ -12,7 +12,7 @@ from ..kernels._neighbors.metrics import EPSILON, Cosine, Manhattan, Metric
 from ..kernels._neighbors.pack import Coding, Grid, Packed, pack
 from ..kernels._neighbors.scan import Panels, scan
 from ..kernels._neighbors.shortlist import HIT_CYCLES, Bound
-from ..kernels._neighbors.tile import PANEL_BYTES, TILE_QUERIES
+from ..kernels._neighbors.tile import HAS_INTEGER_STEPS, PANEL_BYTES, TILE_QUERIES
 from ..kernels._simd import REGISTER_BYTES
 from .routes import CALL_CYCLES, Route
 from .sample import Spread, scattered_rows
@@ -21,6 +21,7 @@ ROUNDOFF = 2.0**-24  # of float32
 MARGIN = 1 + 2.0**-30  # covers the float64 rounding of a bound itself
 FLOAT_FLOOR = 1e-15  # a slack whose square is far above float32's underflow
 STEP_CYCLES = 1.15 if REGISTER_BYTES == 64 else 0.6  # for one register of words against one query
+MAX_BYTE_COLUMNS = 400  # with more, scores fit 16 bits only on too coarse a grid
 CACHED_BYTES = 2 << 20  # rows beyond this are mostly fetched from memory to be measured
 
 
@@ -136,8 +137,10 @@ class Filter(Route):
         return scan(self.metric, self.X, Q, copies, bound, radius, best, cycles=cycles, n_jobs=n_jobs)
 
 
-def formats_for(metric: Metric, has_integer_products: bool) -> list[Format]:
+def formats_for(metric: Metric, columns: int) -> list[Format]:
     """From the quickest to the most precise."""
     if isinstance(metric, Manhattan):
         return [MANHATTAN_BYTES, MANHATTAN_FLOATS]
-    return [BYTES, SHORTS, FLOATS] if has_integer_products else [FLOATS]
+    if not HAS_INTEGER_STEPS:  # the portable products are no quicker than float32
+        return [FLOATS]
+    return [BYTES, SHORTS, FLOATS] if columns <= MAX_BYTE_COLUMNS else [SHORTS, FLOATS]

@@ -83,9 +83,7 @@ def routes_for(metric: Metric, X: Array, algorithm: str) -> list[Route]:
         if algorithm != "brute" and d <= MAX_TREE_COLUMNS:
             routes.append(KdTree(metric, X))
     if n >= MIN_FILTER_ROWS and d <= MAX_FILTER_COLUMNS:
-        filters: list[Route] = [
-            Filter(metric, X, format) for format in formats_for(metric, HAS_INTEGER_STEPS)
-        ]
+        filters: list[Route] = [Filter(metric, X, format) for format in formats_for(metric, d)]
         if d >= MIN_COLUMNS and n >= 2 * FITTED_ROWS and isinstance(metric, Euclidean | Cosine):
             filters.insert(0, Projection(metric, X, SHORTS if HAS_INTEGER_STEPS else FLOATS))
         routes = filters + routes

@@ -112,7 +112,7 @@ class Planner:
         for other, (other_cost, _) in zip(options, costs, strict=True):
             if other.built is None and other_cost < cost:
                 other.forgone += (cost - other_cost) * len(Q) / queries
-        budget = fallback / queries + GIVE_UP_FACTOR * option.route.hoped_effort(request.k)
+        budget = 2 * fallback / queries + GIVE_UP_FACTOR * option.route.hoped_effort(request.k)
         return first + chosen, built, budget
 
     def _build(self, option: Option, n_jobs: int | None) -> Any:

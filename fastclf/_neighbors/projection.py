@@ -16,10 +16,11 @@ from ..kernels._neighbors.scan import Panels
 from ..kernels._neighbors.shortlist import Bound
 from ..kernels._simd import FLOAT32_LANES
 from .filters import FLOAT_FLOOR, FLOATS, MARGIN, ROUNDOFF, Coded, Filter, Format, unit_error
-from .sample import Spread, sample_rows
+from .sample import MIN_SPREAD, Spread, sample_rows
 
 MIN_COLUMNS = 128
 FITTED_ROWS, HELD_OUT_ROWS = 2048, 128
+TRIAL_ROWS = 48
 POWER_STEPS = 2
 MIN_KEPT_VARIANCE = 0.7  # with less, the bound rules out too few rows
 
@@ -68,6 +69,16 @@ class Projection(Filter):
 
     def hoped_effort(self, k: int) -> float:
         return 3 * super().hoped_effort(k)
+
+    def foresee_effort(self, Q: Array, k: int) -> float | None:
+        """Hopeless if the variance is spread evenly, which the products of a few rows already show."""
+        sample = sample_rows(self.X, TRIAL_ROWS, self.normalizes)
+        sample -= np.median(sample, axis=0)
+        sample /= np.maximum(np.abs(sample).sum(axis=1, keepdims=True), MIN_SPREAD)
+        products = np.einsum("ik,jk->ij", sample, sample)
+        across = np.square(products[np.triu_indices(len(sample), 1)]).mean()
+        is_even = across * self._count < (MIN_KEPT_VARIANCE * products.diagonal().mean()) ** 2
+        return math.inf if is_even else None
 
     def build(self, n_jobs: int | None) -> Any:
         spread = Spread.of(self.X, self.normalizes)
