@@ -5,11 +5,15 @@ choice made here never changes a result. One `parallel=True` driver serves every
 through its address: each task is compiled once, however it is run.
 """
 
+import contextlib
+import ctypes
 import functools
+import importlib
 import numbers
 import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -19,6 +23,7 @@ import numpy as np
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from ._compile import Array, Kernel, kernel, parallel_driver
@@ -28,6 +33,7 @@ MIN_PARALLEL_WORK = 200_000
 # Control returns to Python about this often, so that Ctrl-C is seen.
 SLICE_SECONDS = 0.25
 FIRST_SLICE_TASKS_PER_THREAD = 4
+MAX_SLICE_GROWTH = 32
 
 _NEXT, _FAILED = range(2)  # the slots of the array through which threads claim tasks
 _WORD = ir.IntType(64)
@@ -58,21 +64,33 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
     """
     compiled = task.compiled_for((0, *args))
     threads = min(count, thread_count(n_jobs)) if count > 1 and work >= MIN_PARALLEL_WORK else 1
-    done, step = 0, FIRST_SLICE_TASKS_PER_THREAD * threads
-    while done < count:
-        # While another of the host's threads has the cores, work here rather than crowd them.
-        if threads == 1 or not _process.cores.acquire(blocking=False):
-            compiled.entry_point(done, *args)
-            done += 1
-            continue
-        try:
+    if threads == 1:
+        for index in range(count):
+            compiled.entry_point(index, *args)
+        return
+    callers, caller = _process.callers, threading.get_ident()
+    try:
+        callers.add(caller)
+        done, tasks_per_thread = 0, FIRST_SLICE_TASKS_PER_THREAD
+        while done < count:
+            share = threads if len(callers) == 1 else _fair_share(threads, len(callers))
+            if share == 1:
+                compiled.entry_point(done, *args)
+                done += 1
+                continue
+            step = tasks_per_thread * share
             stop = count if count - done < 2 * step else done + step
             spread = _spread_by_numba if _numba_is_safe() else _spread_by_pool
-            seconds = spread(compiled, done, stop, threads, args)
-        finally:
-            _process.cores.release()
-        step = max(threads, int((stop - done) * min(32, SLICE_SECONDS / max(seconds, 1e-6))))
-        done = stop
+            seconds = spread(compiled, done, stop, share, args)
+            growth = min(MAX_SLICE_GROWTH, SLICE_SECONDS / max(seconds, 1e-6))
+            done, tasks_per_thread = stop, max(1, int(tasks_per_thread * growth))
+    finally:
+        callers.discard(caller)
+
+
+def _fair_share(threads: int, callers: int) -> int:
+    """The host's threads that call at once divide the cores between them."""
+    return max(1, min(threads, thread_count(None) // max(1, callers)))
 
 
 class _Process:
@@ -80,11 +98,8 @@ class _Process:
 
     def __init__(self, forked: bool) -> None:
         self.forked = forked
-        self.cores = threading.Lock()
-
-    @functools.cached_property
-    def pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="fastclf")
+        self.callers: set[int] = set()  # the host's threads that are now running a job worth spreading
+        self.pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="fastclf")
 
 
 def _was_forked() -> bool:
@@ -116,8 +131,26 @@ def _numba_is_safe() -> bool:
 
 @functools.cache
 def _layer() -> str:
-    numba.get_num_threads()  # starts the layer, which is how Numba chooses one
+    if numba.config.THREADING_LAYER == "workqueue":
+        return "workqueue"
+    with global_compiler_lock, _host_settings_kept():  # the lock also makes a fork wait
+        numba.get_num_threads()  # starts the layer, which is how Numba chooses one
     return numba.threading_layer()
+
+
+@contextlib.contextmanager
+def _host_settings_kept() -> Iterator[None]:
+    """Starting a layer fixes multiprocessing's start method, and overwrites OpenMP's settings."""
+    import multiprocessing
+
+    with contextlib.ExitStack() as undo:
+        if multiprocessing.get_start_method(allow_none=True) is None:
+            undo.callback(multiprocessing.set_start_method, None, force=True)
+        with contextlib.suppress(ImportError, OSError, AttributeError):  # no OpenMP, or none within reach
+            openmp = ctypes.CDLL(importlib.import_module("numba.np.ufunc.omppool").__file__)
+            undo.callback(openmp.omp_set_num_threads, openmp.omp_get_max_threads())
+            undo.callback(openmp.omp_set_max_active_levels, openmp.omp_get_max_active_levels())
+        yield
 
 
 def _spread_by_pool(compiled: Any, first: int, stop: int, threads: int, args: tuple[Any, ...]) -> float:
@@ -139,19 +172,34 @@ def _spread_by_pool(compiled: Any, first: int, stop: int, threads: int, args: tu
     finally:
         for _ in indices:  # after an error, leave the helpers nothing more to start
             pass
+        helpers = [helper for helper in helpers if not helper.cancel()]  # still queued behind other callers
         wait(helpers)
     for helper in helpers:
         helper.result()
     return time.perf_counter() - started
 
 
+@functools.cache
+def _address(library: Any, name: str) -> int:
+    with global_compiler_lock:  # a child forked inside a call to LLVM would inherit LLVM's lock, held
+        return library.get_pointer_to_function(name)
+
+
 def _spread_by_numba(compiled: Any, first: int, stop: int, threads: int, args: tuple[Any, ...]) -> float:
-    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    address = _address(compiled.library, compiled.fndesc.llvm_func_name)
     claims = np.array([first, -1], np.int64)
     launch_args = (address, claims, stop, threads, args)
     launch = _launch.compiled_for(launch_args).entry_point
     started = time.perf_counter()
-    launch(*launch_args)
+    # A parallel loop wakes all the threads that Numba allows this one, however few have work.
+    team = numba.get_num_threads() if threads < numba.config.NUMBA_NUM_THREADS else threads
+    try:
+        if team > threads:
+            numba.set_num_threads(threads)
+        launch(*launch_args)
+    finally:
+        if team > threads:
+            numba.set_num_threads(team)
     if claims[_FAILED] >= 0:  # an exception cannot leave a parallel loop, so meet it again out here
         compiled.entry_point(int(claims[_FAILED]), *args)
         raise MemoryError("A parallel task could not allocate its working memory.")

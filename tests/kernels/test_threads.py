@@ -44,15 +44,42 @@ def test_every_task_runs_exactly_once(either_way, count, n_jobs):
 def test_an_error_in_a_task_reaches_the_caller_and_frees_the_cores(either_way, failing):
     with pytest.raises(ValueError, match="the task failed"):
         visits(100, 2, failing)
-    assert not _threads._process.cores.locked()
+    assert not _threads._process.callers
     assert visits(100, 2) == [1] * 100 + [0]
 
 
-def test_a_call_works_alone_while_another_thread_has_the_cores(monkeypatch):
-    monkeypatch.delattr(_threads, "_spread_by_numba")
-    monkeypatch.delattr(_threads, "_spread_by_pool")
-    with _threads._process.cores:
-        assert visits(9, 2) == [1] * 9 + [0]
+@pytest.fixture
+def slices(monkeypatch):
+    """(threads, seconds) of each slice, if a task took 10 ms. None is run."""
+    seen = []
+
+    def spread(compiled, first, stop, threads, args):
+        seen.append((threads, 0.01 * -(-(stop - first) // threads)))
+        return seen[-1][1]
+
+    monkeypatch.setenv("FASTCLF_THREADING", "pool")
+    monkeypatch.setattr(_threads, "_spread_by_pool", spread)
+    return seen
+
+
+@pytest.mark.parametrize(("others", "n_jobs", "share"), [(0, None, 8), (1, None, 4), (3, 3, 2), (1, 3, 3)])
+def test_callers_at_one_time_divide_the_cores(eight_cores, slices, monkeypatch, others, n_jobs, share):
+    monkeypatch.setattr(_threads._process, "callers", set(range(others)))
+    visits(99, n_jobs)
+    assert {threads for threads, _ in slices} == {share}
+
+
+def test_a_call_works_alone_when_no_core_is_spare(eight_cores, slices, monkeypatch):
+    monkeypatch.setattr(_threads._process, "callers", set(range(7)))
+    assert visits(9, None) == [1] * 9 + [0]
+    assert slices == []
+
+
+@pytest.mark.parametrize("count", [30, 999, 100_000])
+def test_a_long_job_returns_to_python_at_least_twice_a_second(slices, count):
+    visits(count, 4)
+    assert max(seconds for _, seconds in slices) <= 0.5
+    assert len(slices) <= 2 + count / 4 * 0.01 / 0.2
 
 
 @pytest.mark.parametrize(("n_jobs", "expected"), [(None, 8), (-1, 8), (-2, 7), (-99, 1), (3, 3)])
