@@ -2,7 +2,7 @@
 
     _threads   one parallel driver that spreads any serial task over the cores
        |
-    _neighbors, _linear, _columns   serial `nogil` kernels
+    _neighbors, _linear, _columns   serial `nogil` kernels  <--  _backend, which checks its arguments
        |
     _simd      vectors as wide as the target processor's
 

@@ -6,12 +6,13 @@ from ._compile import Array, kernel
 from ._simd import element, put
 from ._threads import run_tasks
 
+MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
 BLOCK_ELEMENTS = 1 << 17  # one task's share: a megabyte of float64, so that a second look finds it in L2
 MIN_SHARED_COPY = 1 << 22  # elements
 
 
 @kernel
-def _count_unusable(block: int, values: Array, limit: float, counts: Array) -> None:
+def count_unusable(block: int, values: Array, limit: float, counts: Array) -> None:
     count = 0
     for value in values[block * BLOCK_ELEMENTS : (block + 1) * BLOCK_ELEMENTS]:
         count += not abs(value) <= limit
@@ -23,9 +24,9 @@ def all_within(values: Array, limit: float, n_jobs: int | None) -> bool:
     counts = np.empty(-(-values.size // BLOCK_ELEMENTS), np.int64)
     args = (values.reshape(-1), limit, counts)
     if len(counts) == 1:
-        _count_unusable(0, *args)
+        count_unusable(0, *args)
         return counts[0] == 0
-    run_tasks(_count_unusable, len(counts), args, work=values.size, n_jobs=n_jobs)
+    run_tasks(count_unusable, len(counts), args, work=values.size, n_jobs=n_jobs)
     return not counts.any()
 
 

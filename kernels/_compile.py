@@ -3,7 +3,9 @@
 `@kernel`   is called from Python (or from other compiled code), may allocate, and is cached on disk.
 `@routine`  is called from compiled code only. It cannot allocate, so passing it arrays costs nothing.
 `@inlined`  is a routine that always becomes part of its caller, as one that takes vectors must.
+`@spliced`  is pasted into its caller's source. Otherwise each level of calls compiles a large callee anew.
 `@by_type`  is a routine whose body is chosen at compile time, by the type of its first argument.
+`@chosen_by_types` and `@when_compiled` let a user's compiled code into `fastclf.backend`.
 
 No fast-math flag is ever set, even under a caller that has them: sums run in the order they are written,
 and a multiply-add is fused only where the code says `fma`.
@@ -12,7 +14,7 @@ and a multiply-add is fused only where the code says `fma`.
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit, typeof, types
@@ -24,9 +26,11 @@ from ._cache import DiskCache
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Function = Callable[..., Any]
+Declared = TypeVar("Declared", bound=Function)
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+_CALLER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 
 if hasattr(os, "register_at_fork"):  # a child forked in mid-compile would inherit the lock, held for ever
     os.register_at_fork(
@@ -52,7 +56,7 @@ class Kernel:
     def __init__(self, function: Function) -> None:
         functools.update_wrapper(self, function)
         self._dispatcher = njit(nogil=True, **_OPTIONS)(function)
-        self._dispatcher._cache = DiskCache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
+        self._dispatcher._cache = DiskCache(f"{function.__module__}.{function.__name__}")
         self._numba_type_ = types.Dispatcher(self._dispatcher)  # lets compiled code call it
         self._results: dict[bytes, Any] = {}
 
@@ -81,6 +85,10 @@ def inlined(function: Function) -> Function:
     return njit(forceinline=True, **_INNER_OPTIONS)(function)
 
 
+def spliced(function: Function) -> Function:
+    return njit(inline="always")(function)
+
+
 def parallel_driver(function: Function) -> Function:
     """Compiling one of these starts Numba's threading layer; `_threads` holds the only one."""
     dispatcher = njit(parallel=True, nogil=True, **_OPTIONS)(function)
@@ -106,3 +114,25 @@ def by_type(declaration: Function) -> Any:
     overload(declaration, jit_options=options, strict=False)(choose)
     declaration.register = register  # type: ignore[attr-defined]
     return declaration
+
+
+def chosen_by_types(choose: Function) -> Function:
+    """A function for compiled code only. `choose` takes the types of its arguments and returns its body."""
+
+    @functools.wraps(choose)
+    def declaration(*args: Any) -> Any:
+        raise TypeError(f"{choose.__name__} can be called from compiled code only.")
+
+    overload(declaration, jit_options=_CALLER_OPTIONS, strict=False, prefer_literal=True)(choose)
+    return declaration
+
+
+def when_compiled(body: Function) -> Callable[[Declared], Declared]:
+    """Let compiled code call a Python function, and get `body`, which has the same arguments."""
+
+    def register(function: Declared) -> Declared:
+        choose = functools.wraps(function)(lambda *_, **__: body)
+        overload(function, jit_options=_CALLER_OPTIONS, strict=False, prefer_literal=True)(choose)
+        return function
+
+    return register

@@ -76,3 +76,8 @@ def test_polynomial_overfitting(run):
 def test_curse_of_dimensionality(run):
     edges = run("curse_of_dimensionality")["edges"]
     assert edges == pytest.approx({dimensions: 0.01 ** (1 / dimensions) for dimensions in edges}, abs=0.02)
+
+
+def test_backend(run):
+    one_fit, local_fits = run("backend")["losses"].values()
+    assert local_fits < 0.8 * one_fit

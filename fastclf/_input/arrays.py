@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels._columns import all_within
+from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
 
 Matrix = Any  # a C-ordered float32 or float64 array, or a canonical CSR array of float64
 
-MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
 MAX_EXACT_INTEGER = 2**53
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 

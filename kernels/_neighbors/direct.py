@@ -96,6 +96,11 @@ def search_directly(
 
 
 @inlined
+def pairwise_tasks(A: Array, B: Array) -> int:
+    return -(-len(A) // PAIRWISE_BLOCK) * -(-len(B) // _span_rows(B.shape[1]))
+
+
+@inlined
 def _pairwise_share(task: int, A: Array, B: Array) -> tuple[int, int, int, int]:
     span = _span_rows(B.shape[1])
     spans = -(-len(B) // span)
