@@ -36,7 +36,7 @@ def _copy_tiles(addresses: Array, positions: Array, out: Array) -> None:
 
 def interleave(columns: Mapping[int, Array], out: Array) -> None:
     """`out[:, position] = column` for each item. The other columns of `out` are left as they are."""
-    ready = [np.require(column, out.dtype, "CA") for column in columns.values()]
+    ready = [np.require(column, out.dtype, ["C", "A"]) for column in columns.values()]
     if any(column.shape != out.shape[:1] for column in ready):
         raise ValueError(f"Every column must hold {len(out)} single values.")
     addresses = np.array([column.ctypes.data for column in ready], np.int64)

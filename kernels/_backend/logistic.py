@@ -11,10 +11,10 @@ from numba import int64
 
 from .._compile import Array, kernel, routine, spliced
 from .._linear import cholesky
+from .._linear.dense import Dense
 from .._linear.gram import LANES, PANEL_ROWS, Centring, Round
 from .._linear.links import Binary
 from .._linear.logistic import Sums, Targets, sum_derivatives
-from .._linear.panels import Dense
 from .._neighbors.heap import select_rank
 from .._simd import put
 from .arguments import as_matrix, as_vector, require_usable
@@ -105,11 +105,11 @@ def _minimise(design: Dense, codes: Array, ridge: float, point: _Point) -> bool:
             # Where the loss is nearly straight, Newton's step is too long by many orders of magnitude.
             length = min(length / 2, (SAFE_REACH + 2 * present) / reach)
             continue
-        if cholesky.factor_rows(point.hessian, COLLINEAR, lower, int64(0), size) < size:
+        if cholesky.factor(point.hessian, COLLINEAR, lower) < size:
             return False
         for j in range(size):
             start[j], step[0, j] = theta[j], point.gradient[j]
-        cholesky.solve_rows(lower, step)
+        cholesky.solve(lower, step)
         value, slope, reach, present, length = trial, 0.0, 0.0, 0.0, 1.0
         for j in range(size):
             slope += step[0, j] * point.gradient[j]
@@ -145,7 +145,7 @@ def fill_fit(X: Array, y: Array, C: float, coef: Array, hessian: Array) -> None:
         if y[i] != 0 and y[i] != 1:
             raise ValueError("y must hold only 0 and 1.")
         codes[i] = y[i] == 1
-    width = -(-(1 + d) // LANES) * LANES
+    width = 1 + -(-d // LANES) * LANES
     centring = Centring(np.empty(width), np.empty(width), np.empty(width))
     _centre_on_medians(X, centring, np.empty(min(n, CENTRE_SAMPLE)))
     point = _Point(coef, np.empty(1 + d), hessian, np.empty(1 + d))
