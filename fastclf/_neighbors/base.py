@@ -56,7 +56,7 @@ class NeighborsModel(Estimator):
         self.n_samples_fit_ = index.n_rows
         name, p, options = index.distance
         self.effective_metric_ = name
-        self.effective_metric_params_ = {"p": p} if name == "minkowski" else dict(options or {})
+        self.effective_metric_params_ = dict(options or ({"p": p} if name == "minkowski" else {}))
 
     def _search(self, X: Any) -> Search:
         self._require_fitted()

@@ -10,7 +10,7 @@ from .._parameters import check_choice, check_number
 from .._state import State
 from ..kernels._compile import Array
 from ..kernels._neighbors.metrics import Metric, cosine_metric, lp_metric
-from .formulas import FORMULAS, check_options
+from .formulas import FORMULAS, check_options, minkowski_options
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _ALIASES = {
@@ -40,13 +40,14 @@ class Distance(NamedTuple):
         if callable(name) or name in FORMULAS:
             return cls(name, options=check_options(name, options))
         p = options.pop("p", p)
+        weights = options.pop("w", None) if name == "minkowski" else None
         if options:
-            raise ValueError(
-                f"metric_params supports only 'p', not {sorted(options)}. To weight the columns, scale them."
-            )
+            raise ValueError(f"metric={name!r} does not take the metric_params {sorted(options)}.")
         if name != "minkowski":
             return cls(name, _POWERS.get(name, 2.0))
-        p = check_number("p", p, 1, ends="[]")
+        p = check_number("p", p, 0, ends="(]")
+        if p < 1 or weights is not None:
+            return cls(name, p, minkowski_options(p, weights))
         return cls(next((known for known, power in _POWERS.items() if power == p), name), p)
 
     def metric(self, columns: int) -> Metric:
@@ -83,5 +84,5 @@ class Distance(NamedTuple):
             callable(name) or (isinstance(name, str) and name in _NAMES), f"names the unknown metric {name!r}"
         )
         p = state.value("p", float, int) if name == "minkowski" else 2
-        state.require(p >= 1, "has 'p' below 1")
+        state.require(p > 0, "has a 'p' that is not positive")
         return cls.parse(name, p, state.value("options", dict) if state.has("options") else None)

@@ -1,4 +1,4 @@
-"""The metrics that have no kernel: a few of SciPy's, the haversine, and a user's function."""
+"""The metrics that have no kernel: those of SciPy's `cdist`, the haversine, and a user's function."""
 
 from typing import Any
 
@@ -7,14 +7,14 @@ import numpy as np
 from .._input.arrays import Matrix
 from ..kernels._compile import Array
 
+OF_SETS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Each name, with the one entry that it needs in `metric_params`.
 FORMULAS = {
-    **dict.fromkeys(("braycurtis", "canberra", "correlation", "dice", "hamming", "haversine", "jaccard")),
+    **dict.fromkeys(("braycurtis", "canberra", "correlation", "hamming", "haversine", "sqeuclidean")),
+    **dict.fromkeys(OF_SETS),
     "mahalanobis": "VI",
     "seuclidean": "V",
-    "sqeuclidean": None,
 }
-_OF_SETS = ("dice", "jaccard")
 
 
 def check_options(formula: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -28,6 +28,16 @@ def check_options(formula: Any, options: dict[str, Any]) -> dict[str, Any]:
     return {key: np.array(value, np.float64) for key, value in options.items()}
 
 
+def minkowski_options(p: float, w: Any) -> dict[str, Any]:
+    """For the forms that no kernel has: with weights, or with `p` below 1, which is not a norm."""
+    if w is None:
+        return {"p": p}
+    weights = np.array(w, np.float64)
+    if p == np.inf or not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError("metric_params['w'] needs a finite p, and weights that are finite and not negative.")
+    return {"p": p, "w": weights}
+
+
 def check_rows(formula: Any, options: dict[str, Any], matrix: Matrix) -> None:
     if not isinstance(matrix, np.ndarray):
         raise TypeError(f"metric={formula!r} needs dense data. Convert it with .toarray().")
@@ -35,8 +45,8 @@ def check_rows(formula: Any, options: dict[str, Any], matrix: Matrix) -> None:
     if formula == "haversine" and (d != 2 or np.abs(matrix[:, 0]).max(initial=0) > np.pi / 2 + 1e-6):
         raise ValueError("metric='haversine' needs two columns: latitude, then longitude, in radians.")
     for key, value in () if callable(formula) else options.items():
-        if value.shape != (shape := (d, d) if key == "VI" else (d,)):
-            raise ValueError(f"metric_params[{key!r}] must have shape {shape}, not {value.shape}.")
+        if np.shape(value) != (shape := {"VI": (d, d), "p": ()}.get(key, (d,))):
+            raise ValueError(f"metric_params[{key!r}] must have shape {shape}, not {np.shape(value)}.")
 
 
 def _haversine(A: Array, B: Array) -> Array:
@@ -49,7 +59,7 @@ def distance_table(formula: Any, options: dict[str, Any], A: Array, B: Array) ->
     """(rows of A, rows of B) in float64, for rows that `check_rows` has passed."""
     from scipy.spatial.distance import cdist
 
-    A, B = (rows.astype(bool if formula in _OF_SETS else np.float64, copy=False) for rows in (A, B))
+    A, B = (rows.astype(bool if formula in OF_SETS else np.float64, copy=False) for rows in (A, B))
     table = _haversine(A, B) if formula == "haversine" else cdist(A, B, formula, **options)
     is_usable = (table >= 0) & (table < np.inf)
     if not is_usable.all():

@@ -32,14 +32,13 @@ class NearestNeighbors(NeighborsModel):
         Accepted for scikit-learn's sake, and ignored.
     metric : str or callable
         "minkowski", "euclidean" ("l2"), "manhattan" ("l1", "cityblock"), "chebyshev" ("infinity"),
-        "cosine" or "precomputed". Without tuned kernels: "braycurtis", "canberra", "correlation", "dice",
-        "hamming", "haversine", "jaccard", "mahalanobis", "seuclidean", "sqeuclidean", or a function of
-        two rows.
+        "cosine" or "precomputed". Without tuned kernels: "haversine", a function of two rows, and others of
+        SciPy's `cdist`, such as "correlation", "hamming", "jaccard" and "mahalanobis".
     p : float
-        The power of the Minkowski metric, from 1 to infinity.
+        The power of the Minkowski metric. Below 1 there is no tuned kernel.
     metric_params : dict, optional
-        May hold "p", which then replaces the argument; "V" for "seuclidean"; "VI" for "mahalanobis"; or
-        the keyword arguments of a function.
+        May hold "p", which then replaces the argument; "w" for "minkowski"; "V" for "seuclidean"; "VI" for
+        "mahalanobis"; or the keyword arguments of a function.
     n_jobs : int, optional
         The number of threads. None is every allowed core.
     standardize : bool

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import fastclf
 from fastclf._neighbors import precomputed
-from fastclf._neighbors.formulas import FORMULAS
+from fastclf._neighbors.formulas import FORMULAS, OF_SETS
 
 rng = np.random.default_rng(0)
 ROWS = rng.integers(0, 3, (70, 5)) / 2
@@ -28,7 +28,7 @@ def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
     X, Q, params = rows[:50], rows[50:], {"times": 3} if callable(metric) else PARAMS.get(metric, {})
     model = fastclf.NearestNeighbors(n_neighbors=50, metric=metric, metric_params=params).fit(X)
     distances, indices = model.kneighbors(Q)
-    given = (Q != 0, X != 0) if metric in ("dice", "jaccard") else (Q, X)
+    given = (Q != 0, X != 0) if metric in OF_SETS else (Q, X)
     table = metrics.pairwise_distances(*given, metric=metric, **params)
     assert distances == pytest.approx(np.take_along_axis(table, indices, 1), rel=1e-12, abs=1e-15)
     assert (np.lexsort((indices, distances)) == np.arange(50)).all()
@@ -39,6 +39,15 @@ def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
     ]
     if not params:
         assert np.array_equal(np.sort(fastclf.pairwise_distances(Q, X, metric)), distances)
+
+
+@pytest.mark.parametrize(("p", "w"), [(0.5, None), (1, [0, 1, 2, 3, 4]), (2, [5, 1, 0.5, 2, 1])])
+def test_minkowski_with_weights_or_a_power_below_one(p, w, tmp_path):
+    model = fastclf.NearestNeighbors(n_neighbors=70, p=p, metric_params={"w": w}).fit(ROWS)
+    fastclf.save(model, tmp_path / "model")
+    terms = np.abs(ROWS[:9, None] - ROWS) ** p * (w or 1)
+    for each in (model, fastclf.load(tmp_path / "model")):
+        assert each.kneighbors(ROWS[:9])[0] == pytest.approx(np.sort(terms.sum(axis=2) ** (1 / p)), rel=1e-12)
 
 
 def test_a_model_file_keeps_the_metrics_parameters(tmp_path):

@@ -25,7 +25,7 @@ def scanning(format):
     return lambda metric, X: filters.Filter(metric, X, format)
 
 
-# Each entry compiles kernels of its own, so the list pairs routes, metrics and types instead of crossing them.
+# Each entry compiles kernels of its own, so routes, metrics and types are paired instead of crossed.
 ROUTES = {
     "bytes": (scanning(filters.BYTES), "euclidean", 2, f4),
     "shorts": (scanning(filters.SHORTS), "euclidean", 2, f4),
