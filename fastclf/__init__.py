@@ -51,6 +51,9 @@ __all__ = [
     "warmup",
 ]
 
+for _name in __all__:  # pickles then name the public place, and survive a move of the private modules
+    globals()[_name].__module__ = __name__
+
 
 def __getattr__(name: str) -> ModuleType:
     if name in ("backend", "dask", "plot"):

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 
 import fastclf
 from fastclf._files.model_file import _estimator_classes
-from tests.files.examples import EXAMPLES, QUERIES, TWO_CLASSES, X, answers, fitted
+from tests.files.examples import EXAMPLES, FOLDER, QUERIES, TWO_CLASSES, X, answers, fitted
 
 
 @pytest.fixture
@@ -60,6 +60,23 @@ def test_a_model_comes_back_the_same(path, name, carry):
     copy = carry(model, path)
     assert (type(copy), answers(copy)) == (type(model), answers(model))
     np.testing.assert_equal(public_attributes(copy), public_attributes(model))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_version_1_file_gives_the_answers_that_it_gave(name):
+    expected = json.loads((FOLDER / f"{name}.json").read_text())
+    found = answers(fastclf.load(FOLDER / f"{name}.fastclf"))
+    assert found.keys() == expected.keys()
+    for method, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":  # a linear model's last bits depend on the processor
+            np.testing.assert_allclose(found[method], values, rtol=1e-12, atol=1e-14)
+        else:
+            assert found[method] == values
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_pickle_names_no_private_module(name):
+    assert b"fastclf._" not in pickle.dumps(fitted(name))
 
 
 @pytest.mark.parametrize(
