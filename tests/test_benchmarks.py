@@ -1,0 +1,94 @@
+"""The race's own logic: its checks catch wrong answers, and its report hides nothing. Nothing is timed."""
+
+import importlib
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from benchmarks import publish, race
+from benchmarks.contest import Contest, Result, Timing
+from benchmarks.data import Observations, Points, Unavailable
+from benchmarks.jobs import OURS, Job
+from benchmarks.machine import Limit
+from benchmarks.workloads import WORKLOADS
+
+
+@pytest.mark.parametrize("name", ["l2-ties", "l1-128", "logit-10", "lasso-path", "ols-32", "logit-predict"])
+def test_a_check_passes_our_answer_and_catches_a_wrong_one(name):
+    job = WORKLOADS[name].job
+    data = job.source.load(0.01)
+    right = job.digest(job.ours(data)())
+    if name == "logit-predict":
+        wrong = right[0], right[1] + 1e-6
+    else:
+        wrong = right[:, ::-1] if name.startswith(("l1", "l2")) else np.array(right) * 1.01
+    assert job.faults(data, {OURS: right, "peer": wrong}).keys() == {"peer"}
+    assert job.faults(data, {OURS: wrong}).keys() == {OURS}
+
+
+def test_synthetic_data_is_as_described():
+    X, y, _ = Observations(20_000, 4).load(1)
+    assert np.cov(X.T)[1] == pytest.approx([0.7, 1, 0.7, 0.49], abs=0.03)
+    assert set(y) == {0, 1}
+    X, _, queries = Points(2000, 3, 50, "outlier").load(10)
+    assert (X.shape, queries.shape, X.dtype, (X == 1e6).sum()) == ((20_000, 3), (50, 3), np.float32, 3)
+
+
+def test_missing_data_is_skipped_with_its_reason(monkeypatch, capsys):
+    monkeypatch.delenv("FASTCLF_DATA", raising=False)
+    with pytest.raises(Unavailable):
+        WORKLOADS["l2-letter"].job.source.load(1)
+    assert race.main(["l2-letter"]) == 0
+    assert "skipped: FASTCLF_DATA" in capsys.readouterr().out
+
+
+@dataclass(frozen=True)
+class Pretend(Job):
+    def ours(self, data):
+        return data.X.sum
+
+    def peer(self, name, data):
+        if name == "absent":
+            importlib.import_module("no_such_peer")
+        return {"peer wrong": data.X.max, "peer endless": threading.Event().wait, "peer broken": data.X.item}[
+            name
+        ]
+
+    def faults(self, data, digests):
+        return {name: "not the sum" for name, answer in digests.items() if answer != data.X.sum()}
+
+
+def test_peers_that_are_wrong_endless_broken_or_absent():
+    with Contest(seconds=0) as contest:
+        result = contest.run(
+            Pretend(Points(9, 2, 1)), ["peer wrong", "peer endless", "peer broken", "absent"]
+        )
+    assert [timing.outcome for timing in result.timings.values()] == [
+        "done",
+        "done",
+        "stopped",
+        "failed",
+        "missing",
+    ]
+    assert result.is_right
+    assert result.timings[result.fastest_peer].fault == "not the sum"
+
+
+def test_a_partial_rerun_updates_its_own_rows_of_the_docs(tmp_path, monkeypatch):
+    page = tmp_path / "performance.md"
+    page.write_text(f"above\n{publish.BEGIN}\nstale\n{publish.END}\nbelow\n")
+    monkeypatch.setattr(publish, "DOCS", tmp_path)
+    monkeypatch.setattr(publish, "RESULTS", tmp_path / "results.json")
+    peers = {"intelex": Timing("done", 4), "FAISS": Timing("stopped", 8.5), "glum": Timing("missing")}
+    for name, scale, seconds in [("l2-16", 1, 2), ("l2-128", 1, 8), ("l2-16", 1, 1), ("l2-16", 10, 9)]:
+        publish.save(name, scale, Result({OURS: Timing("done", seconds), **peers}, Limit("the limit", 0.5)))
+        publish.update_docs()
+    text = page.read_text()
+    assert text.startswith("above\n") and text.endswith("\nbelow\n") and "stale" not in text
+    assert "| l2-16 | 1.00 s | intelex | 4.00 s | 4.00x | 3x | met | 50% of the limit |" in text
+    assert "| l2-128 | 8.00 s | intelex | 4.00 s | 0.50x | 2x | SLOWER |" in text
+    assert "FAISS > 8.50 s; glum missing" in text
+    assert "| l2-16 | 9.00 s | 9.00x |" in text
+    assert "0.50x intelex" in (tmp_path / "speed.svg").read_text()

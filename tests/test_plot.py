@@ -1,0 +1,136 @@
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from matplotlib.figure import Figure
+from sklearn import metrics
+from sklearn.tree import DecisionTreeClassifier
+
+import fastclf
+from fastclf import plot
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(90, 3))
+SCORE = X[:, 0] + rng.normal(size=90)
+TWO, THREE = np.where(SCORE > 0, "yes", "no"), np.digitize(SCORE, [-0.5, 0.5])
+
+
+@pytest.fixture
+def ax():
+    ax = Figure().subplots()
+    yield ax
+    ax.figure.draw_without_rendering()  # where a bad label would raise
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_error_against_k(ax):
+    model = fastclf.KNeighborsRegressorCV([9, 1, 4]).fit(X, SCORE)
+    assert plot.error_against_k(model, ax=ax) is ax
+    for line, errors in zip(ax.lines, (model.train_errors_, model.cv_errors_), strict=False):
+        assert line.get_xydata().tolist() == sorted(map(list, zip(model.candidates_, errors, strict=True)))
+    assert legend(ax)[-1] == f"chosen: k = {model.n_neighbors_}"
+    assert ax.get_ylabel() == "mean squared error"
+
+
+@pytest.mark.parametrize("model", [fastclf.KNeighborsClassifier(1), DecisionTreeClassifier()])
+@pytest.mark.parametrize(
+    "container", [list, pd.DataFrame, lambda rows: pd.DataFrame(rows, columns=["a", "b"])]
+)
+def test_each_region_has_the_colour_of_its_point(ax, model, container):
+    corners, labels = container([[0, 0], [8, 0], [0, 1], [8, 1]]), ["d", "$_$", "_b", "c"]
+    assert plot.decision_regions(model.fit(corners, labels), corners, labels, ax=ax) is ax
+    image = ax.images[0].get_array()
+    assert np.array_equal(image[[0, 0, -1, -1], [0, -1, 0, -1]], ax.collections[0].get_facecolors())
+    assert ax.images[0].get_extent() == pytest.approx([-0.4, 8.4, -0.05, 1.05])
+    assert legend(ax) == [r"\$_\$", "_b", "c", "d"]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_other_columns_are_held_at_their_median_or_mode(ax, frame):
+    columns = {"kind": list("abb") * 30, "x": X[:, 0], "z": X[:, 1], "flag": X[:, 2] < 1}
+    model = fastclf.LogisticRegression().fit(frame(columns), TWO)
+    assert plot.probability_curve(model, frame(columns | {"y": TWO}), TWO, feature="x", ax=ax) is ax
+    along, drawn = ax.lines[0].get_data()
+    held = pd.DataFrame({"kind": "b", "x": along, "z": np.median(X[:, 1]), "flag": True})
+    assert drawn == pytest.approx(model.predict_proba(held)[:, 1])
+    assert np.array_equal(ax.collections[0].get_offsets(), np.column_stack([X[:, 0], TWO == "yes"]))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "probability of yes")
+
+
+def test_a_curve_for_each_of_several_classes(ax):
+    plot.probability_curve(fastclf.LogisticRegression().fit(X, THREE), X, THREE, feature=0, ax=ax)
+    assert sum(line.get_ydata() for line in ax.lines) == pytest.approx(1)
+    assert legend(ax) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (fastclf.LogisticRegression(penalty=None), TWO),
+        (fastclf.LogisticRegression(penalty=None), THREE),
+        (fastclf.LinearRegression(), X[:, :2] + SCORE[:, None]),
+        (fastclf.LinearRegression(fit_intercept=False), SCORE),
+    ],
+)
+def test_coefficients_have_the_summarys_intervals(ax, model, y):
+    assert plot.coefficients(model.fit(X, y), level=0.9, ax=ax) is ax
+    drawn = [segment[:, 0] for bars in ax.collections for segment in bars.get_segments()]
+    assert np.array_equal(drawn, model.summary(level=0.9).conf_int[..., -3:, :].reshape(-1, 2))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1", "x2"]
+
+
+@pytest.mark.parametrize("y", [TWO, THREE])
+def test_coefficients_without_intervals_are_hollow(ax, y):
+    model = fastclf.LogisticRegression(penalty="l1").fit(X, y)
+    plot.coefficients(model, ax=ax)
+    hollow = [line.get_xdata() for line in ax.lines if line.get_fillstyle() == "none"]
+    assert np.array_equal(hollow, np.atleast_2d(model.summary().coef)[:, 1:])
+
+
+def test_roc_curves_of_two_models_share_an_axes(ax):
+    models = [fastclf.KNeighborsClassifier().fit(X, TWO), fastclf.LogisticRegression().fit(X, TWO)]
+    for model in models:
+        assert plot.roc_curve(model, X, TWO, ax=ax) is ax
+        expected = metrics.roc_curve(TWO == "yes", model.predict_proba(X)[:, 1], drop_intermediate=False)
+        np.testing.assert_allclose(ax.lines[-2].get_data(), expected[:2])
+    assert legend(ax) == [f"yes (AUC {fastclf.evaluate(model, X, TWO).roc_auc:.3f})" for model in models]
+
+
+def test_confusion_matrix(ax):
+    model = fastclf.RidgeClassifier().fit(X, THREE)
+    assert plot.confusion_matrix(model, X, THREE, ax=ax) is ax
+    expected = metrics.confusion_matrix(THREE, model.predict(X))
+    assert {text.get_position()[::-1]: int(text.get_text()) for text in ax.texts} == dict(
+        np.ndenumerate(expected)
+    )
+
+
+def test_a_refusal_says_why_and_leaves_no_figure():
+    plt.switch_backend("agg")
+    ridge, classifier = fastclf.Ridge().fit(X, SCORE), fastclf.RidgeClassifier().fit(X, TWO)
+    for draw, arguments, message in [
+        (plot.error_against_k, [ridge], "KNeighborsClassifierCV"),
+        (plot.decision_regions, [ridge, X], "is a regressor"),
+        (plot.decision_regions, [classifier, X], "two as features="),
+        (plot.probability_curve, [classifier, X], "no probabilities"),
+        (plot.coefficients, [fastclf.KNeighborsClassifier()], "no summary"),
+        (plot.roc_curve, [classifier, X, ["yes"] * 90], "two of its classes"),
+        (plot.confusion_matrix, [fastclf.RidgeClassifier(), X, TWO], "not fitted"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            draw(*arguments)
+    assert plt.get_fignums() == []
+
+
+def test_without_matplotlib_the_error_names_the_extra():
+    code = "import sys; sys.modules['matplotlib'] = None; import fastclf; fastclf.plot"
+    stderr = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "'plot' extra" in stderr
