@@ -2,49 +2,58 @@
 
 import numpy as np
 
-from ._compile import Array, kernel
-from ._simd import element, put
+from ._compile import Array, inlined, kernel
+from ._simd import bits, convert, element, load, put
 from ._threads import run_tasks
 
 MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
 BLOCK_ELEMENTS = 1 << 17  # one task's share: a megabyte of float64, so that a second look finds it in L2
-MIN_SHARED_COPY = 1 << 22  # elements
+LANES = 16
+
+
+@inlined
+def _is_within(values: Array, start: int, stop: int, limit: float) -> bool:
+    whole, lanes = stop - (stop - start) % LANES, (1 << LANES) - 1
+    passed = lanes
+    for at in range(start, whole, LANES):
+        passed &= bits(abs(convert(load(values, at, LANES), np.float64)) <= limit)
+    for at in range(whole, stop):
+        passed &= lanes if abs(element(values, at)) <= limit else 0
+    return passed == lanes
 
 
 @kernel
-def count_unusable(block: int, values: Array, limit: float, counts: Array) -> None:
-    count = 0
-    for value in values[block * BLOCK_ELEMENTS : (block + 1) * BLOCK_ELEMENTS]:
-        count += not abs(value) <= limit
-    counts[block] = count
-
-
-def all_within(values: Array, limit: float, n_jobs: int | None) -> bool:
-    """Whether every element of a C-ordered array is a number of magnitude at most `limit`."""
-    counts = np.empty(-(-values.size // BLOCK_ELEMENTS), np.int64)
-    args = (values.reshape(-1), limit, counts)
-    if len(counts) == 1:
-        count_unusable(0, *args)
-        return counts[0] == 0
-    run_tasks(count_unusable, len(counts), args, work=values.size, n_jobs=n_jobs)
-    return not counts.any()
-
-
-@kernel
-def _copy_block(block: int, values: Array, out: Array) -> None:
+def check_block(block: int, values: Array, limit: float, passed: Array) -> None:
     start = block * BLOCK_ELEMENTS
-    for at in range(start, min(len(values), start + BLOCK_ELEMENTS)):
+    passed[block] = _is_within(values, start, min(len(values), start + BLOCK_ELEMENTS), limit)
+
+
+@kernel
+def _check_and_copy_block(block: int, values: Array, limit: float, passed: Array, out: Array) -> None:
+    start = block * BLOCK_ELEMENTS
+    stop = min(len(values), start + BLOCK_ELEMENTS)
+    for at in range(start, stop):
         put(out, at, element(values, at))
+    passed[block] = _is_within(out, start, stop, limit)
 
 
-def copy_matrix(X: Array, n_jobs: int | None) -> Array:
-    """`X.copy()`. Most of the time goes to faults on new pages, which threads can take side by side."""
-    if X.size < MIN_SHARED_COPY:
-        return X.copy()
-    out = np.empty_like(X)
-    args = (X.reshape(-1), out.reshape(-1))
-    run_tasks(_copy_block, -(-X.size // BLOCK_ELEMENTS), args, work=X.size, n_jobs=n_jobs)
-    return out
+def all_within(values: Array, limit: float, n_jobs: int | None, copy: Array | None = None) -> bool:
+    """Whether every element of a C-ordered array is a number of magnitude at most `limit`.
+
+    The same pass fills `copy`, if one is given. Threads take the faults on its new pages side by side.
+    """
+    passed = np.empty(-(-values.size // BLOCK_ELEMENTS), np.bool_)
+    args = (values.reshape(-1), limit, passed)
+    if copy is not None:
+        run_tasks(
+            _check_and_copy_block, len(passed), (*args, copy.reshape(-1)), work=values.size, n_jobs=n_jobs
+        )
+    elif len(passed) == 1:
+        check_block(0, *args)
+        return passed[0]
+    else:
+        run_tasks(check_block, len(passed), args, work=values.size, n_jobs=n_jobs)
+    return bool(passed.all())
 
 
 @kernel

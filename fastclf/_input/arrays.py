@@ -176,11 +176,11 @@ def as_csr(X: Any, argument: str) -> Matrix:
     return X
 
 
-def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None) -> None:
-    """Raise a CellError for the first NaN, infinity or value too large to square."""
+def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: Array | None = None) -> None:
+    """Raise a CellError for the first NaN, infinity or value too large to square. Also fills any `copy`."""
     is_dense = isinstance(matrix, np.ndarray)
     values = matrix if is_dense else matrix.data
-    if all_within(values, MAX_MAGNITUDE, n_jobs):
+    if all_within(values, MAX_MAGNITUDE, n_jobs, copy):
         return
     flat, step = values.reshape(-1), 1 << 20
     for start in range(0, flat.size, step):

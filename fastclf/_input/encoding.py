@@ -208,6 +208,15 @@ class Rows:
             check_finite(matrix, self.place(start), n_jobs)
         return matrix
 
+    def read_own(self, n_jobs: int | None) -> Matrix:
+        """All the encoded rows, checked, in memory that the user does not share."""
+        if self.needs_copy or self.is_sparse:
+            matrix = self.read(n_jobs=n_jobs)
+            return matrix.copy() if self.is_sparse else matrix
+        copy = np.empty(self._table.shape, self._table.dtype)
+        check_finite(self._table, self.place(), n_jobs, copy)
+        return copy
+
     def spans(self, max_rows: int | None = None) -> Iterator[tuple[int, int]]:
         """(start, stop) of blocks to `read`: as large as `max_rows` and the cost of a copy allow."""
         n = len(self)

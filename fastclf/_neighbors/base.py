@@ -9,7 +9,6 @@ from .._input.arrays import Matrix
 from .._input.encoding import Encoding
 from .._parameters import check_choice, check_integer
 from .._state import State
-from ..kernels._columns import copy_matrix
 from ..kernels._compile import Array
 from .distances import Distance
 from .index import Index, restore_matrix
@@ -40,13 +39,10 @@ class NeighborsModel(Estimator):
         """Index a copy of the rows. Returns them as they were encoded, before any scaling."""
         distance = self._distance()
         encoding, rows = Encoding.learn(X)
-        encoded = rows.read(n_jobs=self.n_jobs)
+        is_scaled_anew = self.standardize and not rows.is_sparse
+        encoded = rows.read(n_jobs=self.n_jobs) if is_scaled_anew else rows.read_own(self.n_jobs)
         scaling = learn_scaling(encoded, encoding, self.n_jobs) if self.standardize else None
         matrix = encoded if scaling is None else scaling.apply(encoded)
-        if rows.is_sparse:
-            matrix = matrix.copy()
-        elif not (rows.needs_copy or self.standardize):
-            matrix = copy_matrix(matrix, self.n_jobs)
         self._remember_input(encoding, scaling)
         self._adopt(make_index(matrix, distance, self.algorithm))
         return encoded

@@ -9,7 +9,7 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
-from .._columns import BLOCK_ELEMENTS, MAX_MAGNITUDE, count_unusable
+from .._columns import BLOCK_ELEMENTS, MAX_MAGNITUDE, check_block
 from .._compile import Array, Function, chosen_by_types, kernel
 from .._neighbors.metrics import lp_metric
 from .._simd import put
@@ -79,8 +79,8 @@ def or_else(value: Any, default: Any) -> Function:
 
 @kernel
 def require_usable(matrix: Array) -> None:
-    values, counts = matrix.reshape(matrix.size), np.empty(-(-matrix.size // BLOCK_ELEMENTS), np.int64)
-    for block in range(len(counts)):
-        count_unusable(block, values, MAX_MAGNITUDE, counts)
-        if counts[block]:
+    values, passed = matrix.reshape(matrix.size), np.empty(-(-matrix.size // BLOCK_ELEMENTS), np.bool_)
+    for block in range(len(passed)):
+        check_block(block, values, MAX_MAGNITUDE, passed)
+        if not passed[block]:
             raise ValueError("An array contains NaN, infinity or a value too large to square.")

@@ -213,7 +213,7 @@ def small_parallel_job():
     assert _columns.all_within(values, 1.0, 2)
     values[-1] = 2
     assert not _columns.all_within(values, 1.0, 2)
-    kernels = _columns.count_unusable, _threads._launch
+    kernels = _columns.check_block, _threads._launch
     print(sum(sum(kernel._dispatcher.stats.cache_misses.values()) for kernel in kernels))
 
 
