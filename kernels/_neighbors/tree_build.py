@@ -1,4 +1,4 @@
-"""Builds a k-d tree with tight boxes. Each node is cut across the middle of its widest side.
+"""Builds a k-d tree with tight boxes. Each node is cut across the middle of a sample's widest side.
 
 A cut that would leave one side nearly empty slides until it does not, which bounds the depth and the number
 of nodes. Splitting is stable, so a node's first row is its lowest.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import Array, kernel, routine
+from .._compile import Array, inlined, kernel, routine
 from .._simd import element, load_first, maximum, minimum, put, store
 from .._threads import run_tasks, thread_count
 from .heap import select_rank
@@ -17,6 +17,7 @@ from .leaf import LEAF_LANES, pack_leaf
 from .metrics import SUMS
 
 MIN_LEAF = 8
+SAMPLE_ROWS = 32  # whose box chooses a cut
 MIN_SIDE_SHARE = 16  # each side of a cut gets at least one row in this many
 MAX_DEPTH = 1024  # above log(rows) / log(16 / 15) for any number of rows
 MIN_TASK_ROWS = 2048
@@ -40,16 +41,16 @@ class _Scratch(NamedTuple):
 
 
 @routine
-def _add_node(X: Array, tree: Tree, node: int, first: int, stop: int, corners: Array) -> None:
+def _enclose(X: Array, tree: Tree, node: int, step: int, corners: Array) -> None:
+    """Set the node's box to that of every `step`-th of its rows."""
     d = X.shape[1]
-    put(tree.nodes, node * FIELDS + FIRST, first)
-    put(tree.nodes, node * FIELDS + STOP, stop)
-    put(tree.nodes, node * FIELDS + LOWEST, element(tree.rows, first))
+    first, stop = element(tree.nodes, node * FIELDS + FIRST), element(tree.nodes, node * FIELDS + STOP)
     for j in range(0, d, SUMS):
         low = high = load_first(X, element(tree.rows, first) * d + j, d - j, SUMS)
-        for position in range(first + 1, stop):
+        position = first + step
+        while position < stop:
             values = load_first(X, element(tree.rows, position) * d + j, d - j, SUMS)
-            low, high = minimum(low, values), maximum(high, values)
+            low, high, position = minimum(low, values), maximum(high, values), position + step
         store(corners, 0, low)
         store(corners, SUMS, high)
         for lane in range(min(SUMS, d - j)):
@@ -58,73 +59,120 @@ def _add_node(X: Array, tree: Tree, node: int, first: int, stop: int, corners: A
 
 
 @routine
-def _split(X: Array, tree: Tree, node: int, scratch: _Scratch) -> int:
-    """Give the node two children, and return the first."""
-    d, rows, keys = X.shape[1], tree.rows, scratch.keys
-    first, stop = element(tree.nodes, node * FIELDS + FIRST), element(tree.nodes, node * FIELDS + STOP)
-    count, axis, widest, cut = stop - first, ALL_EQUAL, 0.0, 0.0
+def _middle_of_widest(boxes: Array, node: int) -> tuple[int, float]:
+    d, axis, widest, cut = boxes.shape[2], ALL_EQUAL, 0.0, 0.0
     for j in range(d):
-        low = np.float64(element(tree.boxes, 2 * node * d + j))
-        width = element(tree.boxes, (2 * node + 1) * d + j) - low
+        low = np.float64(element(boxes, 2 * node * d + j))
+        width = element(boxes, (2 * node + 1) * d + j) - low
         if width > widest:
             axis, widest, cut = j, width, low + width / 2
+    return axis, cut
+
+
+@inlined
+def _divide(X: Array, rows: Array, first: int, count: int, axis: int, cut: float, scratch: _Scratch) -> int:
+    """Deal the rows below the cut to the front of `scratch.rows`, and the rest, reversed, to its back."""
+    left = 0
+    for i in range(count):
+        row = element(rows, first + i)
+        key = element(X, row * X.shape[1] + axis)
+        put(scratch.rows, left, row)
+        put(scratch.rows, count - 1 - i + left, row)
+        left += key < cut
+    return left
+
+
+@routine
+def _slide(X: Array, rows: Array, first: int, count: int, axis: int, left: int, scratch: _Scratch) -> float:
+    """Like `_divide`, at the cut that sends just `left` rows to the front. Returns that cut."""
+    for i in range(count):
+        put(scratch.keys, i, element(X, element(rows, first + i) * X.shape[1] + axis))
+    cut, ties, lefts = select_rank(scratch.keys, count, left), left, 0  # ties: rows at the cut that go left
+    for i in range(count):
+        ties -= element(X, element(rows, first + i) * X.shape[1] + axis) < cut
+    for i in range(count):
+        row = element(rows, first + i)
+        key = element(X, row * X.shape[1] + axis)
+        put(scratch.rows, lefts, row)
+        put(scratch.rows, count - 1 - i + lefts, row)
+        is_tie = (key == cut) & (ties > 0)
+        ties -= is_tie
+        lefts += (key < cut) | is_tie
+    return cut
+
+
+@inlined
+def _add_node(tree: Tree, node: int, first: int, stop: int) -> None:
+    put(tree.nodes, node * FIELDS + FIRST, first)
+    put(tree.nodes, node * FIELDS + STOP, stop)
+    put(tree.nodes, node * FIELDS + LOWEST, element(tree.rows, first))
+
+
+@routine
+def _split(X: Array, tree: Tree, node: int, scratch: _Scratch) -> int:
+    """Give the node two children, and return the first."""
+    rows, first = tree.rows, element(tree.nodes, node * FIELDS + FIRST)
+    count = element(tree.nodes, node * FIELDS + STOP) - first
+    _enclose(X, tree, node, max(2, count // SAMPLE_ROWS), scratch.corners)
+    axis, cut = _middle_of_widest(tree.boxes, node)
+    if axis == ALL_EQUAL:
+        _enclose(X, tree, node, np.int64(1), scratch.corners)
+        axis, cut = _middle_of_widest(tree.boxes, node)
     left = count // 2
     if axis != ALL_EQUAL:
-        left = 0
-        for i in range(count):
-            key = element(X, element(rows, first + i) * d + axis)
-            put(keys, i, key)
-            left += key < cut
-        ties, least = 0, max(MIN_LEAF, count // MIN_SIDE_SHARE)  # ties: rows at the cut that go left
+        left, least = (
+            _divide(X, rows, first, count, axis, cut, scratch),
+            max(MIN_LEAF, count // MIN_SIDE_SHARE),
+        )
         if not least <= left <= count - least:
             left = min(max(left, least), count - least)
-            cut, ties = select_rank(keys, count, left), left
-            for i in range(count):
-                key = element(X, element(rows, first + i) * d + axis)
-                put(keys, i, key)
-                ties -= key < cut
-        lefts = 0
-        for i in range(count):
-            row, key = element(rows, first + i), element(keys, i)
-            put(rows, first + lefts, row)
-            put(scratch.rows, i - lefts, row)
-            is_tie = (key == cut) & (ties > 0)
-            ties -= is_tie
-            lefts += (key < cut) | is_tie
+            cut = _slide(X, rows, first, count, axis, left, scratch)
+        for i in range(left):
+            put(rows, first + i, element(scratch.rows, i))
         for i in range(count - left):
-            put(rows, first + left + i, element(scratch.rows, i))
+            put(rows, first + left + i, element(scratch.rows, count - 1 - i))
     child = 2 * ((first + left) // MIN_LEAF)  # cuts are MIN_LEAF apart, so no other node claims this place
     put(tree.nodes, node * FIELDS + CHILD, child)
     put(tree.nodes, node * FIELDS + AXIS, axis)
     put(tree.cuts, node, cut)
-    _add_node(X, tree, child, first, first + left, scratch.corners)
-    _add_node(X, tree, child + 1, first + left, stop, scratch.corners)
+    _add_node(tree, child, first, first + left)
+    _add_node(tree, child + 1, first + left, first + count)
     return child
+
+
+@inlined
+def _enclose_children(tree: Tree, node: int) -> None:
+    boxes, d = tree.boxes, tree.boxes.shape[2]
+    own, child = 2 * node * d, 2 * element(tree.nodes, node * FIELDS + CHILD) * d
+    for j in range(d):
+        put(boxes, own + j, min(element(boxes, child + j), element(boxes, child + 2 * d + j)))
+        put(boxes, own + d + j, max(element(boxes, child + d + j), element(boxes, child + 3 * d + j)))
 
 
 @kernel
 def _grow(task: int, X: Array, tree: Tree, roots: Array, leaf_rows: int, task_rows: int) -> None:
-    """Build the whole subtree of `roots[task]`, or only its first cut if it has over `task_rows` rows."""
+    """Build the subtree of `roots[task]`; or if it has over `task_rows` rows, one cut and no box."""
     root = element(roots, task)
     size = element(tree.nodes, root * FIELDS + STOP) - element(tree.nodes, root * FIELDS + FIRST)
     scratch = _Scratch(np.empty(size, X.dtype), np.empty(size, np.int64), np.empty(2 * SUMS, X.dtype))
-    if root == 0:
-        _add_node(X, tree, root, np.int64(0), size, scratch.corners)
-    stack, depth = np.empty(MAX_DEPTH, np.int64), 1
+    stack, depth = np.empty(2 * MAX_DEPTH, np.int64), 1
     put(stack, 0, root)
     while depth:
-        depth -= 1
-        node = element(stack, depth)
+        node = element(stack, depth - 1)
         first = element(tree.nodes, node * FIELDS + FIRST)
         count = element(tree.nodes, node * FIELDS + STOP) - first
-        if count <= leaf_rows:
+        if element(tree.nodes, node * FIELDS + CHILD) != IS_LEAF:  # met again, after its children
+            _enclose_children(tree, node)
+            depth -= 1
+        elif count <= leaf_rows:
+            _enclose(X, tree, node, np.int64(1), scratch.corners)
             pack_leaf(X, tree.rows, first, count, tree.leaves, first * X.shape[1])
-            continue
-        child = _split(X, tree, node, scratch)
-        if size <= task_rows:
+            depth -= 1
+        else:
+            child = _split(X, tree, node, scratch)
             put(stack, depth, child + 1)
             put(stack, depth + 1, child)
-            depth += 2
+            depth = depth + 2 if size <= task_rows else 0
 
 
 def build_cycles(n: int, d: int) -> float:
@@ -141,14 +189,19 @@ def build_tree(X: Array, n_jobs: int | None) -> Tree:
     nodes[0, STOP] = n
     leaf_rows = 32 if d <= 4 else 64  # in more dimensions a box rules out less, and costs more to test
     task_rows = min(max(MIN_TASK_ROWS, n // (4 * thread_count(n_jobs))), 1 << 18)
-    roots = np.zeros(1, np.int64)
+    roots, levels = np.zeros(1, np.int64), []
     while len(roots):
         sizes = nodes[roots, STOP] - nodes[roots, FIRST]
         order = np.argsort(-sizes)
         args = (X, tree, roots[order], leaf_rows, task_rows)
         run_tasks(_grow, len(roots), args, work=sizes.sum() * 20, n_jobs=n_jobs)
-        children = nodes[roots[sizes > task_rows], CHILD]
+        levels.append(roots[sizes > task_rows])
+        children = nodes[levels[-1], CHILD]
         roots = np.concatenate([children, children + 1])
+    for parents in reversed(levels):
+        first, second = tree.boxes[nodes[parents, CHILD]], tree.boxes[nodes[parents, CHILD] + 1]
+        tree.boxes[parents, 0] = np.minimum(first, second)[:, 0]
+        tree.boxes[parents, 1] = np.maximum(first, second)[:, 1]
     used = np.flatnonzero(nodes[:, STOP])
     places = np.zeros(room, np.int64)
     places[used] = np.arange(len(used))

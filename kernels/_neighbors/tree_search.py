@@ -17,8 +17,9 @@ from .tree_build import ALL_EQUAL, AXIS, CHILD, FIELDS, FIRST, IS_LEAF, LOWEST, 
 
 MIN_SORTED_QUERIES = 512  # from here on, queries are taken in the order of their leaves
 LOCATE_BLOCK = 4096
+LOCATE_GROUP = 32  # queries that descend in step, so that their cache misses overlap
 MAX_BLOCK = 2048
-BOX_CYCLES, ROW_CYCLES = 50, 1  # beside what each column adds
+BOX_CYCLES, ROW_CYCLES = 100, 2  # beside what each column adds
 
 
 @inlined
@@ -46,11 +47,19 @@ def _offset(tree: Tree, node: int, Q: Array, start: int) -> float:
 @kernel
 def _locate(task: int, tree: Tree, Q: Array, keys: Array) -> None:
     """Keys that sort the queries by leaf, and that hold the query in their low 32 bits."""
-    for query in range(task * LOCATE_BLOCK, min(len(Q), (task + 1) * LOCATE_BLOCK)):
-        node = 0
-        while _child(tree, node) != IS_LEAF:
-            node = _child(tree, node) + (_offset(tree, node, Q, query * Q.shape[1]) > 0)
-        put(keys, query, (node << 32) + query)
+    stop = min(len(Q), (task + 1) * LOCATE_BLOCK)
+    for first in range(task * LOCATE_BLOCK, stop, LOCATE_GROUP):
+        last, is_moving = min(stop, first + LOCATE_GROUP), True
+        for query in range(first, last):
+            put(keys, query, query)
+        while is_moving:
+            is_moving = False
+            for query in range(first, last):
+                node = element(keys, query) >> 32
+                if _child(tree, node) != IS_LEAF:
+                    node = _child(tree, node) + (_offset(tree, node, Q, query * Q.shape[1]) > 0)
+                    put(keys, query, (node << 32) + query)
+                    is_moving = True
 
 
 @kernel
@@ -114,7 +123,7 @@ def _search_block(
         for slot in range(k):
             put(best.distances, query * k + slot, element(own.distances, slot))
             put(best.rows, query * k + slot, element(own.rows, slot))
-        put(efforts, turn, boxes * (BOX_CYCLES + d) + rows * (ROW_CYCLES + d // 3))
+        put(efforts, turn, boxes * (BOX_CYCLES + 2 * d) + rows * (ROW_CYCLES + 2 * d // 3))
 
 
 def search_tree(
