@@ -162,6 +162,12 @@ def put(_: Any, array: Any, position: Any, value: Any) -> Any:
 
 
 @intrinsic
+def item_bytes(_: Any, array: Any) -> Any:
+    """`array.itemsize`, as a constant: dividing by it then takes no division"""
+    return types.int64(array), lambda *_: I64(array.dtype.bitwidth // 8)
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to fetch `array.flat[position]` into the cache. Any position is harmless."""
 

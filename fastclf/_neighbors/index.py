@@ -13,9 +13,8 @@ from ..kernels._compile import Array
 from ..kernels._neighbors.direct import direct_cycles, search_directly
 from ..kernels._neighbors.heap import Best
 from ..kernels._neighbors.metrics import Cosine, Euclidean, Metric
-from ..kernels._neighbors.tile import HAS_INTEGER_STEPS
 from .distances import Distance
-from .filters import FLOATS, SHORTS, Filter, formats_for
+from .filters import PROJECTED_FORMATS, Filter, formats_for
 from .planner import Planner, Request
 from .projection import FITTED_ROWS, MIN_COLUMNS, Projection
 from .routes import CALL_CYCLES, Direct, KdTree, Route
@@ -85,7 +84,7 @@ def routes_for(metric: Metric, X: Array, algorithm: str) -> list[Route]:
     if n >= MIN_FILTER_ROWS and d <= MAX_FILTER_COLUMNS:
         filters: list[Route] = [Filter(metric, X, format) for format in formats_for(metric, d)]
         if d >= MIN_COLUMNS and n >= 2 * FITTED_ROWS and isinstance(metric, Euclidean | Cosine):
-            filters.insert(0, Projection(metric, X, SHORTS if HAS_INTEGER_STEPS else FLOATS))
+            filters[:0] = [Projection(metric, X, format) for format in PROJECTED_FORMATS]
         routes = filters + routes
     return [*routes, Direct(metric, X)]
 

@@ -9,7 +9,7 @@ from ..kernels._neighbors.direct import direct_cycles, search_directly
 from ..kernels._neighbors.heap import Best, empty_best
 from ..kernels._neighbors.metrics import Metric
 from ..kernels._neighbors.tree_search import search_tree
-from .sample import scattered_rows
+from .sample import dimension_exceeds, scattered_rows
 
 CALL_CYCLES = 100_000  # of the Python around a search
 TRIAL_ROWS = (512, 4096)  # the least and most rows of the tree that is built to judge a whole one
@@ -71,23 +71,27 @@ class KdTree(Route):
         self._last_effort = 0.0
 
     def fixed_cycles(self, queries: int, k: int) -> float:
-        return CALL_CYCLES / 2 + queries * (300 + 40 * k * math.log2(2 + k / 4))
+        return CALL_CYCLES / 2 + queries * (600 + 80 * k * math.log2(2 + k / 4))
 
     def hoped_effort(self, k: int) -> float:
-        return (100 + 3 * k) * (2 + self.X.shape[1])
+        return (200 + 6 * k) * (2 + self.X.shape[1])
 
     def foresee_effort(self, Q: Array, k: int) -> float | None:
         """Search a tree of a sample. The more of it a query visits, the faster effort grows with the rows."""
         n, d = self.X.shape
         size = min(max(n // 16, TRIAL_ROWS[0]), TRIAL_ROWS[1])
-        if d <= SURE_TREE_COLUMNS or n < 2 * size:
+        if d <= SURE_TREE_COLUMNS:
+            return None
+        if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), self.X, Q):
+            return math.inf  # without compiling the tree's kernels
+        if n < 2 * size:
             return None
         sample = self.X[scattered_rows(n, size)]
         queries = Q[scattered_rows(len(Q), TRIAL_QUERIES)]
         trial_k = min(k, size // 128)
         tree, best = tree_build.build_tree(sample, 1), empty_best(len(queries), trial_k)
         effort = search_tree(self.metric, sample, tree, queries, math.inf, best, cycles=1, n_jobs=1)
-        visited = min(1.0, effort / (size * (3 + d / 2.5)))
+        visited = min(1.0, effort / (size * (6 + 0.8 * d)))
         return effort * (n / size) ** (0.1 + 0.8 * visited) * (k / trial_k) ** (0.6 * (1 - visited))
 
     def build(self, n_jobs: int | None) -> Any:

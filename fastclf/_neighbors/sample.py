@@ -1,4 +1,4 @@
-"""What a sample of the rows says about the grid on which to round them. It affects only speed."""
+"""What a sample says about the rows: their spread and their dimension. It affects only speed."""
 
 import math
 from typing import NamedTuple, Self
@@ -8,17 +8,20 @@ import numpy as np
 from ..kernels._compile import Array
 
 SAMPLE_ROWS = 256
+DIMENSION_ROWS, DIMENSION_QUERIES = 2048, 12
 MIN_SPREAD = 1e-140  # keeps a scale, and a scaled difference, finite
 
 
-def scattered_rows(n: int, count: int) -> Array:
-    """The first `count` of an order of all n rows in which every prefix is spread evenly."""
+def scattering_stride(n: int) -> int:
+    """Its multiples modulo n visit every row, in an order of which every prefix is spread evenly."""
     stride = round(n * (math.sqrt(5) - 1) / 2)
     while math.gcd(stride, n) != 1:
         stride += 1
-    rows = np.arange(0, min(n, count) * stride, stride)
-    rows -= rows // n * n  # quicker than %
-    return rows
+    return stride
+
+
+def scattered_rows(n: int, count: int) -> Array:
+    return np.arange(min(n, count)) * scattering_stride(n) % n
 
 
 def sample_rows(X: Array, count: int, normalizes: bool) -> Array:
@@ -27,6 +30,19 @@ def sample_rows(X: Array, count: int, normalizes: bool) -> Array:
         lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
         sample /= np.where(lengths > 0, lengths, 1)[:, None]
     return sample
+
+
+def dimension_exceeds(limit: float, X: Array, Q: Array) -> bool:
+    """Whether, around most queries, the count of rows grows faster than the radius to this power."""
+    queries = sample_rows(Q, DIMENSION_QUERIES, False)
+    rows = sample_rows(X, min(DIMENSION_ROWS, max(SAMPLE_ROWS, len(X) // 16)), False) - queries[0]
+    if len(rows) < SAMPLE_ROWS:
+        return False
+    queries -= queries[0]
+    lengths = np.add.outer(*(np.einsum("ij,ij->i", side, side) for side in (queries, rows)))
+    squares = np.sort(lengths - 2 * np.einsum("ik,jk->ij", queries, rows))  # einsum starts no threads
+    second, middle = squares[:, 1], squares[:, len(rows) // 2]  # the first may be the query itself
+    return bool(np.mean(second > middle * (4 / len(rows)) ** (2 / limit)) > 0.7)
 
 
 class Spread(NamedTuple):
@@ -56,5 +72,6 @@ class Spread(NamedTuple):
         """The origin and scale that spread a column over `codes`, and keep distances below the limit."""
         scale = min(codes, max_distance / self.far) / self.width
         if self.is_whole and scale >= 1:  # whole numbers then suffer no rounding
-            return np.ceil(self.middle), float(math.floor(scale))
+            scale = float(math.floor(scale))
+            return np.ceil(self.middle * scale) / scale, scale
         return self.middle, scale

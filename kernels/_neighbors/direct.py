@@ -35,7 +35,7 @@ def direct_cycles(metric: Metric, X: Array, queries: int, k: int) -> float:
     """Roughly, for each query of a batch."""
     n, d = X.shape
     row = 1 + d / 3.3 if _uses_leaves(metric, queries, n) else measure_cycles(metric, d)
-    return n * row + 60 * k * (1 + math.log(max(1, n / k)))
+    return n * row + (30 + 20 * math.log2(k)) * k * (1 + math.log(max(1, n / k)))
 
 
 @inlined

@@ -9,14 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile import Array, kernel, routine
-from .._simd import convert, element, fma, maximum, minimum, prefetch, put, rint, splat, store, total
+from .._compile import Array, inlined, kernel, routine
+from .._simd import (
+    convert,
+    element,
+    fma,
+    item_bytes,
+    maximum,
+    minimum,
+    prefetch,
+    put,
+    rint,
+    splat,
+    store,
+    total,
+)
 from .._threads import run_tasks
 from .metrics import SUMS, chunk
 from .tile import PANEL_BYTES, TILE_QUERIES
 
 TASK_ELEMENTS = 1 << 16
-PREFETCH_ROWS = 4  # rows are read in scattered order
+PREFETCH_BYTES = 2048  # of rows that are soon to be read, so that several cache misses overlap
 CACHE_LINE = 64
 
 
@@ -29,7 +42,7 @@ class Grid(NamedTuple):
 
 
 class Coding(NamedTuple):
-    """The stored code is `sign * z + offset`."""
+    """The stored code is the low bits of `sign * z + offset`. The tile decides whether they have a sign."""
 
     dtype: Array  # empty: it carries the type of a code
     rounds: bool
@@ -41,8 +54,15 @@ class Coding(NamedTuple):
 
 class Packed(NamedTuple):
     words: Array  # (panels, words in a row, rows in a panel); the last row is repeated to fill the last panel
-    starts: Array  # each row's own share of a score, in the type of a word
+    starts: Array  # each row's own share of a score, in the signed type of a word
     errors: Array  # the length of each row's rounding error; for floats, the length of z
+
+
+@inlined
+def row_at(position: int, stride: int, n: int) -> int:
+    """`position * stride % n`, without a division. The estimated quotient is out by at most one."""
+    row = position * stride - int(position * (stride / n)) * n
+    return row + n * (row < 0) - n * (row >= n)
 
 
 @routine
@@ -76,21 +96,18 @@ def encode_row(grid: Grid, coding: Coding, X: Array, row: int, codes: Array, at:
 
 @kernel
 def _pack_panels(
-    task: int, panels: int, grid: Grid, coding: Coding, X: Array, rows: Array, out: Packed
+    task: int, panels: int, grid: Grid, coding: Coding, X: Array, stride: int, out: Packed
 ) -> None:
     n, d = X.shape
     count, words, width = out.words.shape
     codes = np.empty(-(-d // SUMS) * SUMS, coding.dtype.dtype)
-    row_words = codes.view(out.words.dtype)
+    row_words, lead = codes.view(out.words.dtype), 1 + min(16, PREFETCH_BYTES // (d * item_bytes(X)))
     for panel in range(task * panels, min(count, (task + 1) * panels)):
         for lane in range(width):
             position = panel * width + lane
-            row = min(position, n - 1)
-            if len(rows):
-                ahead = element(rows, min(row + PREFETCH_ROWS, n - 1)) * d
-                for j in range(0, d, CACHE_LINE // X.itemsize):
-                    prefetch(X, ahead + j)
-                row = element(rows, row)
+            row, ahead = row_at(min(position, n - 1), stride, n), row_at(position + lead, stride, n)
+            for j in range(0, d, CACHE_LINE // item_bytes(X)):
+                prefetch(X, ahead * d + j)
             error, start = encode_row(grid, coding, X, row, codes, 0)
             put(out.errors, position, error)
             put(out.starts, position, start)
@@ -106,15 +123,16 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def pack(grid: Grid, coding: Coding, word: Any, X: Array, rows: Array | None, n_jobs: int | None) -> Packed:
-    """`X[rows]` in panels, or with `rows=None` the queries `X` in groups of TILE_QUERIES."""
+def pack(grid: Grid, coding: Coding, word: Any, X: Array, stride: int | None, n_jobs: int | None) -> Packed:
+    """Panels of rows in the order of `row_at`; or with no stride, queries in groups of TILE_QUERIES."""
     n, d = X.shape
     word_bytes = np.dtype(word).itemsize
-    width = TILE_QUERIES if rows is None else PANEL_BYTES // word_bytes
+    width = TILE_QUERIES if stride is None else PANEL_BYTES // word_bytes
     count = -(-n // width)
     words = aligned_empty((count, -(-d * coding.dtype.itemsize // word_bytes), width), word)
-    packed = Packed(words, aligned_empty((count * width,), word), np.empty(count * width))
+    starts = aligned_empty((count * width,), np.int32 if word == np.uint32 else word)
+    packed = Packed(words, starts, np.empty(count * width))
     panels = max(1, TASK_ELEMENTS // (width * (d + SUMS)))
-    args = (panels, grid, coding, X, np.empty(0, np.int64) if rows is None else rows, packed)
+    args = (panels, grid, coding, X, stride or 1, packed)
     run_tasks(_pack_panels, -(-count // panels), args, work=n * (d + 30), n_jobs=n_jobs)
     return packed

@@ -8,13 +8,13 @@ import math
 from typing import NamedTuple
 
 from .._compile import Array, inlined, routine
-from .._simd import element, prefetch, put
+from .._simd import element, item_bytes, prefetch, put
 from .heap import NO_ROW, Best, offer, select_rank, worst
 from .metrics import Metric, measure, reach
-from .pack import CACHE_LINE
+from .pack import CACHE_LINE, PREFETCH_BYTES
+from .screen import Screen, squared_code_distance
 
 BUCKETS = 16  # candidates are ordered only this finely
-PREFETCH_BYTES = 2048  # of rows still to be measured, so that several cache misses overlap
 HIT_CYCLES = 60.0  # to note a candidate, mostly in mispredicted branches
 
 
@@ -27,8 +27,13 @@ class Bound(NamedTuple):
     factor: float
     max_ceiling: float  # that a word can represent
     headroom: float  # the relative error of a sum of float32; 0 for integers
+
+
+class Costs(NamedTuple):
+    screen_cycles: float
     measure_cycles: float
     budget: float  # cycles that a query may spend on candidates before it gives up
+    seed_share: float  # of the rows, worth scanning only to make a first guess
 
 
 class Search(NamedTuple):
@@ -36,6 +41,8 @@ class Search(NamedTuple):
     X: Array
     Q: Array
     bound: Bound
+    screen: Screen
+    costs: Costs
     best: Best
 
 
@@ -59,6 +66,20 @@ def ceiling_for(search: Search, query: int, distance: float) -> float:
     bound = search.bound
     radius = bound.stretch * reach(search.metric, distance) + element(bound.slacks, query)
     return bound.factor * (radius * radius if bound.power == 2 else radius)
+
+
+@inlined
+def _passes_screen(search: Search, query: int, row: int, distance: float) -> bool:
+    screen = search.screen
+    radius = screen.stretch * reach(search.metric, distance) + element(screen.slacks, query)
+    return squared_code_distance(screen, query, row) <= radius * radius
+
+
+@inlined
+def _prefetch_row(X: Array, row: int) -> None:
+    line = CACHE_LINE // item_bytes(X)
+    for at in range(row * X.shape[1], (row + 1) * X.shape[1] + line - 1, line):
+        prefetch(X, at)
 
 
 @routine
@@ -108,19 +129,22 @@ def settle(
     start, count = local * lists.rows.shape[1], element(lists.counts, local)
     guess, ceiling = element(lists.guesses, local), element(lists.ceilings, local)
     _order_by_score(lists, start, count, ceiling)
-    lead = min(8, max(1, PREFETCH_BYTES // (d * X.itemsize)))
-    kept = measured = fetched = 0
+    codes, limit = search.screen.rows, min(guess, worst(best, heap))
+    lead = min(8, max(1, PREFETCH_BYTES // (codes.shape[1] or d * item_bytes(X))))
+    kept = examined = measured = fetched = 0
     for at in range(count):
         score, row = element(lists.spare_scores, at), element(lists.spare_rows, at)
-        if measured < quota and score <= ceiling:
-            while fetched < min(count, at + 1 + min(lead, quota - measured - 1)):
-                ahead = element(lists.spare_rows, fetched) * d
-                for j in range(0, d + CACHE_LINE // X.itemsize - 1, CACHE_LINE // X.itemsize):
-                    prefetch(X, ahead + j)
+        if examined < quota and score <= ceiling:
+            while fetched < min(count, at + 1 + min(lead, quota - examined - 1)):
+                ahead = element(lists.spare_rows, fetched)
+                _prefetch_row(codes, ahead) if len(codes) else _prefetch_row(X, ahead)
                 fetched += 1
-            offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
-            ceiling = ceiling_for(search, query, min(guess, worst(best, heap)))
-            measured += 1
+            if len(codes) == 0 or _passes_screen(search, query, row, limit):
+                offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
+                limit = min(guess, worst(best, heap))
+                ceiling = ceiling_for(search, query, limit)
+                measured += 1
+            examined += 1
         else:
             put(lists.scores, start + kept, score)
             put(lists.rows, start + kept, row)
@@ -130,4 +154,5 @@ def settle(
     put(lists.counts, local, kept)
     put(lists.guesses, local, guess)
     put(lists.ceilings, local, ceiling_for(search, query, min(guess, worst(best, heap))))
-    put(lists.efforts, local, element(lists.efforts, local) + measured * search.bound.measure_cycles)
+    effort = examined * search.costs.screen_cycles + measured * search.costs.measure_cycles
+    put(lists.efforts, local, element(lists.efforts, local) + effort)

@@ -5,6 +5,7 @@ several features, and the word's type says what a step adds to it:
 
     int16     2 features   unsigned query byte x signed row byte, summed modulo 2**16
     int32     2 features   int16 x int16, summed modulo 2**32
+    uint32    4 features   unsigned query byte x signed row byte, summed modulo 2**32 in lanes of int32
     int64     8 features   |uint8 - uint8|
     float32   1 feature    the metric's term, or the product when the metric is None
 
@@ -27,6 +28,7 @@ from .._simd import (
     VectorType,
     emit_address,
     emit_call,
+    emit_compare,
     emit_generic,
     emit_shuffle,
     emit_splat,
@@ -37,30 +39,30 @@ PANEL_BYTES = 2 * REGISTER_BYTES
 # Two accumulators for each query, beside the panel's two vectors, a broadcast and two products.
 TILE_QUERIES = 5 if REGISTER_COUNT == 16 else 8
 HAS_INTEGER_STEPS = "ssse3" in FEATURES and platform.machine().lower() in ("x86_64", "amd64")
+HAS_BYTE_DOT = {32: "avxvnni", 64: "avx512vnni"}.get(REGISTER_BYTES) in FEATURES
 
-_X86_STEPS = {  # by bits in a word, then by bytes in a register
-    16: {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"},
-    32: {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"},
-    64: {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"},
+_X86_STEPS = {  # by word, then by bytes in a register
+    types.int16: {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"},
+    types.int32: {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"},
+    types.int64: {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"},
 }
-_CODE_BITS = {16: 8, 32: 16, 64: 8}
 
 
 def _portable_step(builder: Any, words: Any, queries: Any, rows: Any) -> Any:
     word_bits, count = words.element.width, rows.type.count
-    wide = ir.VectorType(ir.IntType(min(word_bits, 32) if word_bits < 64 else 16), count)
+    wide = ir.VectorType(ir.IntType(word_bits if word_bits < 64 else 16), count)
     if word_bits == 64:
         larger, smaller = (emit_generic(builder, name, queries, rows) for name in ("umax", "umin"))
         terms = builder.zext(builder.sub(larger, smaller), wide)
     else:
-        widen_queries = builder.zext if word_bits == 16 else builder.sext
+        widen_queries = builder.zext if queries.type.element.width == 8 else builder.sext
         terms = builder.mul(widen_queries(queries, wide), builder.sext(rows, wide))
     while terms.type.count > words.count:
         terms = builder.add(*(emit_shuffle(builder, terms, range(at, terms.type.count, 2)) for at in (0, 1)))
     return builder.zext(terms, words)
 
 
-def _emit_step(builder: Any, metric: Any, sums: Any, queries: Any, rows: Any) -> Any:
+def _emit_step(builder: Any, metric: Any, word: Any, sums: Any, queries: Any, rows: Any) -> Any:
     words = sums.type
     if isinstance(words.element, ir.FloatType):
         if metric == types.none:
@@ -69,13 +71,26 @@ def _emit_step(builder: Any, metric: Any, sums: Any, queries: Any, rows: Any) ->
         if metric.instance_class is Manhattan:
             return builder.fadd(sums, emit_generic(builder, "fabs", gap))
         return emit_generic(builder, "fmuladd", gap, gap, sums)
-    code_bits = _CODE_BITS[words.element.width]
+    if word == types.uint32 and HAS_BYTE_DOT:
+        name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
+        return emit_call(builder, name, words, [sums, queries, rows])
+    code_bits = 16 if word == types.int32 else 8
     codes = ir.VectorType(ir.IntType(code_bits), REGISTER_BYTES * 8 // code_bits)
     operands = [builder.bitcast(queries, codes), builder.bitcast(rows, codes)]
-    if not HAS_INTEGER_STEPS:
+    if not HAS_INTEGER_STEPS or word == types.uint32:
         return builder.add(sums, _portable_step(builder, words, *operands))
-    name = "llvm.x86." + _X86_STEPS[words.element.width][REGISTER_BYTES]
+    name = "llvm.x86." + _X86_STEPS[word][REGISTER_BYTES]
     return builder.add(sums, emit_call(builder, name, words, operands))
+
+
+@intrinsic
+def add_squares(_: Any, sums: Any, values: Any) -> Any:
+    """Add the squares of a register of int16 to a register of int32, two to a lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _emit_step(builder, None, types.int32, args[0], args[1], args[1])
+
+    return sums(sums, values), emit
 
 
 def _load_panel(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> list[Any]:
@@ -124,7 +139,8 @@ def step_tile(
             position = builder.add(args[5], builder.mul(args[6], I64(i)))
             query = _broadcast(context, builder, queries, args[4], position)
             for side, half in enumerate(halves):
-                sums[2 * i + side] = _emit_step(builder, metric, sums[2 * i + side], query, half)
+                at = 2 * i + side
+                sums[at] = _emit_step(builder, metric, panels.dtype, sums[at], query, half)
         return context.make_tuple(builder, tile, sums)
 
     return tile(metric, tile, panels, types.int64, queries, types.int64, types.int64), emit
@@ -164,6 +180,25 @@ def store_tile(_: Any, tile: Any, out: Any, at: Any, stride: Any) -> Any:
             builder.store(vector, address, align=1)
 
     return types.void(tile, out, types.int64, types.int64), emit
+
+
+@intrinsic
+def keep_lowest(_: Any, tile: Any, lowest: Any, marks: Any, at: Any, stride: Any, mark: Any) -> Any:
+    """Like `store_tile`, for only the lanes that are below those in `lowest`. `marks` gets `mark` there."""
+    lanes = tile.dtype.lanes
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        new_marks = emit_splat(builder, args[5], lanes)
+        for index, vector in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            position = builder.add(builder.mul(args[4], I64(index // 2)), I64(index % 2 * lanes))
+            position = builder.add(args[3], position)
+            addresses = [emit_address(context, builder, lowest, out, position, lanes) for out in args[1:3]]
+            olds = [builder.load(address, align=1) for address in addresses]
+            is_lower = emit_compare(builder, tile.dtype, "<", vector, olds[0])
+            for address, new, old in zip(addresses, (vector, new_marks), olds, strict=True):
+                builder.store(builder.select(is_lower, new, old), address, align=1)
+
+    return types.void(tile, lowest, lowest, types.int64, types.int64, lowest.dtype), emit
 
 
 @intrinsic

@@ -10,7 +10,16 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PROPERTY = "tests/neighbors/test_routes.py::test_a_route_never_discards_a_true_neighbor"
 # One for each kind of tile step, and each other finder.
-ROUTES = ["bytes", "projection", "manhattan-bytes", "manhattan-floats", "floats", "tree", "direct"]
+ROUTES = [
+    "byte-pairs",
+    "byte-quads",
+    "projection",
+    "manhattan-bytes",
+    "manhattan-floats",
+    "floats",
+    "tree",
+    "direct",
+]
 
 
 @pytest.mark.parametrize("setting", ["NUMBA_CPU_NAME=generic", "NUMBA_BOUNDSCHECK=1"])

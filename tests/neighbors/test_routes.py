@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 from numpy.testing import assert_array_equal
 
 from fastclf import NearestNeighbors, pairwise_distances
@@ -13,11 +14,14 @@ from fastclf._neighbors import filters, projection
 from fastclf._neighbors.distances import Distance
 from fastclf._neighbors.planner import Planner, Request
 from fastclf._neighbors.routes import Direct, KdTree
+from fastclf._neighbors.sample import scattering_stride
 from fastclf.kernels._neighbors import direct, split
 from fastclf.kernels._neighbors.heap import NO_ROW, empty_best
+from fastclf.kernels._neighbors.pack import row_at
 from tests import naive
 from tests.neighbors.tables import EXTREME_SCALES, KINDS, assert_same_bits, rows_and_queries
 
+kernel_row_at = njit(lambda position, stride, n: row_at(position, stride, n))
 f4, f8 = np.float32, np.float64
 
 
@@ -25,22 +29,23 @@ def scanning(format):
     return lambda metric, X: filters.Filter(metric, X, format)
 
 
+def projecting(format):
+    return lambda metric, X: projection.Projection(metric, X, format)
+
+
 # Each entry compiles kernels of its own, so routes, metrics and types are paired instead of crossed.
 ROUTES = {
-    "bytes": (scanning(filters.BYTES), "euclidean", 2, f4),
+    "byte-pairs": (scanning(filters.BYTE_PAIRS), "euclidean", 2, f4),
+    "byte-quads": (scanning(filters.BYTE_QUADS), "euclidean", 2, f4),
     "shorts": (scanning(filters.SHORTS), "euclidean", 2, f4),
     "floats": (scanning(filters.FLOATS), "euclidean", 2, f8),
-    "bytes-double": (scanning(filters.BYTES), "euclidean", 2, f8),
-    "projection": (lambda metric, X: projection.Projection(metric, X, filters.SHORTS), "euclidean", 2, f4),
+    "bytes-double": (scanning(filters.formats_for(None, 1)[0]), "euclidean", 2, f8),
+    "projection": (projecting(filters.SHORTS), "euclidean", 2, f4),
+    "projection-quads": (projecting(filters.BYTE_QUADS), "euclidean", 2, f4),
     "manhattan-bytes": (scanning(filters.MANHATTAN_BYTES), "manhattan", 1, f8),
     "manhattan-floats": (scanning(filters.MANHATTAN_FLOATS), "manhattan", 1, f8),
     "cosine-shorts": (scanning(filters.SHORTS), "cosine", 2, f8),
-    "cosine-projection": (
-        lambda metric, X: projection.Projection(metric, X, filters.SHORTS),
-        "cosine",
-        2,
-        f8,
-    ),
+    "cosine-projection": (projecting(filters.SHORTS), "cosine", 2, f8),
     "chebyshev-shorts": (scanning(filters.SHORTS), "chebyshev", 2, f8),
     "minkowski-shorts": (scanning(filters.SHORTS), "minkowski", None, f8),
     "tree": (KdTree, "euclidean", 2, f4),
@@ -113,7 +118,7 @@ def test_unanswered_queries_step_down_to_an_exact_answer(kind):
     X, Q = rows_and_queries(kind, 4000, 400, 9, dtype=f4)
     Q[::7] *= 1e4
     metric, best = Distance("euclidean").metric(9), empty_best(len(Q), 3)
-    ladder = [filters.Filter(metric, X, format) for format in (filters.BYTES, filters.SHORTS)]
+    ladder = [filters.Filter(metric, X, format) for format in (filters.BYTE_PAIRS, filters.SHORTS)]
     planner = Planner([*ladder, KdTree(metric, X), Direct(metric, X)])
     planner.search(Q, best, Request(3, math.inf, None), upcoming=10**6)
     assert_same_bits(best, naive.kneighbors(X, Q, 3))
@@ -134,6 +139,12 @@ def test_threads_batches_and_algorithms_change_no_bit(metric, kind, d, k):
         model = NearestNeighbors(n_neighbors=k, metric=metric, algorithm=algorithm, n_jobs=n_jobs).fit(X)
         parts = [model.kneighbors(Q[start : start + batch]) for start in range(0, len(Q), batch)]
         assert_same_bits([np.vstack(side) for side in zip(*parts, strict=True)], expected)
+
+
+@given(st.integers(1, 10**12), st.floats(0, 1))
+def test_the_scattered_order_needs_no_division(n, share):
+    stride, position = scattering_stride(n), int(share * n)
+    assert kernel_row_at(position, stride, n) == position * stride % n
 
 
 def test_few_queries_build_nothing_until_they_have_paid_for_it():

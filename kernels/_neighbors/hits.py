@@ -1,0 +1,115 @@
+"""Runs the tile along the panels for one group of queries, and shortlists the rows that it picks out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from .._compile import Array, inlined, routine
+from .._simd import element, item_bytes, put
+from .metrics import Metric
+from .pack import row_at
+from .shortlist import HIT_CYCLES, Shortlists
+from .tile import (
+    PANEL_BYTES,
+    TILE_QUERIES,
+    any_negative,
+    keep_lowest,
+    negative_lanes,
+    start_tile,
+    step_tile,
+    store_tile,
+)
+
+
+class Panels(NamedTuple):
+    words: Array
+    starts: Array
+    stride: int  # for `row_at`
+
+
+class Tiles(NamedTuple):
+    """What a task's tiles read, and their scratch."""
+
+    metric: Metric
+    panels: Panels
+    queries: Array
+    first: int  # the task's first query; `local` counts from it
+    n: int  # rows, without the padding
+    is_float: bool
+    lanes: Array  # (TILE_QUERIES, seed lanes)
+    marks: Array  # the same shape
+    masks: Array
+
+
+@inlined
+def _score(tiles: Tiles, biases: Array, local: int, panel: int) -> Any:
+    """The tile of one group of queries against one panel."""
+    words, width = tiles.panels.words.shape[1], PANEL_BYTES // item_bytes(tiles.lanes)
+    tile = start_tile(tiles.panels.starts, panel * width, biases, local)
+    for j in range(words):
+        at, query_at = (panel * words + j) * width, (tiles.first + local) * words + j * TILE_QUERIES
+        tile = step_tile(tiles.metric, tile, tiles.panels.words, at, tiles.queries, query_at, 1)
+    return tile
+
+
+@routine
+def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets: int) -> None:
+    """Shortlist, for one group of queries, the best row in each lane of `sets` panels' width.
+
+    The `count` panels from `top` take turns in those sets. Nothing branches on a score.
+    """
+    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.rows.shape[1]
+    size, turn = tiles.lanes.shape[1], 0
+    for at in range(tiles.marks.size):
+        put(tiles.marks, at, at % size // width)
+    for panel in range(count):
+        tile = _score(tiles, lists.biases, local, top + panel)
+        if panel < sets:
+            store_tile(tile, tiles.lanes, turn * width, size)
+        else:
+            keep_lowest(tile, tiles.lanes, tiles.marks, turn * width, size, panel)
+        turn = turn + 1 if turn + 1 < sets else 0
+    for i in range(TILE_QUERIES):
+        ceiling, highest = element(lists.ceilings, local + i), 0.0
+        base = ceiling if tiles.is_float else np.floor(ceiling) + 1
+        for lane in range(sets * width):
+            position = (top + int(element(tiles.marks, i * size + lane))) * width + lane % width
+            score = base + element(tiles.lanes, i * size + lane)
+            put(lists.scores, (local + i) * capacity + lane, score)
+            put(lists.rows, (local + i) * capacity + lane, row_at(position, tiles.panels.stride, tiles.n))
+            highest = max(highest, score)
+        if ceiling >= 0:
+            put(lists.counts, local + i, sets * width)
+            put(lists.ceilings, local + i, highest)
+
+
+@routine
+def scan_panels(tiles: Tiles, lists: Shortlists, local: int, start: int, stop: int) -> int:
+    """Scan for one group of queries. Returns the panel to go on from, early if a shortlist is full."""
+    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.rows.shape[1]
+    for panel in range(start, stop):
+        tile = _score(tiles, lists.biases, local, panel)
+        if not any_negative(tile):
+            continue
+        store_tile(tile, tiles.lanes, 0, width)
+        hit_queries, is_full = negative_lanes(tile, tiles.masks), False
+        while hit_queries:
+            i = trailing_zeros(hit_queries)
+            hit_queries &= hit_queries - 1
+            ceiling, before = element(lists.ceilings, local + i), element(lists.counts, local + i)
+            base = ceiling if tiles.is_float else np.floor(ceiling) + 1
+            hits, count = element(tiles.masks, i) if ceiling >= 0 else 0, before
+            while hits:
+                lane = trailing_zeros(hits)
+                hits &= hits - 1
+                position, slot = panel * width + lane, (local + i) * capacity + count
+                put(lists.scores, slot, base + element(tiles.lanes, i * width + lane))
+                put(lists.rows, slot, row_at(position, tiles.panels.stride, tiles.n))
+                count += position < tiles.n
+            put(lists.counts, local + i, count)
+            put(lists.efforts, local + i, element(lists.efforts, local + i) + (count - before) * HIT_CYCLES)
+            is_full |= count + width > capacity
+        if is_full:
+            return panel + 1
+    return stop
