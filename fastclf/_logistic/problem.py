@@ -244,6 +244,10 @@ class Problem:
             elif known.hessian is not None:
                 theta, borrowed = objective.step_from(theta, known)
             # Otherwise this is the second fit of a path, and a Hessian of all the rows will serve the rest.
+            has_equal_odds = theta is null and self._outputs == 1 and not self.training.has_offset
+            if has_equal_odds and "_gram" in vars(self):  # then the Hessian is a multiple of that
+                hessian = self._gram / math.cosh(null[0, 0] / 2) ** 2
+                return objective.at(null, False)._replace(curvature=objective.curvature(hessian)), None
         point = objective.at(theta, borrowed is None)
         if theta is null:
             return point, borrowed
