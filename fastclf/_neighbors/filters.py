@@ -159,10 +159,10 @@ class Filter(Route):
 
 def formats_for(metric: Metric, columns: int) -> list[Format]:
     """From the quickest to the most precise."""
+    if not HAS_INTEGER_STEPS:  # their portable forms take more instructions than float32
+        return [MANHATTAN_FLOATS if isinstance(metric, Manhattan) else FLOATS]
     if isinstance(metric, Manhattan):
         return [MANHATTAN_BYTES, MANHATTAN_FLOATS]
-    if not HAS_INTEGER_STEPS:  # the portable products are no quicker than float32
-        return [FLOATS]
     if HAS_BYTE_DOT:
         return [BYTE_QUADS, SHORTS, FLOATS]
     return [BYTE_PAIRS, SHORTS, FLOATS] if columns <= MAX_PAIRED_COLUMNS else [SHORTS, FLOATS]
