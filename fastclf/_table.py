@@ -1,10 +1,18 @@
 """A table of results that prints in a terminal, renders in a notebook and converts to a data frame."""
 
 import html
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+
+def format_number(value: float) -> str:
+    """Four decimals where they show the value well, else four digits."""
+    if math.isnan(value):
+        return "-"
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.3e}"
 
 
 def format_cell(value: Any) -> str:

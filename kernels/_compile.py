@@ -3,6 +3,7 @@
 `@kernel`   is called from Python (or from other compiled code), may allocate, and is cached on disk.
 `@routine`  is called from compiled code only. It cannot allocate, so passing it arrays costs nothing.
 `@inlined`  is a routine that always becomes part of its caller, as one that takes vectors must.
+`@shared`   is plain Python that compiled code can call too, so that a driver and its tasks agree on a size.
 `@spliced`  is pasted into its caller's source. Otherwise each level of calls compiles a large callee anew.
 `@by_type`  is a routine whose body is chosen at compile time, by the type of its first argument.
 `@chosen_by_types` and `@when_compiled` let a user's compiled code into `fastclf.backend`.
@@ -20,7 +21,7 @@ import numpy as np
 from numba import njit, typeof, types
 from numba._dispatcher import compute_fingerprint
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 from ._cache import DiskCache
 
@@ -83,6 +84,10 @@ def routine(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     return njit(forceinline=True, **_INNER_OPTIONS)(function)
+
+
+def shared(function: Declared) -> Declared:
+    return register_jitable(**_CALLER_OPTIONS)(function)
 
 
 def spliced(function: Function) -> Function:

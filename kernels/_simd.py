@@ -370,5 +370,4 @@ def _reduction(operation: Callable[..., Any]) -> Any:
 
 # Each folds the upper half of the lanes onto the lower until one is left. Lanes are a power of two.
 total = _reduction(_arithmetic("fadd", "add"))
-smallest = _reduction(_extreme("<"))
 largest = _reduction(_extreme(">"))

@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+from scipy import sparse
+from scipy.special import softmax
 
 SUMS = 8
 
@@ -108,3 +110,27 @@ def winners(labels, weights, classes, tie_break="lowest"):
         tied = classes[votes == votes.max()]
         chosen.append(tied[0] if tie_break == "lowest" else next(label for label in row if label in tied))
     return np.array(chosen)
+
+
+def with_constant(X):
+    return np.column_stack([np.ones(X.shape[0]), X.toarray() if sparse.issparse(X) else X])
+
+
+def probabilities(scores):
+    return softmax(np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores, axis=1)
+
+
+def gradient(theta, X, y, weights=1.0, offset=0.0):
+    Z = with_constant(X)
+    p = probabilities(Z @ theta.T + offset)
+    return ((p - np.eye(p.shape[1])[y]).T * weights)[-len(theta) :] @ Z
+
+
+def information(theta, X, weights=1.0):
+    """Of the coefficients of each class against the first."""
+    Z = with_constant(X)
+    p = probabilities(Z @ theta.T)[:, 1:]
+    classes = range(p.shape[1])
+    return np.block(
+        [[(Z.T * weights * p[:, k] * ((k == j) - p[:, j])) @ Z for j in classes] for k in classes]
+    )

@@ -14,7 +14,7 @@ from .shards import Found
 def _ballot(found: Found, weights: Any, n_jobs: int | None) -> Ballot:
     """Its rows are positions in `found.targets`, flattened."""
     positions = np.arange(found.rows.size).reshape(found.rows.shape)
-    return Ballot(positions, vote_weights(weights, found.distances, 0), n_jobs)
+    return Ballot(positions, vote_weights(weights, found.distances, range(len(positions))), n_jobs)
 
 
 def classes_in(y: Array, first_row: int) -> list[Array]:

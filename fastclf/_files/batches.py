@@ -1,14 +1,9 @@
-"""Work on a stream of batches, in order and in bounded memory."""
+"""Scores a stream of batches, in order and in bounded memory."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from .._input.arrays import CellError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def predict_batches(model: Any, batches: Iterable[Any], method: str = "predict") -> Iterator[Any]:
@@ -59,27 +54,3 @@ def _scored(score: Callable[[Any], Any], batches: Iterator[Any]) -> Iterator[Any
         except CellError as error:
             raise error.within(f"batch {number}") from None
         yield result
-
-
-def overlapped(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Generator[Result, None, None]:
-    """`map(work, items)`, done on other threads while this one fetches the next items.
-
-    At most `threads + 1` items are in hand. Closing the generator waits for the work that has begun.
-    With no threads, the work is done here.
-    """
-    if threads == 0:
-        yield from map(work, items)
-        return
-    pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastclf-batches")
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

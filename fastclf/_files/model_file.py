@@ -13,10 +13,26 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._estimator import Estimator
+from .._linear.regression import LinearRegression
+from .._linear.ridge import Ridge, RidgeClassifier
+from .._linear.ridge_cv import RidgeCV
+from .._logistic.cross_validation import LogisticRegressionCV
+from .._logistic.estimator import LogisticRegression
+from .._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
 from .._state import State, check_version
 from ..kernels._compile import Array
 from .atomic import replacing
 
+ESTIMATORS: dict[str, type[Estimator]] = {
+    kind.__name__: kind
+    for kind in (
+        *(NearestNeighbors, KNeighborsTransformer, KNeighborsClassifier, KNeighborsRegressor),
+        *(KNeighborsClassifierCV, KNeighborsRegressorCV, LogisticRegression, LogisticRegressionCV),
+        *(LinearRegression, Ridge, RidgeCV, RidgeClassifier),
+    )
+}
 MAGIC = b"fastclf model "
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 CHUNK_BYTES = 1 << 20
@@ -46,7 +62,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     fastclf.load(pathlib.Path(folder, "answers.fastclf")).predict([[0.9]]).tolist()
     ['yes']
     """
-    if type(model) not in _estimator_classes().values():
+    if type(model) not in ESTIMATORS.values():
         raise TypeError(
             f"save(model, path) takes one of fastclf's own estimators, not {type(model)}. "
             "Use pickle or joblib for pipelines and subclasses."
@@ -112,13 +128,6 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Any, str | None]:
             raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
 
 
-def _estimator_classes() -> dict[str, type[Estimator]]:
-    import fastclf
-
-    public = {name: getattr(fastclf, name) for name in fastclf.__all__}
-    return {name: cls for name, cls in public.items() if isinstance(cls, type) and issubclass(cls, Estimator)}
-
-
 def _parse(file: BinaryIO) -> tuple[Estimator, str | None]:
     version = _read_version(file)
     end = _verify_checksum(file)
@@ -128,7 +137,7 @@ def _parse(file: BinaryIO) -> tuple[Estimator, str | None]:
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ValueError(f"The saved model is inconsistent: its header is malformed ({error}).") from None
     name = header.value("estimator", str)
-    cls = _estimator_classes().get(name)
+    cls = ESTIMATORS.get(name)
     if cls is None:
         raise ValueError(f"It holds an unknown estimator, {name!r}, and may come from a newer fastclf.")
     parameters = header.value("parameters", dict)

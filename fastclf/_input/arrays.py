@@ -115,7 +115,10 @@ def _objects_as_floats(array: Array, place: Place) -> Array:
     floats = np.empty(array.shape)
     for position, value in np.ndenumerate(array):
         if isinstance(value, str | bytes):
-            cure = "Convert the column to numbers, or pass a data frame to have categories encoded."
+            is_plain_table = array.ndim == 2 and place.argument == "X" and place.columns is None
+            cure = (
+                "Convert the column to numbers" + is_plain_table * ", or pass a data frame to encode it" + "."
+            )
             raise place.error(position, f"a string, {str(value)!r},", cure)
         if isinstance(value, numbers.Integral) and (abs(int(value)) > 1e300 or float(value) != int(value)):
             raise _inexact_integer(place, position, value)

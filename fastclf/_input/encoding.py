@@ -84,10 +84,13 @@ class Encoding:
     def rows(self, X: Any, model: str, argument: str = "X") -> "Rows":
         """Later input, matched to the fitted columns by name where both have names, else by position."""
         table, is_frame = open_table(X, argument)
-        if is_frame and self.names is not None:
-            from .frames import named_columns
+        if is_frame:
+            from .frames import named_columns, refuse_shuffled_positions
 
-            table = named_columns(table, self.names, model, argument)
+            if self.names is None:
+                refuse_shuffled_positions(table, model, argument)
+            else:
+                table = named_columns(table, self.names, model, argument)
         check_shape(table.shape, argument, allow_empty=True)
         if self.source is not None and table.shape[1] == self.source.n_columns:
             table = table[:, self.source.positions]

@@ -56,6 +56,16 @@ def named_columns(frame: Any, names: list[str], model: str, argument: str = "X")
     )
 
 
+def refuse_shuffled_positions(frame: Any, model: str, argument: str) -> None:
+    """A model without names cannot tell whether labels such as 2, 0, 1 are its own columns in a new order."""
+    labels = frame.columns
+    if set(labels) == set(range(len(labels))) and column_names(frame) is not None:
+        raise ValueError(
+            f"{model} was fitted on unnamed columns, and those of {argument} are numbered out of order. "
+            f"Pass {argument}.sort_index(axis=1) to go by number, or {argument}.to_numpy() by position."
+        )
+
+
 def _is_number(text: str) -> bool:
     for spelling in (text, text.replace(",", ".")):
         with contextlib.suppress(ValueError):
@@ -161,7 +171,8 @@ def _codes(column: Any, levels: Sequence[Any], place: Place) -> Array:
 def _numbers(column: Any, place: Place) -> Array:
     if column.dtype.is_temporal():
         raise TypeError(f"Column {column.name!r} of X holds {column.dtype}. Convert it to numbers.")
-    values = column.to_numpy()
+    is_too_wide = column.dtype in (nw.Int128, nw.UInt128)  # for NumPy
+    values = np.array(column.to_list(), object) if is_too_wide else column.to_numpy()
     if values.dtype.kind == "O" and column.null_count():
         row = column.is_null().arg_true()[0]
         raise place.error([row], "NaN (a missing value)", "Fill or drop the missing values.")

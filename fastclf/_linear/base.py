@@ -105,13 +105,6 @@ class LinearModel(Estimator):
         """A linear map of the last axis, so it serves directions and factors of a covariance too."""
         return theta if self._expansion is None else self._expansion.to_monomials(theta)
 
-    def _original_covariance(self, covariance: Array) -> Array:
-        """From the covariance of `theta.ravel()`, where `theta` has any number of rows."""
-        for _ in range(2):
-            by_row = covariance.reshape(len(covariance), -1, 1 + self._n_terms)
-            covariance = self._original_units(by_row).reshape(covariance.shape).T
-        return covariance
-
     def _set_coefficients(self, theta: Array) -> None:
         """`theta` has a row for each output, or is one vector, which makes `intercept_` a number."""
         shown = self._original_units(theta)

@@ -11,9 +11,10 @@ from .._input.arrays import check_finite
 from .._input.targets import as_numbers
 from .._parameters import check_number
 from .._state import State
+from .._table import format_number
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel
-from .summary import INTERCEPT, Summary, format_count, format_number, format_p_value
+from .summary import INTERCEPT, Summary, format_count, format_p_value
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

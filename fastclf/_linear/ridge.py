@@ -181,7 +181,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         else:
             self.classes_, codes = encode_labels(as_labels(labels, len(rows)) if labels.ndim > 1 else labels)
             if self.class_weight is not None:
-                factors = class_factors(self.classes_, np.bincount(codes, weights), self.class_weight)[codes]
+                factors = class_factors(self.classes_, np.bincount(codes), self.class_weight)[codes]
                 weights = as_weights(factors if weights is None else factors * weights, len(codes))
             count = len(self.classes_)
             require_memory(8 * len(codes) * count, f"Targets for {count:,} classes", "Use fewer classes.")

@@ -6,18 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._table import Table
+from .._table import Table, format_number
 from ..kernels._compile import Array
 
 INTERCEPT = "intercept"  # as a term
 SIGNIFICANCE = 0.05
-
-
-def format_number(value: float) -> str:
-    """Four decimals where they show the value well, else four digits."""
-    if math.isnan(value):
-        return "-"
-    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.3e}"
 
 
 def format_statistic(value: float) -> str:

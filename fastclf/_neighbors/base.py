@@ -11,8 +11,9 @@ from .._parameters import check_choice, check_integer
 from .._state import State
 from ..kernels._compile import Array
 from .distances import Distance
+from .fitting import learn_scaling, make_index
 from .index import Index, restore_matrix
-from .search import Neighborhoods, Search, learn_scaling, make_index
+from .search import Neighborhoods, Search
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 GRAPH_MODES = ("connectivity", "distance")

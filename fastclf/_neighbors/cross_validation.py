@@ -17,7 +17,8 @@ from .._parameters import check_integer
 from .._state import State
 from ..kernels._compile import Array
 from ..kernels._neighbors.heap import Best
-from .search import Search, keep_first, learn_scaling, make_index
+from .fitting import learn_scaling, make_index
+from .search import Search, keep_first
 from .supervised import VotingClassifier, VotingModel, VotingRegressor
 from .voting import Ballot, vote_weights
 
@@ -58,11 +59,11 @@ class CrossValidated(VotingModel):
 
     def _losses(self, best: Best, queries: Array) -> Array:
         if not callable(self.weights):
-            ballot = Ballot(best.rows, vote_weights(self.weights, best.distances, 0), self.n_jobs)
+            ballot = Ballot(best.rows, vote_weights(self.weights, best.distances, queries), self.n_jobs)
             return self._mistakes(ballot, self.candidates_, queries)
         losses = []  # the weight of a neighbour may depend on how many there are
         for k in self.candidates_:
-            weights = vote_weights(self.weights, best.distances[:, :k].copy(), 0)
+            weights = vote_weights(self.weights, best.distances[:, :k].copy(), queries)
             losses.append(
                 self._mistakes(Ballot(best.rows[:, :k].copy(), weights, self.n_jobs), k[None], queries)
             )

@@ -13,7 +13,7 @@ from ..kernels._neighbors.metrics import EPSILON, Cosine, Manhattan, Metric
 from ..kernels._neighbors.pack import Coding, Grid, Packed, pack
 from ..kernels._neighbors.scan import scan
 from ..kernels._neighbors.screen import NO_SCREEN, Screen
-from ..kernels._neighbors.shortlist import HIT_CYCLES, Bound, Costs, Search
+from ..kernels._neighbors.shortlist import HIT_CYCLES, Bound, Costs, Scan
 from ..kernels._neighbors.tile import HAS_BYTE_DOT, HAS_INTEGER_STEPS, TILE_QUERIES
 from ..kernels._simd import REGISTER_BYTES
 from .routes import CALL_CYCLES, Route
@@ -152,7 +152,7 @@ class Filter(Route):
         k = best.rows.shape[1]
         seed_share = self._seed_cycles(k) / self._scan_cycles
         costs = Costs(self._screen_cycles, self._measure_cycles, float(budget), seed_share)
-        search = Search(self.metric, self.X, Q, bound, screen, costs, best)
+        search = Scan(self.metric, self.X, Q, bound, screen, costs, best)
         cycles = self._scan_cycles + self.hoped_effort(k)
         return scan(search, built.panels, packed, radius, cycles=cycles, n_jobs=n_jobs)
 

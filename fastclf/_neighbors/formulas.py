@@ -1,5 +1,6 @@
 """The metrics that have no kernel: those of SciPy's `cdist`, the haversine, and a user's function."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from .._input.arrays import Matrix
 from ..kernels._compile import Array
 
+TABLE_CELLS = 1 << 20  # 8 MB of distances, and a few times that to sort them where all tie
 OF_SETS = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Each name, with the one entry that it needs in `metric_params`.
 FORMULAS = {
@@ -55,11 +57,19 @@ def _haversine(A: Array, B: Array) -> Array:
     return 2 * np.arcsin(np.sqrt(half_chords.clip(0, 1)))
 
 
-def distance_table(formula: Any, options: dict[str, Any], A: Array, B: Array) -> Array:
-    """(rows of A, rows of B) in float64, for rows that `check_rows` has passed."""
+def distance_tables(
+    formula: Any, options: dict[str, Any], A: Array, B: Array
+) -> Iterator[tuple[slice, Array]]:
+    """The distances from each block of A's rows to all of B's, for rows that `check_rows` has passed."""
+    A, B = (rows.astype(bool if formula in OF_SETS else np.float64, copy=False) for rows in (A, B))
+    height = max(1, TABLE_CELLS // max(1, len(B)))
+    for top in range(0, len(A), height):
+        yield slice(top, top + height), _table(formula, options, A[top : top + height], B)
+
+
+def _table(formula: Any, options: dict[str, Any], A: Array, B: Array) -> Array:
     from scipy.spatial.distance import cdist
 
-    A, B = (rows.astype(bool if formula in OF_SETS else np.float64, copy=False) for rows in (A, B))
     table = _haversine(A, B) if formula == "haversine" else cdist(A, B, formula, **options)
     is_usable = (table >= 0) & (table < np.inf)
     if not is_usable.all():

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._input.arrays import MAX_MAGNITUDE, Matrix
+from .._input.arrays import Matrix
 from .._state import State
-from ..kernels._columns import all_within
+from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
 from ..kernels._neighbors.direct import direct_cycles, search_directly
 from ..kernels._neighbors.heap import Best
@@ -84,7 +84,8 @@ def routes_for(metric: Metric, X: Array, algorithm: str) -> list[Route]:
     if n >= MIN_FILTER_ROWS and d <= MAX_FILTER_COLUMNS:
         filters: list[Route] = [Filter(metric, X, format) for format in formats_for(metric, d)]
         if d >= MIN_COLUMNS and n >= 2 * FITTED_ROWS and isinstance(metric, Euclidean | Cosine):
-            filters[:0] = [Projection(metric, X, format) for format in PROJECTED_FORMATS]
+            first = Projection(metric, X, PROJECTED_FORMATS[0])
+            filters[:0] = [first, *(Projection(metric, X, format, first) for format in PROJECTED_FORMATS[1:])]
         routes = filters + routes
     return [*routes, Direct(metric, X)]
 

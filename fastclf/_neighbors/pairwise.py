@@ -11,12 +11,18 @@ from ..kernels._neighbors.direct import pairwise
 from ..kernels._neighbors.sparse import pairwise_sparse
 from ..kernels._threads import thread_count
 from .distances import Distance
-from .formulas import check_rows, distance_table
+from .formulas import check_rows, distance_tables
 from .sparse_index import as_sparse, sparse_rows
 
 
 def pairwise_distances(
-    X: Any, Y: Any = None, metric: Any = "euclidean", *, p: float = 2, n_jobs: int | None = None
+    X: Any,
+    Y: Any = None,
+    metric: Any = "euclidean",
+    *,
+    p: float = 2,
+    metric_params: dict[str, Any] | None = None,
+    n_jobs: int | None = None,
 ) -> Array:
     """The exact distance from each row of X to each row of Y, with the same bits as `kneighbors` gives.
 
@@ -24,7 +30,7 @@ def pairwise_distances(
     ----------
     X, Y : array, sparse matrix or frame
         None for Y is X itself. The columns and categories of a frame Y are matched to those of X.
-    metric, p, n_jobs
+    metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
 
     Returns
@@ -38,7 +44,7 @@ def pairwise_distances(
     array([[0., 5.],
            [5., 0.]])
     """
-    distance = Distance.parse(metric, p)
+    distance = Distance.parse(metric, p, metric_params)
     if distance.name == "precomputed":
         raise ValueError("pairwise_distances computes distances, so its metric cannot be 'precomputed'.")
     thread_count(n_jobs)
@@ -48,11 +54,14 @@ def pairwise_distances(
     require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} x {shape[1]:,} distances", "Take X in batches.")
     A = distance.prepare(rows.read(n_jobs=n_jobs))
     B = A if Y is None else distance.prepare(others.read(n_jobs=n_jobs))
+    out = np.empty(shape)
     if distance.options is not None:
         for matrix in (A, B):
             check_rows(distance.name, distance.options, matrix)
-        return distance_table(distance.name, distance.options, A, B)
-    kernel_metric, out = distance.metric(encoding.n_terms), np.empty(shape)
+        for part, table in distance_tables(distance.name, distance.options, A, B):
+            out[part] = table
+        return out
+    kernel_metric = distance.metric(encoding.n_terms)
     if rows.is_sparse or others.is_sparse:
         A, B = (sparse_rows(kernel_metric, as_sparse(matrix)) for matrix in (A, B))
         pairwise_sparse(kernel_metric, A, B, out, n_jobs)

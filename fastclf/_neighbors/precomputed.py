@@ -7,10 +7,8 @@ import numpy as np
 from .._input.arrays import Matrix
 from ..kernels._neighbors.heap import NO_ROW, Best
 from .distances import Distance
-from .formulas import check_rows, distance_table
+from .formulas import check_rows, distance_tables
 from .index import Index
-
-TABLE_CELLS = 1 << 20  # 8 MB of distances, and a few times that to sort them where all tie
 
 
 def _keep_nearest(Q: Matrix, best: Best, radius: float) -> None:
@@ -67,8 +65,5 @@ class FormulaIndex(Index):
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
-        height = max(1, TABLE_CELLS // self.n_rows)
-        for top in range(0, len(Q), height):
-            part = slice(top, top + height)
-            table = distance_table(*self._formula, Q[part], self.matrix)
+        for part, table in distance_tables(*self._formula, Q, self.matrix):
             _keep_nearest(table, Best(best.distances[part], best.rows[part]), radius)

@@ -99,7 +99,9 @@ def _leading_directions(sample: Array, count: int) -> Array:
 
 
 class Projection(Filter):
-    def __init__(self, metric: Metric, X: Array, format: Format) -> None:
+    def __init__(self, metric: Metric, X: Array, format: Format, wider: "Projection | None" = None) -> None:
+        """If `wider`, which has more components, keeps too little variance, this one is not tried."""
+        self._wider, self._keeps_too_little = wider, False
         n, d = X.shape
         count = min(MAX_COMPONENTS, d / COLUMNS_PER_COMPONENT) * (1.5 if format is BYTE_QUADS else 1)
         self._count = WIDTH * max(1, round(count / WIDTH))
@@ -126,6 +128,8 @@ class Projection(Filter):
         return math.inf if is_even else None
 
     def build(self, n_jobs: int | None) -> Any:
+        if self._wider and self._wider._keeps_too_little:
+            return None
         spread = Spread.of(self.X, self.normalizes)
         grid = Grid(spread.median.copy(), 1 / spread.width, FLOATS.low, FLOATS.high, self.normalizes)
         sample = sample_rows(self.X, FITTED_ROWS + HELD_OUT_ROWS, self.normalizes)
@@ -135,6 +139,7 @@ class Projection(Filter):
         held_out, fitted = sample[:HELD_OUT_ROWS], sample[-FITTED_ROWS:]
         directions = _leading_directions(fitted, self._count)
         if np.square(held_out @ directions).sum() < MIN_KEPT_VARIANCE * np.square(held_out).sum():
+            self._keeps_too_little = True
             return None
         exact = directions.astype(np.float64)
         norm = math.sqrt(np.abs(exact.T @ exact).sum(axis=1).max()) * (1 + 2 * ROUNDOFF)  # by Gershgorin

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ..kernels._compile import Array
 from ..kernels._neighbors import tree_build
 from ..kernels._neighbors.direct import direct_cycles, search_directly
@@ -82,12 +84,13 @@ class KdTree(Route):
         size = min(max(n // 16, TRIAL_ROWS[0]), TRIAL_ROWS[1])
         if d <= SURE_TREE_COLUMNS:
             return None
-        if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), self.X, Q):
+        if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), self.X):
             return math.inf  # without compiling the tree's kernels
         if n < 2 * size:
             return None
-        sample = self.X[scattered_rows(n, size)]
-        queries = Q[scattered_rows(len(Q), TRIAL_QUERIES)]
+        queries, sample = np.split(self.X[scattered_rows(n, TRIAL_QUERIES + size)], [TRIAL_QUERIES])
+        if len(Q) >= TRIAL_QUERIES:  # the verdict lasts, so a few odd queries must not decide it
+            queries = Q[scattered_rows(len(Q), TRIAL_QUERIES)]
         trial_k = min(k, size // 128)
         tree, best = tree_build.build_tree(sample, 1), empty_best(len(queries), trial_k)
         effort = search_tree(self.metric, sample, tree, queries, math.inf, best, cycles=1, n_jobs=1)

@@ -32,16 +32,15 @@ def sample_rows(X: Array, count: int, normalizes: bool) -> Array:
     return sample
 
 
-def dimension_exceeds(limit: float, X: Array, Q: Array) -> bool:
-    """Whether, around most queries, the count of rows grows faster than the radius to this power."""
-    queries = sample_rows(Q, DIMENSION_QUERIES, False)
-    rows = sample_rows(X, min(DIMENSION_ROWS, max(SAMPLE_ROWS, len(X) // 16)), False) - queries[0]
-    if len(rows) < SAMPLE_ROWS:
+def dimension_exceeds(limit: float, X: Array) -> bool:
+    """Whether, around most rows, the count of others grows faster than the radius to this power."""
+    if len(X) < SAMPLE_ROWS:
         return False
-    queries -= queries[0]
+    sample = sample_rows(X, min(DIMENSION_ROWS, max(SAMPLE_ROWS, len(X) // 16)), False)
+    queries, rows = np.split(sample - sample[0], [DIMENSION_QUERIES])
     lengths = np.add.outer(*(np.einsum("ij,ij->i", side, side) for side in (queries, rows)))
     squares = np.sort(lengths - 2 * np.einsum("ik,jk->ij", queries, rows))  # einsum starts no threads
-    second, middle = squares[:, 1], squares[:, len(rows) // 2]  # the first may be the query itself
+    second, middle = squares[:, 1], squares[:, len(rows) // 2]
     return bool(np.mean(second > middle * (4 / len(rows)) ** (2 / limit)) > 0.7)
 
 

@@ -7,33 +7,16 @@ import numpy as np
 
 from .._input.arrays import Matrix, check_finite
 from .._input.encoding import Encoding, Rows
-from .._input.scaling import Scaling, column_moments
+from .._input.scaling import Scaling
 from .._memory import require_memory
 from ..kernels._compile import Array
 from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
-from .distances import Distance
-from .index import DenseIndex, Index
-from .precomputed import FormulaIndex, PrecomputedIndex
-from .sparse_index import SparseIndex
+from .index import Index
 
 BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
 BLOCK_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
 MAX_BLOCK_QUERIES = 1 << 18
 FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS = 128, 24
-
-
-def make_index(matrix: Matrix, distance: Distance, algorithm: str) -> Index:
-    if distance.name == "precomputed":
-        return PrecomputedIndex(matrix, distance)
-    if distance.options is not None:
-        return FormulaIndex(matrix, distance)
-    if isinstance(matrix, np.ndarray):
-        return DenseIndex(distance.prepare(matrix), distance, algorithm)
-    return SparseIndex(distance.prepare(matrix), distance)
-
-
-def learn_scaling(matrix: Matrix, encoding: Encoding, n_jobs: int | None) -> Scaling:
-    return Scaling.from_moments(*column_moments(matrix, None, n_jobs), encoding.is_indicator)
 
 
 class Neighborhoods(NamedTuple):
@@ -47,7 +30,7 @@ class Neighborhoods(NamedTuple):
 class Search(NamedTuple):
     """`queries=None` stands for the training rows, each without itself."""
 
-    rows: Index
+    indexed: Index
     scaling: Scaling | None
     queries: Rows | None
     n_jobs: int | None
@@ -59,26 +42,26 @@ class Search(NamedTuple):
 
     @property
     def n_queries(self) -> int:
-        return self.rows.n_rows if self.queries is None else len(self.queries)
+        return self.indexed.n_rows if self.queries is None else len(self.queries)
 
     def _height(self, slots: int) -> int:
-        matrix, queries = self.rows.matrix, self.queries
+        matrix, queries = self.indexed.matrix, self.queries
         stays_sparse = not isinstance(matrix, np.ndarray) and (queries is None or queries.is_sparse)
         values = 1 if stays_sparse else matrix.shape[1]
         return max(1, min(MAX_BLOCK_QUERIES, BLOCK_SLOTS // slots, BLOCK_VALUES // values))
 
     def _read(self, start: int, stop: int) -> Matrix:
         if self.queries is None:
-            return self.rows.matrix[start:stop]
-        matrix = self.rows.conform(self.queries.read(start, stop, n_jobs=self.n_jobs))
+            return self.indexed.matrix[start:stop]
+        matrix = self.indexed.conform(self.queries.read(start, stop, n_jobs=self.n_jobs))
         if self.scaling is not None:
             with np.errstate(over="ignore"):
                 matrix = self.scaling.apply(matrix)
             check_finite(matrix, self.queries.place(start)._replace(argument="X, once scaled,"), self.n_jobs)
-        return self.rows.distance.prepare(matrix)
+        return self.indexed.distance.prepare(matrix)
 
     def check_count(self, k: int) -> None:
-        n = self.rows.n_rows
+        n = self.indexed.n_rows
         if k + (self.queries is None) > n:
             relation = "<" if self.queries is None else "<="
             raise ValueError(
@@ -96,12 +79,12 @@ class Search(NamedTuple):
                 best = empty_best(stop - start, k + drops_self)
             else:
                 best = Best(out.distances[start:stop], out.rows[start:stop])
-            self.rows.nearest(self._read(start, stop), best, upcoming=m - stop, n_jobs=self.n_jobs)
+            self.indexed.nearest(self._read(start, stop), best, upcoming=m - stop, n_jobs=self.n_jobs)
             if drops_self:
                 best = keep_first(best, best.rows != np.arange(start, stop)[:, None], k)
                 if out is not None:
                     out.distances[start:stop], out.rows[start:stop] = best
-            if self.rows.distance.name == "precomputed" and (best.rows == NO_ROW).any():
+            if self.indexed.distance.name == "precomputed" and (best.rows == NO_ROW).any():
                 row = start + int(best.rows[:, -1].argmax())
                 raise ValueError(
                     f"{k} neighbors per samples are required, but row {row} of the precomputed graph has "
@@ -120,7 +103,7 @@ class Search(NamedTuple):
 
     def within(self, radii: Array) -> Neighborhoods:
         """A search for k rows that finds fewer has found them all. The other queries try a larger k."""
-        m, n = self.n_queries, self.rows.n_rows
+        m, n = self.n_queries, self.indexed.n_rows
         found: list[Any] = [(np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))]
         start, height, k, total = 0, FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS, 0
         while start < m:
@@ -140,13 +123,13 @@ class Search(NamedTuple):
 
     def _block_within(self, start: int, stop: int, radii: Array, k: int) -> tuple[Array, Array, Array]:
         """(query counted from `start`, distance, row) of each pair, in that order."""
-        Q, radii, n = self._read(start, stop), radii[start:stop], self.rows.n_rows
+        Q, radii, n = self._read(start, stop), radii[start:stop], self.indexed.n_rows
         waiting, pairs = [(np.arange(stop - start), k)], []
         while waiting:
             owners, k = waiting.pop()
             best, radius = empty_best(len(owners), k), float(radii[owners].max())
             upcoming = (self.n_queries - stop) * len(owners) // (stop - start)
-            self.rows.nearest(Q[owners], best, radius=radius, upcoming=upcoming, n_jobs=self.n_jobs)
+            self.indexed.nearest(Q[owners], best, radius=radius, upcoming=upcoming, n_jobs=self.n_jobs)
             is_near = (best.rows != NO_ROW) & (best.distances <= radii[owners, None])
             if k < n and (is_full := is_near[:, -1].copy()).any():
                 is_near[is_full], full, more = False, owners[is_full], min(n, 8 * k)

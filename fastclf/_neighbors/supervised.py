@@ -12,7 +12,7 @@ from .._state import State
 from ..kernels._compile import Array
 from .base import NeighborsModel
 from .search import Search
-from .voting import Ballot, Labels, Targets, check_weights, vote_weights
+from .voting import TIE_BREAKS, Ballot, Labels, Targets, check_weights, vote_weights
 
 
 class VotingModel(NeighborsModel):
@@ -28,10 +28,8 @@ class VotingModel(NeighborsModel):
     def _ballots(self, search: Search, k: int) -> Iterator[tuple[slice, Ballot]]:
         search.check_count(k)
         for block, best in search.blocks(k):
-            yield (
-                block,
-                Ballot(best.rows, vote_weights(self.weights, best.distances, block.start), self.n_jobs),
-            )
+            weights = vote_weights(self.weights, best.distances, range(block.start, block.stop))
+            yield block, Ballot(best.rows, weights, self.n_jobs)
 
 
 class VotingClassifier(VotingModel, Classifier):
@@ -39,7 +37,7 @@ class VotingClassifier(VotingModel, Classifier):
 
     def _check_vote(self) -> None:
         super()._check_vote()
-        check_choice("tie_break", self.tie_break, ("lowest", "nearest"))
+        check_choice("tie_break", self.tie_break, TIE_BREAKS)
 
     def _fit_targets(self, y: Any) -> None:
         self._check_vote()

@@ -12,6 +12,7 @@ from .._state import State
 from ..kernels._compile import Array
 from ..kernels._neighbors import vote
 
+TIE_BREAKS = ("lowest", "nearest")
 _EQUAL_WEIGHTS = np.empty((0, 0))
 
 
@@ -20,8 +21,11 @@ def check_weights(weights: Any) -> None:
         check_choice("weights", weights, ("uniform", "distance", None))
 
 
-def vote_weights(weights: Any, distances: Array, first_row: int) -> Array:
-    """A weight for each neighbour, or an empty array if they are equal. Infinite weights share the vote."""
+def vote_weights(weights: Any, distances: Array, numbers: range | Array) -> Array:
+    """A weight for each neighbour, or an empty array if they are equal. Infinite weights share the vote.
+
+    `numbers` are those of the queries, for an error message.
+    """
     check_weights(weights)
     if not callable(weights) and weights != "distance":
         return _EQUAL_WEIGHTS
@@ -30,10 +34,10 @@ def vote_weights(weights: Any, distances: Array, first_row: int) -> Array:
         if values.shape != distances.shape:
             raise ValueError(f"weights must return an array of shape {distances.shape}, not {values.shape}.")
         for row in np.flatnonzero(~(values >= 0).all(axis=1))[:1]:
-            raise ValueError(f"weights returned NaN or a negative number for row {first_row + row}.")
+            raise ValueError(f"weights returned NaN or a negative number for row {numbers[row]}.")
         for row in np.flatnonzero(~values.any(axis=1))[:1]:
             raise ValueError(
-                f"All neighbors of some sample is getting zero weights: row {first_row + row} has no vote. "
+                f"All neighbors of some sample is getting zero weights: row {numbers[row]} has no vote. "
                 "Change 'weights', so that a neighbour always counts."
             )
         heaviest = values.max(axis=1, keepdims=True)
@@ -75,7 +79,7 @@ class Labels(NamedTuple):
 
     def winners(self, ballot: Ballot, counts: Array, tie_break: str) -> Array:
         """The codes (outputs, queries, counts) that win among each count of the nearest rows."""
-        by_nearest = check_choice("tie_break", tie_break, ("lowest", "nearest")) == "nearest"
+        by_nearest = check_choice("tie_break", tie_break, TIE_BREAKS) == "nearest"
         out = np.empty((len(self.classes), len(ballot.rows), len(counts)), np.int32)
         for output, classes in enumerate(self.classes):
             args = (self.codes[output], len(classes), counts, by_nearest, out[output])

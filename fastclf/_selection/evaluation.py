@@ -9,9 +9,8 @@ import numpy as np
 
 from .._estimator import r_squared
 from .._input.targets import encode_labels
-from .._linear.summary import format_number
 from .._memory import require_memory
-from .._table import Table
+from .._table import Table, format_number
 from ..kernels._compile import Array
 from . import metrics
 from .estimators import as_targets, is_classifier, paired, require_classifier

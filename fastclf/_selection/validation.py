@@ -10,8 +10,7 @@ import numpy as np
 from .._estimator import Estimator
 from .._folds import make_folds, shuffler
 from .._input.subsets import Subsets
-from .._linear.summary import format_number
-from .._table import Table
+from .._table import Table, format_number
 from ..kernels._compile import Array
 from .estimators import as_targets, is_classifier, paired, unfitted_copy
 from .evaluation import Report
@@ -78,9 +77,12 @@ class Trial:
 
     def errors(self, model: Any, columns: Columns = None, *, with_train: bool = True) -> Errors:
         """Each fold fits its own copy of the model, so nothing is learned from rows that judge it."""
-        subsets = self.subsets(model)
+        subsets, is_pairwise = self.subsets(model), getattr(model, "metric", None) == "precomputed"
+        if is_pairwise and (columns is not None or subsets.shape != (len(self.y),) * 2):
+            raise ValueError("Precomputed distances must be a square table, and have no features to select.")
         on_train, on_validation = [], []
         for train, validation in self._folds:
+            columns = train.tolist() if is_pairwise else columns
             X_train = subsets.take(train, columns)
             fitted = unfitted_copy(model).fit(X_train, self.y[train])
             on_validation.append(self._losses(fitted, subsets.take(validation, columns), validation))

@@ -15,7 +15,7 @@ from .._linear.dense import Dense
 from .._linear.gram import LANES, PANEL_ROWS, Centring, Round
 from .._linear.links import Binary
 from .._linear.logistic import Sums, Targets, sum_derivatives
-from .._neighbors.heap import select_rank
+from .._ranks import select_rank
 from .._simd import put
 from .arguments import as_matrix, as_vector, require_usable
 

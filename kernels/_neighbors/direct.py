@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from .._compile import Array, inlined, kernel
+from .._compile import Array, inlined, kernel, shared
 from .._simd import element, put, store
 from .._threads import run_tasks
 from .heap import Best, clear, finish, offer
 from .leaf import LEAF_LANES, copy_row, pack_leaf, reduced_distances, search_leaf
-from .metrics import Cosine, Metric, Minkowski, from_reduced, measure
+from .metrics import MAX_MULTIPLIED_POWER, Cosine, Metric, Minkowski, from_reduced, measure
 from .split import Split, plan_split, run_search, task_share
 
 SPAN_ELEMENTS = 1 << 14  # the rows that all of a task's queries visit in turn: 128 kB, within L2
@@ -22,7 +22,8 @@ PAIRWISE_BLOCK = 128
 def measure_cycles(metric: Metric, d: int) -> float:
     """Roughly, for one pair that is in the cache."""
     if isinstance(metric, Minkowski):
-        return 100 + d * (1 + metric.p / 4 if metric.p.is_integer() and metric.p < 17 else 40)
+        is_multiplied = metric.p.is_integer() and metric.p <= MAX_MULTIPLIED_POWER
+        return 100 + d * (1 + metric.p / 4 if is_multiplied else 40)
     return 30 + d / 1.5 if isinstance(metric, Cosine) else 10 + d / 2.5
 
 
@@ -38,7 +39,7 @@ def direct_cycles(metric: Metric, X: Array, queries: int, k: int) -> float:
     return n * row + (30 + 20 * math.log2(k)) * k * (1 + math.log(max(1, n / k)))
 
 
-@inlined
+@shared
 def _span_rows(d: int) -> int:
     return LEAF_LANES * max(1, SPAN_ELEMENTS // (LEAF_LANES * d))
 
@@ -95,7 +96,7 @@ def search_directly(
     run_search(task, split, (metric, X, Q), best, cycles, n_jobs)
 
 
-@inlined
+@shared
 def pairwise_tasks(A: Array, B: Array) -> int:
     return -(-len(A) // PAIRWISE_BLOCK) * -(-len(B) // _span_rows(B.shape[1]))
 
@@ -141,6 +142,6 @@ def pairwise_leaves(task: int, metric: Metric, A: Array, B: Array, out: Array) -
 def pairwise(metric: Metric, A: Array, B: Array, out: Array, n_jobs: int | None) -> None:
     """`out[a, b]` is the distance from `A[a]` to `B[b]`."""
     n, d = B.shape
-    count = -(-len(A) // PAIRWISE_BLOCK) * -(-n // _span_rows.py_func(d))  # type: ignore[attr-defined]
+    count = pairwise_tasks(A, B)
     task = pairwise_leaves if _uses_leaves(metric, len(A), n) else pairwise_rows
     run_tasks(task, count, (metric, A, B, out), work=out.size * measure_cycles(metric, d), n_jobs=n_jobs)

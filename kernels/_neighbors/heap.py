@@ -110,26 +110,3 @@ def merge_parts(parts: Best, radius: float, best: Best) -> None:
             for slot in range(source * k, source * k + k):
                 offer(best, query, element(parts.distances, slot), element(parts.rows, slot))
         finish(best, query)
-
-
-@routine
-def select_rank(values: Array, count: int, rank: int) -> float:
-    """The value that sorting `values[:count]` would put at `rank`. The values are overwritten."""
-    seed = count
-    while True:
-        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
-        pivot = element(values, (seed * count) >> 31)
-        below = above = 0
-        for at in range(count):
-            below += element(values, at) < pivot
-            above += element(values, at) > pivot
-        if below <= rank < count - above:
-            return pivot
-        side, kept = 1 if rank < below else -1, 0
-        if side < 0:
-            rank -= count - above
-        for at in range(count):
-            value = element(values, at)
-            put(values, kept, value)
-            kept += side * value < side * pivot
-        count = kept

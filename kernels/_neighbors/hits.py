@@ -1,5 +1,6 @@
 """Runs the tile along the panels for one group of queries, and shortlists the rows that it picks out."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._compile import Array, inlined, routine
 from .._simd import element, item_bytes, put
 from .metrics import Metric
 from .pack import row_at
-from .shortlist import HIT_CYCLES, Shortlists
+from .shortlist import HIT_CYCLES, Bound, Shortlists
 from .tile import (
     PANEL_BYTES,
     TILE_QUERIES,
@@ -20,6 +21,8 @@ from .tile import (
     step_tile,
     store_tile,
 )
+
+GAVE_UP = -math.inf  # as a ceiling
 
 
 class Panels(NamedTuple):
@@ -40,6 +43,26 @@ class Tiles(NamedTuple):
     lanes: Array  # (TILE_QUERIES, seed lanes)
     marks: Array  # the same shape
     masks: Array
+
+
+@routine
+def aim(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: float) -> None:
+    """Set the query's bias from its ceiling, or have it give up."""
+    ceiling = element(lists.ceilings, local)
+    if not 0 <= ceiling <= bound.max_ceiling or element(lists.efforts, local) > budget:
+        put(lists.ceilings, local, GAVE_UP)
+        put(lists.counts, local, 0)
+        put(lists.biases, local, int(own_start) + 1)
+    elif bound.headroom:
+        put(lists.biases, local, -ceiling * (1 + bound.headroom))
+    else:
+        put(lists.biases, local, int(own_start) - int(ceiling) - 1)
+
+
+@inlined
+def _zero_score(tiles: Tiles, ceiling: float) -> float:
+    """The score of a lane that holds 0, under the bias that `aim` set for this ceiling."""
+    return ceiling if tiles.is_float else np.floor(ceiling) + 1
 
 
 @inlined
@@ -72,7 +95,7 @@ def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets
         turn = turn + 1 if turn + 1 < sets else 0
     for i in range(TILE_QUERIES):
         ceiling, highest = element(lists.ceilings, local + i), 0.0
-        base = ceiling if tiles.is_float else np.floor(ceiling) + 1
+        base = _zero_score(tiles, ceiling)
         for lane in range(sets * width):
             position = (top + int(element(tiles.marks, i * size + lane))) * width + lane % width
             score = base + element(tiles.lanes, i * size + lane)
@@ -98,7 +121,7 @@ def scan_panels(tiles: Tiles, lists: Shortlists, local: int, start: int, stop: i
             i = trailing_zeros(hit_queries)
             hit_queries &= hit_queries - 1
             ceiling, before = element(lists.ceilings, local + i), element(lists.counts, local + i)
-            base = ceiling if tiles.is_float else np.floor(ceiling) + 1
+            base = _zero_score(tiles, ceiling)
             hits, count = element(tiles.masks, i) if ceiling >= 0 else 0, before
             while hits:
                 lane = trailing_zeros(hits)

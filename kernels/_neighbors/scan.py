@@ -2,23 +2,23 @@
 
 Rows are packed in a scattered order, so every prefix is a fair sample. From its *seeds*, the best rows of one
 prefix, a query guesses how far its k-th neighbour will be, and ignores rows beyond that. The scan then runs
-in phases, each GROWTH times as long as all before it, and the guess is sharpened after each. A query whose
-guess proves too small, or that keeps too many rows, reports an infinite effort, and the caller answers it
-another way. Every other answer is exact.
+in phases that multiply the rows seen by GROWTH, and the guess is sharpened after each. A query whose guess
+proves too small, or that keeps too many rows, reports an infinite effort, and the caller answers it another
+way. Every other answer is exact.
 """
 
 import math
 
 import numpy as np
 
-from .._compile import Array, inlined, kernel, routine
+from .._compile import Array, inlined, kernel, shared
 from .._simd import element, put
 from .heap import Best, clear, finish, worst
-from .hits import Panels, Tiles, scan_panels, seed
+from .hits import GAVE_UP, Panels, Tiles, aim, scan_panels, seed
 from .metrics import Metric
 from .pack import Packed
 from .screen import Screen
-from .shortlist import BUCKETS, Bound, Costs, Search, Shortlists, settle
+from .shortlist import BUCKETS, Bound, Costs, Scan, Shortlists, settle
 from .split import Split, plan_split, run_search, task_share
 from .tile import (
     PANEL_BYTES,
@@ -32,8 +32,12 @@ SEED_LANES_PER_RANK = 3  # so that few of the best rows share a lane, where only
 FEW_SEEDS = 24  # a seed is measured twice, so a large k is seeded from a small share of the rows
 MAX_SEED_PANELS = 2**15 - 1  # that the narrowest word can number
 SHORTLIST_ROWS, SHORTLIST_ROWS_PER_NEIGHBOR = 1024, 4
-MAX_SHORTLIST_ENTRIES = 1 << 19  # of one task: 8 MB
-GAVE_UP = -math.inf
+MAX_SHORTLIST_ENTRIES = 1 << 19  # of one task: 8 MB, unless one tile of queries needs more
+
+
+@shared
+def _capacity(k: int) -> int:
+    return SHORTLIST_ROWS + SHORTLIST_ROWS_PER_NEIGHBOR * k
 
 
 @inlined
@@ -41,20 +45,6 @@ def _safe_rank(k: int, share: float) -> int:
     """A count of the k nearest rows that this share of all rows reaches once in about 10,000 queries."""
     expected = k * share
     return min(k, int(expected + 4 * math.sqrt(expected)) + 3)
-
-
-@routine
-def _aim(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: float) -> None:
-    """Set the query's bias from its ceiling, or have it give up."""
-    ceiling = element(lists.ceilings, local)
-    if not 0 <= ceiling <= bound.max_ceiling or element(lists.efforts, local) > budget:
-        put(lists.ceilings, local, GAVE_UP)
-        put(lists.counts, local, 0)
-        put(lists.biases, local, int(own_start) + 1)
-    elif bound.headroom:
-        put(lists.biases, local, -ceiling * (1 + bound.headroom))
-    else:
-        put(lists.biases, local, int(own_start) - int(ceiling) - 1)
 
 
 @inlined
@@ -83,8 +73,8 @@ def _scan_block(
     count, words, width = panels.words.shape
     first, stop, top, bottom, shift = task_share(split, task, len(Q), count)
     k, size, total, word = best.rows.shape[1], split.block, bottom - top, panels.starts.dtype
-    capacity = SHORTLIST_ROWS + SHORTLIST_ROWS_PER_NEIGHBOR * k
-    search, starts, budget = Search(metric, X, Q, bound, screen, costs, best), queries.starts, costs.budget
+    capacity = _capacity(k)
+    search, starts, budget = Scan(metric, X, Q, bound, screen, costs, best), queries.starts, costs.budget
     ceilings, guesses, counts, spent = (
         np.empty(size),
         np.empty(size),
@@ -125,7 +115,7 @@ def _scan_block(
             local,
             GAVE_UP if first + local >= stop else 0.0 if bound.headroom else bound.max_ceiling,
         )
-        _aim(bound, budget, lists, local, element(starts, min(first + local, stop - 1)))
+        aim(bound, budget, lists, local, element(starts, min(first + local, stop - 1)))
     for local in range(stop - first):
         query = first + local
         if local % TILE_QUERIES == 0:
@@ -135,7 +125,7 @@ def _scan_block(
         put(guesses, local, min(element(guesses, local), worst(best, query + shift)))
         put(counts, local, 0)
         clear(best, query + shift, split.radius)  # the scan will find the seeds again
-        _aim(bound, budget, lists, local, element(starts, query))
+        aim(bound, budget, lists, local, element(starts, query))
 
     scanned = 0  # like `done`, in panels from `top`
     while scanned < total:
@@ -152,7 +142,7 @@ def _scan_block(
                             settle(search, lists, i, first + i, first + i + shift, 2 * rank, k)
                             if 4 * element(counts, i) > 3 * capacity:
                                 settle(search, lists, i, first + i, first + i + shift, capacity, k)
-                            _aim(bound, budget, lists, i, element(starts, first + i))
+                            aim(bound, budget, lists, i, element(starts, first + i))
         scanned = done = end
         rank = _safe_rank(k, done / total)
         for local in range(stop - first):
@@ -160,7 +150,7 @@ def _scan_block(
             if element(ceilings, local) >= 0:
                 settle(search, lists, local, query, query + shift, rank if done < total else capacity, rank)
                 if done < total:
-                    _aim(bound, budget, lists, local, element(starts, query))
+                    aim(bound, budget, lists, local, element(starts, query))
 
     for local in range(stop - first):
         heap = first + local + shift
@@ -170,14 +160,13 @@ def _scan_block(
 
 
 def scan(
-    search: Search, panels: Panels, queries: Packed, radius: float, *, cycles: float, n_jobs: int | None
+    search: Scan, panels: Panels, queries: Packed, radius: float, *, cycles: float, n_jobs: int | None
 ) -> Array:
     """Fill `search.best`, and return each query's cycles on candidates: infinite if it is unanswered."""
     metric, X, Q, bound, screen, costs, best = search
     if queries.words.dtype == np.int16:  # broadcasting 32 bits is a plain load, and 16 bits is not
         queries = queries._replace(words=queries.words.view(np.uint16) * np.uint32(0x10001))
-    capacity = SHORTLIST_ROWS + SHORTLIST_ROWS_PER_NEIGHBOR * best.rows.shape[1]
-    blocks = (TILE_QUERIES, max(3, min(QUERY_BLOCKS[1], MAX_SHORTLIST_ENTRIES // capacity)))
+    blocks = (TILE_QUERIES, min(QUERY_BLOCKS[1], MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
     split = plan_split(best, len(X), radius, cycles, blocks, n_jobs)
     efforts = np.empty((split.parts, len(Q)))
     args = (metric, X, Q, panels, queries, bound, screen, costs, efforts)

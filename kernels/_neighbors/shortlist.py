@@ -8,8 +8,9 @@ import math
 from typing import NamedTuple
 
 from .._compile import Array, inlined, routine
+from .._ranks import select_rank
 from .._simd import element, item_bytes, prefetch, put
-from .heap import NO_ROW, Best, offer, select_rank, worst
+from .heap import NO_ROW, Best, offer, worst
 from .metrics import Metric, measure, reach
 from .pack import CACHE_LINE, PREFETCH_BYTES
 from .screen import Screen, squared_code_distance
@@ -36,7 +37,7 @@ class Costs(NamedTuple):
     seed_share: float  # of the rows, worth scanning only to make a first guess
 
 
-class Search(NamedTuple):
+class Scan(NamedTuple):
     metric: Metric
     X: Array
     Q: Array
@@ -62,14 +63,14 @@ class Shortlists(NamedTuple):
 
 
 @inlined
-def ceiling_for(search: Search, query: int, distance: float) -> float:
+def _ceiling_for(search: Scan, query: int, distance: float) -> float:
     bound = search.bound
     radius = bound.stretch * reach(search.metric, distance) + element(bound.slacks, query)
     return bound.factor * (radius * radius if bound.power == 2 else radius)
 
 
 @inlined
-def _passes_screen(search: Search, query: int, row: int, distance: float) -> bool:
+def _passes_screen(search: Scan, query: int, row: int, distance: float) -> bool:
     screen = search.screen
     radius = screen.stretch * reach(search.metric, distance) + element(screen.slacks, query)
     return squared_code_distance(screen, query, row) <= radius * radius
@@ -118,9 +119,7 @@ def _ranked_distance(best: Best, heap: int, rank: int, smallest: Array) -> float
 
 
 @routine
-def settle(
-    search: Search, lists: Shortlists, local: int, query: int, heap: int, quota: int, rank: int
-) -> None:
+def settle(search: Scan, lists: Shortlists, local: int, query: int, heap: int, quota: int, rank: int) -> None:
     """Measure up to `quota` of a query's best candidates, and drop those that no longer matter.
 
     With `rank` below k, also guess that the final k-th distance is within the rank-th found so far.
@@ -142,7 +141,7 @@ def settle(
             if len(codes) == 0 or _passes_screen(search, query, row, limit):
                 offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
                 limit = min(guess, worst(best, heap))
-                ceiling = ceiling_for(search, query, limit)
+                ceiling = _ceiling_for(search, query, limit)
                 measured += 1
             examined += 1
         else:
@@ -153,6 +152,6 @@ def settle(
         guess = min(guess, _ranked_distance(best, heap, rank, lists.spare_scores))
     put(lists.counts, local, kept)
     put(lists.guesses, local, guess)
-    put(lists.ceilings, local, ceiling_for(search, query, min(guess, worst(best, heap))))
+    put(lists.ceilings, local, _ceiling_for(search, query, min(guess, worst(best, heap))))
     effort = examined * search.costs.screen_cycles + measured * search.costs.measure_cycles
     put(lists.efforts, local, element(lists.efforts, local) + effort)

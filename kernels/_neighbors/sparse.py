@@ -12,7 +12,7 @@ import numpy as np
 
 from .._compile import Array, by_type, kernel, routine
 from .._simd import element, put
-from .._threads import run_tasks
+from .._threads import run_tasks, thread_count
 from .heap import Best, clear, finish, offer, worst
 from .metrics import EPSILON, SUMS, Chebyshev, Cosine, Manhattan, Metric, Minkowski, measure, reach
 from .split import TASK_CYCLES
@@ -148,7 +148,7 @@ def search_sparse(
     n_jobs: int | None,
 ) -> None:
     m, cycles = len(Q.sizes), 4 * len(X.sizes) + len(columns.values) / 4
-    block = int(max(1, min(MAX_BLOCK, TASK_CYCLES / cycles)))
+    block = int(max(1, min(MAX_BLOCK, TASK_CYCLES / cycles, m / thread_count(n_jobs))))
     args = (block, metric, X, columns, Q, radius, best)
     run_tasks(_search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
 

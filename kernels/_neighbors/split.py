@@ -35,7 +35,9 @@ def plan_split(
     multiple, largest = blocks
     threads = thread_count(n_jobs) if queries * cycles >= MIN_PARALLEL_WORK else 1
     # Below a third of the largest block, reading the rows would cost more than comparing them.
-    block = max(largest / 3, min(largest, 3 * TASK_CYCLES / cycles, queries / (threads * TASKS_PER_THREAD)))
+    block = max(
+        1, largest / 3, min(largest, 3 * TASK_CYCLES / cycles, queries / (threads * TASKS_PER_THREAD))
+    )
     count = -(-queries // int(block))
     if queries >= 4 * multiple * threads:
         count = -(-count // threads) * threads

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined, kernel, routine
+from .._ranks import select_rank
 from .._simd import element, load_first, maximum, minimum, put, store
 from .._threads import run_tasks, thread_count
-from .heap import select_rank
 from .leaf import LEAF_LANES, pack_leaf
 from .metrics import SUMS
 

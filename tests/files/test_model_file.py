@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.model_selection import KFold
 
 import fastclf
-from fastclf._files.model_file import _estimator_classes
+from fastclf._files.model_file import ESTIMATORS
 from tests.files.examples import EXAMPLES, FOLDER, QUERIES, TWO_CLASSES, X, answers, fitted
 
 
@@ -50,7 +50,8 @@ def sealed(header, arrays, version=1):
 
 
 def test_every_estimator_has_an_example():
-    assert EXAMPLES.keys() == _estimator_classes().keys()
+    public = {name for name in fastclf.__all__ if hasattr(getattr(fastclf, name), "fit")}
+    assert EXAMPLES.keys() == ESTIMATORS.keys() == public
 
 
 @pytest.mark.parametrize("carry", [through_a_file, through_joblib, through_pickle])

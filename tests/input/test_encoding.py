@@ -235,3 +235,18 @@ def test_a_numeric_frame_costs_one_copy(library):
     tracemalloc.stop()
     assert np.array_equal(matrix, values.T)
     assert peak < 1.2 * values.nbytes
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(np.eye(3))
+    encoding = Encoding.learn(frame)[0]
+    with pytest.raises(ValueError, match="numbered out of order"):
+        encoding.rows(frame[[2, 0, 1]], "Model")
+    assert encoding.rows(frame[[2, 0, 1]].sort_index(axis=1), "Model").read().tolist() == np.eye(3).tolist()
+
+
+def test_integers_of_128_bits_are_read_if_float64_holds_them():
+    frame = pl.DataFrame({"a": pl.Series([3, 2**100 + 1], dtype=pl.Int128)})
+    assert Encoding.learn(frame[:1])[1].read().tolist() == [[3]]
+    with pytest.raises(ValueError, match="column 'a', row 1"):
+        Encoding.learn(frame)[1].read()

@@ -22,7 +22,7 @@ def float_operations(x, out):
     simd.store(out[7], 0, simd.fma(a, 2, b))
     simd.prefetch(x, 10**9)
     masks = simd.bits(a < b), simd.bits(a <= b), simd.bits(a > b), simd.bits(a >= b), simd.bits(a == b)
-    return masks, simd.total(a), simd.smallest(a), simd.largest(a)
+    return masks, simd.total(a), simd.largest(a)
 
 
 def as_bits(mask):
@@ -35,7 +35,7 @@ def test_float_operations(dtype):
     a, b = x[1 : 1 + LANES], x[1 + LANES :]
     b[2], b[5] = a[2], np.nan
     out = np.empty((8, LANES), dtype)
-    masks, total, smallest, largest = float_operations(x, out)
+    masks, total, largest = float_operations(x, out)
     expected = [
         (a + b) * a - b / a,
         2 - 0.5 * -a,
@@ -49,7 +49,7 @@ def test_float_operations(dtype):
     np.testing.assert_array_equal(out, expected)
     assert masks == tuple(map(as_bits, (a < b, a <= b, a > b, a >= b, a == b)))
     assert total == ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]))
-    assert (smallest, largest) == (a.min(), a.max())
+    assert largest == a.max()
 
 
 @njit

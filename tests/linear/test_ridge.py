@@ -121,3 +121,13 @@ def test_the_classifier_matches_scikit_learn(classes, options):
 def test_bad_parameters_are_refused(model, complaint):
     with pytest.raises(ValueError, match=complaint):
         model.fit(*data(9, 5))
+
+
+def test_balanced_classes_count_rows_and_not_weights_as_in_scikit_learn():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(50, 3)), rng.integers(3, size=50), rng.uniform(0, 4, 50)
+    ours, theirs = (
+        kind(class_weight="balanced").fit(X, y, weights)
+        for kind in (RidgeClassifier, linear_model.RidgeClassifier)
+    )
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-12)

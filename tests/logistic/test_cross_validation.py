@@ -7,7 +7,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from fastclf import LogisticRegression, LogisticRegressionCV
-from tests.logistic.plain import observations
+from tests.logistic.fits import observations
 
 
 @pytest.mark.parametrize(("classes", "scoring"), [(2, None), (3, "neg_log_loss"), (2, "roc_auc")])

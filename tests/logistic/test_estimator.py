@@ -14,7 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from fastclf import LogisticRegression, LogisticRegressionCV
 from fastclf._input.encoding import Encoding
 from fastclf._logistic.training import Batch
-from tests.logistic.plain import assert_optimal, gradient, information, observations, probabilities, theta_of
+from tests.logistic.fits import assert_optimal, observations, theta_of
+from tests.naive import gradient, information, probabilities
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastclf import CollinearityWarning, ConvergenceWarning, LogisticRegression
-from tests.logistic.plain import assert_optimal, information, observations, theta_of
+from tests.logistic.fits import assert_optimal, observations, theta_of
+from tests.naive import information
 
 RNG = np.random.default_rng(0)
 x = RNG.normal(size=200)

@@ -6,7 +6,8 @@ from sklearn import linear_model
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from fastclf import LogisticRegression
-from tests.logistic.plain import assert_optimal, information, observations, theta_of
+from tests.logistic.fits import assert_optimal, observations, theta_of
+from tests.naive import information
 
 
 @pytest.mark.parametrize("classes", [2, 4])

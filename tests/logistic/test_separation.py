@@ -8,7 +8,8 @@ from scipy.linalg import null_space
 from scipy.optimize import linprog
 
 from fastclf import LogisticRegression, SeparationWarning
-from tests.logistic.plain import observations, with_constant
+from tests.logistic.fits import observations
+from tests.naive import with_constant
 
 
 def separated_fit(X, y, **parameters):

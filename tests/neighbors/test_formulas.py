@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import metrics
 
 import fastclf
-from fastclf._neighbors import precomputed
+from fastclf._neighbors import formulas
 from fastclf._neighbors.formulas import FORMULAS, OF_SETS
 
 rng = np.random.default_rng(0)
@@ -23,7 +23,7 @@ def largest_gap(a, b, times=1):
 
 @pytest.mark.parametrize("metric", [*FORMULAS, largest_gap])
 def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
-    monkeypatch.setattr(precomputed, "TABLE_CELLS", 7 * 50)
+    monkeypatch.setattr(formulas, "TABLE_CELLS", 7 * 50)
     rows = ROWS[:, 1:3] if metric == "haversine" else ROWS
     X, Q, params = rows[:50], rows[50:], {"times": 3} if callable(metric) else PARAMS.get(metric, {})
     model = fastclf.NearestNeighbors(n_neighbors=50, metric=metric, metric_params=params).fit(X)
@@ -37,8 +37,7 @@ def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
     assert [list(found) for found in within] == [
         list(row[gaps <= distances[0, 9]]) for row, gaps in zip(indices, distances, strict=True)
     ]
-    if not params:
-        assert np.array_equal(np.sort(fastclf.pairwise_distances(Q, X, metric)), distances)
+    assert np.array_equal(np.sort(fastclf.pairwise_distances(Q, X, metric, metric_params=params)), distances)
 
 
 @pytest.mark.parametrize(("p", "w"), [(0.5, None), (1, [0, 1, 2, 3, 4]), (2, [5, 1, 0.5, 2, 1])])

@@ -158,6 +158,12 @@ def test_few_queries_build_nothing_until_they_have_paid_for_it():
     assert any(option.built is not None for option in options if isinstance(option.route, KdTree))
 
 
+def test_one_far_query_does_not_rule_out_the_tree():
+    X, Q = rows_and_queries("low rank", 50_000, 1, 8, dtype=f4)
+    route = KdTree(Distance("euclidean").metric(8), X)
+    assert route.foresee_effort(Q + 1e4, 5) == route.foresee_effort(Q, 5) < len(X)
+
+
 @pytest.mark.parametrize(("metric", "p"), [("l2", 2), ("l1", 2), ("infinity", 2), ("cosine", 2), ("p", 2.5)])
 @given(problems(f8))
 def test_pairwise_distances_have_the_naive_bits(metric, p, eager, problem):

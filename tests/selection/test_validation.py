@@ -121,3 +121,11 @@ def test_candidates_share_their_folds_even_unseeded_and_the_first_wins_a_tie():
 def test_bad_candidates_are_refused(models, message):
     with pytest.raises((ValueError, TypeError), match=message):
         select_model(models, X, NUMBERS)
+
+
+def test_precomputed_distances_are_cut_on_both_sides():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(60, 2)), rng.integers(2, size=60)
+    given, plain = fastclf.KNeighborsClassifier(metric="precomputed"), fastclf.KNeighborsClassifier()
+    errors = fastclf.cross_validation_error(given, fastclf.pairwise_distances(rows), labels).fold_errors
+    assert errors.tolist() == fastclf.cross_validation_error(plain, rows, labels).fold_errors.tolist()

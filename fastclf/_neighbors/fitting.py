@@ -1,0 +1,25 @@
+"""From training rows to their scaling, and to the kind of index that suits them."""
+
+import numpy as np
+
+from .._input.arrays import Matrix
+from .._input.encoding import Encoding
+from .._input.scaling import Scaling, column_moments
+from .distances import Distance
+from .index import DenseIndex, Index
+from .precomputed import FormulaIndex, PrecomputedIndex
+from .sparse_index import SparseIndex
+
+
+def make_index(matrix: Matrix, distance: Distance, algorithm: str) -> Index:
+    if distance.name == "precomputed":
+        return PrecomputedIndex(matrix, distance)
+    if distance.options is not None:
+        return FormulaIndex(matrix, distance)
+    if isinstance(matrix, np.ndarray):
+        return DenseIndex(distance.prepare(matrix), distance, algorithm)
+    return SparseIndex(distance.prepare(matrix), distance)
+
+
+def learn_scaling(matrix: Matrix, encoding: Encoding, n_jobs: int | None) -> Scaling:
+    return Scaling.from_moments(*column_moments(matrix, None, n_jobs), encoding.is_indicator)
