@@ -54,9 +54,10 @@ class Table:
         return [i == 0 or all(isinstance(v, str) for v in c) for i, c in enumerate(self._columns.values())]
 
     def __repr__(self) -> str:
+        widths = [max(map(len, cells)) for cells in self._cells]
         padded = [
-            [(str.ljust if left else str.rjust)(cell, max(map(len, cells))) for cell in cells]
-            for cells, left in zip(self._cells, self._is_left(), strict=True)
+            [cell.ljust(width) if left else cell.rjust(width) for cell in cells]
+            for cells, width, left in zip(self._cells, widths, self._is_left(), strict=True)
         ]
         header, *rows = ("  ".join(row) for row in zip(*padded, strict=True))
         rule = "-" * len(header)

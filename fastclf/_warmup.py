@@ -11,6 +11,7 @@ from ._neighbors.distances import Distance
 from ._neighbors.index import routes_for
 from ._neighbors.projection import FITTED_ROWS, MIN_COLUMNS
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .kernels._columns import MAX_MAGNITUDE, all_within
 from .kernels._compile import Array
 from .kernels._interleave import interleave
 from .kernels._neighbors.heap import empty_best
@@ -37,8 +38,9 @@ def warmup() -> None:
         X: Array = rng.normal(size=(ROWS, COLUMNS)).astype(dtype)
         y = X[:, 0] + rng.logistic(size=ROWS)
         interleave({0: X[0]}, np.empty((COLUMNS, 1), dtype))  # as for a data frame
+        all_within(X, MAX_MAGNITUDE, THREADS)
         _linear_models(X, y)
-        _votes(X[:, :4], y)
+        _votes(X[:, :4].copy(), y)
         _every_route(X[:, :4].copy())
         # Wide rows near a subspace, as a projection needs.
         _every_route((X[: 4 * FITTED_ROWS, :4] @ rng.normal(size=(4, MIN_COLUMNS))).astype(dtype))

@@ -24,6 +24,7 @@ from .reading import good_tables, open_data, refuse_overwriting, spelling
 
 STREAM_ABOVE_BYTES = 256 << 20  # of encoded rows
 COPIES_IN_MEMORY = 3  # the file's columns, their matrix, and what the model makes of that
+LIKELY_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")  # though NA is also Namibia
 TEXT_CURE = " If the column holds categories, pass it to --categorical; to leave it out, to --exclude."
 
 
@@ -95,13 +96,19 @@ def _survey(columns: Columns, options: argparse.Namespace, *, can_stream: bool) 
             cure = "Fit to a sample, or fit a logistic model, which reads the file in batches."
             require_memory(COPIES_IN_MEMORY * size, f"A fit to the first {n_rows:,} rows", cure)
             tables.append(table)
-    ordered = {j: sorted(levels) for j, levels in seen.items()}
-    for j, in_order in ordered.items():
-        _warn_of_look_alikes(columns.chosen[j].name, in_order)
+    ordered = {}
+    for j, levels in seen.items():
+        name, position, reading = columns.chosen[j]
+        listed = reading.read(columns.source.listed_levels(position)).to_pylist()
+        ordered[j] = [level for level in dict.fromkeys([*listed, *sorted(levels)]) if level in levels]
+        _warn_of_doubtful_levels(name, ordered[j])
     return _Survey(ordered, tables)
 
 
-def _warn_of_look_alikes(name: str, levels: list[Any]) -> None:
+def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
+    for level in levels:
+        if level in LIKELY_MISSING:
+            warn(UserWarning, f"Column {name!r} holds {level!r}, which counts as a level, not as missing.")
     first_spelling: dict[str, Any] = {}
     for level in levels:
         other = first_spelling.setdefault(folded(str(level)).rstrip("."), level)
@@ -145,6 +152,8 @@ def run(options: argparse.Namespace) -> None:
             _fit_streaming(model, columns, levels, options)
         else:
             model.fit(*_features_and_target(pa.concat_tables(tables), levels))
+        if isinstance(columns.chosen[-1].reading, Words):
+            _warn_of_doubtful_levels(options.target, model.classes_.tolist())
         model.n_jobs = dict(options.settings).get("n_jobs")  # --jobs is about this run alone
         write_model(file, model, options.target)
     if sys.stderr.isatty():

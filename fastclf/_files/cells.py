@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._input.arrays import MAX_EXACT_INTEGER, MAX_MAGNITUDE
+from .._input.frames import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
 from ..kernels._compile import Array
 from .sources import listed
 
@@ -21,7 +22,6 @@ NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # What was surely meant as a number, however it is spelled: 1,5 or $1 200 or (3) or 12%.
 NUMBER_IN_ANY_SPELLING = r"(?i)^([^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*|true|false)$"
 MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", ".")
-MAX_LEVELS_WITH_DIGITS = 20  # "1st" and "18-25" are levels; more values than this, like "73 kg", are numbers
 MISSING, NOT_A_NUMBER = "The value is missing.", "It is not a number."
 
 
@@ -63,7 +63,7 @@ def holds_numbers(column: Any) -> bool:
     return (
         are_most(cells, NUMBER_IN_ANY_SPELLING)
         or are_most(distinct, NUMBER_IN_ANY_SPELLING)
-        or (len(distinct) > MAX_LEVELS_WITH_DIGITS and are_most(distinct, r"^\W*\d"))
+        or (len(distinct) > MAX_LEVELS_WITH_DIGITS and are_most(distinct, STARTS_WITH_NUMBER))
     )
 
 
@@ -169,6 +169,9 @@ class Words:
 
     def __init__(self, known: Sequence[Any] = ()) -> None:
         self._known = {_tidied(label): str(label) for label in known}
+        for word, label in list(self._known.items()):
+            if isinstance(_meaning(word), bool):  # each program that writes tables spells these its own way
+                self._known = dict.fromkeys((word.lower(), word.title(), word.upper()), label) | self._known
 
     def read(self, column: Any) -> Any:
         if not self._known and is_numeric(column) and not pa.types.is_decimal(column.type):

@@ -68,6 +68,10 @@ class Source:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0]
 
+    def listed_levels(self, position: int) -> Any:
+        """A category's levels in the file's own order, as an Arrow array. It may leave some out."""
+        return pa.array([], pa.string())
+
     def batches(
         self, positions: Sequence[int], kept: Sequence[int] = (), n_outputs: int = 0
     ) -> Iterator[Batch]:
@@ -126,6 +130,12 @@ class Parquet(Source):
 
     def _open(self) -> Any:
         return pq.ParquetFile(self.path.absolute(), pre_buffer=False, buffer_size=KEPT_BUFFER_BYTES)
+
+    def listed_levels(self, position: int) -> Any:
+        if position not in self.categorical:
+            return super().listed_levels(position)
+        with self._explaining_errors(), self._open() as file:
+            return next(file.iter_batches(1, columns=[self.names[position]])).column(0).dictionary
 
     def _read(self, positions: list[int], height: int) -> Iterator[Sequence[Any]]:
         selection = ", ".join(f"#{position + 1}" for position in positions)

@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow frames, through narwhals: levels of categories, and one-hot encoding."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from .arrays import CellError, Place, exact_numbers
 Levels = Mapping[int, Sequence[Any]]  # by the position of each categorical column
 
 MAX_LEVELS = 1000
+MAX_LEVELS_WITH_DIGITS = 20  # "1st" and "18-25" are levels; more values than this, like "73 kg", are numbers
+STARTS_WITH_NUMBER = r"^\W*\d"
 
 
 def as_frame(X: Any) -> Any:
@@ -76,9 +79,14 @@ def _is_number(text: str) -> bool:
 def _refuse_numbers_as_text(column: Any, texts: Sequence[str]) -> None:
     """One stray cell must not turn a numeric column into a category for each value."""
     words = [text for text in texts if not _is_number(text)]
-    if words and 2 * len(words) >= len(texts):
+    with_units = sum(re.match(STARTS_WITH_NUMBER, text) is not None for text in texts)
+    are_quantities = len(texts) > MAX_LEVELS_WITH_DIGITS and 2 * with_units > len(texts)
+    if words and words == texts and not are_quantities:
         return
-    row = int(column.is_in(words).fill_null(False).arg_true()[0]) if words else 0
+    strays = column.is_in(words).fill_null(False).arg_true() if words else [0]
+    if words and 2 * len(words) >= len(texts) and 2 * len(strays) >= len(column) and not are_quantities:
+        return
+    row = int(strays[0])
     raise CellError(
         f"Input X holds numbers as text, with {column[row]!r}",
         row,

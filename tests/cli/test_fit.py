@@ -1,6 +1,7 @@
 """`fit`, and the commands that report on its result."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -188,3 +189,30 @@ def test_a_mistake_gets_a_message_and_loses_nothing(run, patients, arguments, st
     assert result.status == status
     assert re.search(message, result.err)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_true_and_false_are_the_same_classes_in_any_file(run, patients):
+    table = patients.assign(chd=patients.chd == "yes").drop(columns="id")
+    table.to_csv("flags.csv", index=False)
+    table.to_parquet("flags.parquet")
+    table.assign(chd=table.chd.map({True: "TRUE", False: "FALSE"})).to_csv("loud.csv", index=False)
+    assert run("fit flags.csv --target chd -o m").status == 0
+    reports = {run(f"evaluate m {name}") for name in ("flags.csv", "flags.parquet", "loud.csv")}
+    assert [report.status for report in reports] == [0]
+
+
+@pytest.mark.parametrize("column", ["town", "chd"])
+def test_a_mark_for_missing_among_text_is_pointed_out(run, patients, column):
+    patients.loc[7, column] = "NA"
+    patients.to_csv("gaps.csv", index=False)
+    with warnings.catch_warnings(action="default"):
+        result = run("fit gaps.csv --target chd --exclude id -o m")
+    assert result.status == 0
+    assert f"Column '{column}' holds 'NA'" in result.err
+
+
+def test_a_parquet_category_keeps_its_order(run, patients):
+    towns = pd.Categorical(patients.town, ["Oslo", "unused", "Évry", "Köln"])
+    patients.assign(town=towns).to_parquet("ordered.parquet")
+    assert run("fit ordered.parquet --target chd --features town -o m").status == 0
+    assert fastclf.load("m").terms_ == ["town[Évry]", "town[Köln]"]

@@ -250,3 +250,10 @@ def test_integers_of_128_bits_are_read_if_float64_holds_them():
     assert Encoding.learn(frame[:1])[1].read().tolist() == [[3]]
     with pytest.raises(ValueError, match="column 'a', row 1"):
         Encoding.learn(frame)[1].read()
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("cells", [["n/a", "?", *"0101010"], [f"{weight} kg" for weight in range(50, 90)]])
+def test_quantities_as_text_do_not_become_levels(make, cells):
+    with pytest.raises(ValueError, match=r"numbers as text.*column 'a', row 0"):
+        Encoding.learn(make({"a": cells}))

@@ -188,3 +188,10 @@ def test_a_pickle_keeps_predictions_and_statistics(model):
     state["fitted"]["classes"] = np.arange(4)
     with pytest.raises(ValueError, match="do not match its classes"):
         object.__new__(type(model)).__setstate__(state)
+
+
+def test_a_summary_of_50_000_terms_prints_and_says_why_it_has_no_errors():
+    X, y = observations(60, 50_000, density=0.001)
+    lines = str(LogisticRegression().fit(X, y).summary()).splitlines()
+    assert len(lines) > 50_000
+    assert any("no standard errors" in line.lower() for line in lines[-6:])

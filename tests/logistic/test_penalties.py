@@ -22,6 +22,7 @@ def test_optimality_on_raw_weighted_data(classes, l1_ratio, C, fit_intercept):
     assert_optimal(model, X, y, C, l1_ratio, weights=weights)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # by scikit-learn 1.10
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_agrees_with_scikit_learn(classes, l1_ratio):
