@@ -3,7 +3,7 @@
 import numpy as np
 
 from ._compile import Array, inlined, kernel
-from ._simd import bits, convert, element, load, put
+from ._simd import bits, convert, element, load, put, store
 from ._threads import run_tasks
 
 MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
@@ -32,7 +32,10 @@ def check_block(block: int, values: Array, limit: float, passed: Array) -> None:
 def _check_and_copy_block(block: int, values: Array, limit: float, passed: Array, out: Array) -> None:
     start = block * BLOCK_ELEMENTS
     stop = min(len(values), start + BLOCK_ELEMENTS)
-    for at in range(start, stop):
+    whole = stop - (stop - start) % LANES
+    for at in range(start, whole, LANES):
+        store(out, at, load(values, at, LANES))
+    for at in range(whole, stop):
         put(out, at, element(values, at))
     passed[block] = _is_within(out, start, stop, limit)
 

@@ -35,7 +35,9 @@ def _uses_leaves(metric: Metric, queries: int, rows: int) -> bool:
 def direct_cycles(metric: Metric, X: Array, queries: int, k: int) -> float:
     """Roughly, for each query of a batch."""
     n, d = X.shape
-    row = 1 + d / 3.3 if _uses_leaves(metric, queries, n) else measure_cycles(metric, d)
+    row = measure_cycles(metric, d)
+    if _uses_leaves(metric, queries, n):  # each block of queries packs the leaves anew
+        row = 1 + d / 3.3 + 1.5 * d / min(queries, QUERY_BLOCKS[1])
     return n * row + (30 + 20 * math.log2(k)) * k * (1 + math.log(max(1, n / k)))
 
 

@@ -39,12 +39,13 @@ def plan_split(
         1, largest / 3, min(largest, 3 * TASK_CYCLES / cycles, queries / (threads * TASKS_PER_THREAD))
     )
     count = -(-queries // int(block))
-    if queries >= 4 * multiple * threads:
+    most_parts = rows // (MIN_PART_ROWS_PER_NEIGHBOR * k)
+    if queries >= threads * (largest / 3 if most_parts >= threads else 4 * multiple):
         count = -(-count // threads) * threads
     block = multiple * -(-queries // (count * multiple))
     task_cycles = min(block, queries) * cycles
     parts = max(min(threads // count, task_cycles / MIN_PART_CYCLES), task_cycles / (4 * TASK_CYCLES))
-    return Split(block, max(1, min(int(parts), rows // (MIN_PART_ROWS_PER_NEIGHBOR * k))), radius)
+    return Split(block, max(1, min(int(parts), most_parts)), radius)
 
 
 def run_search(

@@ -194,4 +194,4 @@ def test_a_summary_of_50_000_terms_prints_and_says_why_it_has_no_errors():
     X, y = observations(60, 50_000, density=0.001)
     lines = str(LogisticRegression().fit(X, y).summary()).splitlines()
     assert len(lines) > 50_000
-    assert any("no standard errors" in line.lower() for line in lines[-6:])
+    assert any("no standard errors" in line.lower() for line in lines[:6])
