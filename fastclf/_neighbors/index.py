@@ -10,9 +10,10 @@ from .._input.arrays import Matrix
 from .._state import State
 from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
-from ..kernels._neighbors.direct import direct_cycles, search_directly
+from ..kernels._neighbors.direct import direct_cycles, search_rows
 from ..kernels._neighbors.heap import Best
 from ..kernels._neighbors.metrics import Cosine, Euclidean, Metric
+from ..kernels._neighbors.split import Split
 from .distances import Distance
 from .filters import PROJECTED_FORMATS, Filter, formats_for
 from .planner import Planner, Request
@@ -110,6 +111,6 @@ class DenseIndex(Index):
         queries, k = best.rows.shape
         cycles = (queries + upcoming) * direct_cycles(self.metric, self.matrix, queries, k)
         if cycles < 2 * CALL_CYCLES and self._algorithm != "kd_tree":  # planning would cost more
-            search_directly(self.metric, self.matrix, Q, radius, best, n_jobs)
+            search_rows(0, Split(queries, 1, radius), self.metric, self.matrix, Q, best)
         else:
             self._planner.search(Q, best, Request(k, radius, n_jobs), upcoming)

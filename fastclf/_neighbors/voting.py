@@ -88,8 +88,9 @@ class Labels(NamedTuple):
 
     def decode(self, codes: Array) -> Array:
         """From codes (outputs, queries) to labels (queries,), or (queries, outputs) if there are several."""
-        columns = [labels[chosen] for labels, chosen in zip(self.classes, codes, strict=True)]
-        return np.column_stack(columns) if len(columns) > 1 else columns[0]
+        if len(codes) == 1:
+            return self.classes[0].take(codes[0])
+        return np.column_stack([labels[chosen] for labels, chosen in zip(self.classes, codes, strict=True)])
 
     def shares(self, ballot: Ballot, output: int, out: Array) -> None:
         vote.run_vote(vote.shares, ballot.rows, ballot.weights, self.codes[output], out, n_jobs=ballot.n_jobs)
