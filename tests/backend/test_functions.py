@@ -1,5 +1,7 @@
 """Each function against a plain reference, from Python and from compiled code."""
 
+import decimal
+
 import numba
 import numpy as np
 import pytest
@@ -96,10 +98,16 @@ def test_python_takes_lists_text_labels_and_either_byte_order():
         backend.top_k(np.ma.array([1.0, 2], mask=[1, 0]), 1)
 
 
+def exact_logit(p):
+    """SciPy 1.13 loses digits near a half. Without traps, 0 and 1 give infinities and the outside NaN."""
+    with decimal.localcontext(prec=50, traps=[]):
+        return float((decimal.Decimal(p) / (1 - decimal.Decimal(p))).ln())
+
+
 def test_sigmoid_and_logit_keep_their_digits(api):
     x = np.array([*rng.normal(size=36) * 20, -np.inf, -700, 0, 1e300, np.inf, np.nan]).reshape(6, 7)
     p = np.array([*rng.random(34), 0, 1e-300, 0.5 - 1e-12, 0.5, 1 - 1e-16, 1, -0.1, 1.1]).reshape(6, 7)
-    for ours, theirs, values in [(api.sigmoid, special.expit, x), (api.logit, special.logit, p)]:
+    for ours, theirs, values in [(api.sigmoid, special.expit, x), (api.logit, np.vectorize(exact_logit), p)]:
         assert_allclose(ours(values), theirs(values), 1e-15, strict=True)
         assert_array_equal([ours(value) for value in values.flat], ours(values).ravel())
 

@@ -1,6 +1,7 @@
 import csv
 import datetime
 import decimal
+import functools
 import io
 from pathlib import Path
 
@@ -12,10 +13,12 @@ import pytest
 
 import fastclf
 
+# The float parser of pandas 3.0 can miss the last bit.
+read_exactly = functools.partial(pd.read_csv, converters={"id": str, "proba_no": float, "proba_yes": float})
 READERS = {
-    "out.csv": lambda path: pd.read_csv(path, dtype={"id": str}),
-    "out.csv.gz": lambda path: pd.read_csv(path, dtype={"id": str}),
-    "out.tsv": lambda path: pd.read_csv(path, sep="\t", dtype={"id": str}),
+    "out.csv": read_exactly,
+    "out.csv.gz": read_exactly,
+    "out.tsv": functools.partial(read_exactly, sep="\t"),
     "out.parquet": pd.read_parquet,
 }
 
