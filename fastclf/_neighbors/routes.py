@@ -81,7 +81,8 @@ class KdTree(Route):
     def foresee_effort(self, Q: Array, k: int) -> float | None:
         """Search a tree of a sample. The more of it a query visits, the faster effort grows with the rows."""
         n, d = self.X.shape
-        size = min(max(n // 16, TRIAL_ROWS[0]), TRIAL_ROWS[1])
+        # A large batch can afford a larger sample, in which small clusters fill leaves of their own.
+        size = min(max(n // 16, min(len(Q) // 3, n // 2), TRIAL_ROWS[0]), TRIAL_ROWS[1])
         if d <= SURE_TREE_COLUMNS:
             return None
         if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), self.X):

@@ -158,6 +158,16 @@ def test_few_queries_build_nothing_until_they_have_paid_for_it():
     assert any(option.built is not None for option in options if isinstance(option.route, KdTree))
 
 
+def test_a_large_batch_sees_that_small_clusters_suit_the_tree():
+    rng = np.random.default_rng(0)
+    centres = 5 * rng.normal(size=(50, 32))[rng.integers(50, size=(2, 10_000))]
+    X, Q = rng.normal(centres).astype(f4)
+    model = NearestNeighbors().fit(X)
+    model.kneighbors(Q)
+    options = model._index._planner._options
+    assert any(option.built is not None for option in options if isinstance(option.route, KdTree))
+
+
 def test_one_far_query_does_not_rule_out_the_tree():
     X, Q = rows_and_queries("low rank", 50_000, 1, 8, dtype=f4)
     route = KdTree(Distance("euclidean").metric(8), X)
