@@ -16,6 +16,12 @@ from {module} import {model}
 X = np.random.default_rng(0).normal(size=(1000, 10))
 {model}().fit(X, X[:, 0] > X[::-1, 1]).predict(X[:1])
 """
+FIRST_BATCH = """
+import numpy as np
+from fastclf import KNeighborsClassifier
+X = np.random.default_rng(0).normal(size=(100_000, {columns}))
+KNeighborsClassifier().fit(X, X[:, 0] > X[::-1, 1]).predict(X[:10_000])
+"""
 EMPTY_CACHE = """
 import os, tempfile
 folder = tempfile.TemporaryDirectory()
@@ -70,3 +76,13 @@ class ColdStart(Benchmark):
 
     def timeraw_first_prediction(self, model: str) -> tuple[str, str]:
         return FIRST_PREDICTION.format(module="fastclf", model=model), EMPTY_CACHE
+
+
+class ColdBatch(Benchmark):
+    """A search that is worth an index. The columns call for the tree, for a trial of it, and for a scan."""
+
+    params, param_names = ([3, 8, 16],), ("columns",)
+    number, repeat = 1, 1
+
+    def timeraw_first_batch(self, columns: int) -> tuple[str, str]:
+        return FIRST_BATCH.format(columns=columns), EMPTY_CACHE
