@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic
 
 from ._compile import Array, kernel
+from ._simd import I64, emit_address, emit_shuffle
 
-TILE_ROWS = 32  # one cache line of the matrix for each row stays in L1 until its columns have filled it
+TILE_ROWS = 128  # a run of each column that the processor prefetches, while a line for each row stays in L1
+SIDE = 8  # of the squares that are transposed in registers
 
 
 @intrinsic
@@ -23,21 +26,57 @@ def _pointer(_: Any, address: Any, like: Any) -> Any:
     return pointer_type(address, like), emit
 
 
+@intrinsic
+def _copy_square(_: Any, addresses: Any, first: Any, top: Any, out: Any, at: Any, stride: Any) -> Any:
+    """out.flat[at + i * stride + j] = element `top + i` at `addresses[first + j]`, for i, j below SIDE."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(context.get_data_type(out.dtype), SIDE)
+        lines = []
+        for j in range(SIDE):
+            slot = emit_address(context, builder, addresses, args[0], builder.add(args[1], I64(j)), 1)
+            address = builder.load(builder.bitcast(slot, I64.as_pointer()))
+            start = builder.gep(builder.inttoptr(address, vector.element.as_pointer()), [args[2]])
+            lines.append(builder.load(builder.bitcast(start, vector.as_pointer()), align=1))
+        half = SIDE // 2
+        zipped = [[low + lane // 2 + SIDE * (lane % 2) for lane in range(SIDE)] for low in (0, half)]
+        for _ in range(half.bit_length()):  # each round rotates the bits of (line, lane) by one
+            lines = [emit_shuffle(builder, lines[j], z, lines[j + half]) for j in range(half) for z in zipped]
+        for i, line in enumerate(lines):
+            position = builder.add(args[4], builder.mul(args[5], I64(i)))
+            builder.store(line, emit_address(context, builder, out, args[3], position, SIDE), align=1)
+
+    return types.void(addresses, types.int64, types.int64, out, types.int64, types.int64), emit
+
+
 @kernel
 def _copy_tiles(addresses: Array, positions: Array, out: Array) -> None:
-    """out[i, positions[c]] = the i-th element at addresses[c], which holds len(out) of out's dtype."""
-    n = len(out)
+    """out[i, positions[c]] = the i-th element at addresses[c], which holds len(out) of out's dtype.
+
+    The positions rise.
+    """
+    n, width = out.shape
     for top in range(0, n, TILE_ROWS):
-        for c in range(len(addresses)):
-            column, j = carray(_pointer(addresses[c], out), n), np.uint64(positions[c])
-            for i in range(np.uint64(top), np.uint64(min(n, top + TILE_ROWS))):
-                out[i, j] = column[i]
+        bottom, c = min(n, top + TILE_ROWS), 0
+        while c < len(addresses):
+            last = c + SIDE - 1
+            if last < len(addresses) and positions[last] - positions[c] == SIDE - 1 and n >= SIDE:
+                for row in range(top, bottom, SIDE):
+                    start = min(row, n - SIDE)  # the last square may overlap the one before
+                    _copy_square(addresses, c, start, out, start * width + positions[c], width)
+                c += SIDE
+            else:
+                column, j = carray(_pointer(addresses[c], out), n), np.uint64(positions[c])
+                for i in range(np.uint64(top), np.uint64(bottom)):
+                    out[i, j] = column[i]
+                c += 1
 
 
 def interleave(columns: Mapping[int, Array], out: Array) -> None:
     """`out[:, position] = column` for each item. The other columns of `out` are left as they are."""
-    ready = [np.require(column, out.dtype, ["C", "A"]) for column in columns.values()]
+    positions = sorted(columns)
+    ready = [np.require(columns[position], out.dtype, ["C", "A"]) for position in positions]
     if any(column.shape != out.shape[:1] for column in ready):
         raise ValueError(f"Every column must hold {len(out)} single values.")
     addresses = np.array([column.ctypes.data for column in ready], np.int64)
-    _copy_tiles(addresses, np.array(list(columns), np.int64), out)
+    _copy_tiles(addresses, np.array(positions, np.int64), out)

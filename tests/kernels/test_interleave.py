@@ -21,6 +21,19 @@ def test_columns_of_any_type_and_stride_land_in_their_places(n, dtype):
     np.testing.assert_array_equal(out, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [7, 8, 9, TILE_ROWS + 1, 2 * TILE_ROWS + 13])
+def test_runs_of_neighbouring_columns_leave_the_gaps_between_them(n, dtype):
+    rng = np.random.default_rng(n)
+    positions = rng.permutation([*range(1, 8), *range(9, 17), *range(18, 37), *range(38, 46)])
+    columns = {position: rng.normal(size=n).astype(dtype) for position in positions}
+    padded, expected = np.full((2, n + 2, 46), 7, dtype)
+    for position, column in columns.items():
+        expected[1:-1, position] = column
+    interleave(columns, padded[1:-1])
+    np.testing.assert_array_equal(padded, expected)
+
+
 def test_a_short_column_is_refused_before_it_is_read():
     with pytest.raises(ValueError, match="3 single values"):
         interleave({0: np.zeros(2)}, np.empty((3, 1)))
