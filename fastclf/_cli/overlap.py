@@ -8,14 +8,16 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+SPARE_ITEMS = 3  # row groups are read and written in bursts, which the other stages must not wait for
+
 
 def overlapped(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
     """`map(work, items)`, done on other threads while this one fetches the next items.
 
-    At most `threads + 1` items are in hand. Closing the generator waits for the work that has begun.
-    With no threads, the work is done here.
+    At most `threads + SPARE_ITEMS` items are in hand. Closing the generator waits for the work that has
+    begun. With no threads, the work is done here.
     """
     if threads == 0:
         yield from map(work, items)
@@ -25,7 +27,7 @@ def overlapped(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > threads:
+            if len(pending) >= threads + SPARE_ITEMS:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
