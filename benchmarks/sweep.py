@@ -10,7 +10,7 @@ from . import machine, report
 from .contest import Contest, Result
 from .data import Observations, Points
 from .jobs import OURS, Job
-from .jobs.linear import Logistic
+from .jobs.linear import Logistic, Probabilities
 from .jobs.neighbors import Search
 
 POINTS = Points(100_000, 32, 2000)
@@ -58,12 +58,19 @@ def _fits() -> Iterator[tuple[str, Logistic]]:
         yield _label("logit", change), Logistic(replace(OBSERVATIONS, **change))
 
 
+def _predictions() -> Iterator[tuple[str, Probabilities]]:
+    for change in ({"columns": 5}, {"columns": 257}, {"order": "F"}, {"dtype": "float32"}):
+        yield _label("predict", change), Probabilities(replace(OBSERVATIONS, **change))
+
+
 def _label(family: str, change: dict[str, object]) -> str:
     return " ".join([family, *(f"{name}={value}" for name, value in change.items())])
 
 
 def _rivals(job: Job) -> list[str]:
     """Our two algorithms and the two likeliest peers."""
+    if isinstance(job, Probabilities):
+        return ["intelex", "scikit-learn"]
     if not isinstance(job, Search):
         return ["intelex L-BFGS", "scikit-learn Newton"]
     points, (brute, tree) = job.source, ALGORITHMS
@@ -99,12 +106,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     cases = {
         label: job
-        for label, job in (*_searches(), *_fits())
+        for label, job in (*_searches(), *_fits(), *_predictions())
         if any(fnmatch.fnmatch(label, f"*{word}*") for word in args.words or [""])
     }
     if not cases:
         parser.error("no case matches")
-    print(machine.processor(), f"knn: {POINTS}, k=10", f"logit: {OBSERVATIONS}, unpenalised", "", sep="\n")
+    print(
+        machine.processor(),
+        f"knn: {POINTS}, k=10",
+        f"logit and predict: {OBSERVATIONS}, unpenalised",
+        "",
+        sep="\n",
+    )
     _print_row("Case", OURS, "Fastest peer", "Its time", "Ratio", "brute", "kd_tree", "")
     all_right = True
     with Contest(seconds=0.2) as contest:

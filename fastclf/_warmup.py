@@ -47,13 +47,16 @@ def warmup() -> None:
 
 
 def _linear_models(X: Array, y: Array) -> None:
+    by_column = np.asfortranarray(X)  # as a data frame is
     for labels in (y > 0, np.digitize(y, [-1, 1])):
         model = LogisticRegression(standardize=True, n_jobs=THREADS).fit(X, labels)
-        model.predict(X)
-        model.predict_proba(X)
+        for rows in (X, by_column):
+            model.predict(rows)
+            model.predict_proba(rows)
     LogisticRegression(penalty=None, n_jobs=THREADS).fit(X, y > 0).summary()
     LogisticRegression(penalty="l1", n_jobs=THREADS).fit(X, y > 0)
-    LinearRegression(n_jobs=THREADS).fit(X, y).predict(X)
+    for rows in (X, by_column):
+        LinearRegression(n_jobs=THREADS).fit(X, y).predict(rows)
     LinearRegression(n_jobs=THREADS).fit(X + 1000 * X[:, :1], y)  # so nearly collinear as to need reflections
     LinearRegression(degree=2, n_jobs=THREADS).fit(X[:, :3], y)
     RidgeCV(n_jobs=THREADS).fit(X, y)

@@ -1,18 +1,34 @@
 """Lays separate columns, as a data frame holds them, side by side in a C-ordered matrix."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic
 
-from ._compile import Array, kernel
+from ._compile import Array, Function, chosen_by_types, kernel
 from ._simd import I64, emit_address, emit_shuffle
 
 TILE_ROWS = 128  # a run of each column that the processor prefetches, while a line for each row stays in L1
 SIDE = 8  # of the squares that are transposed in registers
+
+
+class Columns(NamedTuple):
+    """Where a matrix's columns lie. It does not keep them alive."""
+
+    addresses: Array
+    positions: Array  # in the matrix; they rise
+    like: Array  # empty, of the columns' dtype
+
+
+def locate(columns: Sequence[Array], positions: Sequence[int], n: int, dtype: Any) -> Columns:
+    for column in columns:
+        if column.shape != (n,) or column.dtype != dtype or not column.flags.c_contiguous:
+            raise ValueError(f"Every column must hold {n} single values of {dtype}, side by side.")
+    addresses = np.array([column.ctypes.data for column in columns], np.int64)
+    return Columns(addresses, np.array(positions, np.int64), np.empty(0, dtype))
 
 
 @intrinsic
@@ -50,11 +66,9 @@ def _copy_square(_: Any, addresses: Any, first: Any, top: Any, out: Any, at: Any
 
 
 @kernel
-def _copy_tiles(addresses: Array, positions: Array, out: Array) -> None:
-    """out[i, positions[c]] = the i-th element at addresses[c], which holds len(out) of out's dtype.
-
-    The positions rise.
-    """
+def _copy_tiles(columns: Columns, first: int, out: Array) -> None:
+    """out[i, positions[c]] = element `first + i` of column c"""
+    addresses, positions = columns.addresses, columns.positions
     n, width = out.shape
     for top in range(0, n, TILE_ROWS):
         bottom, c = min(n, top + TILE_ROWS), 0
@@ -63,10 +77,13 @@ def _copy_tiles(addresses: Array, positions: Array, out: Array) -> None:
             if last < len(addresses) and positions[last] - positions[c] == SIDE - 1 and n >= SIDE:
                 for row in range(top, bottom, SIDE):
                     start = min(row, n - SIDE)  # the last square may overlap the one before
-                    _copy_square(addresses, c, start, out, start * width + positions[c], width)
+                    _copy_square(addresses, c, first + start, out, start * width + positions[c], width)
                 c += SIDE
             else:
-                column, j = carray(_pointer(addresses[c], out), n), np.uint64(positions[c])
+                column, j = (
+                    carray(_pointer(addresses[c] + first * out.itemsize, out), n),
+                    np.uint64(positions[c]),
+                )
                 for i in range(np.uint64(top), np.uint64(bottom)):
                     out[i, j] = column[i]
                 c += 1
@@ -76,7 +93,16 @@ def interleave(columns: Mapping[int, Array], out: Array) -> None:
     """`out[:, position] = column` for each item. The other columns of `out` are left as they are."""
     positions = sorted(columns)
     ready = [np.require(columns[position], out.dtype, ["C", "A"]) for position in positions]
-    if any(column.shape != out.shape[:1] for column in ready):
-        raise ValueError(f"Every column must hold {len(out)} single values.")
-    addresses = np.array([column.ctypes.data for column in ready], np.int64)
-    _copy_tiles(addresses, np.array(positions, np.int64), out)
+    _copy_tiles(locate(ready, positions, len(out), out.dtype), 0, out)
+
+
+@chosen_by_types
+def rows_of(X: Any, first: Any, count: Any) -> Function:
+    """Rows of a C-ordered matrix where they lie, or a copy of those of `Columns` that fill a matrix."""
+
+    def copied(X: Columns, first: int, count: int) -> Array:
+        rows = np.empty((count, len(X.addresses)), X.like.dtype)
+        _copy_tiles(X, first, rows)
+        return rows
+
+    return (lambda X, first, count: X[first : first + count]) if isinstance(X, types.Array) else copied

@@ -96,11 +96,13 @@ def _linear_fit(fastclf: Any, columns: int, degree: int) -> Run:
     return lambda: fastclf.Ridge(degree=degree).fit(X, y)
 
 
-def _frame(fastclf: Any) -> Run:
+def _frame(fastclf: Any, *, has_category: bool) -> Run:
     import pandas as pd
 
     X, y, _ = Observations(500_000, 16).load(SCALE)
-    frame = pd.DataFrame(X).add_prefix("x").assign(level=pd.Categorical(np.arange(len(X)) % 8))
+    frame = pd.DataFrame(X).add_prefix("x")
+    if has_category:
+        frame["level"] = pd.Categorical(np.arange(len(X)) % 8)
     model = fastclf.LogisticRegression().fit(frame, y)
     return lambda: model.decision_function(frame)
 
@@ -122,7 +124,8 @@ KERNELS: dict[str, Callable[[Any], Run]] = {
     "vote": _vote,
     "gram": functools.partial(_linear_fit, columns=256, degree=1),
     "expansion": functools.partial(_linear_fit, columns=4, degree=4),
-    "frame": _frame,
+    "frame": functools.partial(_frame, has_category=True),
+    "numeric frame": functools.partial(_frame, has_category=False),
 }
 
 

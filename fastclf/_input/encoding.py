@@ -13,6 +13,7 @@ from ..kernels._compile import Array
 from .arrays import Matrix, Place, as_array, as_csr, as_floats, check_finite, check_shape, is_ready, is_sparse
 
 BLOCK_ELEMENTS = 1 << 21  # of a converted block: 16 MB of float64
+LONG_COLUMN = 1 << 14  # rows, for which the Python around a column costs little beside its values
 
 
 class WithLevels(NamedTuple):
@@ -189,6 +190,13 @@ class Rows:
         """Whether `read` makes new memory, and does not return the user's own."""
         return not (is_ready(self._table) or self.is_sparse)
 
+    @property
+    def has_long_columns(self) -> bool:
+        """Whether the encoded columns lie one by one in the input, and are worth reading that way."""
+        if len(self) < LONG_COLUMN or self.is_sparse or self._encoding.levels:
+            return False
+        return self._is_frame or (self._table.ndim == 2 and self.needs_copy and is_ready(self._table.T))
+
     def place(self, start: int = 0) -> Place:
         """For `check_finite`, on a block that starts at this row."""
         return Place(self._argument, self._encoding.term_columns, start)
@@ -228,6 +236,19 @@ class Rows:
             height = min(height, max(1, BLOCK_ELEMENTS // self._encoding.n_terms))
         return ((start, min(n, start + height)) for start in range(0, n, height))
 
+    def column_blocks(self) -> Iterator[tuple[int, list[Array]]]:
+        """(first row, unchecked float columns) for blocks of input that `has_long_columns`."""
+        if not self._is_frame:
+            yield 0, list(self._table.T)
+            return
+        from .frames import frame_float_type, numeric_columns
+
+        columns, dtype = numeric_columns(self._table), frame_float_type(self._table)
+        copied = sum(column.dtype != dtype or not is_ready(column) for column in columns)
+        height = max(LONG_COLUMN, BLOCK_ELEMENTS // copied) if copied else len(self)
+        for top in range(0, len(self), height):
+            yield top, [np.require(column[top : top + height], dtype, ["C", "A"]) for column in columns]
+
     def _read_frame(self, start: int, stop: int) -> Array:
         from .frames import encode, frame_float_type
 
@@ -237,7 +258,7 @@ class Rows:
             8 * shape[0] * shape[1], f"Encoding {shape[0]:,} rows as {shape[1]:,} columns", "Use fewer."
         )
         matrix: Array = np.empty(shape, frame_float_type(self._table))
-        height = max(1 << 14, BLOCK_ELEMENTS // shape[1])
+        height = max(LONG_COLUMN, BLOCK_ELEMENTS // shape[1])
         for top in range(start, stop, height):
             bottom = min(stop, top + height)
             part = self._table if bottom - top == len(self) else self._table[top:bottom, :]

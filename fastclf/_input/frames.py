@@ -200,6 +200,15 @@ def _arrow_floats(frame: Any) -> dict[int, Array]:
     }
 
 
+def numeric_columns(frame: Any) -> list[Array]:
+    """Each in its own dtype, so that most are not copied."""
+    floats = _arrow_floats(frame)
+    return [
+        floats[position] if position in floats else _numbers(frame.get_column(name), Place("X", [name]))
+        for position, name in enumerate(frame.columns)
+    ]
+
+
 def frame_float_type(frame: Any) -> type:
     narrow = (nw.Float32, nw.Boolean, nw.Int8, nw.UInt8, nw.Int16, nw.UInt16)
     return np.float32 if all(dtype in narrow for dtype in frame.schema.dtypes()) else np.float64

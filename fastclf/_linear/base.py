@@ -15,8 +15,8 @@ from .._input.encoding import BLOCK_ELEMENTS, Encoding, Rows
 from .._input.scaling import Scaling, column_moments
 from .._parameters import check_flag
 from .._state import State
-from ..kernels._compile import Array
-from ..kernels._linear.scores import linear_scores
+from ..kernels._compile import Array, Kernel
+from ..kernels._linear.scores import predict, raw_scores
 from .expansion import Expansion, check_degree, check_size
 
 
@@ -139,17 +139,30 @@ class LinearModel(Estimator):
             matrix = rows.read(start, stop, n_jobs=self.n_jobs)
             yield start, expansion.apply(matrix.toarray() if rows.is_sparse else matrix, start, self.n_jobs)
 
+    def _predict_dense(self, task: Kernel, rows: Rows, coef: Array, intercept: Array, out: Array) -> None:
+        """Fill `out` by one of the tasks of `predict`. The input, or else its expansion, is dense."""
+
+        def is_clean(start: int, count: int, block: Any) -> bool:
+            part = out[start : start + count]
+            return predict(task, block, coef, intercept, part, self.n_jobs) <= MAX_MAGNITUDE
+
+        by_column = self._expansion is None and rows.has_long_columns
+        if by_column and all(is_clean(top, len(block[0]), block) for top, block in rows.column_blocks()):
+            return
+        for start, matrix in self._design_blocks(rows):  # only this way can name an unusable cell
+            if not is_clean(start, len(matrix), matrix):
+                check_finite(matrix, rows.place(start), self.n_jobs)
+
     def _scores(self, X: Any) -> Array:
         """The linear predictor, (rows, outputs)."""
         rows = self._rows(X)
         coef, intercept = self._coefficients()
         scores = np.empty((len(rows), len(coef)))
-        for start, matrix in self._design_blocks(rows):
-            out = scores[start : start + matrix.shape[0]]
-            if type(matrix) is not np.ndarray:
-                np.add(matrix @ coef.T, intercept, out=out)
-            elif not linear_scores(matrix, coef, intercept, out, self.n_jobs) <= MAX_MAGNITUDE:
-                check_finite(matrix, rows.place(start), self.n_jobs)
+        if rows.is_sparse and self._expansion is None:
+            for start, matrix in self._design_blocks(rows):
+                np.add(matrix @ coef.T, intercept, out=scores[start : start + matrix.shape[0]])
+        else:
+            self._predict_dense(raw_scores, rows, coef, intercept, scores)
         return scores
 
     def _export(self) -> dict[str, Any]:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._estimator import Classifier
-from .._input.arrays import MAX_MAGNITUDE, check_finite, is_ready, is_sparse
+from .._input.arrays import MAX_MAGNITUDE, is_ready, is_sparse
 from .._linear.base import LinearModel
 from ..kernels._compile import Array, Kernel
-from ..kernels._linear.probabilities import likeliest, normalise, predict, probabilities
+from ..kernels._linear.probabilities import likeliest, normalise, probabilities
+from ..kernels._linear.scores import predict
 from .training import as_offset
 
 
@@ -37,10 +38,7 @@ class LogisticPredictor(LinearModel, Classifier):
                 return result
         rows = self._rows(X)
         result = np.empty((len(rows), *row_shape), dtype)
-        for start, matrix in self._design_blocks(rows):
-            out = result[start : start + len(matrix)]
-            if not predict(task, matrix, coef, intercept, out, self.n_jobs) <= MAX_MAGNITUDE:
-                check_finite(matrix, rows.place(start), self.n_jobs)
+        self._predict_dense(task, rows, coef, intercept, result)
         return result
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:

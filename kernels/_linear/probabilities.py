@@ -1,16 +1,15 @@
 """Classes and their probabilities, from the scores of a block of rows while those are still in the cache."""
 
+from typing import Any
+
 import numpy as np
 
-from .._compile import Array, Kernel, kernel, routine
+from .._compile import Array, kernel, routine
+from .._interleave import rows_of
 from .._simd import load, store
-from .._threads import run_tasks
 from .elementary import exp
 from .gram import STRIP
-from .scores import score_block
-
-BLOCK_PRODUCTS = 1 << 16  # one task's share
-BLOCK_SCORES = 1 << 12  # and their scores fit in L1 or L2
+from .scores import score_rows
 
 
 @routine
@@ -53,37 +52,23 @@ def normalise(scores: Array, out: Array) -> None:
 
 @kernel
 def probabilities(
-    block: int, X: Array, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
+    block: int, X: Any, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
 ) -> None:
-    """A task for `predict`, which fills `out` (rows, classes)."""
-    rows = X[block * height : (block + 1) * height]
-    scores = np.empty((len(rows), len(coef)))
-    score_block(np.int64(0), rows, coef, intercept, height, scores, sizes[block:])
+    """A task for `scores.predict`, which fills `out` (rows, classes)."""
+    scores = np.empty((min(height, len(out) - block * height), len(coef)))
+    sizes[block] = score_rows(rows_of(X, block * height, len(scores)), coef, intercept, scores)
     normalise(scores, out[block * height : (block + 1) * height])
 
 
 @kernel
 def likeliest(
-    block: int, X: Array, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
+    block: int, X: Any, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
 ) -> None:
-    """A task for `predict`, which fills `out` (rows,) with classes. A tie goes to the first."""
-    rows = X[block * height : (block + 1) * height]
-    scores = np.empty((len(rows), len(coef)))
-    score_block(np.int64(0), rows, coef, intercept, height, scores, sizes[block:])
-    for i in range(len(rows)):
+    """A task for `scores.predict`, which fills `out` (rows,) with classes. A tie goes to the first."""
+    scores = np.empty((min(height, len(out) - block * height), len(coef)))
+    sizes[block] = score_rows(rows_of(X, block * height, len(scores)), coef, intercept, scores)
+    for i in range(len(scores)):
         best = int(len(coef) == 1 and scores[i, 0] > 0)
         for k in range(1, len(coef)):
             best = k if scores[i, k] > scores[i, best] else best
         out[block * height + i] = best
-
-
-def predict(task: Kernel, X: Array, coef: Array, intercept: Array, out: Array, n_jobs: int | None) -> float:
-    """Run `task` on all of X. Returns an upper bound on the magnitudes in X, or NaN if X holds one."""
-    height = min(BLOCK_PRODUCTS // coef.size, BLOCK_SCORES // len(coef)) or 1
-    sizes = np.empty(-(-len(X) // height))
-    if len(sizes) == 1:
-        task(0, X, coef, intercept, height, out, sizes)
-        return sizes[0]
-    args = (X, coef, intercept, height, out, sizes)
-    run_tasks(task, len(sizes), args, work=len(X) * coef.size, n_jobs=n_jobs)
-    return sizes.max(initial=0)
