@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import fastclf
-from fastclf._cli.overlap import SPARE_ITEMS, overlapped
+from fastclf._cli.overlap import overlapped
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(90, 3)), columns=[*"abc"])
@@ -90,6 +90,6 @@ def test_overlapped_work_keeps_its_order_and_reads_little_ahead():
         return number
 
     results = overlapped(work, counter, threads=2)
-    assert [next(results), next(results), next(counter)] == [0, 1, 3 + SPARE_ITEMS]
+    assert [next(results), next(results), next(counter)] == [0, 1, 6]
     results.close()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("fastclf-batches")]
