@@ -55,8 +55,9 @@ def _linear_models(X: Array, y: Array) -> None:
             model.predict_proba(rows)
     LogisticRegression(penalty=None, n_jobs=THREADS).fit(X, y > 0).summary()
     LogisticRegression(penalty="l1", n_jobs=THREADS).fit(X, y > 0)
-    for rows in (X, by_column):
-        LinearRegression(n_jobs=THREADS).fit(X, y).predict(rows)
+    regression = LinearRegression(n_jobs=THREADS).fit(X, y)
+    regression.predict(X)
+    regression.predict(by_column)
     LinearRegression(n_jobs=THREADS).fit(X + 1000 * X[:, :1], y)  # so nearly collinear as to need reflections
     LinearRegression(degree=2, n_jobs=THREADS).fit(X[:, :3], y)
     RidgeCV(n_jobs=THREADS).fit(X, y)
