@@ -1,0 +1,77 @@
+"""A design matrix whose categories are integer codes, so that its indicators take no memory."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..kernels._compile import Array
+
+NO_INDICATOR = -1  # the code of a level that has no term, such as the reference
+AVERAGED = -2  # the code of a cell whose indicators take their `shares`. Rows to fit on never hold it
+
+
+class TermLayout(NamedTuple):
+    """Where the parts of a `Coded` matrix stand among its terms. The positions are int64, and ascend."""
+
+    numeric: Array  # the term of each column of `numbers`
+    starts: Array  # the first term of each category
+    widths: Array  # how many consecutive terms each category has
+    shares: Array  # (terms,): each indicator's mean over the training rows, and 0 for a numeric term
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """Row i has `numbers[i]` in the numeric terms, and a 1 in term `starts[c] + codes[i, c]` for each c."""
+
+    numbers: Array  # (rows, numeric terms), C-ordered floats; there may be no columns
+    codes: Array  # (rows, categories), C-ordered int32
+    layout: TermLayout
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), len(self.layout.shares)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        numbers, codes = (np.ascontiguousarray(part[rows]) for part in (self.numbers, self.codes))
+        return replace(self, numbers=numbers, codes=codes)
+
+    def __matmul__(self, coef: Array) -> Array:
+        """`coef` is (terms,) or (terms, outputs)."""
+        product = self.numbers @ coef[self.layout.numeric]
+        for codes, terms in self._categories():
+            average = self.layout.shares[terms] @ coef[terms]
+            # The two negative codes index from the end.
+            product += np.concatenate([coef[terms], [average, np.zeros_like(average)]])[codes]
+        return product
+
+    def _categories(self) -> list[tuple[Array, slice]]:
+        """Each category's codes and terms."""
+        spans = zip(self.layout.starts.tolist(), self.layout.widths.tolist(), strict=True)
+        return [(self.codes[:, c], slice(start, start + width)) for c, (start, width) in enumerate(spans)]
+
+    def toarray(self) -> Array:
+        dense = np.zeros(self.shape)
+        dense[:, self.layout.numeric] = self.numbers
+        for codes, terms in self._categories():
+            rows = np.flatnonzero(codes >= 0)
+            dense[rows, terms.start + codes[rows]] = 1
+            dense[codes == AVERAGED, terms] = self.layout.shares[terms]
+        return dense
+
+    def tocsr(self) -> Any:
+        """A canonical CSR array of float64."""
+        from scipy.sparse import csr_array
+
+        rows, columns = np.nonzero(self.numbers)
+        entries = [(self.numbers[rows, columns].astype(np.float64), rows, self.layout.numeric[columns])]
+        for codes, terms in self._categories():
+            rows, averaged = np.flatnonzero(codes >= 0), np.flatnonzero(codes == AVERAGED)
+            entries.append((np.ones(len(rows)), rows, terms.start + codes[rows]))
+            columns = np.tile(np.arange(terms.start, terms.stop), len(averaged))
+            entries.append((self.layout.shares[columns], averaged.repeat(terms.stop - terms.start), columns))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return csr_array((values, (rows, columns)), shape=self.shape)

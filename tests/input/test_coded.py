@@ -1,0 +1,21 @@
+import numpy as np
+
+from fastclf._input.coded import AVERAGED, NO_INDICATOR, Coded, TermLayout
+
+LAYOUT = TermLayout(np.array([0, 3]), np.array([1, 4]), np.array([2, 1]), np.array([0, 0.2, 0.3, 0, 0.6]))
+CODES = np.array([[0, NO_INDICATOR], [1, 0], [AVERAGED, AVERAGED]], np.int32)
+CODED = Coded(np.array([[5.0, 0], [6, 7], [8, 9]]), CODES, LAYOUT)
+DENSE = np.array([[5, 1, 0, 0, 0], [6, 0, 1, 7, 1], [8, 0.2, 0.3, 9, 0.6]])
+
+
+def test_codes_stand_for_indicators():
+    assert np.array_equal(CODED.toarray(), DENSE)
+    assert np.array_equal(CODED.tocsr().toarray(), DENSE)
+    assert CODED.tocsr().has_canonical_format
+    assert np.array_equal(CODED[::2].toarray(), DENSE[::2])
+
+
+def test_products_are_those_of_the_dense_matrix():
+    coef = np.arange(10.0).reshape(5, 2)
+    assert np.allclose(CODED @ coef, DENSE @ coef)
+    assert np.allclose(CODED @ coef[:, 0], DENSE @ coef[:, 0])
