@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._estimator import Estimator
-from .._files.cells import Levels, Numbers, Reading, WholeNumbers, Words
-from .._files.columns import Column, Columns, model_columns
 from .._selection.evaluation import evaluate
+from .._tables.cells import Levels, Numbers, Reading, WholeNumbers, Words
+from .._tables.columns import Column, Columns, model_columns
 from ..kernels._compile import Array
 from .predict import labels_and_probabilities, read_predictor
 from .reading import good_tables, open_data, spelling

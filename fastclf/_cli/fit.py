@@ -12,14 +12,14 @@ import fastclf
 
 from .._errors import warn
 from .._files.atomic import replacing
-from .._files.cells import Reading, WholeNumbers, Words, holds_numbered_classes, holds_numbers
-from .._files.columns import Column, Columns
 from .._files.model_file import write_model
-from .._files.sources import Source, folded
 from .._input.encoding import Encoding, WithLevels
 from .._input.frames import MAX_LEVELS
 from .._logistic.training import Batch
 from .._memory import require_memory
+from .._tables.cells import Reading, WholeNumbers, Words, holds_numbered_classes, holds_numbers
+from .._tables.columns import Column, Columns
+from .._tables.sources import Source, folded
 from .reading import good_tables, open_data, refuse_overwriting, spelling
 
 STREAM_ABOVE_BYTES = 256 << 20  # of encoded rows

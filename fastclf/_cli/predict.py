@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._files.columns import Columns, model_columns
 from .._files.model_file import read_model
-from .._files.sources import Batch, stage_threads
-from .._files.writers import Output
 from .._input.arrays import CellError
+from .._tables.columns import Columns, model_columns
+from .._tables.sources import Batch, stage_threads
+from .._tables.writers import Output
 from ..kernels._compile import Array
 from .overlap import overlapped
 from .reading import open_data, progress, refuse_overwriting, report_bad_rows, spelling

@@ -9,10 +9,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from .._files.cells import Numbers
-from .._files.columns import Columns, open_source
-from .._files.delimited import Layout
-from .._files.sources import Source
+from .._tables.cells import Numbers
+from .._tables.columns import Columns, open_source
+from .._tables.delimited import Layout
+from .._tables.sources import Source
 
 
 def open_data(

@@ -38,7 +38,7 @@ def folder(run):
 # The third batch never comes, so that the run is sure to be under way when it is stopped.
 STALL = """
 import itertools, time
-from fastclf._files.sources import Npy
+from fastclf._tables.sources import Npy
 read = Npy._read
 def stalling(*args):
     yield from itertools.islice(read(*args), 2)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .atomic import replacing
+from .._files.atomic import replacing
 from .cells import is_numeric
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
