@@ -7,10 +7,10 @@ import numpy as np
 from ._linear.regression import LinearRegression
 from ._linear.ridge_cv import RidgeCV
 from ._logistic.estimator import LogisticRegression
-from ._neighbors.distances import Distance
-from ._neighbors.index import routes_for
-from ._neighbors.projection import FITTED_ROWS, MIN_COLUMNS
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from ._search.distances import Distance
+from ._search.index import routes_for
+from ._search.projection import FITTED_ROWS, MIN_COLUMNS
 from .kernels._columns import MAX_MAGNITUDE, all_within
 from .kernels._compile import Array
 from .kernels._interleave import interleave

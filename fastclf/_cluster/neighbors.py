@@ -11,8 +11,8 @@ import numpy as np
 from .._input.arrays import Matrix, counted_from
 from .._input.encoding import Encoding
 from .._input.scaling import Scaling
-from .._neighbors.distances import Distance
 from .._parameters import check_flag, check_integer
+from .._search.distances import Distance
 from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
 from ..kernels._threads import thread_count

@@ -11,9 +11,9 @@ import numpy as np
 from .._input.arrays import Matrix, counted_from
 from .._input.encoding import Encoding
 from .._input.scaling import Scaling
-from .._neighbors.distances import Distance
 from .._neighbors.fitting import make_index
 from .._neighbors.search import Search
+from .._search.distances import Distance
 from ..kernels._columns import block_moments
 from ..kernels._compile import Array
 

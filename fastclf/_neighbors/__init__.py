@@ -1,7 +1,5 @@
-"""The neighbour estimators, and the index that answers their queries.
+"""The neighbour estimators, over the engine in `_search`.
 
-    estimators, cross_validation -> base -> index, sparse_index, precomputed -> formulas
-                                 -> voting     `-> planner -> routes: direct, tree, filters, projection
-
-Every route returns the same bits, so the planner's estimates decide only how long an answer takes.
+unsupervised, supervised, cross_validation -> base -> fitting, search -> _search
+                                           -> voting
 """

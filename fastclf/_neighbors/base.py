@@ -8,11 +8,11 @@ from .._estimator import Estimator
 from .._input.arrays import Matrix
 from .._input.encoding import Encoding
 from .._parameters import check_choice, check_integer
+from .._search.distances import Distance
+from .._search.index import Index, restore_matrix
 from .._state import State
 from ..kernels._compile import Array
-from .distances import Distance
 from .fitting import learn_scaling, make_index
-from .index import Index, restore_matrix
 from .search import Neighborhoods, Search
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")

@@ -5,10 +5,10 @@ import numpy as np
 from .._input.arrays import Matrix
 from .._input.encoding import Encoding
 from .._input.scaling import Scaling, column_moments
-from .distances import Distance
-from .index import DenseIndex, Index
-from .precomputed import FormulaIndex, PrecomputedIndex
-from .sparse_index import SparseIndex
+from .._search.distances import Distance
+from .._search.index import DenseIndex, Index
+from .._search.precomputed import FormulaIndex, PrecomputedIndex
+from .._search.sparse_index import SparseIndex
 
 
 def make_index(matrix: Matrix, distance: Distance, algorithm: str) -> Index:

@@ -6,13 +6,13 @@ import numpy as np
 
 from .._input.encoding import Encoding
 from .._memory import require_memory
+from .._search.distances import Distance
+from .._search.formulas import check_rows, distance_tables
+from .._search.sparse_index import as_sparse, sparse_rows
 from ..kernels._compile import Array
 from ..kernels._neighbors.direct import pairwise
 from ..kernels._neighbors.sparse import pairwise_sparse
 from ..kernels._threads import thread_count
-from .distances import Distance
-from .formulas import check_rows, distance_tables
-from .sparse_index import as_sparse, sparse_rows
 
 
 def pairwise_distances(

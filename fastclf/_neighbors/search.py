@@ -9,9 +9,9 @@ from .._input.arrays import Matrix, check_finite
 from .._input.encoding import Encoding, Rows
 from .._input.scaling import Scaling
 from .._memory import require_memory
+from .._search.index import Index
 from ..kernels._compile import Array
 from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
-from .index import Index
 
 BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
 BLOCK_VALUES = 1 << 21  # of the queries in a block, which may be copied twice

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn import metrics
 
 import fastclf
-from fastclf._neighbors import formulas
-from fastclf._neighbors.formulas import FORMULAS, OF_SETS
+from fastclf._search import formulas
+from fastclf._search.formulas import FORMULAS, OF_SETS
 
 rng = np.random.default_rng(0)
 ROWS = rng.integers(0, 3, (70, 5)) / 2

@@ -10,11 +10,11 @@ from numba import njit
 from numpy.testing import assert_array_equal
 
 from fastclf import NearestNeighbors, pairwise_distances
-from fastclf._neighbors import filters, projection
-from fastclf._neighbors.distances import Distance
-from fastclf._neighbors.planner import Planner, Request
-from fastclf._neighbors.routes import Direct, KdTree
-from fastclf._neighbors.sample import scattering_stride
+from fastclf._search import filters, projection
+from fastclf._search.distances import Distance
+from fastclf._search.planner import Planner, Request
+from fastclf._search.routes import Direct, KdTree
+from fastclf._search.sample import scattering_stride
 from fastclf.kernels._neighbors import direct, split
 from fastclf.kernels._neighbors.heap import NO_ROW, empty_best
 from fastclf.kernels._neighbors.pack import row_at
