@@ -25,11 +25,11 @@ class Data(NamedTuple):
     queries: Any = None
 
 
-def _scaled(rows: int, scale: float) -> int:
+def scaled_rows(rows: int, scale: float) -> int:
     return max(min(rows, MIN_ROWS), round(rows * scale))
 
 
-def _count(n: int) -> str:
+def count_text(n: int) -> str:
     for unit, suffix in ((10**6, "M"), (10**3, "k")):
         if n >= unit and n % (unit // 10) == 0:
             return f"{n / unit:g}{suffix}"
@@ -74,7 +74,7 @@ class Points:
     order: Any = "C"
 
     def load(self, scale: float) -> Data:
-        rows, queries = _scaled(self.rows, scale), math.ceil(self.queries * min(scale, 1))
+        rows, queries = scaled_rows(self.rows, scale), math.ceil(self.queries * min(scale, 1))
         both = _draw(self.kind, np.random.default_rng(0), rows + queries, self.columns, self.dtype)
         return Data(
             np.asarray(both[:rows], order=self.order), None, np.asarray(both[rows:], order=self.order)
@@ -83,7 +83,7 @@ class Points:
     def __str__(self) -> str:
         unusual = [value for value in (self.kind, self.dtype) if value not in ("normal", "float32")]
         return ", ".join(
-            [f"{_count(self.rows)} x {self.columns}", f"{_count(self.queries)} queries", *unusual]
+            [f"{count_text(self.rows)} x {self.columns}", f"{count_text(self.queries)} queries", *unusual]
         )
 
 
@@ -102,7 +102,7 @@ class Observations:
     def load(self, scale: float) -> Data:
         rng = np.random.default_rng(0)
         slopes = rng.normal(0, 2 / math.sqrt(self.columns), self.columns)
-        X = _draw(self.kind, rng, _scaled(self.rows, scale), self.columns, self.dtype)
+        X = _draw(self.kind, rng, scaled_rows(self.rows, scale), self.columns, self.dtype)
         if self.kind != "correlated":
             X = _standardized(X)
         scores = X @ slopes.astype(self.dtype) + self.intercept
@@ -110,7 +110,7 @@ class Observations:
         return Data(np.asarray(X, order=self.order), y)
 
     def __str__(self) -> str:
-        return f"{_count(self.rows)} x {self.columns}"
+        return f"{count_text(self.rows)} x {self.columns}"
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class SparseObservations:
     def load(self, scale: float) -> Data:
         from scipy.sparse import csr_matrix
 
-        rng, rows = np.random.default_rng(0), _scaled(self.rows, scale)
+        rng, rows = np.random.default_rng(0), scaled_rows(self.rows, scale)
         size = rows * self.entries
         starts = np.arange(0, size + 1, self.entries, np.int32)
         parts = (rng.standard_normal(size), rng.integers(self.columns, size=size, dtype=np.int32), starts)
@@ -133,7 +133,7 @@ class SparseObservations:
         return Data(X, _outcomes(rng, X @ rng.normal(0, 2 / math.sqrt(self.entries), self.columns) - 1))
 
     def __str__(self) -> str:
-        return f"sparse {_count(self.rows)} x {_count(self.columns)}, {self.entries} entries a row"
+        return f"sparse {count_text(self.rows)} x {count_text(self.columns)}, {self.entries} entries a row"
 
 
 def _standardized(X: np.ndarray) -> np.ndarray:
@@ -172,7 +172,7 @@ class Public:
             raise Unavailable(f"{self.name} has no more rows")
         X, y, _ = _read_fashion() if self.name == "Fashion-MNIST" else _read_archive(self.name)
         # A smaller scale takes evenly spaced rows, because some files are sorted.
-        rows = np.linspace(0, self.rows - 1, _scaled(self.rows, scale)).round().astype(np.int64)
+        rows = np.linspace(0, self.rows - 1, scaled_rows(self.rows, scale)).round().astype(np.int64)
         return Data(
             _standardized(X[rows].astype(np.float64)) if self.standardize else X[rows].astype(np.float32),
             None if y is None else y[rows],
@@ -180,5 +180,5 @@ class Public:
         )
 
     def __str__(self) -> str:
-        queries = f", {_count(self.queries)} queries" if self.queries else ""
-        return f"{self.name} {_count(self.rows)} x {self.columns}{queries}"
+        queries = f", {count_text(self.queries)} queries" if self.queries else ""
+        return f"{self.name} {count_text(self.rows)} x {self.columns}{queries}"

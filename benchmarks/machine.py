@@ -14,6 +14,7 @@ import numpy as np
 PACKAGES = (
     *("fastclf", "numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex"),
     *("faiss-cpu", "pykdtree", "glum", "statsmodels"),
+    *("quitefastmst", "pynndescent", "sparse-dot-topn", "usearch"),
 )
 PRODUCT_SIDE = 2000  # large enough for BLAS to reach its peak rate
 
