@@ -9,11 +9,14 @@ The class stands in for the private `Dispatcher._cache`; tests/kernels/test_cach
 
 import contextlib
 import hashlib
+import importlib.resources
 import os
 import pickle
 import shutil
 import sys
 import uuid
+from collections.abc import Iterator
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +33,22 @@ PACKAGE = Path(__file__).resolve().parent
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
+def _modules(folder: Traversable) -> Iterator[bytes]:
+    """The code of each module in a folder or a zip file: its source, or else its bytecode."""
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir() and entry.name != "__pycache__":
+            yield from _modules(entry)
+        elif entry.name.endswith((".py", ".pyc")):
+            yield entry.read_bytes()
+
+
 def _source_hash() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(PACKAGE.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    if getattr(sys, "frozen", False):  # the modules are inside the program
+        program = os.stat(sys.executable)
+        code = repr((sys.executable, program.st_mtime_ns, program.st_size)).encode()
+    else:
+        code = b"".join(_modules(PACKAGE if PACKAGE.is_dir() else importlib.resources.files(__package__)))
+    return hashlib.sha256(code).hexdigest()[:16]
 
 
 # Taken at import, so that it describes the code that is loaded even if the files are then replaced.

@@ -12,13 +12,15 @@ No fast-math flag is ever set, even under a caller that has them: sums run in th
 and a multiply-add is fused only where the code says `fma`.
 """
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numba
 import numpy as np
-from numba import njit, typeof, types
+from numba import typeof, types
 from numba._dispatcher import compute_fingerprint
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
@@ -41,6 +43,22 @@ if hasattr(os, "register_at_fork"):  # a child forked in mid-compile would inher
     )
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels are made of intrinsics and cannot run as Python, so NUMBA_DISABLE_JIT is for the host alone."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
+
+
+def _jitted(function: Function, **options: Any) -> Any:
+    with _jit_enabled():
+        return numba.njit(**options)(function)
+
+
 def _writable(numba_type: Any) -> Any:
     """The type with read-only flags dropped, so that mapped arrays share the code of ordinary ones."""
     if isinstance(numba_type, types.Array):
@@ -56,7 +74,7 @@ class Kernel:
 
     def __init__(self, function: Function) -> None:
         functools.update_wrapper(self, function)
-        self._dispatcher = njit(nogil=True, **_OPTIONS)(function)
+        self._dispatcher = _jitted(function, nogil=True, **_OPTIONS)
         self._dispatcher._cache = DiskCache(f"{function.__module__}.{function.__name__}")
         self._numba_type_ = types.Dispatcher(self._dispatcher)  # lets compiled code call it
         self._results: dict[bytes, Any] = {}
@@ -67,7 +85,8 @@ class Kernel:
         result = self._results.get(fingerprint)
         if result is None:
             signature = tuple(_writable(typeof(arg)) for arg in args)
-            self._dispatcher.compile(signature)
+            with _jit_enabled():
+                self._dispatcher.compile(signature)
             result = self._results[fingerprint] = self._dispatcher.overloads[signature]
         return result
 
@@ -79,11 +98,11 @@ kernel = Kernel
 
 
 def routine(function: Function) -> Function:
-    return njit(**_INNER_OPTIONS)(function)
+    return _jitted(function, **_INNER_OPTIONS)
 
 
 def inlined(function: Function) -> Function:
-    return njit(forceinline=True, **_INNER_OPTIONS)(function)
+    return _jitted(function, forceinline=True, **_INNER_OPTIONS)
 
 
 def shared(function: Declared) -> Declared:
@@ -91,12 +110,12 @@ def shared(function: Declared) -> Declared:
 
 
 def spliced(function: Function) -> Function:
-    return njit(inline="always")(function)
+    return _jitted(function, inline="always")
 
 
 def parallel_driver(function: Function) -> Function:
     """Compiling one of these starts Numba's threading layer; `_threads` holds the only one."""
-    dispatcher = njit(parallel=True, nogil=True, **_OPTIONS)(function)
+    dispatcher = _jitted(function, parallel=True, nogil=True, **_OPTIONS)
     dispatcher._cache = DiskCache(function.__name__)
     return dispatcher
 

@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import math
 import numbers
 import os
 import threading
@@ -26,6 +27,7 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
+from . import _cgroup
 from ._compile import Array, Kernel, kernel, parallel_driver
 
 # In simple operations on one number. Below this, waking other threads costs more than they save.
@@ -48,7 +50,7 @@ def thread_count(n_jobs: int | None) -> int:
             raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
         if n_jobs > 0:
             return int(n_jobs)
-    allowed = numba.config.NUMBA_NUM_THREADS
+    allowed = math.ceil(min(numba.config.NUMBA_NUM_THREADS, _cgroup.cores()))
     if hasattr(os, "sched_getaffinity"):
         allowed = min(allowed, len(os.sched_getaffinity(0)))
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

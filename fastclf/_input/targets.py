@@ -39,7 +39,7 @@ def _per_row(values: Any, n: int, argument: str, several: bool) -> Array:
 def as_numbers(values: Any, n: int, argument: str = "y", *, several: bool = False) -> Array:
     """Finite float64, a value (with `several`, maybe a row) for each of `n` rows. Never write to it."""
     numbers = as_floats(_per_row(values, n, argument, several), Place(argument), np.float64)
-    check_finite(numbers, Place(argument))
+    check_finite(numbers, Place(argument), n_jobs=1)  # a column is too little to start threads for
     return numbers
 
 

@@ -31,6 +31,7 @@ def either_way(request, monkeypatch):
 def eight_cores(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.setattr(_threads._cgroup, "cores", lambda: np.inf)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
