@@ -2,7 +2,9 @@
 
     estimator, cross_validation     parameters, input and warnings
        |
-    problem      chooses the basis and the start, and the method that suits the size and the penalty
+    problem      chooses the method, by its `costs`. `groundwork` holds what fits of the same rows share
+       |
+    methods      each chooses a basis, an objective and a `start`
        |             separation, firth, profile and inference build on the same loop
     newton       derivatives, direction, line search, convergence
        |

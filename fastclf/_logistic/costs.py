@@ -1,0 +1,41 @@
+"""What the parts of a fit are expected to cost, in multiply-adds of the Gram tile."""
+
+from typing import NamedTuple
+
+from .._input.arrays import Matrix
+from .likelihood import row_work
+
+CHEAP_WORK = 3e6  # a pass this small takes no longer than the Python around it
+MAX_HESSIAN_COST = 30.0  # in gradient passes; counting more would trade Hessians for too many iterations
+
+
+class Costs(NamedTuple):
+    typical: Matrix  # a few of the rows
+    n_rows: int
+    outputs: int
+    in_memory: bool
+
+    @property
+    def size(self) -> int:
+        return 1 + self.typical.shape[1]
+
+    def of_pass(self, grams: int = 0) -> float:
+        """A pass over the rows that sums this many Gram matrices."""
+        return self.n_rows * row_work(self.typical, self.outputs, grams)
+
+    @property
+    def of_hessian(self) -> float:
+        """Summing it and factorising it."""
+        pairs = max(1, self.outputs * (self.outputs - 1) // 2)
+        return self.of_pass(pairs) + (self.outputs * self.size) ** 3 / 2
+
+    @property
+    def hessian_in_passes(self) -> float:
+        if self.of_hessian < CHEAP_WORK or not self.in_memory:
+            return 1.0  # reading the blocks is what costs
+        return min(MAX_HESSIAN_COST, self.of_hessian / (self.of_pass() + CHEAP_WORK / 2))
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether one more iteration costs next to nothing."""
+        return self.of_pass(self.outputs**2) < CHEAP_WORK

@@ -1,0 +1,118 @@
+"""What all fits of the same rows share, whatever their penalty and method."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._input.arrays import CellError
+from ..kernels._compile import Array
+from .basis import TYPICAL_ROWS, Basis, choose_reader, full_rank_basis, is_well_conditioned, orthogonalising
+from .costs import Costs
+from .likelihood import Likelihood
+from .penalty import Penalty
+from .source import InMemory, Source
+
+# A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
+STRIDES = (31, 17, 11, 7)
+MIN_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 2000, 32 << 20
+WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
+
+
+class Training(NamedTuple):
+    source: Source
+    n_rows: int
+    n_terms: int
+    class_totals: Array  # the weight of each class
+    has_offset: bool
+
+
+class Sample(NamedTuple):
+    """One row in `stride`, weighted to stand for all."""
+
+    likelihood: Likelihood
+    gram: Array
+    stride: int
+
+
+def _sample_stride(n: int, size: int, classes: int) -> int:
+    """0 if a sample would not pay."""
+    count = (classes - 1) * size
+    wanted = max(MIN_SAMPLE_ROWS, WANTED_ROWS_PER_COEFFICIENT * count)
+    stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
+    stride = max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
+    return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
+
+
+class Groundwork:
+    """`penalty_scale` is the unit, for each term, in which a penalty acts; None promises no penalty."""
+
+    def __init__(
+        self, training: Training, has_intercept: bool, penalty_scale: Array | None, n_jobs: int | None
+    ) -> None:
+        classes = len(training.class_totals)
+        self.training, self.outputs = training, 1 if classes == 2 else classes
+        self.columns = np.arange(1 + training.n_terms) >= (not has_intercept)
+        typical = training.source.every(max(1, training.n_rows // TYPICAL_ROWS))
+        in_memory = isinstance(training.source, InMemory)
+        self.costs = Costs(typical.matrix, training.n_rows, self.outputs, in_memory)
+        # A penalty in the basis grows with the square of the gain, and must not overflow.
+        max_gain = math.inf if penalty_scale is None else 2.0**100 / np.minimum(penalty_scale, 1)
+        reader = choose_reader(typical, has_intercept, max_gain, n_jobs)
+        self._units = np.append(0.0, reader.gain * (0 if penalty_scale is None else penalty_scale))
+        self.likelihood = Likelihood(training.source, reader)
+        self.gram: Array | None = None  # of all the rows, once the choice of a basis has needed it
+
+    def strengths(self, penalty: Penalty) -> tuple[Array | None, Array | None]:
+        """The ridge and the lasso on each column of Z, or None for a part that the penalty lacks."""
+        ridge = lasso = None
+        if penalty.shrinks and penalty.l1_ratio < 1:
+            ridge = (1 - penalty.l1_ratio) / penalty.C * self._units**2
+        if penalty.has_lasso:
+            lasso = penalty.l1_ratio / penalty.C * self._units
+        return ridge, lasso
+
+    @functools.cached_property
+    def sample(self) -> Sample | None:
+        """None if its rows would be too few, or nearly miss a class."""
+        totals, size = self.training.class_totals, len(self.columns)
+        stride = _sample_stride(self.training.n_rows, size, len(totals))
+        if not stride:
+            return None
+        rows = self.training.source.every(stride)
+        weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+        if np.bincount(rows.codes, weights > 0, len(totals)).min() < size:
+            return None
+        source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
+        likelihood = Likelihood(source, self.likelihood.reader)
+        try:
+            return Sample(likelihood, likelihood.gram(), stride)
+        except CellError:  # the pass over all the rows will report it, at its true row
+            return None
+
+    @property
+    def plain_basis(self) -> Basis:
+        return Basis(self.likelihood.reader, self.columns)
+
+    def conditioned_basis(self, ridge: Array | None) -> Basis:
+        """One in which a Hessian keeps its digits. Without a ridge, it leaves out collinear columns."""
+        penalty = 0 if ridge is None else np.diag(ridge)
+        if self.sample is not None and is_well_conditioned(self.sample.gram + penalty, self.columns):
+            return self.plain_basis  # columns that are independent in some of the rows are so in all
+        if self.gram is None:
+            self.gram = self.likelihood.gram()
+        gram = self.gram + penalty
+        if not np.isfinite(gram).all():
+            raise ValueError("The sums of squares of X overflow. Rescale X or the weights.")
+        if ridge is None:
+            return full_rank_basis(self.likelihood, gram, self.columns)
+        if is_well_conditioned(gram, self.columns):
+            return self.plain_basis
+        return self.plain_basis._replace(rotation=orthogonalising(gram, self.columns, gram[0, 0]))
+
+    @property
+    def signature(self) -> Array:
+        """Equal for two sets of rows only if a Hessian of one is in the right units for the other."""
+        reader = self.likelihood.reader
+        return np.concatenate([self.training.class_totals, reader.centre, reader.gain])

@@ -1,0 +1,87 @@
+"""The ways to solve a problem. Each chooses a basis, an objective and a start for the one Newton loop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels._compile import Array
+from .basis import Basis
+from .costs import CHEAP_WORK
+from .firth import FirthObjective
+from .groundwork import Groundwork
+from .newton import Result, Stopping, minimise
+from .objective import Objective, WideObjective
+from .penalty import Penalty
+from .separation import maximise
+from .start import Start, Warm, plain_start, thrifty_start
+from .wide import Preconditioner
+from .working_sets import minimise_by_working_sets
+
+MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 2000, 1e8
+
+
+class Solution(NamedTuple):
+    theta: Array  # in the basis
+    basis: Basis
+    objective: Objective  # under separation, that of the limit
+    result: Result
+    unbounded: Array  # (count, outputs, size): the directions in which the likelihood rises without end
+
+    @property
+    def coefficients(self) -> Array:
+        """Of the design's columns. What the objective leaves open is made to sum to zero over the classes."""
+        theta = self.basis.to_design(self.theta)
+        if len(theta) > 1:
+            columns = slice(None) if self.objective.lasso is None else slice(1)
+            theta[:, columns] -= theta[:, columns].mean(axis=0)
+        return theta
+
+
+def _bounded(basis: Basis, objective: Objective, result: Result) -> Solution:
+    return Solution(result.theta, basis, objective, result, np.empty((0, *objective.free.shape)))
+
+
+def hessian_objective(ground: Groundwork, penalty: Penalty) -> tuple[Objective, Basis]:
+    ridge, lasso = ground.strengths(penalty)
+    basis = ground.plain_basis if penalty.has_lasso else ground.conditioned_basis(ridge)
+    free = np.tile(basis.kept, (ground.outputs, 1))
+    if ground.outputs > 1:
+        free[0, : len(basis.kept) if lasso is None else 1] = False
+    if not free.any():
+        raise ValueError("Every column of X is zero and there is no intercept: nothing can be fitted.")
+    likelihood = basis.apply(ground.likelihood)
+    if penalty.firth:
+        return FirthObjective(likelihood, free), basis
+    cost = ground.costs.hessian_in_passes if basis.rotation is None else 1.0
+    return Objective(likelihood, free, basis.apply_to_ridge(ridge), lasso, cost), basis
+
+
+def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    objective, basis = hessian_objective(ground, penalty)
+    if stopping.max_iter == 0 and warm is None:
+        start = Start(objective.at(np.zeros(objective.free.shape), True))
+    elif penalty.firth or basis.rotation is not None:
+        start = plain_start(ground, objective, basis, warm)
+    else:
+        start = thrifty_start(ground, objective, warm)
+    if penalty.shrinks or penalty.firth:
+        return _bounded(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
+    maximum = maximise(objective, start.point, stopping, start.borrowed)
+    return Solution(maximum.theta, basis, maximum.objective, maximum.result, maximum.unbounded)
+
+
+def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    basis, costs, outputs = ground.plain_basis, ground.costs, ground.outputs
+    has_blocks = outputs > 1 and costs.size <= MAX_BLOCK_SIZE and outputs * costs.size**2 < MAX_BLOCK_CELLS
+    work = costs.of_pass(outputs) + outputs * costs.size**3
+    rough_inverse = Preconditioner(work / (costs.of_pass() + CHEAP_WORK) if has_blocks else math.inf)
+    free = np.tile(basis.kept, (outputs, 1))
+    ridge, lasso = ground.strengths(penalty)
+    objective = WideObjective(ground.likelihood, free, ridge, lasso, 1.0, stopping.tol, rough_inverse)
+    if stopping.max_iter == 0 and warm is None:
+        point = objective.at(np.zeros(free.shape), True)
+    else:
+        point = plain_start(ground, objective, basis, warm).point
+    descend = minimise_by_working_sets if penalty.has_lasso else minimise
+    return _bounded(basis, objective, descend(objective, point, stopping))

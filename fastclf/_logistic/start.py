@@ -1,0 +1,90 @@
+"""Where a fit starts: at the null model, an earlier fit, or the fit of a sample. Only speed depends on it."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels._compile import Array
+from .basis import Basis
+from .groundwork import Groundwork
+from .likelihood import Derivatives
+from .newton import Curvature, Point, Stopping, minimise
+from .objective import Objective
+
+SAMPLE_STOPPING = Stopping(tol=1e-2, max_iter=60, ends_exact=False)
+
+
+class Warm(NamedTuple):
+    """What an earlier fit can lend to the next."""
+
+    coefficients: Array  # of the design's columns
+    derivatives: Derivatives | None = None  # near there, in the basis of any problem with this signature
+    signature: Any = None
+
+    def theta(self, basis: Basis, free: Array) -> Array:
+        theta = basis.from_design(self.coefficients)
+        return theta - theta[0] * ~free[0] if len(theta) > 1 else theta
+
+
+class Start(NamedTuple):
+    point: Point
+    borrowed: Curvature | None = None  # stands in for the point's own, if it has none
+
+
+def null_model(ground: Groundwork) -> tuple[Array, float]:
+    """The best intercepts alone, and their loss. Neither takes an offset into account."""
+    totals = ground.training.class_totals
+    shares = np.maximum(totals / totals.sum(), 1e-30) if ground.columns[0] else 1 / len(totals) + 0 * totals
+    theta = np.zeros((ground.outputs, len(ground.columns)))
+    theta[:, 0] = np.log(shares / shares[0])[-ground.outputs :]
+    return theta, float(-(totals * np.log(shares)).sum())
+
+
+def plain_start(ground: Groundwork, objective: Objective, basis: Basis, warm: Warm | None) -> Start:
+    """At the earlier fit, unless the null model is better."""
+    null = null_model(ground)[0]
+    if warm is not None:
+        point = objective.at(warm.theta(basis, objective.free), True)
+        if point.value <= objective.at(null, False).value:
+            return Start(point)
+    return Start(objective.at(null, True))
+
+
+def thrifty_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:
+    """For a likelihood in the plain basis. Borrows a Hessian where one is at hand."""
+    null, null_value = null_model(ground)
+    if warm is None and ground.sample is None:
+        if ground.gram is None or ground.outputs > 1 or ground.training.has_offset:
+            return Start(objective.at(null, True))
+        hessian = ground.gram / math.cosh(null[0, 0] / 2) ** 2  # since all rows have the same odds
+        return Start(objective.at(null, False)._replace(curvature=objective.curvature(hessian)))
+
+    theta = null if warm is None else warm.theta(ground.plain_basis, objective.free)
+    known = warm.derivatives if warm and np.array_equal(warm.signature, ground.signature) else None
+    borrowed = None
+    if known is None or objective.hessian_cost <= 1:
+        theta, borrowed = _on_sample(ground, objective, theta, descend=warm is None)
+    elif known.hessian is not None:
+        theta, borrowed = objective.step_from(theta, known)
+    # Otherwise this is the second fit of a path, and a Hessian of all the rows will serve the rest.
+    point = objective.at(theta, borrowed is None)
+    if ground.training.has_offset:
+        null_value = objective.at(null, False).value
+    return Start(point, borrowed) if point.value <= null_value else Start(objective.at(null, True))
+
+
+def _on_sample(ground: Groundwork, objective: Objective, theta: Array, descend: bool) -> tuple[Array, Any]:
+    """The sample's solution if `descend`, else `theta`; and the sample's curvature there."""
+    sample, training = ground.sample, ground.training
+    if sample is None:
+        return theta, None
+    # A fraction of a row for each column keeps a level that is rare in the sample from running off.
+    extent = np.maximum(sample.likelihood.extent, 1.0)
+    prior = 0.01 * sample.stride * training.class_totals.sum() / training.n_rows * extent**2
+    ridge = prior if objective.ridge is None else prior + objective.ridge
+    rough = dataclasses.replace(objective, likelihood=sample.likelihood, ridge=ridge)
+    if descend:
+        theta = minimise(rough, rough.at(theta, True), SAMPLE_STOPPING).point.theta
+    return theta, rough.at(theta, True).curvature
