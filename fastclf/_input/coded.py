@@ -1,5 +1,6 @@
 """A design matrix whose categories are integer codes, so that its indicators take no memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -38,6 +39,28 @@ class Coded:
     def __getitem__(self, rows: slice | Array) -> Self:
         numbers, codes = (np.ascontiguousarray(part[rows]) for part in (self.numbers, self.codes))
         return replace(self, numbers=numbers, codes=codes)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        numbers, codes = zip(*((part.numbers, part.codes) for part in parts), strict=True)
+        return cls(np.concatenate(numbers), np.concatenate(codes), parts[0].layout)
+
+    def with_terms(self, terms: Array) -> Self:
+        """Only these terms, in ascending order, of rows to fit on."""
+        is_chosen = np.zeros(self.shape[1], bool)
+        is_chosen[terms] = True
+        before = np.concatenate([[0], np.cumsum(is_chosen)])  # how many are chosen, which is the new position
+        numeric, starts, widths, shares = self.layout
+        widths = before[starts + widths] - before[starts]
+        remaining, categories = np.flatnonzero(widths), self._categories()
+        codes = np.empty((len(self), len(remaining)), np.int32)
+        for position, c in enumerate(remaining):
+            old, span = categories[c]
+            renumbered = np.where(is_chosen[span], before[span] - before[span.start], NO_INDICATOR)
+            codes[:, position] = np.append(renumbered, NO_INDICATOR)[old]
+        numbers, numeric = self.numbers.compress(is_chosen[numeric], axis=1), numeric[is_chosen[numeric]]
+        layout = TermLayout(before[numeric], before[starts[remaining]], widths[remaining], shares[terms])
+        return type(self)(numbers, codes, layout)
 
     def __matmul__(self, coef: Array) -> Array:
         """`coef` is (terms,) or (terms, outputs)."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._linear.packing import packing_of
 from ..kernels._compile import Array
 from .directions import factor, restrict
 from .likelihood import Likelihood, Reader
@@ -19,9 +20,8 @@ SHIFT = 1e-11  # on the diagonal of a Gram matrix, lets its factorisation pass c
 
 def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None) -> Reader:
     """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
-    rows = sample.matrix
-    if not isinstance(rows, np.ndarray):
-        return Reader(np.zeros(rows.shape[1]), np.ones(rows.shape[1]), n_jobs)
+    rows, terms = packing_of(sample.matrix).numeric_part(sample.matrix)
+    reader = Reader(np.zeros(sample.matrix.shape[1]), np.ones(sample.matrix.shape[1]), n_jobs)
     used = np.arange(len(rows)) if sample.weights is None else np.flatnonzero(sample.weights)
     used = used if len(used) else np.arange(len(rows))
     columns = rows[used[:: -(-len(used) // TYPICAL_ROWS)]].T.astype(np.float64, order="C")
@@ -32,7 +32,8 @@ def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n
     middle_of_nonzero = count - 1 - np.count_nonzero(deviations, axis=1) // 2
     spread = deviations[np.arange(len(centre)), middle_of_nonzero]
     exponents = np.clip(-np.frexp(np.where(spread > 0, spread, 0.5))[1], -1000, 1000)
-    return Reader(centre, np.minimum(np.ldexp(1.0, exponents), max_gain), n_jobs)
+    reader.centre[terms], reader.gain[terms] = centre, np.ldexp(1.0, exponents)
+    return reader._replace(gain=np.minimum(reader.gain, max_gain))
 
 
 class Basis(NamedTuple):
@@ -67,7 +68,7 @@ class Basis(NamedTuple):
 
 
 def _rotate(reader: Reader, rotation: Array, block: Block) -> Block:
-    return block._replace(matrix=reader.dense(block.matrix) @ rotation[:, 1:])
+    return block._replace(matrix=reader.explicit(block.matrix) @ rotation[:, 1:])
 
 
 def _unexplained(gram: Array, columns: Array) -> Array:

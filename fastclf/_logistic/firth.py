@@ -17,7 +17,7 @@ from .source import Block
 
 def _leverage_sums(reader: Reader, theta: Array, inverse: Array, block: Block) -> tuple[Array, Array]:
     """The gradient and Hessian of made-up rows: half of each row's leverage, added to each class."""
-    Z = reader.dense(block.matrix)
+    Z = reader.explicit(block.matrix)
     q, p = class_probabilities(block, Z, theta).T
     leverage = p * q * np.einsum("ij,ij->i", Z @ inverse, Z) * (1 if block.weights is None else block.weights)
     return (leverage * (p - q) / 2) @ Z, (Z.T * (leverage * p * q)) @ Z

@@ -78,7 +78,7 @@ class Inference:
 
 def _row_scores(reader: Reader, theta: Array, free: Array, block: Block) -> tuple[Array, Array]:
     """Each row's gradient, as if it had a weight of 1; and its weight."""
-    Z = reader.dense(block.matrix)
+    Z = reader.explicit(block.matrix)
     residuals, own = class_probabilities(block, Z, theta), (np.arange(len(Z)), block.codes)
     residuals[own] = 0
     residuals[own] = -residuals.sum(axis=1)

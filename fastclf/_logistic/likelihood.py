@@ -1,103 +1,79 @@
 """The negative log-likelihood and its derivatives, summed over the blocks of a source."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.arrays import MAX_MAGNITUDE, Matrix, check_finite
+from .._linear.packing import Packing, packing_of
 from ..kernels._compile import Array, Kernel
-from ..kernels._linear.dense import Dense, dense_width
-from ..kernels._linear.gram import LANES, PANEL_ROWS, Centring, padded, rounds, symmetric
+from ..kernels._linear.gram import PANEL_ROWS, rounds
 from ..kernels._linear.links import Binary, Softmax
 from ..kernels._linear.logistic import Sums, Targets, sum_derivatives, sum_diagonal, sum_products
 from ..kernels._linear.probabilities import normalise
-from ..kernels._linear.sparse import Sparse, sum_binary_products
 from ..kernels._threads import run_tasks
 from .source import Block, InMemory, Source
-
-# The time that each takes, in multiply-adds of the Gram tile.
-DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, LINK_WORK = 16, 48, 64
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 class Reader(NamedTuple):
-    """How a block becomes Z = [1 | (X - centre) * gain]. Sparse blocks need a centre of 0 and a gain of 1."""
+    """How a block becomes Z = [1 | (X - centre) * gain].
+
+    Sparse columns and indicators need a centre of 0 and a gain of 1.
+    """
 
     centre: Array
     gain: Array
     n_jobs: int | None
 
-    def design(self, matrix: Matrix) -> Dense | Sparse:
-        if isinstance(matrix, np.ndarray):
-            parts = np.zeros((3, dense_width(len(self.gain))))
-            parts[0, 1 : 1 + len(self.gain)], parts[1, 1 : 1 + len(self.gain)] = self.centre, self.gain
-            return Dense(matrix, Centring(*parts))
-        return Sparse(matrix.indptr, matrix.indices, matrix.data)
-
-    def dense(self, matrix: Matrix) -> Array:
-        """Z itself, for the passes that are written in NumPy and run on small pieces."""
-        Z = np.ones((matrix.shape[0], 1 + len(self.gain)))
-        Z[:, 1:] = (
-            (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()) - self.centre
-        ) * self.gain
-        return Z
+    def explicit(self, matrix: Matrix) -> Any:
+        """Z itself, for the passes that are written in NumPy and run on small pieces. Codes give CSR."""
+        return packing_of(matrix).explicit(matrix, self.centre, self.gain)
 
 
 def class_probabilities(block: Block, Z: Array, theta: Array) -> Array:
     scores = Z @ theta.T if block.offset is None else Z @ theta.T + block.offset
-    probabilities = np.empty((len(Z), max(2, len(theta))))
+    probabilities = np.empty((len(scores), max(2, len(theta))))
     normalise(scores, probabilities)
     return probabilities
 
 
-def _by_term(matrix: Matrix, values: Array, size: int) -> Array:
-    """A view (..., outputs, size) of coefficients or sums that are laid out for passes over this matrix."""
-    if not isinstance(matrix, np.ndarray):
-        values = values.reshape(*values.shape[:-2], -1, values.shape[-2]).swapaxes(-1, -2)
-    return values[..., :size]
-
-
-def _model(matrix: Matrix, theta: Array) -> Binary | Softmax:
-    outputs, size = theta.shape
-    coef = np.zeros((outputs, dense_width(size - 1) if isinstance(matrix, np.ndarray) else size + LANES))
-    _by_term(matrix, coef, size)[:] = theta
-    return Binary(coef) if outputs == 1 else Softmax(coef)
+def _model(packing: Packing, theta: Array) -> Binary | Softmax:
+    coef = packing.pack(theta)
+    return Binary(coef) if len(theta) == 1 else Softmax(coef)
 
 
 def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
     """What one row costs a pass that sums this many Gram matrices."""
-    if isinstance(matrix, np.ndarray):
-        width = padded(matrix.shape[1])
-        return DENSE_ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
-    entries = 1 + matrix.nnz / max(1, matrix.shape[0])
-    return outputs * LINK_WORK + SPARSE_ENTRY_WORK * entries * (1 + outputs // 4 + pairs * entries / 4)
+    return packing_of(matrix).row_work(outputs, pairs)
 
 
-class _BlockSums(NamedTuple):
+class BlockSums(NamedTuple):
     loss: float
     gradient: Array
-    grams: Array
+    grams: Array  # as `packing` lays them out
     extent: Array
     states: Array
+    packing: Packing
 
 
 def _block_sums(
     reader: Reader, theta: Array, pairs: Array, block: Block, *, survey: bool = False, keep: bool = False
-) -> _BlockSums:
+) -> BlockSums:
     """With `survey`, also measure the columns and refuse unusable values. With `keep`, fill `states`."""
-    (outputs, size), n, model = theta.shape, len(block.codes), _model(block.matrix, theta)
-    width = model.coef.shape[1]
-    work = row_work(block.matrix, outputs, len(pairs))
-    splits = list(rounds(n, work, 8 * width * (outputs + len(pairs) * width)))
+    outputs, n, packing = len(theta), len(block.codes), packing_of(block.matrix)
+    model, width, work = _model(packing, theta), packing.width, packing.row_work(outputs, len(pairs))
+    splits = list(rounds(n, work, 8 * (width * outputs + len(pairs) * math.prod(packing.gram_shape))))
     slots = splits[0].tasks if splits else 1
     sums = Sums(
         np.zeros(slots),
         np.zeros((slots, outputs, width)),
         pairs,
-        np.zeros((slots, len(pairs), width, width)),
+        np.zeros((slots, len(pairs), *packing.gram_shape)),
         np.zeros((slots, width if survey else 0)),
         np.empty((-(-n // PANEL_ROWS) if keep else 0, outputs + (outputs > 1), PANEL_ROWS)),
     )
@@ -106,22 +82,22 @@ def _block_sums(
         np.empty(0) if block.weights is None else block.weights,
         np.empty((0, outputs)) if block.offset is None else block.offset,
     )
-    design = reader.design(block.matrix)
+    design = packing.design(block.matrix, reader.centre, reader.gain)
     for split in splits:
         args = (split, design, targets, model, sums)
         run_tasks(sum_derivatives, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    gradient = np.ascontiguousarray(_by_term(block.matrix, sums.gradient.sum(axis=0), size))
-    extent = sums.extent.max(axis=0)[:size]
+    gradient = packing.unpack(sums.gradient.sum(axis=0))
+    extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0] if survey else np.empty(0)
     if survey and not (
         np.isfinite(gradient).all() and (extent[1:] / reader.gain + abs(reader.centre) <= MAX_MAGNITUDE).all()
     ):
         check_finite(block.matrix, block.place, reader.n_jobs)
-    return _BlockSums(float(sums.loss.sum()), gradient, sums.grams.sum(axis=0), extent, sums.states)
+    return BlockSums(float(sums.loss.sum()), gradient, sums.grams.sum(axis=0), extent, sums.states, packing)
 
 
-def _merge(a: _BlockSums, b: _BlockSums) -> _BlockSums:
-    extent = np.maximum(a.extent, b.extent)
-    return _BlockSums(a.loss + b.loss, a.gradient + b.gradient, a.grams + b.grams, extent, a.states)
+def _merge(a: BlockSums, b: BlockSums) -> BlockSums:
+    loss, gradient, grams = a.loss + b.loss, a.gradient + b.gradient, a.grams + b.grams
+    return a._replace(loss=loss, gradient=gradient, grams=grams, extent=np.maximum(a.extent, b.extent))
 
 
 def _block_curvature(
@@ -130,23 +106,22 @@ def _block_curvature(
     """One of the passes that use the rows' second derivatives at `theta`, but form no Hessian."""
     if states is None:
         states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
-    n, model, design = len(block.codes), _model(block.matrix, vector), reader.design(block.matrix)
+    n, packing = len(block.codes), packing_of(block.matrix)
+    model, design = _model(packing, vector), packing.design(block.matrix, reader.centre, reader.gain)
     shape = (2, *model.coef.shape) if task is sum_diagonal else model.coef.shape
-    if task is sum_products and type(design) is Sparse and type(model) is Binary:
-        task = sum_binary_products
-    work = row_work(block.matrix, len(theta), 0)
+    if task is sum_products:
+        task = packing.product_kernel(len(theta))
+    work = packing.row_work(len(theta), 0)
     splits = list(rounds(n, work, model.coef.nbytes))
     sums = np.zeros((splits[0].tasks if splits else 1, *shape))
     for split in splits:
         args = (split, n, design, model, states, sums)
         run_tasks(task, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    return (np.ascontiguousarray(_by_term(block.matrix, sums.sum(axis=0), theta.shape[1])),)
+    return (packing.unpack(sums.sum(axis=0)),)
 
 
 def _with_columns(columns: Array, block: Block) -> Block:
-    matrix = block.matrix
-    chosen = matrix.take(columns, axis=1) if isinstance(matrix, np.ndarray) else matrix[:, columns]
-    return block._replace(matrix=chosen)
+    return block._replace(matrix=packing_of(block.matrix).with_columns(block.matrix, columns))
 
 
 class Derivatives(NamedTuple):
@@ -170,7 +145,7 @@ class Likelihood:
         self.source, self.reader = source, reader
         self.extent = np.empty(0)
 
-    def _sums(self, theta: Array, pairs: Array, keep: bool = False) -> _BlockSums:
+    def sums(self, theta: Array, pairs: Array, keep: bool = False) -> BlockSums:
         survey = not self.extent.size
         function = functools.partial(_block_sums, self.reader, theta, pairs, survey=survey, keep=keep)
         sums = functools.reduce(_merge, self.source.map(function))
@@ -181,10 +156,10 @@ class Likelihood:
     def derivatives(self, theta: Array, with_hessian: bool) -> Derivatives:
         outputs, size = theta.shape
         pairs = _class_pairs(outputs) if with_hessian else _NO_PAIRS
-        sums = self._sums(theta, pairs)
+        sums = self.sums(theta, pairs)
         if not with_hessian:
             return Derivatives(sums.loss, sums.gradient, None)
-        grams = symmetric(sums.grams, size)
+        grams = sums.packing.unpack_grams(sums.grams)
         if outputs == 1:
             return Derivatives(sums.loss, sums.gradient, grams[0])
         # Block (k, l) is minus the Gram matrix with weights p_k p_l, and each row of blocks sums to zero.
@@ -195,7 +170,7 @@ class Likelihood:
 
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:
         keep = isinstance(self.source, InMemory)
-        sums = self._sums(theta, _NO_PAIRS, keep)
+        sums = self.sums(theta, _NO_PAIRS, keep)
 
         def run(task: Kernel, vector: Array) -> Array:
             states = sums.states if keep else None
@@ -205,7 +180,8 @@ class Likelihood:
 
         def blocks() -> Array:
             pairs = np.repeat(np.arange(len(theta)), 2).reshape(-1, 2)
-            return symmetric(self._sums(theta, pairs).grams, theta.shape[1])
+            own = self.sums(theta, pairs)
+            return own.packing.unpack_grams(own.grams)
 
         operator = Operator(functools.partial(run, sum_products), lambda: run(sum_diagonal, theta), blocks)
         return Derivatives(sums.loss, sums.gradient, None), operator
@@ -213,10 +189,9 @@ class Likelihood:
     def gram(self) -> Array:
         """Z'WZ / 4, which is the Hessian of two classes at even odds."""
         plain = Likelihood(self.source.lazily(_without_offset), self.reader)
-        size = 1 + len(self.reader.gain)
-        gram = symmetric(plain._sums(np.zeros((1, size)), _class_pairs(1)).grams[0], size)
+        sums = plain.sums(np.zeros((1, 1 + len(self.reader.gain))), _class_pairs(1))
         self.extent = plain.extent
-        return gram
+        return sums.packing.unpack_grams(sums.grams)[0]
 
     def with_columns(self, columns: Array) -> "Likelihood":
         """Of the model with only these columns of X, in ascending order."""

@@ -101,13 +101,13 @@ def _clear_margins(block: Block, Z: Array, direction: Array) -> Array:
 
 
 def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
-    separated = _clear_margins(block, reader.dense(block.matrix), direction) > 0
+    separated = _clear_margins(block, reader.explicit(block.matrix), direction) > 0
     offset = _deciding(block, separated & _contests(block, len(direction))[0], len(direction))
     return block._replace(offset=offset if block.offset is None else offset + block.offset)
 
 
 def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
-    Z, (counted, head_start) = reader.dense(block.matrix), _contests(block, len(theta))
+    Z, (counted, head_start) = reader.explicit(block.matrix), _contests(block, len(theta))
     separated = counted & (_clear_margins(block, Z, direction) > 0)
     shortfall = FINAL_MARGIN - head_start - _margins(block, Z @ theta.T)
     return float(np.max(shortfall[separated] / _margins(block, Z @ direction.T)[separated], initial=0))
@@ -115,7 +115,7 @@ def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Bloc
 
 def _only_close_contests(reader: Reader, theta: Array, step: Array, block: Block) -> Block:
     """At zero coefficients, its Hessian is flat in just the directions that move no close contest."""
-    Z, (counted, head_start) = reader.dense(block.matrix), _contests(block, len(theta))
+    Z, (counted, head_start) = reader.explicit(block.matrix), _contests(block, len(theta))
     is_won = head_start + _margins(block, Z @ theta.T) > WON_MARGIN
     is_rising = _margins(block, Z @ step.T) > RISING_MARGIN
     dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != block.codes[:, None])
@@ -133,7 +133,7 @@ def _doubtful_contests(
     reader: Reader, direction: Array, probe: Array, block: Block
 ) -> tuple[int, Array, Array]:
     """How many contests `probe` moves; and of the worst that `direction` fails to raise, margins and rows."""
-    Z, outputs = reader.dense(block.matrix), len(direction)
+    Z, outputs = reader.explicit(block.matrix), len(direction)
     movable = _contests(block, outputs)[0] & (_clear_margins(block, Z, probe) != 0)
     margins = _clear_margins(block, Z, direction)
     rows, rivals = np.nonzero(movable & (margins <= 0))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .._input.arrays import Matrix, Place
+from .._input.coded import Coded
 from ..kernels._compile import Array
 
 Result = TypeVar("Result")
@@ -36,6 +37,9 @@ class Block(NamedTuple):
         return Block._make([*map(part, self[:-1]), place])
 
     def pieces(self, width: int) -> Iterator["Block"]:
+        if isinstance(self.matrix, Coded):  # its copies are sparse
+            entries = 1 + self.matrix.numbers.shape[1] + self.matrix.codes.shape[1]
+            width = -(-width * entries // (1 + self.matrix.shape[1]))
         height = max(64, PIECE_ELEMENTS // width)
         return (self.take(slice(top, top + height)) for top in range(0, len(self.codes), height))
 
@@ -79,13 +83,14 @@ class Source:
         parts = list(self.map(functools.partial(Block.take, rows=slice(None, None, stride))))
         if len(parts) == 1:
             return parts[0]
-        fields = zip(*(part[:4] for part in parts), strict=True)
-        matrix, codes, weights, offset = (None if f[0] is None else np.concatenate(f) for f in fields)
+        matrices, *fields = zip(*(part[:4] for part in parts), strict=True)
+        matrix = Coded.concatenate(matrices) if isinstance(matrices[0], Coded) else np.concatenate(matrices)
+        codes, weights, offset = (None if f[0] is None else np.concatenate(f) for f in fields)
         return Block(matrix, np.asarray(codes), weights, offset)
 
 
 class InMemory(Source):
-    """One block, dense or sparse, read where it lies."""
+    """One block, read where it lies."""
 
     def __init__(self, block: Block) -> None:
         super().__init__(lambda function: [function(block)])

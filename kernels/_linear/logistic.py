@@ -1,7 +1,7 @@
 """The passes of a logistic fit. Each reads X once, a panel at a time, and keeps nothing of its size.
 
-`design` is `Dense` or `Sparse`, and `model` is `Binary` or `Softmax`: only the pair in use is compiled.
-Each task adds to its own slot of the sums, and the caller adds the slots in order.
+`design` is `Dense`, `Sparse` or `Levels`, and `model` is `Binary` or `Softmax`: only the pair in use is
+compiled. Each task adds to its own slot of the sums, and the caller adds the slots in order.
 """
 
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ class Sums(NamedTuple):
     loss: Array  # (slots,)
     gradient: Array  # (slots, outputs, width)
     pairs: Array  # (pairs, 2), of classes
-    grams: Array  # (slots, pairs, width, width): lower triangles of Z'WZ, with W from `pair_weights`
+    grams: Array  # (slots, pairs, ...): Z'WZ as the design packs it, with W from `pair_weights`
     extent: Array  # (slots, width): the largest |z| of each column
     states: Array  # (panels, state rows, PANEL_ROWS): kept for `sum_products` and `sum_diagonal`
 

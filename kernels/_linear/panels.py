@@ -1,15 +1,16 @@
-"""The products that a logistic pass takes with one panel of rows of Z, whether X is dense or sparse.
+"""The products that a logistic pass takes with one panel of rows of Z, whether X is dense, sparse or coded.
 
 Values for each row of a panel travel as arrays (outputs, PANEL_ROWS), and are zero past its length.
-Coefficients and sums are (outputs, width), laid out as `dense` or `sparse` says.
+Coefficients and sums are (outputs, width), laid out as `dense`, `sparse` or `levels` says.
 """
 
 from typing import Any
 
 from .._compile import Array, by_type
-from . import dense, sparse
+from . import dense, levels, sparse
 from .dense import Panel
 from .gram import LANES, PANEL_ROWS
+from .levels import Levels
 from .links import Softmax
 from .sparse import Sparse
 
@@ -24,6 +25,11 @@ def _(design: Any) -> int:
     return 1
 
 
+@block_count.register(Levels)
+def _(design: Any) -> int:
+    return block_count(design.dense)
+
+
 @by_type
 def fetch(design: Any, panel: Panel) -> None:
     """This or `multiply` comes before the other products."""
@@ -34,6 +40,11 @@ def fetch(design: Any, panel: Panel) -> None:
 @fetch.register(Sparse)
 def _(design: Any, panel: Panel) -> None:
     pass
+
+
+@fetch.register(Levels)
+def _(design: Any, panel: Panel) -> None:
+    fetch(design.dense, panel)
 
 
 @by_type
@@ -48,6 +59,12 @@ def multiply(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
 @multiply.register(Sparse)
 def _(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
     sparse.multiply(design, panel, coef, scores)
+
+
+@multiply.register(Levels)
+def _(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
+    multiply(design.dense, panel, coef, scores)
+    levels.add_scores(design, panel, coef, scores)
 
 
 @by_type
@@ -73,6 +90,12 @@ def _(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> Non
     sparse.add_rows(design, panel, factors, sums, False)
 
 
+@add_rows.register(Levels)
+def _(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> None:
+    add_rows(design.dense, model, panel, factors, sums)
+    levels.add_counts(design, panel, factors, sums)
+
+
 @by_type
 def add_squares(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> None:
     """sums += factors (Z * Z). It spoils the panel, so it comes last."""
@@ -96,6 +119,12 @@ def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array) -> N
     sparse.add_gram(design, panel, weights, gram)
 
 
+@add_outer_products.register(Levels)
+def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array) -> None:
+    dense.add_gram(design.dense, panel, weights, strip, gram)
+    levels.add_gram(design, panel, weights, gram)
+
+
 @by_type
 def widen_extent(design: Any, panel: Panel, extent: Array) -> None:
     """Raise each extent[j] to the largest |z| in column j. NaN is passed over."""
@@ -107,3 +136,9 @@ def widen_extent(design: Any, panel: Panel, extent: Array) -> None:
 def _(design: Any, panel: Panel, extent: Array) -> None:
     extent[0] = 1.0
     sparse.widen_extent(design, panel, extent)
+
+
+@widen_extent.register(Levels)
+def _(design: Any, panel: Panel, extent: Array) -> None:
+    widen_extent(design.dense, panel, extent)
+    levels.widen_extent(design, panel, extent)

@@ -19,3 +19,9 @@ def test_products_are_those_of_the_dense_matrix():
     coef = np.arange(10.0).reshape(5, 2)
     assert np.allclose(CODED @ coef, DENSE @ coef)
     assert np.allclose(CODED @ coef[:, 0], DENSE @ coef[:, 0])
+
+
+def test_terms_can_be_chosen_and_rows_joined():
+    rows = Coded.concatenate([CODED[:1], CODED[1:2]])
+    for terms in ([], [0, 2], [1, 3, 4], [4], [0, 1, 2, 3, 4]):
+        assert np.array_equal(rows.with_terms(np.array(terms, int)).toarray(), DENSE[:2, terms])

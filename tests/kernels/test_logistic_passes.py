@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_max_ulp
@@ -9,6 +11,7 @@ from fastclf._logistic.source import Block, InMemory
 from fastclf.kernels._compile import kernel
 from fastclf.kernels._linear.elementary import exp, log1p
 from fastclf.kernels._simd import load, store
+from tests.coded import random_coded
 
 
 @kernel
@@ -33,18 +36,26 @@ def numerical_derivative(function, theta):
 
 @pytest.mark.parametrize(
     ("form", "outputs"),
-    [(np.float64, 1), (np.float32, 1), (np.float64, 3), (np.float64, 9), ("csr", 1), ("csr", 3), ("csr", 9)],
+    [(np.float32, 1), *itertools.product([np.float64, "csr", "coded"], [1, 3, 9])],
 )
 @pytest.mark.parametrize(("n", "d"), [(1, 2), (64, 3), (67, 4), (130, 16), (201, 21), (70, 27)])
 def test_derivatives(form, outputs, n, d):
     rng = np.random.default_rng(n)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.6)
-    matrix = sparse.csr_array(X) if form == "csr" else X.astype(form)
-    reader = Reader(np.zeros(d), np.ones(d), 1) if form == "csr" else Reader(*rng.random((2, d)), 1)
+    reader = Reader(np.zeros(d), np.ones(d), 1)
+    if form == "csr":
+        matrix, numeric = sparse.csr_array(X), []
+    elif form == "coded":
+        widths = [[2], [1, 1], [3], [4, 0, 7], [5, 2, 5], [9]][[2, 3, 4, 16, 21, 27].index(d)]
+        matrix = random_coded(rng, n, d - sum(widths), widths)
+        numeric = matrix.layout.numeric
+    else:
+        matrix, numeric = X.astype(form), np.arange(d)
+    reader.centre[numeric], reader.gain[numeric] = rng.random((2, len(numeric)))
     codes, weights = rng.integers(max(2, outputs), size=n, dtype=np.int32), rng.random(n) if d % 2 else None
     offset, (theta, vector) = rng.normal(size=(n, outputs)), rng.normal(size=(2, outputs, 1 + d))
     likelihood = Likelihood(InMemory(Block(matrix, codes, weights, offset)), reader)
-    Z = reader.dense(matrix)
+    Z = reader.explicit(matrix) @ np.eye(1 + d)
 
     def loss(theta):
         scores = Z @ theta.T + offset

@@ -1,0 +1,211 @@
+"""How each kind of matrix meets the compiled passes over Z = [1 | (X - centre) * gain].
+
+The passes want coefficients and sums laid out to suit the rows. A packing converts between that layout and
+the order of the terms, and prices a pass. It holds no rows, so it is cheap to send between processes.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from .._input.arrays import Matrix
+from .._input.coded import Coded, TermLayout
+from ..kernels._compile import Array, Kernel
+from ..kernels._linear.dense import Dense, dense_width
+from ..kernels._linear.gram import LANES, Centring, padded, symmetric
+from ..kernels._linear.levels import Levels
+from ..kernels._linear.logistic import sum_products
+from ..kernels._linear.sparse import Sparse, sum_binary_products
+
+# The time that each takes, in multiply-adds of the Gram tile.
+DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 16, 48, 16, 64
+
+
+class Packing(ABC):
+    size: int  # the columns of Z
+    width: int  # the length of one output's packed coefficients
+    gram_shape: tuple[int, int]  # of one packed Gram matrix
+
+    @abstractmethod
+    def design(self, matrix: Any, centre: Array, gain: Array) -> Any:
+        """The rows, as the kernels take them."""
+
+    @abstractmethod
+    def row_work(self, outputs: int, pairs: int) -> float:
+        """What one row costs a pass that sums this many Gram matrices."""
+
+    @abstractmethod
+    def numeric_part(self, matrix: Any) -> tuple[Array, Array]:
+        """The columns that can be centred and scaled, and their positions among the terms."""
+
+    @abstractmethod
+    def with_columns(self, matrix: Any, columns: Array) -> Any:
+        """Only these columns, in ascending order."""
+
+    @abstractmethod
+    def pack(self, theta: Array) -> Array:
+        """From (outputs, size) to (outputs, width)."""
+
+    @abstractmethod
+    def unpack(self, sums: Array) -> Array:
+        """From (..., outputs, width) to (..., outputs, size)."""
+
+    def explicit(self, matrix: Any, centre: Array, gain: Array) -> Any:
+        """Z as a NumPy array, or as a SciPy one where that is much smaller."""
+        Z = np.ones((matrix.shape[0], self.size))
+        Z[:, 1:] = (matrix - centre) * gain
+        return Z
+
+    def unpack_grams(self, grams: Array) -> Array:
+        """From (count, *gram_shape) to symmetric matrices (count, size, size)."""
+        return symmetric(grams, self.size)
+
+    def product_kernel(self, outputs: int) -> Kernel:
+        """The pass that multiplies a vector by the Hessian."""
+        return sum_products
+
+
+class DensePacking(Packing):
+    """In the order of the terms, padded to whole vectors."""
+
+    def __init__(self, columns: int) -> None:
+        self.size, self.width = 1 + columns, dense_width(columns)
+        self.gram_shape = (self.width, self.width)
+
+    def design(self, matrix: Array, centre: Array, gain: Array) -> Dense:
+        parts = np.zeros((3, self.width))
+        parts[0, 1 : self.size], parts[1, 1 : self.size] = centre, gain
+        return Dense(matrix, Centring(*parts))
+
+    def row_work(self, outputs: int, pairs: int) -> float:
+        width = padded(self.size - 1)
+        return DENSE_ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
+
+    def numeric_part(self, matrix: Array) -> tuple[Array, Array]:
+        return matrix, np.arange(self.size - 1)
+
+    def with_columns(self, matrix: Array, columns: Array) -> Array:
+        return matrix.take(columns, axis=1)
+
+    def pack(self, theta: Array) -> Array:
+        coef = np.zeros((len(theta), self.width))
+        coef[:, : self.size] = theta
+        return coef
+
+    def unpack(self, sums: Array) -> Array:
+        return np.ascontiguousarray(sums[..., : self.size])
+
+
+class SparsePacking(Packing):
+    """Term by term, with the outputs side by side. The rows are neither centred nor scaled."""
+
+    def __init__(self, columns: int, entries_per_row: float) -> None:
+        self.size, self.width, self._entries = 1 + columns, 1 + columns + LANES, 1 + entries_per_row
+        self.gram_shape = (self.width, self.width)
+
+    def design(self, matrix: Any, centre: Array, gain: Array) -> Sparse:
+        return Sparse(matrix.indptr, matrix.indices, matrix.data)
+
+    def row_work(self, outputs: int, pairs: int) -> float:
+        entries = self._entries
+        return outputs * LINK_WORK + SPARSE_ENTRY_WORK * entries * (1 + outputs // 4 + pairs * entries / 4)
+
+    def numeric_part(self, matrix: Any) -> tuple[Array, Array]:
+        return np.empty((matrix.shape[0], 0)), np.arange(0)
+
+    def with_columns(self, matrix: Any, columns: Array) -> Any:
+        return matrix[:, columns]
+
+    def pack(self, theta: Array) -> Array:
+        coef = np.zeros((self.width, len(theta)))
+        coef[: self.size] = theta.T
+        return coef.reshape(len(theta), self.width)
+
+    def unpack(self, sums: Array) -> Array:
+        by_term = sums.reshape(*sums.shape[:-2], self.width, sums.shape[-2])
+        return np.ascontiguousarray(by_term[..., : self.size, :].swapaxes(-1, -2))
+
+    def explicit(self, matrix: Any, centre: Array, gain: Array) -> Array:
+        return super().explicit(matrix.toarray(), centre, gain)
+
+    def product_kernel(self, outputs: int) -> Kernel:
+        return sum_binary_products if outputs == 1 else sum_products
+
+
+class CodedPacking(Packing):
+    """The numeric columns, then the categories from the smallest to the largest, as `levels` describes."""
+
+    def __init__(self, layout: TermLayout) -> None:
+        self.size, self.layout = 1 + len(layout.shares), layout
+        self._dense = DensePacking(len(layout.numeric))
+        self._order = np.argsort(layout.widths, kind="stable")
+        self._places, self._lines = np.empty((2, len(layout.widths)), np.int64)
+        self._place_of = np.zeros(self.size, np.int64)  # for each column of Z
+        self._place_of[1 + layout.numeric] = np.arange(1, self._dense.size)
+        place, cells = self._dense.width, self._dense.width**2
+        for c in self._order:
+            first, count = 1 + int(layout.starts[c]), int(layout.widths[c])
+            self._places[c], self._lines[c] = place + 1, cells + place
+            self._place_of[first : first + count] = np.arange(place + 1, place + 1 + count)
+            place, cells = place + 1 + count, cells + place * (1 + count)
+        self.width, self.gram_shape = place, (-(-cells // self._dense.width), self._dense.width)
+
+    def design(self, matrix: Coded, centre: Array, gain: Array) -> Levels:
+        numeric = self.layout.numeric
+        dense = self._dense.design(matrix.numbers, centre[numeric], gain[numeric])
+        return Levels(dense, matrix.codes, self._places, self._lines)
+
+    def row_work(self, outputs: int, pairs: int) -> float:
+        count = len(self._places)
+        updates = 2 * outputs + pairs * (self._dense.width / LANES + (count + 1) / 2)
+        return self._dense.row_work(outputs, pairs) + CODE_WORK * count * updates
+
+    def numeric_part(self, matrix: Coded) -> tuple[Array, Array]:
+        return matrix.numbers, self.layout.numeric
+
+    def with_columns(self, matrix: Coded, columns: Array) -> Coded:
+        return matrix.with_terms(columns)
+
+    def pack(self, theta: Array) -> Array:
+        coef = np.zeros((len(theta), self.width))
+        coef[:, self._place_of] = theta
+        return coef
+
+    def unpack(self, sums: Array) -> Array:
+        return sums.take(self._place_of, axis=-1)
+
+    def explicit(self, matrix: Coded, centre: Array, gain: Array) -> Any:
+        """Every row has the same number of entries: the code -1 leaves a zero in the constant's column."""
+        from scipy.sparse import csr_array
+
+        numeric, is_set = self.layout.numeric, matrix.codes >= 0
+        values = np.hstack([self._dense.explicit(matrix.numbers, centre[numeric], gain[numeric]), is_set])
+        columns = np.empty(values.shape, np.int32)
+        columns[:, : self._dense.size] = np.append(0, 1 + numeric)
+        columns[:, self._dense.size :] = (matrix.codes + (1 + self.layout.starts)) * is_set
+        bounds = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+        return csr_array((values.ravel(), columns.ravel(), bounds), shape=(len(matrix), self.size))
+
+    def unpack_grams(self, grams: Array) -> Array:
+        full, cells = np.zeros((len(grams), self.size, self.size)), grams.reshape(len(grams), -1)
+        earlier = np.append(0, 1 + self.layout.numeric)
+        full[:, earlier[:, None], earlier] = self._dense.unpack_grams(grams)
+        for c in self._order:
+            first, count, length = 1 + self.layout.starts[c], self.layout.widths[c], self._places[c] - 1
+            own = np.arange(first, first + count)
+            lines = cells[:, self._lines[c] :][:, : count * length].reshape(len(grams), count, length)
+            products = lines.take(self._place_of[earlier], axis=-1)
+            full[:, first : first + count, earlier] = products
+            full[:, earlier, first : first + count] = products.swapaxes(1, 2)
+            full[:, own, own] = lines[..., 0]
+            earlier = np.append(earlier, own)
+        return full
+
+
+def packing_of(matrix: Matrix | Coded) -> Packing:
+    if isinstance(matrix, np.ndarray):
+        return DensePacking(matrix.shape[1])
+    if isinstance(matrix, Coded):
+        return CodedPacking(matrix.layout)
+    return SparsePacking(matrix.shape[1], matrix.nnz / max(1, matrix.shape[0]))
