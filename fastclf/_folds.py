@@ -38,7 +38,40 @@ class Partition:
             yield Fold(np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out))
 
 
-Folds = Partition | list[Fold]  # both have a length, and can be iterated again and again
+class _Runs(NamedTuple):
+    """Row numbers as runs of consecutive ones: the row at position i of a run is i plus the run's shift."""
+
+    shifts: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> "_Runs":
+        shifts = rows - np.arange(len(rows))
+        starts = np.append(0, np.flatnonzero(np.diff(shifts)) + 1)
+        return cls(shifts[starts], np.diff(starts, append=len(rows)))
+
+    def rows(self) -> Array:
+        shifts = np.repeat(self.shifts, self.lengths)
+        return shifts + np.arange(len(shifts))
+
+
+class GivenFolds:
+    """A splitter's folds, kept as runs, so that `LeaveOneOut` or a growing window does not take n² memory.
+
+    The splitter is asked only once, since one without a seed would split differently each time.
+    """
+
+    def __init__(self, folds: Iterable[Fold]) -> None:
+        self._runs = [(_Runs.of(train), _Runs.of(validation)) for train, validation in folds]
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __iter__(self) -> Iterator[Fold]:
+        return (Fold(train.rows(), validation.rows()) for train, validation in self._runs)
+
+
+Folds = Partition | GivenFolds  # both have a length, and can be iterated again and again
 
 
 def make_folds(
@@ -68,7 +101,7 @@ def make_folds(
     if hasattr(cv, "split"):
         X = X.frame if isinstance(X, WithLevels) else X
         cv = cv.split(X, y) if groups is None else cv.split(X, y, groups)
-    folds = [_checked(pair, number, n) for number, pair in enumerate(cv)]
+    folds = GivenFolds(_checked(pair, number, n) for number, pair in enumerate(cv))
     if not folds:
         raise ValueError("cv gave no folds. A generator is empty once it has been used: pass a list instead.")
     return folds

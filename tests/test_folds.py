@@ -1,8 +1,18 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    LeaveOneOut,
+    ShuffleSplit,
+    StratifiedKFold,
+    TimeSeriesSplit,
+)
 
 from fastclf._folds import make_folds, shuffler
 
@@ -41,6 +51,21 @@ def test_leave_one_out_is_made_lazily():
     folds = make_folds("loo", y, y, stratify=False)
     train, validation = next(iter(folds))
     assert (len(folds), len(train), validation.tolist()) == (200_000, 199_999, [0])
+
+
+@pytest.mark.parametrize("splitter", [LeaveOneOut(), LeaveOneGroupOut(), TimeSeriesSplit(1999)], ids=repr)
+def test_many_folds_from_a_splitter_take_memory_in_proportion_to_the_rows(splitter):
+    y = np.zeros(2000)
+    groups = np.arange(2000) % 1000 if isinstance(splitter, LeaveOneGroupOut) else None
+    tracemalloc.start()
+    try:
+        folds = make_folds(splitter, y, y, stratify=False, groups=groups)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1500 * len(y)  # whole lists of rows would take 8,000 to 16,000 bytes for each
+    for ours, theirs in zip(folds, splitter.split(y, y, groups), strict=True):
+        assert all(map(np.array_equal, ours, theirs))
 
 
 @given(sizes=st.lists(st.integers(1, 40), max_size=4), share=st.floats(0.01, 0.5))
