@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ._errors import missing_extra
 
 try:
@@ -84,9 +86,11 @@ def _score(model: Any, method: str, X: Any) -> Any:
         names = [f"proba_{label}" for label in model.classes_]
     else:
         names = ["prediction"] if empty.ndim == 1 else [f"prediction_{k}" for k in range(empty.shape[1])]
+    is_text = empty.dtype.kind in "UTO" and isinstance(np.ravel(model.classes_[0])[0], str)
+    form = Form(empty, names, is_text)
     if isinstance(model, ShardedNeighbors):
-        return assembled(functools.partial(model._delayed, method), X, Form(empty, names))
-    return mapped(model, method, X, Form(empty, names))
+        return assembled(functools.partial(model._delayed, method), X, form)
+    return mapped(model, method, X, form)
 
 
 def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.base import clone
 
 import fastclf
 
@@ -55,11 +56,40 @@ def test_scores_are_those_of_the_model_itself(name, method):
     assert scores.to_numpy().tolist() == getattr(model, method)(FRAME).tolist()
 
 
-def test_predictions_can_be_assigned_to_a_frame_whose_index_repeats(tmp_path):
-    dd.from_pandas(FRAME, 4).to_parquet(tmp_path, write_index=False)
-    frame, model = dd.read_parquet(tmp_path), fastclf.LogisticRegression().fit(FRAME, LABELS)
-    scored = frame.assign(label=fastclf.dask.predict(model, frame)).compute()
-    assert scored.label.tolist() == model.predict(FRAME).tolist()
+def read_back(folder, kind):
+    """From four files, so that the divisions are unknown and the index starts again in each partition."""
+    whole = dd.from_pandas(FRAME.assign(id=np.arange(N), y=LABELS, unused=X[:, 1]), 4)
+    if kind == "csv":
+        return dd.read_csv(whole.to_csv(folder / "rows-*.csv", index=False))
+    whole.to_parquet(folder / "rows", write_index=False)
+    return dd.read_parquet(folder / "rows")
+
+
+def check_scores_stay_on_their_rows(frame, estimator, folder):
+    features = list(FRAME)
+    whole = frame.compute().reset_index(drop=True)
+    model = fastclf.dask.fit(clone(estimator), frame[features], frame.y)
+    twin = clone(estimator).fit(whole[features], whole.y)
+    whole["label"], whole["share"] = twin.predict(whole), twin.predict_proba(whole)[:, 1]
+    frame["label"] = fastclf.dask.predict(model, frame)
+    frame["share"] = fastclf.dask.predict_proba(model, frame).proba_bb
+    frame[["id", "label", "share"]].to_parquet(folder / "scores")
+    for part in (frame.compute(), pd.read_parquet(folder / "scores")):
+        assert (part.id.tolist(), part.label.tolist()) == (whole.id.tolist(), whole.label.tolist())
+        np.testing.assert_allclose(part.share, whole.share, rtol=1e-7)
+    wrong = frame[fastclf.dask.predict(model, frame) != frame.y]
+    assert wrong.id.compute().tolist() == whole.id[whole.label != whole.y].tolist()
+    for part in (frame.tail(), frame.partitions[2].compute(), frame[frame.x > 1].compute()):
+        assert part.label.tolist() == whole.set_index("id").label[part.id].tolist()
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("change", [lambda f: f, lambda f: f[f.id >= 170]], ids=["whole", "filtered"])
+@pytest.mark.parametrize(
+    "estimator", [fastclf.LogisticRegression(), fastclf.KNeighborsClassifier(3)], ids=repr
+)
+def test_scores_stay_on_their_rows_though_the_index_repeats(tmp_path, estimator, change, kind):
+    check_scores_stay_on_their_rows(change(read_back(tmp_path, kind)), estimator, tmp_path)
 
 
 def test_scoring_is_lazy_and_a_bad_cell_names_its_partition():
@@ -204,6 +234,14 @@ def test_each_worker_is_sent_the_model_once(client, tmp_path):
     arrivals = {int(path.name): path.read_text() for path in tmp_path.iterdir()}
     assert set(arrivals.values()) == {"+"}
     assert arrivals.keys() <= set(client.run(os.getpid).values())
+
+
+def test_a_frame_s_queries_go_to_the_shards_and_come_back_to_their_rows(client, tmp_path):
+    frame = read_back(tmp_path, "csv")
+    check_scores_stay_on_their_rows(frame, fastclf.KNeighborsClassifier(3), tmp_path)
+    sharded = fastclf.dask.fit(fastclf.KNeighborsClassifier(3), frame[list(FRAME)], frame.y)
+    tasks = fastclf.dask.predict(sharded, frame[list(FRAME)]).optimize().dask
+    assert sum(str(key).startswith("search") for key in tasks) == 4 * 4  # so none needs two shards
 
 
 def killing_its_worker(rows, folder, on_read):

@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 import numpy as np
+from dask.base import tokenize
 
 from .._input.arrays import Matrix, counted_from
 from .._input.encoding import Encoding
@@ -27,6 +28,11 @@ FAN_IN = 8  # results merged by one task, so that no worker holds those of every
 def _task(function: Callable[..., Any], /, *first: Any, **fixed: Any) -> Any:
     """Dask would take apart the named tuples among its own arguments."""
     return dask.delayed(functools.partial(function, *first, **fixed), traverse=False)
+
+
+def _named(step: str, task: Any, *inputs: Any) -> Any:
+    """The task on delayed inputs, under a name that they decide, so that it is the same in every graph."""
+    return task(*inputs, dask_key_name=f"{step}-{tokenize(*(each.key for each in inputs))}")
 
 
 def _make_shard(
@@ -67,7 +73,7 @@ class ShardedNeighbors:
         targets = rows.alongside(y, "y")
         self._vote = self._learn_vote(estimator, targets, rows.starts)
         make = _task(_make_shard, encoding, self._scaling, self._vote, distance, estimator.algorithm)
-        token = uuid.uuid4().hex
+        self._token = token = uuid.uuid4().hex
         shards = [
             make(*part, dask_key_name=f"shard-{token}-{number}")
             for number, part in enumerate(zip(rows.blocks, targets, rows.starts, strict=True))
@@ -92,9 +98,14 @@ class ShardedNeighbors:
     def _search(self, queries: Any, k: int) -> Any:
         """The delayed `Found` of delayed, encoded queries."""
         search = _task(Shard.search, k=k, scaling=self._scaling, n_jobs=self._n_jobs)
-        parts, combine = [search(shard, queries) for shard in self._shards], _task(merge, k=k)
+        parts, combine = (
+            [_named(f"search{k}", search, shard, queries) for shard in self._shards],
+            _task(merge, k=k),
+        )
         while len(parts) > 1:
-            parts = [combine(*parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+            parts = [
+                _named("merge", combine, *parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)
+            ]
         return parts[0]
 
     def _search_from_memory(self, X: Any, k: int) -> Any:
@@ -110,8 +121,8 @@ class ShardedNeighbors:
 
     def _delayed(self, method: str, number: int, block: Any) -> Any:
         """The method's result for a delayed partition."""
-        queries = _task(in_partition, number, self._encode)(block)
-        return _task(getattr(self._vote, method))(self._search(queries, self._count()))
+        queries = _named(f"encode-{self._token}", _task(in_partition, number, self._encode), block)
+        return _named(method, _task(getattr(self._vote, method)), self._search(queries, self._count()))
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """As for `NearestNeighbors`. Training rows are counted over all partitions, from 0."""

@@ -20,12 +20,13 @@ class Form(NamedTuple):
 
     empty: Array
     names: Sequence[str]
+    is_text: bool  # which a column must say, since Dask cannot write one of objects to Parquet
 
     def labelled(self, scores: Array, block: Any) -> Any:
         """With the index of the pandas frame that was scored."""
         import pandas as pd
 
-        dtype = "str" if scores.dtype.kind in "UT" else scores.dtype
+        dtype = "str" if self.is_text else scores.dtype
         if scores.ndim == 1:
             return pd.Series(scores, block.index, dtype, self.names[0])
         return pd.DataFrame(scores, block.index, self.names, dtype)
@@ -64,15 +65,18 @@ def mapped(model: Any, method: str, X: Any, form: Form) -> Any:
 
 def assembled(score: Callable[[int, Any], Any], X: Any, form: Form) -> Any:
     """For a `score(number, delayed block)` that takes several tasks, and returns the last."""
-    parts = [(score(number, block), block) for number, block in enumerate(blocks(X))]
     if is_frame(X):
-        import dask.dataframe as dd
+        from .stages import map_in_stages
 
-        frames = [dask.delayed(form.labelled)(scores, block) for scores, block in parts]
-        return dd.from_delayed(frames, form.labelled(form.empty, X._meta), X.divisions, verify_meta=False)
+        def labelled(number: int, block: Any) -> Any:
+            scores = score(number, block)
+            return dask.delayed(form.labelled)(scores, block, dask_key_name=f"label-{scores.key}")
+
+        return map_in_stages(labelled, X, form.labelled(form.empty, X._meta))
+    shape, dtype = form.empty.shape[1:], form.empty.dtype
     arrays = [
-        da.from_delayed(scores, (n_rows, *form.empty.shape[1:]), form.empty.dtype, meta=form.empty)
-        for (scores, _), n_rows in zip(parts, X.chunks[0], strict=True)
+        da.from_delayed(score(number, block), (n_rows, *shape), dtype, meta=form.empty)
+        for number, (block, n_rows) in enumerate(zip(blocks(X), X.chunks[0], strict=True))
     ]
     return da.concatenate(arrays)
 
