@@ -1,16 +1,19 @@
 """fastclf's errors and warnings, which can also be caught as scikit-learn's when that is loaded."""
 
+import contextlib
 import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
 
 PACKAGE_FOLDER = str(Path(__file__).parent) + os.sep
+IN_A_FOLD = "In a fold of the cross-validation: "
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -57,12 +60,41 @@ def with_namesake(ours: Kind) -> Kind:
     return ours if theirs is None else _joined(ours, theirs)  # type: ignore[return-value]
 
 
-def warn(category: type[Warning], *args: Any) -> None:
-    """Issue `category(*args)` from the user's line of code."""
+_gathered: ContextVar[dict[Any, tuple[Any, ...]] | None] = ContextVar("gathered", default=None)
+
+
+def warn(category: type[Warning], message: str, *args: Any) -> None:
+    """Issue `category(message, *args)` from the user's line of code."""
+    if (gathered := _gathered.get()) is not None:
+        # Plain warnings are told apart by their words; the others' words vary with the terms that they name.
+        gathered[message.removeprefix(IN_A_FOLD) if category is UserWarning else category] = (
+            category,
+            message,
+            *args,
+        )
+        return
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(
+        (PACKAGE_FOLDER, contextlib.__file__)
+    ):
         frame, level = frame.f_back, level + 1
-    warnings.warn(with_namesake(category)(*args), stacklevel=level)
+    warnings.warn(with_namesake(category)(message, *args), stacklevel=level)
+
+
+@contextlib.contextmanager
+def gathered_warnings(*, in_a_fold: bool = False) -> Iterator[None]:
+    """Hold back fastclf's warnings during many fits, and then issue the last of each kind.
+
+    Unlike `warnings.catch_warnings`, this leaves other threads alone.
+    """
+    gathered: dict[Any, tuple[Any, ...]] = {}
+    token = _gathered.set(gathered)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    for category, message, *args in gathered.values():
+        warn(category, IN_A_FOLD + message.removeprefix(IN_A_FOLD) if in_a_fold else message, *args)
 
 
 def missing_extra(feature: str, extra: str, error: ImportError) -> ImportError:

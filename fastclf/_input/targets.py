@@ -1,5 +1,6 @@
 """Labels, numeric targets and weights."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,30 @@ def _per_row(values: Any, n: int, argument: str, several: bool) -> Array:
             f"{len(array)}."
         )
     return array
+
+
+def warn_if_misaligned(X: Any, **per_row: Any) -> None:
+    """Rows go by position. That is seldom meant where pandas objects have the same index in another order."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return
+    given = {"X": X, **per_row}.items()
+    indexes = [
+        (name, each.index) for name, each in given if isinstance(each, pandas.Series | pandas.DataFrame)
+    ]
+    for name, index in indexes[1:]:
+        first_name, first = indexes[0]
+        is_comparable = index.shape == first.shape and index.nlevels == first.nlevels
+        if is_comparable and not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+            warn_of_other_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
+
+
+def warn_of_other_order(first: str, second: str, cure: str) -> None:
+    warn(
+        UserWarning,
+        f"{first} and {second} have the same index labels in a different order, but rows are matched by "
+        f"position. To match them by label, {cure}. If position is meant, pass {second} as an array.",
+    )
 
 
 def as_numbers(values: Any, n: int, argument: str = "y", *, several: bool = False) -> Array:

@@ -1,19 +1,21 @@
 """`evaluate`: how well a fitted model predicts known targets."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._estimator import r_squared
-from .._input.targets import encode_labels
+from .._input.targets import encode_labels, warn_if_misaligned
 from .._memory import require_memory
+from .._scoring.predictions import confusion_matrix, paired, r_squared, squared_errors
+from .._scoring.probabilities import brier_losses, log_losses
+from .._scoring.ranking import Ranking
 from .._table import Table, format_number
 from ..kernels._compile import Array
-from . import metrics
-from .estimators import as_targets, is_classifier, paired, require_classifier
+from .class_scores import ClassScores
+from .estimators import is_classifier, require_classifier
 
 MAX_PRINTED_CLASSES = 30  # a wider confusion matrix is unreadable as text
 
@@ -24,6 +26,10 @@ class Report:
     def _tables(self) -> list[Table]:
         raise NotImplementedError
 
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The columns of its first table, unrounded, as any data frame's constructor takes them."""
+        return self._tables()[0].to_dict()
+
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self._tables()))
 
@@ -31,10 +37,16 @@ class Report:
         return "".join(table._repr_html_() for table in self._tables())
 
 
-def _figures(n: int, figures: dict[str, float]) -> Table:
+def _figures(n: int, figures: dict[str, float], notes: Sequence[str] = ()) -> Table:
     known = {name: value for name, value in figures.items() if not math.isnan(value)}
     title = f"on {n:,} rows"
-    return Table({"measure": known.keys(), title: known.values()}, formats={title: format_number})
+    return Table(
+        {"measure": known.keys(), title: known.values()}, formats={title: format_number}, notes=notes
+    )
+
+
+def _one_row(report: Report) -> dict[str, list[Any]]:
+    return {name: [value] for name, value in vars(report).items() if np.ndim(value) == 0 and name[0] != "_"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,6 +61,10 @@ class RegressionReport(Report):
     def _tables(self) -> list[Table]:
         return [_figures(self.n, {"MSE": self.mse, "RMSE": self.rmse, "R-squared": self.r2})]
 
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The figures as one row, so that the reports of several models stack into a data frame."""
+        return _one_row(self)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassificationReport(Report):
@@ -58,25 +74,38 @@ class ClassificationReport(Report):
     error_rate: float
     accuracy: float
     cross_entropy: float
+    brier: float
     roc_auc: float
+    average_precision: float
     classes: Array
     confusion: Array
     precision: Array
     recall: Array
     f1: Array
     support: Array
+    _ranked: str  # which classes the areas are of
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The overall figures as one row, so that the reports of several models stack into a data frame."""
+        return _one_row(self)
 
     def _tables(self) -> list[Table]:
         overall = {
             "error rate": self.error_rate,
             "accuracy": self.accuracy,
             "cross-entropy": self.cross_entropy,
+            "Brier score": self.brier,
             "ROC AUC": self.roc_auc,
+            "average precision": self.average_precision,
         }
         names = list(map(str, self.classes))
         shares = {"precision": self.precision, "recall": self.recall, "F1": self.f1}
         by_class = {"class": names, **shares, "rows": self.support}
-        tables = [_figures(self.n, overall), Table(by_class, formats=dict.fromkeys(shares, "{:.3f}".format))]
+        notes = [] if math.isnan(self.roc_auc) else [f"The last two are {self._ranked}."]
+        tables = [
+            _figures(self.n, overall, notes),
+            Table(by_class, formats=dict.fromkeys(shares, "{:.3f}".format)),
+        ]
         if len(names) <= MAX_PRINTED_CLASSES:
             tables.append(
                 Table({"actual \\ predicted": names, **dict(zip(names, self.confusion.T, strict=True))})
@@ -84,51 +113,22 @@ class ClassificationReport(Report):
         return tables
 
 
-class ClassScores:
-    """A classifier's probabilities for some rows, or failing those its decision values."""
-
-    def __init__(self, model: Any, X: Any) -> None:
-        self.are_probabilities = hasattr(model, "predict_proba")
-        self._scores = None
-        if self.are_probabilities:
-            self._scores = np.asarray(model.predict_proba(X))
-        elif hasattr(model, "decision_function"):
-            values = np.asarray(model.decision_function(X))
-            self._scores = np.column_stack([-values, values]) if values.ndim == 1 else values
-        self._classes = model.classes_
-
-    def cross_entropy(self, actual: Array) -> float:
-        if self._scores is None or not self.are_probabilities:
-            return math.nan
-        of_actual = np.zeros(len(actual), self._scores.dtype)  # stays 0 for a label new to the model
-        for label, column in zip(self._classes, self._scores.T, strict=True):
-            np.copyto(of_actual, column, where=actual == label)
-        return metrics.cross_entropy(of_actual)
-
-    def roc_curves(self, actual: Array) -> Iterator[tuple[Any, tuple[Array, Array]]]:
-        """(label, points) of each class in `actual` against the rest; of two classes, the second alone."""
-        if self._scores is None or self._scores.shape[1] != len(self._classes):
-            return
-        first = 1 if len(self._classes) == 2 else 0
-        for label, column in zip(self._classes[first:], self._scores.T[first:], strict=True):
-            is_positive = actual == label
-            if is_positive.any() and not is_positive.all():
-                yield label, metrics.roc_points(is_positive, column)
-
-
 def predictions_and_labels(model: Any, X: Any, y: Any) -> tuple[Array, Array]:
     """Of a classifier with one output, both 1d."""
     require_classifier(model)
-    predicted = model.predict(X)
-    actual, predicted = paired(as_targets(y, len(predicted), classify=True), predicted)
+    actual, predicted = paired(y, model.predict(X), classify=True)
     if actual.shape[1] > 1:
         raise ValueError(f"y has {actual.shape[1]} outputs, but a class report is of one. Use model.score.")
-    if isinstance(actual.item(0), str) != isinstance(predicted.item(0), str):
-        raise ValueError(
-            f"y holds labels such as {actual.item(0)!r}, but the model predicts ones such as "
-            f"{predicted.item(0)!r}. Give y the type that it had in fitting."
-        )
     return predicted[:, 0], actual[:, 0]
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    """0 where there is nothing to divide, as for the precision of a class that is never predicted."""
+    return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
+
+
+def _mean(figures: Any) -> float:
+    return float(np.mean(figures)) if len(figures) else math.nan
 
 
 def _classification_report(model: Any, X: Any, y: Any) -> ClassificationReport:
@@ -139,30 +139,38 @@ def _classification_report(model: Any, X: Any, y: Any) -> ClassificationReport:
     require_memory(
         8 * len(classes) ** 2, f"A confusion matrix of {len(classes):,} classes", "Use model.score."
     )
-    confusion = metrics.confusion_matrix(codes[:n], codes[n : 2 * n], len(classes))
+    confusion = confusion_matrix(codes[:n], codes[n : 2 * n], len(classes))
     correct, support, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    scores = ClassScores(model, X)
-    areas = [metrics.area(points) for _, points in scores.roc_curves(actual)]
+    scores = ClassScores(model, X, actual)
+    cross_entropy = brier = math.nan
+    if scores.are_probabilities:
+        cross_entropy = _mean(log_losses(scores.is_own, scores.values))
+        brier = _mean(brier_losses(scores.is_own, scores.values, len(scores.classes)))
+    rankings = (Ranking.of(is_positive, values) for _, is_positive, values in scores.against_the_rest())
+    areas = np.reshape([(ranking.roc_auc(), ranking.average_precision()) for ranking in rankings], (-1, 2))
+    is_binary = len(scores.classes) == 2
     return ClassificationReport(
         n=n,
         error_rate=int(n - correct.sum()) / n,
         accuracy=int(correct.sum()) / n,
-        cross_entropy=scores.cross_entropy(actual),
-        roc_auc=sum(areas) / len(areas) if areas else math.nan,
+        cross_entropy=cross_entropy,
+        brier=brier,
+        roc_auc=_mean(areas[:, 0]),
+        average_precision=_mean(areas[:, 1]),
         classes=classes,
         confusion=confusion,
-        precision=metrics.ratio(correct, called),
-        recall=metrics.ratio(correct, support),
-        f1=metrics.ratio(2 * correct, support + called),
+        precision=_ratio(correct, called),
+        recall=_ratio(correct, support),
+        f1=_ratio(2 * correct, support + called),
         support=support,
+        _ranked=f"for class {scores.classes[1]}" if is_binary else "means of each class against the rest",
     )
 
 
 def _regression_report(model: Any, X: Any, y: Any) -> RegressionReport:
     predicted = model.predict(X)
-    actual, predicted = paired(as_targets(y, len(predicted), classify=False), predicted)
-    mse = float(np.mean((actual - predicted) ** 2))
-    return RegressionReport(len(actual), mse, math.sqrt(mse), r_squared(actual, predicted))
+    mse = _mean(squared_errors(y, predicted))
+    return RegressionReport(len(predicted), mse, math.sqrt(mse), r_squared(y, predicted))
 
 
 def evaluate(model: Any, X: Any, y: Any) -> Any:
@@ -184,10 +192,11 @@ def evaluate(model: Any, X: Any, y: Any) -> Any:
 
         A regressor's has `mse`, `rmse` and `r2`.
 
-        A classifier's has `error_rate`, `accuracy`, `cross_entropy` (the mean, in nats) and `roc_auc` (for
-        several classes, the mean of each against the rest). The last two are NaN where undefined. The
-        arrays `precision`, `recall`, `f1` and `support` follow `classes`, and `confusion[i, j]` counts the
-        rows of class `i` that were predicted as `j`.
+        A classifier's has `error_rate`, `accuracy`, `cross_entropy` (the mean, in nats), `brier`,
+        `roc_auc` and `average_precision`, which are NaN where undefined. The last two are of the second
+        class, or for several the mean of each against the rest. The arrays `precision`, `recall`, `f1` and
+        `support` follow `classes`, and `confusion[i, j]` counts the rows of class `i` that were predicted
+        as `j`.
 
     Examples
     --------
@@ -200,4 +209,5 @@ def evaluate(model: Any, X: Any, y: Any) -> Any:
     array([[2, 1],
            [0, 1]])
     """
+    warn_if_misaligned(X, y=y)
     return (_classification_report if is_classifier(model) else _regression_report)(model, X, y)

@@ -1,0 +1,105 @@
+"""Pictures of what a fit found. They need no data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from .._parameters import check_flag
+from .._selection.estimators import is_classifier
+from ._canvas import GUIDE, add_legend_above, as_text, axes, dodged, palette
+
+MAX_LOG_ODDS = 100  # a separated term's odds ratio may overflow, and is drawn at this limit
+
+
+def error_against_k(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the training and validation error of each candidate k, and mark the chosen one.
+
+    Parameters
+    ----------
+    model : fitted KNeighborsClassifierCV or KNeighborsRegressorCV
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> import fastclf
+    >>> model = fastclf.KNeighborsClassifierCV().fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"))
+    >>> fastclf.plot.error_against_k(model).get_ylabel()
+    'error rate'
+    """
+    if not hasattr(model, "candidates_"):
+        raise TypeError("error_against_k needs a fitted KNeighborsClassifierCV or KNeighborsRegressorCV.")
+    ax, order = axes(ax), np.argsort(model.candidates_)
+    for errors, label in ((model.train_errors_, "training"), (model.cv_errors_, "validation")):
+        ax.plot(model.candidates_[order], errors[order], marker=".", label=label)
+    ax.axvline(model.n_neighbors_, label=f"chosen: k = {model.n_neighbors_}", **GUIDE)
+    ax.set(xlabel="neighbours, k", ylabel="error rate" if is_classifier(model) else "mean squared error")
+    ax.locator_params("x", integer=True)
+    ax.legend()
+    return ax
+
+
+def _as_odds_ratios(ax: Axes) -> None:
+    """A logarithmic axis, so that halving the odds is as long a step as doubling them."""
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 5, 7)
+    ax.xaxis.set_major_locator(LogLocator(subs=steps))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def coefficients(
+    model: Any, *, level: float = 0.95, odds_ratio: bool = False, ax: Axes | None = None
+) -> Axes:
+    """Draw each coefficient but the intercept, with its confidence interval.
+
+    A hollow point has no interval: its term is separated or collinear, or the fit has an L1 penalty.
+
+    Parameters
+    ----------
+    model : fitted LogisticRegression or LinearRegression
+    level : float, default=0.95
+    odds_ratio : bool, default=False
+        Draw a logistic model's odds ratios, on a logarithmic axis.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> import fastclf
+    >>> model = fastclf.LinearRegression().fit([[1], [2], [3], [4]], [1, 3, 2, 4])
+    >>> fastclf.plot.coefficients(model).get_xlabel()
+    'coefficient, with its 95% interval'
+    """
+    if not hasattr(model, "summary"):
+        raise TypeError(f"{type(model).__name__} has no summary() to take coefficients and intervals from.")
+    if check_flag("odds_ratio", odds_ratio) and not is_classifier(model):
+        raise ValueError(f"odds_ratio=True is for a logistic model, not {type(model).__name__}.")
+    summary, first = model.summary(level=level), int(model.fit_intercept)
+    terms = summary.terms[first:]
+    estimates = np.atleast_2d(summary.coef)[:, first:]
+    intervals = np.reshape(summary.conf_int, (len(estimates), -1, 2))[:, first:]
+    if odds_ratio:
+        estimates, intervals = (np.exp(v.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)) for v in (estimates, intervals))
+    ax, lines = axes(ax), []
+    for i, colour in enumerate(palette(len(estimates))):
+        heights = dodged(len(terms), i, len(estimates))
+        known = np.isfinite(intervals[i]).all(axis=1)
+        ax.hlines(heights[known], *intervals[i][known].T, color=colour)
+        lines += ax.plot(estimates[i][known], heights[known], "o", color=colour, markersize=5)
+        ax.plot(estimates[i][~known], heights[~known], "o", color=colour, markersize=5, fillstyle="none")
+    labels = [f"output {i}" for i in range(len(lines))]
+    if is_classifier(model):
+        labels = [f"{label} against {model.classes_[0]}" for label in model.classes_[1:]]
+    if len(lines) > 1 or is_classifier(model):
+        add_legend_above(ax, lines, labels)
+    ax.axvline(1 if odds_ratio else 0, **GUIDE)
+    if odds_ratio:
+        _as_odds_ratios(ax)
+    ax.set_yticks(np.arange(len(terms)), [as_text(term) for term in terms])
+    with_interval = f", with its {100 * level:g}% interval" if np.isfinite(intervals).any() else ""
+    ax.set(
+        ylim=(len(terms) - 0.5, -0.5), xlabel=("odds ratio" if odds_ratio else "coefficient") + with_interval
+    )
+    return ax

@@ -1,0 +1,91 @@
+"""Rows that sweep one or two of a model's columns while the others stay at typical values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._input.arrays import Place, as_floats, is_sparse
+from .._input.encoding import open_table
+from ..kernels._compile import Array
+
+
+class Grid:
+    """`labels`, `values` and `levels` are those of the swept columns of X.
+
+    A numeric column has None for levels. A category's values are positions among its levels. A gap is NaN.
+    """
+
+    def __init__(self, model: Any, X: Any, features: Sequence[Any] | None, count: int) -> None:
+        if is_sparse(X):
+            raise TypeError("X is sparse, but a plot needs dense data. Convert it with .toarray().")
+        table, self._is_frame = open_table(X, "X")
+        if self._is_frame and hasattr(model, "feature_names_in_"):
+            from .._input.frames import named_columns
+
+            table = named_columns(table, list(model.feature_names_in_), type(model).__name__)
+        if len(table.shape) != 2 or 0 in table.shape:
+            raise ValueError(f"X must have rows and the model's columns, but has shape {table.shape}.")
+        self._table = table
+        labels = list(table.columns if self._is_frame else range(table.shape[1]))
+        swept = labels if features is None else list(features)
+        if len(swept) != count or len(set(swept) & set(labels)) != count:
+            argument = "one as feature=" if count == 1 else "two as features="
+            raise ValueError(f"The model's columns are {labels}. Name {argument} to draw.")
+        self._positions = [labels.index(label) for label in swept]
+        self.labels = [label if isinstance(label, str) else f"x{label}" for label in swept]
+        self._categories = getattr(model, "categories_", {})
+        swept_columns = [self._read(*each) for each in zip(self._positions, self.labels, strict=True)]
+        self.values, self.levels = map(list, zip(*swept_columns, strict=True))
+        self.holds_others = len(labels) > count
+
+    def _is_number(self, column: Any) -> bool:
+        return column.dtype.is_numeric() and column.name not in self._categories
+
+    def _read(self, position: int, label: str) -> tuple[Array, list[Any] | None]:
+        column, levels = self._table[:, position], None
+        if self._is_frame and not self._is_number(column):
+            if column.dtype.is_nested():
+                raise ValueError(f"{label!r} holds lists, which cannot be drawn along an axis.")
+            held = set(column.drop_nulls().unique().to_list())
+            in_order = [level for level in self._categories.get(column.name, ()) if level in held]
+            levels = in_order + sorted(held - set(in_order))
+            code_of = {level: code for code, level in enumerate(levels)}
+            values = np.array([code_of.get(cell, np.nan) for cell in column.to_list()], np.float64)
+        else:
+            values = as_floats(column.to_numpy() if self._is_frame else column, Place(label), np.float64)
+        if np.isinf(values).any() or np.isnan(values).all():
+            raise ValueError(f"{label!r} has no range to draw: it holds infinity, or nothing but gaps.")
+        return values, levels
+
+    def rows(self, *coordinates: Array) -> Any:
+        """Input like X with the swept columns at `coordinates`, and each other at its median or mode."""
+        n = len(coordinates[0])
+        if not self._is_frame:
+            rows = np.tile(np.nanmedian(as_floats(self._table, Place("X"), np.float64), axis=0), (n, 1))
+            rows[:, self._positions] = np.column_stack(coordinates)
+            return rows
+        import narwhals as nw
+
+        columns = []
+        for position, column in enumerate(self._table.iter_columns()):
+            swept = self._positions.index(position) if position in self._positions else None
+            if self._is_number(column):
+                values = np.full(n, np.nanmedian(column.to_numpy())) if swept is None else coordinates[swept]
+                columns.append(nw.new_series(column.name, values, backend=self._table.implementation))
+                continue
+            if swept is None:
+                cells = np.full(n, _typical_row(column))
+            else:
+                first_rows = np.unique(self.values[swept], return_index=True)[1]
+                cells = first_rows[np.rint(coordinates[swept]).astype(np.intp)]
+            columns.append(nw.maybe_reset_index(column[cells]))  # copied cells keep their type and categories
+        return nw.from_dict({column.name: column for column in columns}).to_native()
+
+
+def _typical_row(column: Any) -> int:
+    """One that holds the commonest level. Lists have none, so for them it is the first that is no gap."""
+    is_typical = ~column.is_null()
+    if is_typical.any() and not column.dtype.is_nested() and np.ndim(column.drop_nulls()[0]) == 0:
+        is_typical = (column == column.drop_nulls().mode().sort()[0]).fill_null(False)
+    return int(is_typical.to_numpy().argmax())
