@@ -17,6 +17,7 @@ from ..kernels._linear.gram import LANES, Centring, padded, symmetric
 from ..kernels._linear.levels import Levels
 from ..kernels._linear.logistic import sum_products
 from ..kernels._linear.sparse import Sparse, sum_binary_products
+from .bordered import Bordered
 
 # The time that each takes, in multiply-adds of the Gram tile.
 DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 16, 48, 16, 64
@@ -60,6 +61,22 @@ class Packing(ABC):
     def unpack_grams(self, grams: Array) -> Array:
         """From (count, *gram_shape) to symmetric matrices (count, size, size)."""
         return symmetric(grams, self.size)
+
+    def hessian(self, grams: Array, pairs: Array, outputs: int) -> Any:
+        """From the packed Gram matrix of each pair of classes, or from the only one."""
+        grams = self.unpack_grams(grams)
+        if outputs == 1:
+            return grams[0]
+        # Block (k, l) is minus the Gram matrix with weights p_k p_l, and each row of blocks sums to zero.
+        hessian, (first, second), every = np.zeros((outputs, self.size) * 2), pairs.T, np.arange(outputs)
+        hessian[first, :, second] = hessian[second, :, first] = -grams
+        hessian[every, :, every] = -hessian.sum(axis=2)
+        return hessian.reshape(outputs * self.size, -1)
+
+    @property
+    def factored_size(self) -> int:
+        """How many of a Hessian's columns, for each output, need a dense factorisation."""
+        return self.size
 
     def product_kernel(self, outputs: int) -> Kernel:
         """The pass that multiplies a vector by the Hessian."""
@@ -187,20 +204,36 @@ class CodedPacking(Packing):
         bounds = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
         return csr_array((values.ravel(), columns.ravel(), bounds), shape=(len(matrix), self.size))
 
-    def unpack_grams(self, grams: Array) -> Array:
-        full, cells = np.zeros((len(grams), self.size, self.size)), grams.reshape(len(grams), -1)
-        earlier = np.append(0, 1 + self.layout.numeric)
-        full[:, earlier[:, None], earlier] = self._dense.unpack_grams(grams)
+    def bordered(self, gram: Array) -> Bordered:
+        """From one packed Gram matrix. Each category in turn is the inner part, and then joins the corner."""
+        outer, cells = np.append(0, 1 + self.layout.numeric), gram.ravel()
+        corner, no_levels = self._dense.unpack_grams(gram), np.empty((0, 1), np.int64)
+        matrix = Bordered(no_levels, outer, np.empty((0, 1, 1)), np.empty((0, 1, len(outer))), corner)
         for c in self._order:
-            first, count, length = 1 + self.layout.starts[c], self.layout.widths[c], self._places[c] - 1
-            own = np.arange(first, first + count)
-            lines = cells[:, self._lines[c] :][:, : count * length].reshape(len(grams), count, length)
-            products = lines.take(self._place_of[earlier], axis=-1)
-            full[:, first : first + count, earlier] = products
-            full[:, earlier, first : first + count] = products.swapaxes(1, 2)
-            full[:, own, own] = lines[..., 0]
-            earlier = np.append(earlier, own)
-        return full
+            border, diagonal = matrix.border[:, 0], np.diag(matrix.blocks.ravel())
+            corner = np.block([[matrix.corner, border.T], [border, diagonal]])
+            outer, count, length = (
+                np.append(matrix.outer, matrix.inner),
+                self.layout.widths[c],
+                self._places[c] - 1,
+            )
+            lines = cells[self._lines[c] :][: count * length].reshape(count, 1, length)
+            inner = 1 + self.layout.starts[c] + np.arange(count)[:, None]
+            matrix = Bordered(
+                inner, outer, lines[..., :1].copy(), lines.take(self._place_of[outer], axis=2), corner
+            )
+        return matrix
+
+    def unpack_grams(self, grams: Array) -> Array:
+        return np.stack([self.bordered(gram).toarray() for gram in grams])
+
+    def hessian(self, grams: Array, pairs: Array, outputs: int) -> Bordered:
+        matrices = [self.bordered(gram) for gram in grams]
+        return matrices[0] if outputs == 1 else Bordered.of_classes(matrices, pairs, outputs)
+
+    @property
+    def factored_size(self) -> int:
+        return self.size - int(self.layout.widths.max(initial=0))
 
 
 def packing_of(matrix: Matrix | Coded) -> Packing:

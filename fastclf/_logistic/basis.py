@@ -1,13 +1,15 @@
 """The coordinates in which a fit runs: centred, scaled and, for nearly collinear columns, made orthogonal."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
 import numpy as np
 
+from .._input.coded import Coded
+from .._linear.factors import factor, restrict
 from .._linear.packing import packing_of
 from ..kernels._compile import Array
-from .directions import factor, restrict
 from .likelihood import Likelihood, Reader
 from .source import Block
 
@@ -41,7 +43,7 @@ class Basis(NamedTuple):
 
     reader: Reader
     kept: Array
-    rotation: Array | None = None  # upper triangular
+    rotation: Array | None = None  # keeps the constant, and indicators that are held as codes
 
     def to_design(self, theta: Array) -> Array:
         """A linear map of the last axis, to coefficients of the columns of X."""
@@ -68,7 +70,11 @@ class Basis(NamedTuple):
 
 
 def _rotate(reader: Reader, rotation: Array, block: Block) -> Block:
-    return block._replace(matrix=reader.explicit(block.matrix) @ rotation[:, 1:])
+    matrix, Z = block.matrix, reader.explicit(block.matrix)
+    if isinstance(matrix, Coded):
+        numbers = Z @ rotation.take(1 + matrix.layout.numeric, axis=1)
+        return block._replace(matrix=dataclasses.replace(matrix, numbers=numbers))
+    return block._replace(matrix=Z @ rotation[:, 1:])
 
 
 def _unexplained(gram: Array, columns: Array) -> Array:
@@ -91,7 +97,16 @@ def orthogonalising(gram: Array, columns: Array, total: float) -> Array:
     return rotation
 
 
-def full_rank_basis(likelihood: Likelihood, gram: Array, columns: Array) -> Basis:
+def conditioned_basis(likelihood: Likelihood, gram: Array, columns: Array, is_penalised: bool) -> Basis:
+    """`gram` includes any ridge. Without one, collinear columns are left out."""
+    if not is_penalised:
+        return _full_rank_basis(likelihood, gram, columns)
+    if is_well_conditioned(gram, columns):
+        return Basis(likelihood.reader, columns)
+    return Basis(likelihood.reader, columns, orthogonalising(gram, columns, gram[0, 0]))
+
+
+def _full_rank_basis(likelihood: Likelihood, gram: Array, columns: Array) -> Basis:
     """Of these columns, keep each that the earlier ones do not explain."""
     kept, unexplained = columns.copy(), _unexplained(gram, columns)
     if ((unexplained > 0) & (unexplained <= WELL_CONDITIONED)).any():

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from .._input.arrays import Matrix
+from .._linear.packing import packing_of
 from .likelihood import row_work
 
 CHEAP_WORK = 3e6  # a pass this small takes no longer than the Python around it
@@ -27,7 +28,8 @@ class Costs(NamedTuple):
     def of_hessian(self) -> float:
         """Summing it and factorising it."""
         pairs = max(1, self.outputs * (self.outputs - 1) // 2)
-        return self.of_pass(pairs) + (self.outputs * self.size) ** 3 / 2
+        dense = self.outputs * packing_of(self.typical).factored_size
+        return self.of_pass(pairs) + self.outputs * self.size * dense**2 / 2
 
     @property
     def hessian_in_passes(self) -> float:

@@ -4,14 +4,12 @@ from collections import deque
 
 import numpy as np
 
+from .._linear.bordered import Bordered, BorderedFactor
+from .._linear.factors import damped_factor, factor, invert, restrict, solve
 from ..kernels._compile import Array
-from ..kernels._linear import cholesky
 from ..kernels._linear.coordinate_descent import descend
 from .newton import Point
 
-SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
-BLOCKED_SIZE = 600  # above it BLAS gains more than its spinning threads cost
-STRIP_COLUMNS = 128  # of one call to BLAS, which Ctrl-C cannot interrupt
 SERIAL_DOT = 2048  # no BLAS shares out so short a product
 SECANTS = 30
 SWEEPS, MAX_ROUNDS, SWEEP_ACCURACY = 8, 400, 1e-10
@@ -22,61 +20,6 @@ def dot(a: Array, b: Array) -> float:
     return float(np.vdot(a, b) if a.size <= SERIAL_DOT else np.einsum("i,i", a.ravel(), b.ravel()))
 
 
-def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT) -> Array:
-    """The Cholesky factor, with a zero on the diagonal for each column that is set aside."""
-    lower = np.zeros(matrix.shape)
-    if len(matrix) <= BLOCKED_SIZE:
-        cholesky.factor(np.ascontiguousarray(matrix), tolerance, lower)
-        return lower
-    for start in range(0, len(matrix), STRIP_COLUMNS):
-        columns = slice(start, start + STRIP_COLUMNS)
-        strip = np.subtract(
-            matrix[start:, columns], lower[start:, :start] @ lower[columns, :start].T, order="C"
-        )
-        cholesky.factor_strip(strip, tolerance * matrix.diagonal()[columns])
-        lower[start:, columns] = strip
-    return lower
-
-
-def solve(lower: Array, side: Array) -> Array:
-    sides = np.array(side, ndmin=2)
-    cholesky.solve(lower, sides)
-    return sides[0]
-
-
-def invert(lower: Array) -> Array:
-    inverse = np.empty(lower.shape)
-    if len(lower) <= BLOCKED_SIZE:
-        cholesky.invert(lower, inverse)
-        return inverse
-    from scipy.linalg import cho_solve
-
-    for start in range(0, len(lower), STRIP_COLUMNS):  # the inverse's last block needs only the factor's
-        size, columns = len(lower) - start, slice(start, start + STRIP_COLUMNS)
-        upper = np.asfortranarray(lower[start:, start:].T)
-        strip = cho_solve((upper, False), np.eye(size, min(size, STRIP_COLUMNS)), check_finite=False)
-        inverse[start:, columns], inverse[columns, start:] = strip, strip.T
-    return (inverse + inverse.T) / 2
-
-
-def damped_factor(matrix: Array) -> tuple[Array, bool]:
-    """The factor of the matrix, with a little added to its diagonal if it is singular; and whether it is."""
-    lower = factor(matrix)
-    if lower.diagonal().all():
-        return lower, False
-    diagonal = matrix.diagonal() + (1e-20 * matrix.diagonal().max() + 1e-100)
-    for damping in (1e-12, 1e-9, 1e-6):
-        lower = factor(matrix + np.diag(damping * diagonal))
-        if lower.diagonal().all():
-            break
-    return lower, True
-
-
-def restrict(hessian: Array, free: Array) -> Array:
-    chosen = np.flatnonzero(free)
-    return hessian if free.all() else hessian.take(chosen, axis=0).take(chosen, axis=1)
-
-
 class Factored:
     """Newton's step in the `free` coefficients. Used again, it is corrected by BFGS for what it has seen."""
 
@@ -85,12 +28,19 @@ class Factored:
         self.lower, self.is_singular = damped_factor(restrict(hessian, free))
         self.secants: deque[tuple[Array, Array, float]] = deque(maxlen=SECANTS)
 
+    def _solve_free(self, vector: Array) -> Array:
+        return solve(self.lower, vector)
+
+    def inverse(self) -> Array:
+        """In the free coefficients."""
+        return invert(self.lower)
+
     def solve(self, side: Array) -> Array:
         vector, shares = side[self._free], []
         for step, change, product in reversed(self.secants):
             shares.append(dot(step, vector) / product)
             vector -= shares[-1] * change
-        vector = solve(self.lower, vector)
+        vector = self._solve_free(vector)
         for step, change, product in self.secants:
             vector += (shares.pop() - dot(change, vector) / product) * step
         solution = np.zeros(side.shape)
@@ -104,6 +54,26 @@ class Factored:
         step, change = step[self._free], gradient_change[self._free]
         if (product := dot(step, change)) > 0:
             self.secants.append((step, change, product))
+
+
+class BorderedFactored(Factored):
+    """The same for a design with categories, in time that grows only linearly with the largest."""
+
+    def __init__(self, hessian: Bordered, free: Array) -> None:
+        self._free, self.secants = free, deque(maxlen=SECANTS)
+        self.factor, self.is_singular = BorderedFactor.damped(hessian, free.ravel())
+
+    def _solve_free(self, vector: Array) -> Array:
+        side, free = np.zeros((1, self._free.size)), self._free.ravel()
+        side[0, free] = vector
+        return self.factor.solve(side)[0, free]
+
+    def inverse(self) -> Array:
+        return restrict(self.factor.inverse(), self._free)
+
+
+def factored(hessian: Array | Bordered, free: Array) -> Factored:
+    return BorderedFactored(hessian, free) if isinstance(hessian, Bordered) else Factored(hessian, free)
 
 
 class Proximal:

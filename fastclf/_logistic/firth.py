@@ -2,25 +2,44 @@
 
 import functools
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from .._linear.bordered import leverages
 from ..kernels._compile import Array
-from .directions import SECANTS, Factored, factor, invert, restrict
-from .likelihood import Reader, class_probabilities
+from .directions import SECANTS, BorderedFactored, Factored, factored
+from .likelihood import Likelihood, Reader, class_probabilities
 from .newton import Point
 from .objective import Objective
-from .source import Block
+from .source import Block, InMemory
+
+Leverages = Callable[[Any], Array]  # z' inverse z, for each row of Z
 
 
-def _leverage_sums(reader: Reader, theta: Array, inverse: Array, block: Block) -> tuple[Array, Array]:
+def _quadratic_forms(inverse: Array, Z: Array) -> Array:
+    return np.einsum("ij,ij->i", Z @ inverse, Z)
+
+
+def _invert(information: Factored, free: Array) -> tuple[Leverages, float]:
+    """Also returns the logarithm of its determinant."""
+    if isinstance(information, BorderedFactored):
+        factor = information.factor
+        return functools.partial(leverages, *factor.inverse_parts()), factor.log_determinant
+    inverse = np.zeros((len(free), len(free)))
+    inverse[np.ix_(free, free)] = information.inverse()
+    return functools.partial(_quadratic_forms, inverse), 2 * float(np.log(information.lower.diagonal()).sum())
+
+
+def _leverage_sums(reader: Reader, theta: Array, forms: Leverages, block: Block) -> tuple[Array, Any]:
     """The gradient and Hessian of made-up rows: half of each row's leverage, added to each class."""
     Z = reader.explicit(block.matrix)
     q, p = class_probabilities(block, Z, theta).T
-    leverage = p * q * np.einsum("ij,ij->i", Z @ inverse, Z) * (1 if block.weights is None else block.weights)
-    return (leverage * (p - q) / 2) @ Z, (Z.T * (leverage * p * q)) @ Z
+    leverage = p * q * forms(Z) * (1 if block.weights is None else block.weights)
+    made_up = Likelihood(InMemory(block._replace(weights=leverage)), reader)
+    return (leverage * (p - q) / 2) @ Z, made_up.derivatives(theta, True).hessian
 
 
 @dataclass(eq=False)
@@ -31,18 +50,16 @@ class FirthObjective(Objective):
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         loss, gradient, information = self.likelihood.derivatives(theta, True)
-        assert information is not None
-        lower, free = factor(restrict(information, self.free)), self.free[0]
-        if not lower.diagonal().all():
-            return Point(theta, loss, np.inf, gradient, Factored(information, self.free))
-        inverse = np.zeros(information.shape)
-        inverse[np.ix_(free, free)] = invert(lower)
+        plain = factored(information, self.free)
+        if plain.is_singular:
+            return Point(theta, loss, np.inf, gradient, plain)
+        forms, log_determinant = _invert(plain, self.free[0])
         pull, bend = self.likelihood.pieces().total(
-            functools.partial(_leverage_sums, self.likelihood.reader, theta, inverse)
+            functools.partial(_leverage_sums, self.likelihood.reader, theta, forms)
         )
-        curvature = Factored(information + bend, self.free)
+        curvature = factored(information + bend, self.free)
         curvature.secants = self._secants
-        return Point(theta, loss, loss - float(np.log(lower.diagonal()).sum()), gradient + pull, curvature)
+        return Point(theta, loss, loss - log_determinant / 2, gradient + pull, curvature)
 
     def covariance(self, point: Point) -> Array | None:
         """The inverse of the Fisher information, without the penalty."""

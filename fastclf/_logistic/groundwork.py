@@ -2,13 +2,16 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.arrays import CellError
+from .._input.coded import Coded
+from .._linear.bordered import Bordered
 from ..kernels._compile import Array
-from .basis import TYPICAL_ROWS, Basis, choose_reader, full_rank_basis, is_well_conditioned, orthogonalising
+from . import basis, coded_basis
+from .basis import TYPICAL_ROWS, Basis, choose_reader
 from .costs import Costs
 from .likelihood import Likelihood
 from .penalty import Penalty
@@ -32,7 +35,7 @@ class Sample(NamedTuple):
     """One row in `stride`, weighted to stand for all."""
 
     likelihood: Likelihood
-    gram: Array
+    gram: Array | Bordered
     stride: int
 
 
@@ -43,6 +46,12 @@ def _sample_stride(n: int, size: int, classes: int) -> int:
     stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
     stride = max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
     return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
+
+
+def _with_ridge(gram: Array | Bordered, ridge: Array | None) -> Any:
+    if ridge is None:
+        return gram
+    return gram.plus_diagonal(ridge) if isinstance(gram, Bordered) else gram + np.diag(ridge)
 
 
 class Groundwork:
@@ -62,7 +71,7 @@ class Groundwork:
         reader = choose_reader(typical, has_intercept, max_gain, n_jobs)
         self._units = np.append(0.0, reader.gain * (0 if penalty_scale is None else penalty_scale))
         self.likelihood = Likelihood(training.source, reader)
-        self.gram: Array | None = None  # of all the rows, once the choice of a basis has needed it
+        self.gram: Array | Bordered | None = None  # of all the rows, once the choice of a basis has needed it
 
     def strengths(self, penalty: Penalty) -> tuple[Array | None, Array | None]:
         """The ridge and the lasso on each column of Z, or None for a part that the penalty lacks."""
@@ -97,19 +106,15 @@ class Groundwork:
 
     def conditioned_basis(self, ridge: Array | None) -> Basis:
         """One in which a Hessian keeps its digits. Without a ridge, it leaves out collinear columns."""
-        penalty = 0 if ridge is None else np.diag(ridge)
-        if self.sample is not None and is_well_conditioned(self.sample.gram + penalty, self.columns):
+        bases, sample = coded_basis if isinstance(self.costs.typical, Coded) else basis, self.sample
+        if sample is not None and bases.is_well_conditioned(_with_ridge(sample.gram, ridge), self.columns):
             return self.plain_basis  # columns that are independent in some of the rows are so in all
         if self.gram is None:
             self.gram = self.likelihood.gram()
-        gram = self.gram + penalty
-        if not np.isfinite(gram).all():
+        gram = _with_ridge(self.gram, ridge)
+        if not np.isfinite(gram.diagonal()).all():
             raise ValueError("The sums of squares of X overflow. Rescale X or the weights.")
-        if ridge is None:
-            return full_rank_basis(self.likelihood, gram, self.columns)
-        if is_well_conditioned(gram, self.columns):
-            return self.plain_basis
-        return self.plain_basis._replace(rotation=orthogonalising(gram, self.columns, gram[0, 0]))
+        return bases.conditioned_basis(self.likelihood, gram, self.columns, ridge is not None)
 
     @property
     def signature(self) -> Array:

@@ -1,21 +1,18 @@
 """What a fit can say of its own uncertainty, in the user's units and without the training rows."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from .._input.targets import encode_labels
+from .._linear.factors import restrict
 from .._state import State
 from ..kernels._compile import Array
-from .directions import restrict
-from .likelihood import Reader, class_probabilities
 from .newton import SAFE_REACH
 from .penalty import Penalty
 from .problem import Problem, Solution
-from .source import Block
+from .sandwich import sandwich
 
 COVARIANCES = ("hessian", "HC0", "HC1")
 LinearMap = Callable[[Array], Array]  # of the last axis
@@ -76,56 +73,6 @@ class Inference:
         )
 
 
-def _row_scores(reader: Reader, theta: Array, free: Array, block: Block) -> tuple[Array, Array]:
-    """Each row's gradient, as if it had a weight of 1; and its weight."""
-    Z = reader.explicit(block.matrix)
-    residuals, own = class_probabilities(block, Z, theta), (np.arange(len(Z)), block.codes)
-    residuals[own] = 0
-    residuals[own] = -residuals.sum(axis=1)
-    scores = (residuals[:, -len(theta) :, None] * Z[:, None, :]).reshape(len(Z), -1)
-    return scores[:, free.ravel()], np.ones(len(Z)) if block.weights is None else block.weights
-
-
-def _row_meat(reader: Reader, theta: Array, free: Array, block: Block) -> tuple[Array]:
-    scores, weights = _row_scores(reader, theta, free, block)
-    return ((scores.T * weights) @ scores,)
-
-
-def _by_cluster(clusters: Array, scores: Array) -> tuple[Array, Array]:
-    if clusters.dtype.kind == "f":
-        labels, codes = np.unique(clusters, return_inverse=True)
-    else:
-        labels, codes = encode_labels(clusters)
-    sums = [np.bincount(codes, column, len(labels)) for column in scores.T]
-    return labels, np.reshape(sums, (scores.shape[1], len(labels))).T
-
-
-def _cluster_scores(reader: Reader, theta: Array, free: Array, block: Block) -> tuple[Array, Array]:
-    assert block.clusters is not None
-    scores, weights = _row_scores(reader, theta, free, block)
-    return _by_cluster(block.clusters[weights > 0], (scores * weights[:, None])[weights > 0])
-
-
-def _meat(solution: Solution, kind: str, n: float, n_parameters: float) -> tuple[Array, int]:
-    """The middle of the sandwich, with its correction for small samples; and the number of clusters."""
-    likelihood, free = solution.objective.likelihood, solution.objective.free
-    pieces, args = likelihood.pieces(len(free)), (likelihood.reader, solution.result.theta, free)
-    if kind != "cluster":
-        meat = pieces.total(functools.partial(_row_meat, *args))[0]
-        return meat * (1 if kind == "HC0" else n / (n - n_parameters) if n > n_parameters else np.nan), 0
-    parts = []
-    for part in pieces.map(functools.partial(_cluster_scores, *args)):
-        parts.append(part)
-        if sum(len(labels) for labels, _ in parts) > 2 * len(
-            parts[0][0]
-        ):  # keeps memory near one row a cluster
-            parts = [_by_cluster(*map(np.concatenate, zip(*parts, strict=True)))]
-    sums = _by_cluster(*map(np.concatenate, zip(*parts, strict=True)))[1]
-    if len(sums) < 2:
-        raise ValueError("clusters has only one cluster, but cluster-robust errors need at least two.")
-    return sums.T @ sums * len(sums) / (len(sums) - 1), len(sums)
-
-
 def _separated_terms(solution: Solution, is_wide: bool, to_original: LinearMap) -> Array:
     """Those that a direction of unbounded ascent moves by more than rounding."""
     rows, size = max(1, len(solution.theta) - 1), solution.theta.shape[1]
@@ -137,9 +84,12 @@ def _separated_terms(solution: Solution, is_wide: bool, to_original: LinearMap) 
         return np.tile(moving | (result.progress.decrement > 1e-3), (rows, 1)) & solution.basis.kept
     if not len(solution.unbounded):
         return np.zeros((rows, size), bool)
-    images, directions = to_original(np.eye(size)), solution.unbounded[:, -rows:]
+    directions = solution.unbounded[:, -rows:]
     directions = np.where(abs(directions) > 1e-9, directions, 0.0)
-    return (abs(directions @ images) > 1e-9 * abs(directions) @ abs(images)).any(axis=0) & solution.basis.kept
+    moved = np.flatnonzero(directions.any(axis=(0, 1)))
+    images, directions = to_original(1.0 * (moved[:, None] == np.arange(size))), directions[..., moved]
+    change, noise = (np.tensordot(a, b, 1) for a, b in ((directions, images), (abs(directions), abs(images))))
+    return (abs(change) > 1e-9 * noise).any(axis=0) & solution.basis.kept
 
 
 def infer(
@@ -174,8 +124,7 @@ def infer(
     separated, covariance = _separated_terms(solution, problem.is_wide, to_original), None
     if inner is not None:
         if kind != "hessian" and inner.size:
-            meat, n_clusters = _meat(solution, kind, n, rows * kept.sum())
-            inner = inner @ meat @ inner
+            inner, n_clusters = sandwich(solution, inner, kind, n, rows * kept.sum())
         free = objective.free[-rows:].ravel()
         covariance = np.zeros((rows * size, rows * size))
         covariance[np.ix_(free, free)] = inner

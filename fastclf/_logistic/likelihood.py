@@ -127,7 +127,7 @@ def _with_columns(columns: Array, block: Block) -> Block:
 class Derivatives(NamedTuple):
     loss: float
     gradient: Array
-    hessian: Array | None  # in the order of theta.ravel()
+    hessian: Any  # in the order of theta.ravel(): an array, or `Bordered` for coded rows
 
 
 class Operator(NamedTuple):
@@ -154,19 +154,10 @@ class Likelihood:
         return sums
 
     def derivatives(self, theta: Array, with_hessian: bool) -> Derivatives:
-        outputs, size = theta.shape
-        pairs = _class_pairs(outputs) if with_hessian else _NO_PAIRS
+        pairs = _class_pairs(len(theta)) if with_hessian else _NO_PAIRS
         sums = self.sums(theta, pairs)
-        if not with_hessian:
-            return Derivatives(sums.loss, sums.gradient, None)
-        grams = sums.packing.unpack_grams(sums.grams)
-        if outputs == 1:
-            return Derivatives(sums.loss, sums.gradient, grams[0])
-        # Block (k, l) is minus the Gram matrix with weights p_k p_l, and each row of blocks sums to zero.
-        hessian, (first, second), every = np.zeros((outputs, size) * 2), pairs.T, np.arange(outputs)
-        hessian[first, :, second] = hessian[second, :, first] = -grams
-        hessian[every, :, every] = -hessian.sum(axis=2)
-        return Derivatives(sums.loss, sums.gradient, hessian.reshape(theta.size, theta.size))
+        hessian = sums.packing.hessian(sums.grams, pairs, len(theta)) if with_hessian else None
+        return Derivatives(sums.loss, sums.gradient, hessian)
 
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:
         keep = isinstance(self.source, InMemory)
@@ -186,12 +177,12 @@ class Likelihood:
         operator = Operator(functools.partial(run, sum_products), lambda: run(sum_diagonal, theta), blocks)
         return Derivatives(sums.loss, sums.gradient, None), operator
 
-    def gram(self) -> Array:
+    def gram(self) -> Any:
         """Z'WZ / 4, which is the Hessian of two classes at even odds."""
         plain = Likelihood(self.source.lazily(_without_offset), self.reader)
         sums = plain.sums(np.zeros((1, 1 + len(self.reader.gain))), _class_pairs(1))
         self.extent = plain.extent
-        return sums.packing.unpack_grams(sums.grams)[0]
+        return sums.packing.hessian(sums.grams, _class_pairs(1), 1)
 
     def with_columns(self, columns: Array) -> "Likelihood":
         """Of the model with only these columns of X, in ascending order."""

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._linear.bordered import Bordered
 from ..kernels._compile import Array
-from .directions import Factored, Proximal, dot, invert
+from .directions import BorderedFactored, Factored, Proximal, dot
 from .likelihood import Derivatives, Likelihood, Operator
 from .newton import Point
 from .wide import ConjugateGradients, Preconditioner, ProximalGradients
@@ -26,7 +27,7 @@ class Objective:
     ridge: Array | None = None  # a diagonal, or a full matrix in a rotated basis
     lasso: Array | None = None
     hessian_cost: float = 1.0
-    last_hessian: Array | None = field(default=None, init=False)  # of the likelihood alone
+    last_hessian: Array | Bordered | None = field(default=None, init=False)  # of the likelihood alone
 
     @property
     def extent(self) -> Array:
@@ -42,10 +43,13 @@ class Objective:
         theta = theta - theta.mean(axis=0) if self._about_mean else theta
         return theta * self.ridge if self.ridge.ndim == 1 else np.einsum("kj,jl->kl", theta, self.ridge)
 
+    @property
+    def _between_outputs(self) -> Array:
+        return np.eye(len(self.free)) - self._about_mean / len(self.free)
+
     def ridge_hessian(self) -> Array:
         ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
-        between = np.eye(len(self.free)) - self._about_mean / len(self.free)
-        return np.kron(between, np.diag(ridge) if ridge.ndim == 1 else ridge)
+        return np.kron(self._between_outputs, np.diag(ridge) if ridge.ndim == 1 else ridge)
 
     def _point(self, theta: Array, loss: float, gradient: Array, curvature: Any) -> Point:
         pull = self._ridge_times(theta)
@@ -58,9 +62,15 @@ class Objective:
         loss, gradient, hessian = self.likelihood.derivatives(theta, with_curvature)
         return self._point(theta, loss, gradient, None if hessian is None else self.curvature(hessian))
 
-    def curvature(self, hessian: Array) -> Factored | Proximal:
+    def curvature(self, hessian: Array | Bordered) -> Factored | Proximal:
         """From a Hessian of the likelihood."""
         self.last_hessian = hessian
+        if isinstance(hessian, Bordered):
+            if self.lasso is None and self.ridge is None:
+                return BorderedFactored(hessian, self.free)
+            if self.lasso is None and self.ridge is not None and self.ridge.ndim == 1:
+                return BorderedFactored(hessian.plus_ridge(self._between_outputs, self.ridge), self.free)
+            hessian = hessian.toarray()
         if self.ridge is not None:
             hessian = hessian + self.ridge_hessian()
         return (
@@ -89,7 +99,7 @@ class Objective:
     def covariance(self, point: Point) -> Array | None:
         """The inverse Hessian in the free coefficients, if there is one."""
         curvature = point.curvature
-        return invert(curvature.lower) if type(curvature) is Factored and not curvature.is_singular else None
+        return curvature.inverse() if isinstance(curvature, Factored) and not curvature.is_singular else None
 
 
 @dataclass(eq=False)

@@ -10,12 +10,14 @@ short enough (`Result.is_finite_minimum`). An ordinary fit ends with the second,
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._linear.bordered import Bordered
+from .._linear.factors import restrict
 from ..kernels._compile import Array
-from .directions import restrict
 from .likelihood import Likelihood, Reader
 from .newton import Curvature, Point, Result, Stopping, minimise
 from .objective import Objective
@@ -25,6 +27,7 @@ WON_MARGIN, RISING_MARGIN = 9.0, 0.25  # a contest with this margin, or this gai
 FINAL_MARGIN = 25.0  # the coefficients go far enough to leave separated contests a probability of 1e-11
 DECIDED = 1e9  # the offset that takes a contest out of the likelihood
 FLAT = 1e-13  # an eigenvalue of a correlation matrix that counts as zero, relative to the largest
+FLAT_LEVELS = 1e-11  # the same for codes, whose sums are taken one row at a time
 MARGIN_NOISE = 1e-10  # relative to the sizes of the row and the direction
 FEW_ITERATIONS = 20  # a fit that max_iter stops sooner than this is left where it stopped
 CONTESTS_PER_ROUND, MAX_ROUNDS = 400, 60
@@ -57,7 +60,7 @@ def maximise(
     direction, flat = found
     likelihood, theta = objective.likelihood, result.point.theta
     decide = functools.partial(_without_separated, likelihood.reader, direction)
-    remaining = Likelihood(likelihood.pieces().lazily(decide), likelihood.reader)
+    remaining = Likelihood(likelihood.source.changed(decide), likelihood.reader)
     objective = dataclasses.replace(objective, likelihood=remaining, free=_identified(objective.free, flat))
     if objective.free.any():
         limit = maximise(objective, objective.at(theta, True), stopping)
@@ -96,14 +99,24 @@ def _deciding(block: Block, contests: Array, outputs: int) -> Array:
 
 def _clear_margins(block: Block, Z: Array, direction: Array) -> Array:
     """Relative to the size of each row, and exactly 0 where they are no more than rounding."""
-    margins = _margins(block, Z @ direction.T) / abs(Z).sum(axis=1, keepdims=True)
+    margins = _margins(block, Z @ direction.T) / (abs(Z) @ np.ones(Z.shape[1]))[:, None]
     return np.where(abs(margins) > MARGIN_NOISE * abs(direction).max(), margins, 0.0)
 
 
+def _offsets(reader: Reader, offset_of: Callable[[Block, Any], Array], block: Block) -> Array:
+    """`offset_of(piece, Z)` for all of a block, whose own Z might not fit in memory."""
+    pieces = block.pieces(1 + len(reader.gain))
+    offsets = [offset_of(piece, reader.explicit(piece.matrix)) for piece in pieces]
+    return np.concatenate(offsets) if offsets else np.empty((0, 1))
+
+
 def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
-    separated = _clear_margins(block, reader.explicit(block.matrix), direction) > 0
-    offset = _deciding(block, separated & _contests(block, len(direction))[0], len(direction))
-    return block._replace(offset=offset if block.offset is None else offset + block.offset)
+    def offset_of(piece: Block, Z: Any) -> Array:
+        separated = _clear_margins(piece, Z, direction) > 0
+        offset = _deciding(piece, separated & _contests(piece, len(direction))[0], len(direction))
+        return offset if piece.offset is None else offset + piece.offset
+
+    return block._replace(offset=_offsets(reader, offset_of, block))
 
 
 def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
@@ -115,15 +128,25 @@ def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Bloc
 
 def _only_close_contests(reader: Reader, theta: Array, step: Array, block: Block) -> Block:
     """At zero coefficients, its Hessian is flat in just the directions that move no close contest."""
-    Z, (counted, head_start) = reader.explicit(block.matrix), _contests(block, len(theta))
-    is_won = head_start + _margins(block, Z @ theta.T) > WON_MARGIN
-    is_rising = _margins(block, Z @ step.T) > RISING_MARGIN
-    dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != block.codes[:, None])
-    return block._replace(weights=None, offset=_deciding(block, dropped, len(theta)))
+
+    def offset_of(piece: Block, Z: Any) -> Array:
+        counted, head_start = _contests(piece, len(theta))
+        is_won = head_start + _margins(piece, Z @ theta.T) > WON_MARGIN
+        is_rising = _margins(piece, Z @ step.T) > RISING_MARGIN
+        dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != piece.codes[:, None])
+        return _deciding(piece, dropped, len(theta))
+
+    return block._replace(weights=None, offset=_offsets(reader, offset_of, block))
 
 
-def _flat_directions(gram: Array) -> Array:
-    """Orthonormal columns that span the null space."""
+def _flat_directions(gram: Array | Bordered, free: Array) -> Array:
+    """Orthonormal columns that span the null space, in the free coefficients."""
+    if isinstance(gram, Bordered):
+        flat = gram.null_space(free.ravel(), FLAT_LEVELS)[:, free.ravel()].T
+        shared = np.count_nonzero(flat, axis=0) > 1  # the others, which may be thousands, are single levels
+        flat[:, ~shared], flat[:, shared] = flat[:, ~shared] != 0, np.linalg.qr(flat[:, shared])[0]
+        return flat
+    gram = restrict(gram, free)
     scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(gram / np.outer(scale, scale))
     return np.linalg.qr(vectors[:, values <= FLAT * max(1.0, values[-1])] / scale[:, None])[0]
@@ -139,7 +162,8 @@ def _doubtful_contests(
     rows, rivals = np.nonzero(movable & (margins <= 0))
     worst = np.argsort(margins[rows, rivals], kind="stable")[:CONTESTS_PER_ROUND]
     rows, rivals, classes = rows[worst], rivals[worst], np.eye(max(2, outputs))[:, -outputs:]
-    vectors = (classes[block.codes[rows]] - classes[rivals])[:, :, None] * Z[rows, None, :]
+    chosen = Z[rows] if isinstance(Z, np.ndarray) else Z[rows].toarray()
+    vectors = (classes[block.codes[rows]] - classes[rivals])[:, :, None] * chosen[:, None, :]
     return int(movable.sum()), margins[rows, rivals], vectors
 
 
@@ -151,13 +175,11 @@ def _find_direction(objective: Objective, result: Result) -> tuple[Array, Array]
     """
     likelihood, free, theta = objective.likelihood, objective.free, result.point.theta
     reader, pieces = likelihood.reader, likelihood.pieces(len(free))
-    close = Likelihood(
-        pieces.lazily(functools.partial(_only_close_contests, reader, theta, result.step)), reader
-    )
-    gram = close.derivatives(np.zeros(theta.shape), True).hessian
-    if gram is None or not np.isfinite(gram).all():
+    close = likelihood.source.lazily(functools.partial(_only_close_contests, reader, theta, result.step))
+    gram = Likelihood(close, reader).derivatives(np.zeros(theta.shape), True).hessian
+    if not np.isfinite(gram.diagonal()).all():
         return None
-    flat = _flat_directions(restrict(gram, free))
+    flat = _flat_directions(gram, free)
 
     def spread(vectors: Array) -> Array:
         full = np.zeros((*vectors.shape[:-1], *free.shape))
@@ -212,6 +234,9 @@ def _identified(free: Array, flat: Array) -> Array:
     """`free`, less one coefficient for each flat direction, so that the limit has a single maximum."""
     from scipy.linalg import qr
 
-    fewer = free.copy()
-    fewer.flat[qr(flat.reshape(len(flat), -1), mode="r", pivoting=True)[1][: len(flat)]] = False
+    fewer, flat = free.copy(), flat.reshape(len(flat), -1)
+    is_single = np.count_nonzero(flat, axis=1) == 1
+    fewer.flat[flat[is_single].any(axis=0)] = False
+    if count := np.count_nonzero(~is_single):
+        fewer.flat[qr(flat[~is_single], mode="r", pivoting=True)[1][:count]] = False
     return fewer

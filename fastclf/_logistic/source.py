@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,7 +61,7 @@ class Source:
 
     def total(self, function: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The results, added field by field in the order of the blocks."""
-        return functools.reduce(lambda a, b: tuple(map(np.add, a, b)), self.map(function))
+        return functools.reduce(lambda a, b: tuple(map(operator.add, a, b)), self.map(function))
 
     def lazily(self, change: Callable[[Any], Block]) -> "Source":
         """The source of each block's `change`, which is computed again in every pass."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._linear.factors import damped_factor, solve
 from ..kernels._compile import Array
-from .directions import damped_factor, dot, solve
+from .directions import dot
 from .likelihood import Operator
 from .newton import Point
 

@@ -156,7 +156,9 @@ def add_gram(design: Dense, panel: Panel, weights: Array, strip: Array, gram: Ar
             c = (gram, (1 + top * LANES) * width + 1 + left * LANES, width)
             a, b, upcoming = (Z, top * BLOCK), (strip, 0), (design.X, ahead, pace)
             ahead += pace * PANEL_ROWS
-            if LANES > SHORT and d - top * LANES <= SHORT:
+            if (
+                LANES > SHORT and element(design.centring.gain, 1 + top * LANES + SHORT) == 0
+            ):  # only padding is left
                 _add_short(c, a, b, upcoming) if top == left else _add_two_short(c, a, b, upcoming)
             else:
                 _add_square(c, a, b, upcoming) if top == left else _add_two_squares(c, a, b, upcoming)

@@ -63,6 +63,8 @@ def test_derivatives(form, outputs, n, d):
         return -np.sum(log_softmax(scores, axis=1)[np.arange(n), codes] * (1 if weights is None else weights))
 
     found = likelihood.derivatives(theta, True)
+    if form == "coded":
+        found = found._replace(hessian=found.hessian.toarray())
     assert_allclose(found.loss, loss(theta), rtol=1e-12)
     assert_allclose(found.gradient.ravel(), numerical_derivative(loss, theta).ravel(), atol=1e-7)
     slopes = numerical_derivative(lambda theta: likelihood.derivatives(theta, False).gradient, theta)
