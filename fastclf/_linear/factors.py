@@ -4,17 +4,23 @@ import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky
+from ..kernels._linear.cholesky_rows import factor_rows
 
 SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
-BLOCKED_SIZE = 600  # above it BLAS gains more than its spinning threads cost
+TILED_SIZE = 64  # above it tiles repay their longer compilation
+BLOCKED_SIZE = 1200  # above it BLAS gains more than its spinning threads cost
 STRIP_COLUMNS = 128  # of one call to BLAS, which Ctrl-C cannot interrupt
 DAMPINGS = (1e-12, 1e-9, 1e-6)  # shares of its diagonal that are added to a singular matrix, until it is not
 
 
 def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT) -> Array:
     """The Cholesky factor, with a zero on the diagonal for each column that is set aside."""
+    if TILED_SIZE < len(matrix) <= BLOCKED_SIZE:
+        lower = np.ascontiguousarray(np.tril(matrix))
+        factor_rows(lower, tolerance, 0, len(lower))
+        return lower
     lower = np.zeros(matrix.shape)
-    if len(matrix) <= BLOCKED_SIZE:
+    if len(matrix) <= TILED_SIZE:
         cholesky.factor(np.ascontiguousarray(matrix), tolerance, lower)
         return lower
     for start in range(0, len(matrix), STRIP_COLUMNS):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .._input.arrays import Matrix
 from .._linear.packing import packing_of
+from ..kernels._compile import Array
 from .likelihood import row_work
 
 CHEAP_WORK = 3e6  # a pass this small takes no longer than the Python around it
@@ -41,3 +42,7 @@ class Costs(NamedTuple):
     def is_cheap(self) -> bool:
         """Whether one more iteration costs next to nothing."""
         return self.of_pass(self.outputs**2) < CHEAP_WORK
+
+    def with_columns(self, columns: Array) -> "Costs":
+        """Of the model with only these columns of X, in ascending order."""
+        return self._replace(typical=packing_of(self.typical).with_columns(self.typical, columns))

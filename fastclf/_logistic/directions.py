@@ -1,18 +1,16 @@
-"""Steps from a Hessian that is held in memory: by Cholesky, or by coordinate descent under an L1 penalty."""
+"""Steps from a Hessian that is held in memory, by Cholesky's factorisation."""
 
 from collections import deque
 
 import numpy as np
 
 from .._linear.bordered import Bordered, BorderedFactor
-from .._linear.factors import damped_factor, factor, invert, restrict, solve
+from .._linear.factors import damped_factor, invert, restrict, solve
 from ..kernels._compile import Array
-from ..kernels._linear.coordinate_descent import descend
 from .newton import Point
 
 SERIAL_DOT = 2048  # no BLAS shares out so short a product
 SECANTS = 30
-SWEEPS, MAX_ROUNDS, SWEEP_ACCURACY = 8, 400, 1e-10
 
 
 def dot(a: Array, b: Array) -> float:
@@ -74,61 +72,3 @@ class BorderedFactored(Factored):
 
 def factored(hessian: Array | Bordered, free: Array) -> Factored:
     return BorderedFactored(hessian, free) if isinstance(hessian, Bordered) else Factored(hessian, free)
-
-
-class Proximal:
-    """The step to the minimum of the quadratic model plus the L1 penalty.
-
-    Coordinate descent finds which coefficients are zero, but crawls when columns are correlated. So between
-    sweeps the others take a Newton step, as far as their signs allow.
-    """
-
-    is_singular = False
-
-    def __init__(self, hessian: Array, free: Array, lasso: Array) -> None:
-        self._free, self._lasso = free, np.broadcast_to(lasso, free.shape)[free]
-        self._hessian = np.array(restrict(hessian, free))
-        diagonal = self._hessian.diagonal()
-        np.fill_diagonal(self._hessian, diagonal * (1 + 1e-11) + (1e-30 * diagonal.max() + 1e-100))
-
-    def step(self, point: Point) -> Array:
-        hessian, start, gradient = self._hessian, point.theta[self._free], point.gradient[self._free]
-        x, slope = start.copy(), gradient.copy()
-        for _ in range(MAX_ROUNDS):
-            moved = descend(hessian, self._lasso, SWEEPS, x, slope)
-            if moved <= SWEEP_ACCURACY * dot(x - start, slope - gradient) + 1e-30 * point.value:
-                break
-            while not self._follow_signs(x, slope):
-                pass
-        step = np.zeros(point.theta.shape)
-        step[self._free] = x - start
-        return step
-
-    def _follow_signs(self, x: Array, slope: Array) -> bool:
-        """Move the nonzero coefficients to their joint minimum. Stop with False if some reach zero."""
-        active = (x != 0) | (self._lasso == 0)
-        if not active.any():
-            return True
-        hessian, now, lasso = restrict(self._hessian, active), x[active], self._lasso[active]
-        pull = slope[active] + lasso * np.sign(now)
-        move = -solve(factor(hessian), pull)
-        crosses = (lasso > 0) & (now * move < 0)
-        limits = np.full(len(now), np.inf)
-        limits[crosses] = -now[crosses] / move[crosses]
-        # Passing several limits at once is quicker if it still descends. Up to the first, it always does.
-        first = min(1.0, limits.min())
-        for length in (1.0, max(0.25, first), max(0.05, first), first):
-            change = np.where(limits <= length, -now, length * move)
-            if length <= first or dot(change, pull + np.einsum("ij,j", hessian, change) / 2) < 0:
-                break
-        x[active] += change
-        slope += np.einsum("ij,i", self._hessian[active], change)
-        return not first < 1
-
-    def learn(self, step: Array, gradient_change: Array) -> None:
-        """The BFGS update."""
-        step, change = step[self._free], gradient_change[self._free]
-        expected = np.einsum("ij,j", self._hessian, step)
-        seen, modelled = dot(step, change), dot(step, expected)
-        if 0 < 0.2 * modelled < seen < 5 * modelled:
-            self._hessian += np.outer(change, change / seen) - np.outer(expected, expected / modelled)

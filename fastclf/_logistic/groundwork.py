@@ -21,6 +21,8 @@ from .source import InMemory, Source
 STRIDES = (31, 17, 11, 7)
 MIN_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 2000, 32 << 20
 WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
+# Very many columns are centred on the medians of fewer rows, since sorting them would rival the fit.
+MIN_TYPICAL_ROWS, TYPICAL_CELLS = 15, 1 << 17
 
 
 class Training(NamedTuple):
@@ -63,7 +65,8 @@ class Groundwork:
         classes = len(training.class_totals)
         self.training, self.outputs = training, 1 if classes == 2 else classes
         self.columns = np.arange(1 + training.n_terms) >= (not has_intercept)
-        typical = training.source.every(max(1, training.n_rows // TYPICAL_ROWS))
+        count = min(TYPICAL_ROWS, max(MIN_TYPICAL_ROWS, TYPICAL_CELLS // len(self.columns)))
+        typical = training.source.every(max(1, training.n_rows // count))
         in_memory = isinstance(training.source, InMemory)
         self.costs = Costs(typical.matrix, training.n_rows, self.outputs, in_memory)
         # A penalty in the basis grows with the square of the gain, and must not overflow.

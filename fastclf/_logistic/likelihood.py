@@ -52,6 +52,14 @@ def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
     return packing_of(matrix).row_work(outputs, pairs)
 
 
+def targets_of(block: Block, outputs: int) -> Targets:
+    return Targets(
+        block.codes,
+        np.empty(0) if block.weights is None else block.weights,
+        np.empty((0, outputs)) if block.offset is None else block.offset,
+    )
+
+
 class BlockSums(NamedTuple):
     loss: float
     gradient: Array
@@ -77,11 +85,7 @@ def _block_sums(
         np.zeros((slots, width if survey else 0)),
         np.empty((-(-n // PANEL_ROWS) if keep else 0, outputs + (outputs > 1), PANEL_ROWS)),
     )
-    targets = Targets(
-        block.codes,
-        np.empty(0) if block.weights is None else block.weights,
-        np.empty((0, outputs)) if block.offset is None else block.offset,
-    )
+    targets = targets_of(block, outputs)
     design = packing.design(block.matrix, reader.centre, reader.gain)
     for split in splits:
         args = (split, design, targets, model, sums)

@@ -16,7 +16,7 @@ from .penalty import Penalty
 from .separation import maximise
 from .start import Start, Warm, plain_start, thrifty_start
 from .wide import Preconditioner
-from .working_sets import minimise_by_working_sets
+from .working_sets import WorkingSets
 
 MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 2000, 1e8
 
@@ -83,5 +83,9 @@ def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, sto
         point = objective.at(np.zeros(free.shape), True)
     else:
         point = plain_start(ground, objective, basis, warm).point
-    descend = minimise_by_working_sets if penalty.has_lasso else minimise
-    return _bounded(basis, objective, descend(objective, point, stopping))
+    return _bounded(basis, objective, minimise(objective, point, stopping))
+
+
+def by_working_sets(sets: WorkingSets, penalty: Penalty, stopping: Stopping) -> Solution:
+    """For a lasso. It goes on from where `sets` last ended."""
+    return _bounded(sets.ground.plain_basis, *sets.fit(penalty, stopping))

@@ -7,10 +7,19 @@ import numpy as np
 
 from .._linear.bordered import Bordered
 from ..kernels._compile import Array
-from .directions import BorderedFactored, Factored, Proximal, dot
+from .directions import BorderedFactored, Factored, dot
 from .likelihood import Derivatives, Likelihood, Operator
 from .newton import Point
+from .proximal import Proximal
 from .wide import ConjugateGradients, Preconditioner, ProximalGradients
+
+
+def lasso_slope(point: Point, step: Array, lasso: Array) -> float:
+    """The penalty's change is split, so that a tiny step is not lost in the rounding of |theta + step|."""
+    target = point.theta + step
+    sign = np.sign(np.where(target == 0, point.theta, target))
+    crossed = lasso * (abs(point.theta) - sign * point.theta)
+    return dot(point.gradient + lasso * sign, step) - float(crossed.sum())
 
 
 @dataclass(eq=False)
@@ -90,11 +99,7 @@ class Objective:
     def slope(self, point: Point, step: Array) -> float:
         if self.lasso is None:
             return dot(point.gradient, step)
-        # The penalty's change is split so that a tiny step is not lost in the rounding of |theta + step|.
-        target = point.theta + step
-        sign = np.sign(np.where(target == 0, point.theta, target))
-        crossed = self.lasso * (abs(point.theta) - sign * point.theta)
-        return dot(point.gradient + self.lasso * sign, step) - float(crossed.sum())
+        return lasso_slope(point, step, self.lasso)
 
     def covariance(self, point: Point) -> Array | None:
         """The inverse Hessian in the free coefficients, if there is one."""

@@ -1,21 +1,28 @@
 """From rows and a penalty to coefficients: chooses the method, and when it stops."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .basis import Basis
+from .costs import CHEAP_WORK
 from .groundwork import Groundwork, Training
-from .methods import Solution, hessian_objective, with_hessian, without_hessian
+from .methods import Solution, by_working_sets, hessian_objective, with_hessian, without_hessian
 from .newton import Stopping, minimise
 from .objective import Objective
 from .penalty import Penalty
 from .start import Warm, null_model
+from .working_sets import WorkingSets
 
 __all__ = ["MAX_PENALISED_SIZE", "MAX_UNPENALISED_SIZE", "Problem", "Solution", "Training", "Warm"]
 
 # The most coefficients that get standard errors. Without a penalty, more depends on having a Hessian.
 MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
+WORKING_SET_PASSES = (
+    10  # about what a lasso spends on finding its columns, so a cheaper Hessian takes them all
+)
 
 
 class Problem:
@@ -72,7 +79,29 @@ class Problem:
             1e-9 * self.training.class_totals.sum() if may_separate else None,
         )
 
+    def _suits_working_sets(self, penalty: Penalty) -> bool:
+        if not penalty.has_lasso or self._stopping.max_iter == 0:
+            return False
+        costs = self._ground.costs
+        if not costs.in_memory:  # each step on a few columns would still read them all
+            return self.is_wide
+        return self.is_wide or costs.of_hessian > WORKING_SET_PASSES * (costs.of_pass() + CHEAP_WORK)
+
     def solve(self, penalty: Penalty, warm: Warm | None = None) -> Solution:
-        method = without_hessian if self.is_wide else with_hessian
-        with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
-            return method(self._ground, penalty, warm, self._stopping_for(penalty))
+        return next(self.path([penalty], warm))
+
+    def path(self, penalties: Iterable[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
+        """The solutions in turn, each starting from the last. Strong penalties should come first."""
+        sets = solution = None
+        for penalty in penalties:
+            stopping = self._stopping_for(penalty)
+            with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
+                if solution is not None and not (sets and penalty.has_lasso):
+                    sets, warm = None, self.warm_start(solution)
+                if self._suits_working_sets(penalty):
+                    sets = sets or WorkingSets(self._ground, warm)
+                    solution = by_working_sets(sets, penalty, stopping)
+                else:
+                    method = without_hessian if self.is_wide else with_hessian
+                    solution = method(self._ground, penalty, warm, stopping)
+            yield solution

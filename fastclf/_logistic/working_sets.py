@@ -1,49 +1,192 @@
-"""An L1 penalty on more columns than a Hessian can hold."""
+"""An L1 penalty on many coefficients, most of which are zero.
 
-import dataclasses
+A *working set* holds those that are nonzero, and those whose *pressure* (the gradient over the penalty) is
+near 1. They are fitted alone. Then one pass finds the pressure on all the others, and any above 1 join.
+
+A penalty far from the last is reached in *stages*, each solved roughly, so that few coefficients join at a
+time. Each stage starts on the line through the two before it.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels._compile import Array
+from .columns import ColumnObjective, Copies, hessian_work
+from .costs import CHEAP_WORK
+from .groundwork import Groundwork
 from .newton import Point, Progress, Result, Stopping, minimise
-from .objective import Objective
+from .objective import Objective, WideObjective
+from .penalty import Penalty
+from .screening import Screen
+from .source import InMemory
+from .start import Warm, null_model
 
-FIRST_WORKING_SET = 200
-MAX_HESSIAN_SIZE = 1000  # of a working set; a larger one is quicker by Hessian-vector products
-
-
-def minimise_by_working_sets(objective: Objective, point: Point, stopping: Stopping) -> Result:
-    """Most of a wide lasso's coefficients are zero. Fit the others, and add those that then want to move."""
-    assert objective.lasso is not None
-    lasso, n_iter, result, is_rough = objective.lasso, 0, None, True
-    working = np.zeros(len(lasso), bool)
-    for _ in range(max(1, stopping.max_iter)):
-        pressure = np.where(working | (lasso == 0), 0, abs(point.gradient).max(axis=0) / lasso)
-        if result is not None and not is_rough and pressure.max() <= 1:
-            break
-        # Sets only grow once fits are exact, so the loop ends.
-        is_rough = is_rough and pressure.max() > 1.05
-        working = point.theta.any(axis=0) | (working & (not is_rough)) | (lasso == 0)
-        newcomers = np.argsort(-pressure, kind="stable")[: max(FIRST_WORKING_SET, int(working.sum()))]
-        working[newcomers[pressure[newcomers] > 0.9]] = True
-        part, theta = _restricted(objective, working), np.zeros(point.theta.shape)
-        if not part.free.any():
-            return Result(point, theta, Progress(0, 0, 0), n_iter, True)
-        rule = stopping._replace(tol=max(stopping.tol, 1e-3 * is_rough))
-        result = minimise(part, part.at(point.theta[:, working], True), rule)
-        theta[:, working] = result.theta
-        point, n_iter = objective.at(theta, False), max(n_iter, result.n_iter)
-    else:
-        result = result and result._replace(converged=False)
-    assert result is not None
-    return result._replace(point=point, step=np.zeros(point.theta.shape), n_iter=n_iter)
+MIN_NEWCOMERS = 100
+NEAR_PRESSURE = 0.9  # a zero under this much may yet move, so it joins
+MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
+ROUGH_TOL = 3e-3
+PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
+MAX_HESSIAN_SIZE = 4000
 
 
-def _restricted(objective: Objective, columns: Array) -> Objective:
-    likelihood = objective.likelihood.with_columns(np.flatnonzero(columns[1:]))
-    free = objective.free[:, columns]
-    ridge, lasso = (None if part is None else part[columns] for part in (objective.ridge, objective.lasso))
-    if free.size > MAX_HESSIAN_SIZE:
-        return dataclasses.replace(objective, likelihood=likelihood, free=free, ridge=ridge, lasso=lasso)
-    free[0, 0] &= len(free) == 1
-    return Objective(likelihood, free, ridge, lasso)
+class _Stage(NamedTuple):
+    penalty: Penalty
+    theta: Array
+    gradient: Array  # of the loss
+
+
+class WorkingSets:
+    """Fits one lasso after another, keeping the columns that it has copied."""
+
+    def __init__(self, ground: Groundwork, warm: Warm | None) -> None:
+        self.ground, likelihood = ground, ground.likelihood
+        self._free = np.tile(ground.columns, (ground.outputs, 1))
+        self._free[0, 0] &= ground.outputs == 1
+        self._theta, null_loss = null_model(ground)
+        theta = self._theta if warm is None else warm.theta(ground.plain_basis, self._free)
+        loss, self._gradient, _ = likelihood.derivatives(theta, False)
+        if warm is None or loss <= null_loss:
+            self._theta = theta
+        else:
+            self._gradient = likelihood.derivatives(self._theta, False).gradient
+        self._stages: list[_Stage] = []  # the last two
+        self._copies = self._screen = None
+        if isinstance(likelihood.source, InMemory):
+            block = likelihood.source.block
+            self._copies = Copies(likelihood, block)
+            self._screen = Screen(likelihood, block.matrix) if isinstance(block.matrix, np.ndarray) else None
+
+    def fit(self, penalty: Penalty, stopping: Stopping) -> tuple[Objective, Result]:
+        """The gradient in the result is exact only in the last working set."""
+        ridge, lasso = self.ground.strengths(penalty)
+        assert lasso is not None
+        factor = math.inf
+        while factor > 1:
+            factor = self._next_factor(lasso, factor)
+            result = self._fit_stage(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
+        gradient = self._gradient if ridge is None else self._gradient + ridge * self._theta
+        point = Point(self._theta, result.point.loss, result.point.value, gradient)
+        objective = Objective(self.ground.likelihood, self._free, ridge, lasso)
+        return objective, result._replace(point=point, step=np.zeros(self._theta.shape))
+
+    def _next_factor(self, lasso: Array, last: float) -> float:
+        """How many times stronger than `lasso` the next stage's penalty is."""
+        pressure = _pressure(self._gradient, lasso)[self._theta == 0]
+        highest, room = min(last, pressure.max(initial=0)), self._room
+        if highest < MIN_FALL**2:
+            return 1.0
+        crowded = np.partition(pressure, -room)[-room] if room < len(pressure) else 0.0
+        factor = min(max(crowded, highest / MAX_FALL), highest / MIN_FALL)
+        return float(factor) if MIN_FALL < factor < math.inf else 1.0
+
+    @property
+    def _room(self) -> int:
+        """How many coefficients may leave zero in one stage."""
+        return max(MIN_NEWCOMERS, int(np.count_nonzero(self._theta)))
+
+    def _forecast(self, penalty: Penalty) -> tuple[Array, Array]:
+        """The coefficients and the gradient that the last two stages point to."""
+        if len(self._stages) < 2 or any(stage.penalty.l1_ratio != penalty.l1_ratio for stage in self._stages):
+            return self._theta, self._gradient
+        before, last = self._stages
+        gone, to_go = math.log(last.penalty.C / before.penalty.C), math.log(penalty.C / last.penalty.C)
+        if not 0 < to_go <= 2 * gone:
+            return self._theta, self._gradient
+        share = to_go / gone
+        theta = last.theta + share * (last.theta - before.theta)
+        theta[:, 1:] *= theta[:, 1:] * last.theta[:, 1:] > 0
+        now, then = (stage.penalty.C / penalty.C for stage in (last, before))
+        return theta, (1 + share) * now * last.gradient - share * then * before.gradient
+
+    def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> Result:
+        ridge, lasso = self.ground.strengths(penalty)
+        assert lasso is not None
+        self._theta, expected = self._forecast(penalty)
+        working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
+        pressure = _pressure(expected, lasso)
+        pressure.flat[working] = 0
+        part = self._copies and ColumnObjective(self._copies, self.ground.outputs, ridge, lasso)
+        is_rough, n_iter = True, 0
+        for _ in range(stopping.max_iter):
+            newcomers = np.flatnonzero(pressure > NEAR_PRESSURE)
+            newcomers = newcomers[np.argsort(-pressure.flat[newcomers], kind="stable")]
+            is_crowded = np.count_nonzero(pressure.flat[newcomers] > 1) > 2 * self._room
+            working = np.append(working, newcomers[: 2 * self._room])
+            columns = np.unique(np.append(0, working % len(lasso)))
+            uses_copies, has_hessian = self._plan(working, columns)
+            uses_copies = uses_copies and part is not None
+            # Once fits are exact they stay so, and sets only grow: so the loop ends.
+            is_unsure = is_crowded or (not uses_copies and pressure.max() > 1.05)
+            is_rough = not is_last or (is_rough and is_unsure)
+            rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL * is_rough))
+            if part and uses_copies:
+                result = self._fit_copies(part, working, rule)
+            else:
+                result, part = self._fit_columns(columns, ridge, lasso, has_hessian, rule), None
+                working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
+            n_iter, pressure = max(n_iter, result.n_iter), _pressure(self._gradient, lasso)
+            pressure.flat[working] = 0
+            if not is_last or not (is_rough or pressure.max() > 1):
+                break
+        else:
+            result = result._replace(converged=False)
+        self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient)]
+        return result._replace(n_iter=n_iter)
+
+    def _plan(self, working: Array, columns: Array) -> tuple[bool, bool]:
+        """Whether to fit copies of the columns; and if not, whether to form the Hessian of all they have."""
+        costs = self.ground.costs.with_columns(columns[1:] - 1)
+        by_products = PRODUCTS_PER_HESSIAN * (costs.of_pass() + 2 * CHEAP_WORK)
+        by_hessian = costs.of_hessian if costs.outputs * costs.size <= MAX_HESSIAN_SIZE else math.inf
+        if not costs.in_memory:
+            return False, by_hessian < math.inf
+        moving = min(len(working), 3 * self._room // 2)
+        fits = self._copies and len(columns) <= len(self._copies.values) and moving <= MAX_HESSIAN_SIZE
+        by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
+        return by_copies <= min(by_hessian + 10 * CHEAP_WORK, by_products), by_hessian <= by_products
+
+    def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> Result:
+        part.choose(working)
+        borrowed = part.latest_curvature
+        point = part.at(self._theta.flat[working][None], borrowed is None)
+        if len(working):
+            result = minimise(part, point, rule, borrowed)
+        else:
+            result = Result(point, point.theta, Progress(0, 0, 0), 0, True)
+        self._theta = np.zeros(self._theta.shape)
+        self._theta.flat[working] = result.theta[0]
+        if self._screen is None:
+            self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
+        else:
+            self._gradient = self._screen.gradient(part.residuals(result.point))
+        return result
+
+    def _fit_columns(
+        self, columns: Array, ridge: Array | None, lasso: Array, has_hessian: bool, rule: Stopping
+    ) -> Result:
+        """Every output's coefficient of these columns, of which the first is the constant."""
+        likelihood, free = self.ground.likelihood.with_columns(columns[1:] - 1), self._free[:, columns]
+        strengths = None if ridge is None else ridge[columns], lasso[columns]
+        if has_hessian:
+            cost = self.ground.costs.with_columns(columns[1:] - 1).hessian_in_passes
+            part = Objective(likelihood, free, *strengths, cost)
+        else:
+            part = WideObjective(likelihood, free, *strengths, tol=rule.tol)
+        point = part.at(self._theta[:, columns], free.any())
+        if free.any():
+            result = minimise(part, point, rule)
+        else:
+            result = Result(point, point.theta, Progress(0, 0, 0), 0, True)
+        self._theta = np.zeros(self._theta.shape)
+        self._theta[:, columns] = result.theta
+        self._theta[:, 0] -= self._theta[0, 0] * (len(free) > 1)
+        self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
+        return result
+
+
+def _pressure(gradient: Array, lasso: Array) -> Array:
+    pressure = abs(gradient) / np.maximum(lasso, 1e-300)
+    pressure[:, 0] = 0
+    return pressure

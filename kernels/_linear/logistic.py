@@ -45,7 +45,7 @@ class Sums(NamedTuple):
 
 
 @inlined
-def _load_targets(targets: Targets, panel: Panel, labels: Array, weights: Array, scores: Array) -> None:
+def load_targets(targets: Targets, panel: Panel, labels: Array, weights: Array, scores: Array) -> None:
     """Rows past the end of the data get no weight."""
     codes, given, offset = targets
     first = panel.first
@@ -84,7 +84,7 @@ def sum_derivatives(task: int, split: Round, design: Any, targets: Targets, mode
         panel = Panel(first, min(PANEL_ROWS, stop - first), values)
         state = states[first // PANEL_ROWS] if len(states) else own_state
         multiply(design, panel, model.coef, scores)
-        _load_targets(targets, panel, labels, weights, scores)
+        load_targets(targets, panel, labels, weights, scores)
         loss += differentiate(model, labels, weights, is_weighted, scores, state)
         add_rows(design, model, panel, scores, gradient)
         if len(extent):

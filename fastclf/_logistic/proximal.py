@@ -1,0 +1,75 @@
+"""Steps under an L1 penalty, from a Hessian that is held in memory."""
+
+import numpy as np
+
+from .._linear.factors import restrict
+from ..kernels._compile import Array
+from ..kernels._linear.active_set import ActiveSet, enlist, follow_signs, sweep
+from .directions import dot
+from .newton import Point
+
+MAX_ROUNDS, SWEEP_ACCURACY = 400, 1e-10
+LASSO_DAMPING = 1e-11  # of the Hessian's diagonal: above the rounding of its factor
+
+
+class LassoQuadratic:
+    """A quadratic plus an L1 penalty. It keeps its factor of the active coefficients from call to call.
+
+    The Hessian may be the corner of a larger array, and gain rows and columns between calls.
+    """
+
+    def __init__(self, hessian: Array) -> None:
+        self.hessian = hessian
+        self._active = ActiveSet(
+            np.empty(hessian.shape), np.empty(len(hessian), np.int64), np.zeros(1, np.int64)
+        )
+
+    def damp(self, first: int, stop: int) -> None:
+        """Then, of columns that the rows cannot tell apart, some move until they reach zero."""
+        entries = np.arange(first, stop)
+        largest = self.hessian.diagonal()[:stop].max()
+        self.hessian[entries, entries] += (
+            LASSO_DAMPING * self.hessian[entries, entries] + 1e-30 * largest + 1e-100
+        )
+
+    def forget_factor(self) -> None:
+        self._active.count[0] = 0
+
+    def step(self, start: Array, gradient: Array, lasso: Array, value: float) -> Array:
+        """From `start` to the minimum. `value` is the size of the objective, which sets that of rounding."""
+        hessian, x, slope = self.hessian, start.copy(), gradient.copy()
+        sweep(hessian, lasso, bool(self._active.count[0]), x, slope)
+        for _ in range(MAX_ROUNDS):
+            # Small coefficients are the likeliest to leave, and the last rows of a factor are cheap to drop.
+            order = np.argsort(-x * x * hessian.diagonal()[: len(x)], kind="stable")
+            enlist(hessian, lasso, x, order, self._active)
+            follow_signs(hessian, lasso, x, slope, self._active)
+            moved = sweep(hessian, lasso, True, x, slope)
+            if moved <= SWEEP_ACCURACY * dot(x - start, slope - gradient) + 1e-30 * value:
+                break
+        return x - start
+
+
+class Proximal:
+    """The step to the minimum of the quadratic model plus the L1 penalty."""
+
+    is_singular = False
+
+    def __init__(self, hessian: Array, free: Array, lasso: Array) -> None:
+        self._free, self._lasso = free, np.broadcast_to(lasso, free.shape)[free]
+        self._model = LassoQuadratic(np.array(restrict(hessian, free)))
+        self._model.damp(0, len(self._lasso))
+
+    def step(self, point: Point) -> Array:
+        step, free = np.zeros(point.theta.shape), self._free
+        step[free] = self._model.step(point.theta[free], point.gradient[free], self._lasso, point.value)
+        return step
+
+    def learn(self, step: Array, gradient_change: Array) -> None:
+        """The BFGS update."""
+        step, change, hessian = step[self._free], gradient_change[self._free], self._model.hessian
+        expected = np.einsum("ij,j", hessian, step)
+        seen, modelled = dot(step, change), dot(step, expected)
+        if 0 < 0.2 * modelled < seen < 5 * modelled:
+            hessian += np.outer(change, change / seen) - np.outer(expected, expected / modelled)
+            self._model.forget_factor()

@@ -1,0 +1,147 @@
+"""The passes of a logistic fit that uses few of its coefficients, over copies of their columns of Z.
+
+Each copy is contiguous, and padded with zeros to whole panels. Values for each row of X are (outputs, rows),
+padded likewise. Coefficient c multiplies copy `slots[c]` in the score of output `outputs[c]`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._compile import Array, inlined, kernel
+from .._simd import element, fma, load, prefetch, put, splat, store, total
+from .dense import Panel
+from .dots import TILE_COLUMNS, TILE_ROWS, TILE_SIZE, dot_tile
+from .gram import LANES, PANEL_ROWS
+from .links import ROWS, differentiate
+from .logistic import Targets, load_targets
+
+GATHERED_ROWS = PANEL_ROWS  # one task's share of a copy
+GROUP = 3 * TILE_ROWS  # the rows of the Hessian that one task sums
+CHUNK = 4 * PANEL_ROWS  # so many values of a group's weighted columns, and of a tile's others, fit in L1
+
+
+class Chosen(NamedTuple):
+    copies: Array
+    slots: Array
+    outputs: Array
+
+
+class Fitted(NamedTuple):
+    """What `column_derivatives` fills."""
+
+    loss: Array  # (tasks,)
+    gradient: Array  # (tasks, coefficients)
+    residuals: Array  # (outputs, rows): the derivative of the loss in each score
+    state: Array  # (state rows, rows), as the link defines it
+
+
+@kernel
+def gather(task: int, X: Array, columns: Array, centre: Array, gain: Array, copies: Array) -> None:
+    """copies[c] = (X[:, columns[c]] - centre[c]) * gain[c], for this task's rows."""
+    (n, d), first = X.shape, task * GATHERED_ROWS
+    for c in range(len(columns)):
+        upcoming = columns[min(c + 1, len(columns) - 1)]
+        for i in range(first, min(n, first + GATHERED_ROWS)):
+            prefetch(X, i * d + upcoming)
+            z = (element(X, i * d + columns[c]) - centre[c]) * gain[c]
+            put(copies, c * copies.shape[1] + i, z)
+
+
+@inlined
+def _copy_panel(source: Array, start: int, target: Array, place: int) -> None:
+    for k in range(len(target)):
+        for i in range(0, PANEL_ROWS, ROWS):
+            store(
+                target, k * target.shape[1] + place + i, load(source, k * source.shape[1] + start + i, ROWS)
+            )
+
+
+@kernel
+def column_derivatives(
+    task: int, height: int, chosen: Chosen, theta: Array, targets: Targets, link: Any, fitted: Fitted
+) -> None:
+    """For `height` rows, a multiple of a panel's. Of `link.coef`, only the length matters."""
+    (copies, slots, outputs), residuals = chosen, fitted.residuals
+    first, width, padded = task * height, copies.shape[1], residuals.shape[1]
+    stop, n, loss = min(padded, first + height), len(targets.codes), 0.0
+    for c in range(len(theta)):
+        source, target, factor = slots[c] * width, outputs[c] * padded, theta[c]
+        for i in range(first, stop if factor != 0 else first, ROWS):
+            store(
+                residuals,
+                target + i,
+                fma(load(copies, source + i, ROWS), factor, load(residuals, target + i, ROWS)),
+            )
+
+    scores, state = np.empty((len(residuals), PANEL_ROWS)), np.empty((len(fitted.state), PANEL_ROWS))
+    labels, weights = np.empty(PANEL_ROWS), np.empty(PANEL_ROWS)
+    for top in range(first, stop, PANEL_ROWS):
+        _copy_panel(residuals, top, scores, 0)
+        load_targets(targets, Panel(top, min(PANEL_ROWS, n - top), scores), labels, weights, scores)
+        loss += differentiate(link, labels, weights, len(targets.weights) > 0, scores, state)
+        _copy_panel(scores, 0, residuals, top)
+        _copy_panel(state, 0, fitted.state, top)
+    fitted.loss[task] = loss
+
+    for c in range(len(theta)):
+        source, target, sums = slots[c] * width, outputs[c] * padded, splat(0.0, ROWS)
+        for i in range(first, stop, ROWS):
+            sums = fma(load(copies, source + i, ROWS), load(residuals, target + i, ROWS), sums)
+        fitted.gradient[task, c] = total(sums)
+
+
+@inlined
+def _second_derivatives(state: Array, k: int, other: int, first: int, length: int, out: Array) -> None:
+    """Of each row's loss, in the scores of two outputs. As in the links, 1 - p is never formed."""
+    classes, padded = len(state) - 1, state.shape[1]
+    for i in range(0, length, LANES):
+        weight = load(state, classes * padded + first + i, LANES)
+        if classes:
+            partner = -load(state, other * padded + first + i, LANES)
+            if other == k:
+                partner = splat(0.0, LANES)
+                for rival in range(classes):
+                    if rival != k:
+                        partner += load(state, rival * padded + first + i, LANES)
+            weight *= load(state, k * padded + first + i, LANES) * partner
+        store(out, i, weight)
+
+
+@kernel
+def hessian_rows(task: int, groups: Array, runs: Array, chosen: Chosen, state: Array, hessian: Array) -> None:
+    """Fill the rows from groups[task, 0] to groups[task, 1], up to the diagonal, and their mirror image.
+
+    The coefficients from runs[r] to runs[r + 1] share an output, and a group lies within one such run.
+    """
+    (copies, slots, outputs), top, bottom = chosen, groups[task, 0], groups[task, 1]
+    width, padded = copies.shape[1], state.shape[1]
+    weighted, weights, products = np.zeros((GROUP, CHUNK)), np.empty(CHUNK), np.empty(TILE_SIZE)
+    sums = np.zeros((GROUP, bottom))
+    for first in range(0, padded, CHUNK):
+        length = min(CHUNK, padded - first)
+        for run in range(len(runs) - 1):
+            start, last = runs[run], min(runs[run + 1], bottom) - 1
+            if start > last:
+                break
+            _second_derivatives(state, outputs[top], outputs[start], first, length, weights)
+            for r in range(bottom - top):
+                source = slots[top + r] * width + first
+                for i in range(0, length, ROWS):
+                    store(weighted, r * CHUNK + i, load(copies, source + i, ROWS) * load(weights, i, ROWS))
+            for left in range(start, last + 1, TILE_COLUMNS):
+                others = (
+                    slots[left] * width + first,
+                    slots[min(left + 1, last)] * width + first,
+                    slots[min(left + 2, last)] * width + first,
+                )
+                for r in range(0, bottom - top, TILE_ROWS):
+                    own = (r * CHUNK, (r + 1) * CHUNK, (r + 2) * CHUNK, (r + 3) * CHUNK)
+                    dot_tile(weighted, own, copies, others, length, products)
+                    for c in range(min(TILE_COLUMNS, last + 1 - left)):
+                        for i in range(TILE_ROWS):
+                            at = (r + i) * bottom + left + c
+                            put(sums, at, element(sums, at) + element(products, i * TILE_COLUMNS + c))
+    for c in range(bottom):
+        for r in range(max(top, c), bottom):
+            hessian[r, c] = hessian[c, r] = sums[r - top, c]

@@ -1,0 +1,53 @@
+"""Passes over a dense X of very many columns. Tasks share out the columns, so none needs its own sums."""
+
+import numpy as np
+
+from .._compile import Array, inlined, kernel
+from .._simd import FLOAT32_LANES, Vector, convert, element, fma, load, prefetch, put, rint, store
+
+WIDTH = 2 * FLOAT32_LANES
+TASK_COLUMNS = 2048  # a task's sums for one output, and its centres, fit in L1
+ROW_GROUP = 8
+
+
+@inlined
+def _centred(X: Array, position: int, centre: Vector, like: Array) -> Vector:
+    return convert(load(X, position, WIDTH), like.dtype) - centre
+
+
+@kernel
+def column_products(task: int, X: Array, centre: Array, factors: Array, out: Array) -> None:
+    """out (outputs, columns) gains factors (X - centre), in the precision of `out`.
+
+    `factors` is (outputs, rows), and is padded with zeros to whole groups of rows.
+    """
+    (n, d), left = X.shape, task * TASK_COLUMNS
+    right = min(d, left + TASK_COLUMNS)
+    whole = right - (right - left) % WIDTH
+    for top in range(0, n, ROW_GROUP):
+        for k in range(len(out)):
+            first = k * factors.shape[1] + top
+            for j in range(left, whole, WIDTH):
+                middle, sums = load(centre, j, WIDTH), load(out, k * d + j, WIDTH)
+                for i in range(ROW_GROUP):
+                    prefetch(X, (top + ROW_GROUP + i) * d + j)
+                    x = _centred(X, min(top + i, n - 1) * d + j, middle, out)
+                    sums = fma(x, element(factors, first + i), sums)
+                store(out, k * d + j, sums)
+            for j in range(whole, right):
+                for i in range(top, min(n, top + ROW_GROUP)):
+                    out[k, j] += (X[i, j] - centre[j]) * factors[k, i]
+
+
+@kernel
+def quantise(task: int, X: Array, centre: Array, scale: Array, out: Array) -> None:
+    """out = (X - centre) * scale, rounded to the nearest integers, which must fit in int16."""
+    (n, d), left = X.shape, task * TASK_COLUMNS
+    right = min(d, left + TASK_COLUMNS)
+    whole = right - (right - left) % WIDTH
+    for i in range(n):
+        for j in range(left, whole, WIDTH):
+            x = _centred(X, i * d + j, load(centre, j, WIDTH), centre) * load(scale, j, WIDTH)
+            store(out, i * d + j, convert(convert(rint(x), np.int32), np.int16))
+        for j in range(whole, right):
+            put(out, i * d + j, np.rint((X[i, j] - centre[j]) * scale[j]))
