@@ -68,7 +68,17 @@ def overview(results: Mapping[str, Result]) -> Rows:
                     "",
                 ]
             )
+        rows += _memory_rows(result, WORKLOADS[name].job.leaner_than)
     return rows
+
+
+def _memory_rows(result: Result, rival: str | None) -> Rows:
+    ours, theirs = result.timings[OURS], result.timings.get(rival or "")
+    if theirs is None or ours.memory is None or theirs.memory is None:
+        return []
+    ratio = times(theirs.memory / ours.memory) if ours.memory else ""
+    outcome = "met" if ours.memory < theirs.memory else "SHORT"
+    return [["", megabytes(ours), f"(memory, against {rival})", megabytes(theirs), ratio, "1x", outcome, ""]]
 
 
 def aligned(rows: Rows) -> str:

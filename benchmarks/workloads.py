@@ -6,6 +6,7 @@ from .data import Observations, Points, Public, SparseObservations
 from .jobs import Job
 from .jobs.linear import LassoPath, LeastSquares, Logistic, Probabilities
 from .jobs.neighbors import ChooseK, Search
+from .jobs.tables import Table, TableFit, TableProbabilities
 
 
 class Workload(NamedTuple):
@@ -29,6 +30,7 @@ LASSO_TOLERANCES = tuple(zip(LASSO_SOLVERS, (1e-3, 1e-5), strict=True))
 SPARSE_TOLERANCES = tuple(zip(SPARSE_SOLVERS, (1e-5, 1e-7, 1e-5), strict=True))
 
 K, M = 1000, 1_000_000
+TABLE = Table(500 * K, 8, (600, 150, 12))
 
 WORKLOADS = {
     "l2-16": Workload(Search(Points(100 * K, 16, 10 * K)), 3, SCANS),
@@ -54,6 +56,7 @@ WORKLOADS = {
     "logit-10": Workload(Logistic(Observations(M, 10)), 15, SOLVERS),
     "logit-32": Workload(Logistic(Observations(M, 32)), 12, SOLVERS),
     "logit-128": Workload(Logistic(Observations(200 * K, 128)), 7, SOLVERS),
+    "logit-small": Workload(Logistic(Observations(500, 7)), 1.5, ("statsmodels", *SOLVERS[:-1])),
     "logit-flights": Workload(Logistic(Public("flights", 327_346, 24, standardize=True)), 6, SOLVERS),
     "softmax-letter": Workload(
         Logistic(Public("letter", 20 * K, 16, standardize=True), C=1), 2, SOFTMAX_SOLVERS
@@ -62,6 +65,10 @@ WORKLOADS = {
     "logit-sparse": Workload(
         Logistic(SparseObservations(200 * K, 50 * K, 50), 1, SPARSE_TOLERANCES), 1.5, SPARSE_SOLVERS
     ),
+    "table-fit": Workload(TableFit(TABLE), 4, ("glum", "scikit-learn")),
+    "table-predict": Workload(TableProbabilities(TABLE), 4, ("glum", "scikit-learn")),
+    "table-row": Workload(TableProbabilities(TABLE, "record"), 100, ("scikit-learn",)),
+    "table-row-frame": Workload(TableProbabilities(TABLE, "row"), 12, ("scikit-learn",)),
     "ols-32": Workload(
         LeastSquares(Observations(M, 32, continuous=True)),
         1.2,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from benchmarks import publish, race
+from benchmarks import publish, race, report
 from benchmarks.contest import Contest, Result, Timing
 from benchmarks.data import Observations, Points, Unavailable
 from benchmarks.jobs import OURS, Job
@@ -26,6 +26,21 @@ def test_a_check_passes_our_answer_and_catches_a_wrong_one(name):
         wrong = right[:, ::-1] if name.startswith(("l1", "l2")) else np.array(right) * 1.01
     assert job.faults(data, {OURS: right, "peer": wrong}).keys() == {"peer"}
     assert job.faults(data, {OURS: wrong}).keys() == {OURS}
+
+
+@pytest.mark.parametrize("name", ["table-fit", "table-predict", "table-row-frame"])
+def test_the_checks_of_a_table(name):
+    job = WORKLOADS[name].job
+    data = job.source.load(0.01)
+    right, peer = (job.digest(run()) for run in (job.ours(data), job.peer("scikit-learn", data)))
+    wrong = np.array(right) * 1.01 if name == "table-fit" else (right[0], right[1] + 1e-6)
+    assert job.faults(data, {OURS: right, "scikit-learn": peer, "wrong": wrong}).keys() == {"wrong"}
+
+
+def test_memory_is_judged_where_a_workload_promises_less():
+    timings = {OURS: Timing("done", 1, 300_000_000), "glum": Timing("done", 5, 200_000_000)}
+    rows = report.overview({"table-fit": Result(timings, None)})
+    assert [row[6] for row in rows[1:]] == ["met", "SHORT"]
 
 
 def test_synthetic_data_is_as_described():

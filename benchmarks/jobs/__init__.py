@@ -7,7 +7,7 @@ imports and any preparation that is not timed, and return the function that is.
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import machine
 from ..data import Data
@@ -30,6 +30,7 @@ def sklearn_style(contender: str, module: str, name: str) -> Any:
 @dataclass(frozen=True)
 class Job:
     source: Any
+    leaner_than: ClassVar[str | None] = None  # a peer that must need more memory than fastclf
 
     def ours(self, data: Data, **options: Any) -> Run:
         """Through the public API, with default arguments but for `options`."""

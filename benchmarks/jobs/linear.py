@@ -16,7 +16,7 @@ AT_OPTIMUM = 1e-6  # our largest gradient, relative to that at zero
 CHECKED_PREDICTIONS = slice(None, None, 997)
 
 
-def _theta(model: Any) -> np.ndarray:
+def theta_of(model: Any) -> np.ndarray:
     return np.column_stack([model.intercept_, np.atleast_2d(model.coef_)]).astype(np.float64)
 
 
@@ -46,7 +46,7 @@ def _objective(data: Data, theta: np.ndarray, l2: float, l1: float) -> tuple[flo
     return loss, max(violation.max(), np.abs(residuals.sum(axis=0)).max())
 
 
-def _fit_faults(data: Data, paths: dict[str, Any], penalties: list[tuple[float, float]]) -> dict[str, str]:
+def fit_faults(data: Data, paths: dict[str, Any], penalties: list[tuple[float, float]]) -> dict[str, str]:
     """Each contender has a theta for each (l2, l1) in `penalties`."""
     found = {
         name: np.array(
@@ -83,7 +83,7 @@ class Logistic(Job):
             model = LogisticRegression(C=self.C, **options).fit(data.X, data.y)
             if math.isinf(self.C):
                 model.summary()
-            return [_theta(model)]
+            return [theta_of(model)]
 
         return run
 
@@ -102,10 +102,10 @@ class Logistic(Job):
             )
         else:
             model = _logistic_peer(name, C=self.C, tol=tolerance)
-        return lambda: [_theta(model.fit(X, y))]
+        return lambda: [theta_of(model.fit(X, y))]
 
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
-        return _fit_faults(data, digests, [(1 / self.C, 0)])
+        return fit_faults(data, digests, [(1 / self.C, 0)])
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class LassoPath(Job):
         return np.geomspace(1e-1, 1e-4, self.steps) * len(data.y)
 
     def _path(self, model: Any, data: Data) -> list[np.ndarray]:
-        return [_theta(model.set_params(C=1 / l1).fit(data.X, data.y)) for l1 in self._penalties(data)]
+        return [theta_of(model.set_params(C=1 / l1).fit(data.X, data.y)) for l1 in self._penalties(data)]
 
     def ours(self, data: Data, **options: Any) -> Run:
         from fastclf import LogisticRegression
@@ -146,10 +146,10 @@ class LassoPath(Job):
         return run
 
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
-        return _fit_faults(data, digests, [(0, l1) for l1 in self._penalties(data)])
+        return fit_faults(data, digests, [(0, l1) for l1 in self._penalties(data)])
 
 
-def _differences(found: dict[str, Any], expected: dict[str, Any], what: str) -> dict[str, str]:
+def differences(found: dict[str, Any], expected: dict[str, Any], what: str) -> dict[str, str]:
     gaps = {name: np.abs(values - expected[name]).max() for name, values in found.items()}
     return {name: f"{what} off by {gap:.0e}" for name, gap in gaps.items() if not gap <= 1e-9}
 
@@ -162,7 +162,7 @@ class Probabilities(Job):
         return f"{self.source}, predict_proba"
 
     def _predictor(self, model: Any, data: Data) -> Run:
-        theta = _theta(model.fit(data.X[:10_000], data.y[:10_000]))[0]
+        theta = theta_of(model.fit(data.X[:10_000], data.y[:10_000]))[0]
         return lambda: (theta, model.predict_proba(data.X))
 
     def ours(self, data: Data, **options: Any) -> Run:
@@ -179,7 +179,7 @@ class Probabilities(Job):
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
         X = data.X[CHECKED_PREDICTIONS]
         expected = {name: 1 / (1 + np.exp(-theta[0] - X @ theta[1:])) for name, (theta, _) in digests.items()}
-        return _differences({name: found for name, (_, found) in digests.items()}, expected, "probabilities")
+        return differences({name: found for name, (_, found) in digests.items()}, expected, "probabilities")
 
 
 @dataclass(frozen=True)
@@ -190,13 +190,13 @@ class LeastSquares(Job):
     def ours(self, data: Data, **options: Any) -> Run:
         from fastclf import LinearRegression
 
-        return lambda: _theta(LinearRegression(**options).fit(data.X, data.y))
+        return lambda: theta_of(LinearRegression(**options).fit(data.X, data.y))
 
     def peer(self, name: str, data: Data) -> Run:
         kind = sklearn_style(name, "linear_model", "LinearRegression")
-        return lambda: _theta(kind().fit(data.X, data.y))
+        return lambda: theta_of(kind().fit(data.X, data.y))
 
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
         design = np.column_stack([np.ones(len(data.y)), data.X])
         theta = np.linalg.solve(design.T @ design, design.T @ data.y)  # the data is well conditioned
-        return _differences(digests, dict.fromkeys(digests, theta), "coefficients")
+        return differences(digests, dict.fromkeys(digests, theta), "coefficients")
