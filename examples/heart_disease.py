@@ -1,6 +1,7 @@
 """Table 4.2 of The Elements of Statistical Learning, from a CSV of its South African heart disease data.
 
-The data (Rousseauw et al., 1983) is SAheart on the book's website, and in the R package ElemStatLearn.
+The data (Rousseauw et al., 1983) is not in this repository. Download it from the book's website:
+https://hastie.su.domains/ElemStatLearn/datasets/SAheart.data
 """
 
 import argparse
@@ -11,7 +12,7 @@ import pandas as pd
 import fastclf
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("csv", help="the path of the data")
+parser.add_argument("csv", help="the path of SAheart.data")
 heart = pd.read_csv(parser.parse_args().csv)
 
 columns = ["sbp", "tobacco", "ldl", "famhist", "obesity", "alcohol", "age"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+import statsmodels.api as sm
 
 import fastclf
 
@@ -34,14 +35,27 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
-)
-def test_a_pages_code_runs(page):
+def run(page):
     text, namespace = page.read_text(), {"__name__": "__main__"}
     for block in PYTHON_BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
         exec(compile(padding + block[1], page, "exec"), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
+)
+def test_a_pages_code_runs(page):
+    run(page)
+
+
+def test_the_recipe_for_binomial_counts_gives_the_grouped_figures():
+    shown = run(ROOT / "docs/logistic.md")
+    counts = shown["counts"].reshape(2, -1).T
+    expected = sm.GLM(counts, sm.add_constant(shown["dose"]), sm.families.Binomial()).fit()
+    assert (shown["deviance"], shown["aic"]) == pytest.approx((expected.deviance, expected.aic))
+    assert shown["grouped"].summary().std_err == pytest.approx(expected.bse, rel=1e-5)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

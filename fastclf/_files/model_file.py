@@ -100,7 +100,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
-        It predicts the same bits as the one that was saved.
+        It holds the same numbers as the one that was saved, and on the same kind of processor predicts the
+        same bits. On another, a linear or logistic model's last bits can differ, as some lack fused
+        multiply-add.
 
     Raises
     ------
