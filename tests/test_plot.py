@@ -9,7 +9,9 @@ import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 from sklearn.tree import DecisionTreeClassifier
+from statsmodels.stats.proportion import proportion_confint
 
 import fastclf
 from fastclf import plot
@@ -104,6 +106,44 @@ def test_roc_curves_of_two_models_share_an_axes(ax):
     assert legend(ax) == [f"yes (AUC {fastclf.evaluate(model, X, TWO).roc_auc:.3f})" for model in models]
 
 
+def test_precision_and_recall_are_scikit_learns(ax):
+    model = fastclf.KNeighborsClassifier().fit(X, TWO)
+    assert plot.precision_recall(model, X, TWO, ax=ax) is ax
+    precision, recall, _ = metrics.precision_recall_curve(TWO == "yes", model.predict_proba(X)[:, 1])
+    np.testing.assert_allclose(ax.lines[0].get_xydata()[1:].T, [recall[-2::-1], precision[-2::-1]])
+    assert ax.lines[1].get_ydata()[0] == np.mean(TWO == "yes")
+    assert legend(ax) == [f"yes (average precision {fastclf.evaluate(model, X, TWO).average_precision:.3f})"]
+
+
+@pytest.mark.parametrize("model", [fastclf.LogisticRegression(), fastclf.KNeighborsClassifier(3)], ids=repr)
+def test_calibration_has_scikit_learns_points_and_wilsons_intervals(ax, model):
+    shares = model.fit(X, TWO).predict_proba(X)[:, 1]
+    assert plot.calibration(model, X, TWO, bins=6, ax=ax) is ax
+    observed, predicted = calibration_curve(TWO == "yes", shares, n_bins=6, strategy="quantile")
+    np.testing.assert_allclose(ax.lines[0].get_data(), [predicted, observed])
+    rows = np.sum(shares <= np.quantile(shares, 1 / 6))
+    expected = proportion_confint(observed[0] * rows, rows, method="wilson")
+    np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 1], expected, atol=1e-15)
+    assert legend(ax) == [f"yes (Brier score {fastclf.evaluate(model, X, TWO).brier:.3f})"]
+
+
+@pytest.mark.parametrize("draw", [plot.calibration, plot.precision_recall, plot.roc_curve])
+def test_several_classes_are_each_set_against_the_rest(ax, draw):
+    draw(fastclf.LogisticRegression().fit(X, THREE), X, THREE, ax=ax)
+    assert [name.split()[0] for name in legend(ax)] == ["0", "1", "2"]
+
+
+def test_odds_ratios_lie_on_a_logarithmic_axis_and_name_their_class(ax):
+    model = fastclf.LogisticRegression(penalty=None).fit(X, TWO)
+    plot.coefficients(model, odds_ratio=True, ax=ax)
+    drawn = [segment[:, 0] for segment in ax.collections[0].get_segments()]
+    np.testing.assert_allclose(drawn, np.exp(model.summary().conf_int[1:]))
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), model.summary().odds_ratio[1:])
+    assert (ax.get_xscale(), ax.lines[-1].get_xdata()[0], legend(ax)) == ("log", 1, ["yes against no"])
+    with pytest.raises(ValueError, match="for a logistic model"):
+        plot.coefficients(fastclf.LinearRegression().fit(X, SCORE), odds_ratio=True, ax=ax)
+
+
 def test_confusion_matrix(ax):
     model = fastclf.RidgeClassifier().fit(X, THREE)
     assert plot.confusion_matrix(model, X, THREE, ax=ax) is ax
@@ -123,6 +163,8 @@ def test_a_refusal_says_why_and_leaves_no_figure():
         (plot.probability_curve, [classifier, X], "no probabilities"),
         (plot.coefficients, [fastclf.KNeighborsClassifier()], "no summary"),
         (plot.roc_curve, [classifier, X, ["yes"] * 90], "two of its classes"),
+        (plot.precision_recall, [classifier, X, TWO == "yes"], "type that it had in fitting"),
+        (plot.calibration, [classifier, X, TWO], "no probabilities"),
         (plot.confusion_matrix, [fastclf.RidgeClassifier(), X, TWO], "not fitted"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

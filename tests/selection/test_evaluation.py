@@ -31,6 +31,13 @@ def test_class_figures_equal_scikit_learns(labels, model):
     theirs = metrics.precision_recall_fscore_support(y_test, predicted, average=None)
     np.testing.assert_allclose(ours, theirs, rtol=1e-14)
     assert report.cross_entropy == pytest.approx(metrics.log_loss(y_test, probabilities), rel=1e-13)
+    assert report.brier == pytest.approx(
+        metrics.brier_score_loss(y_test, scores, pos_label=max(labels) if len(labels) == 2 else None),
+        rel=1e-13,
+    )
+    is_own = y_test[:, None] == report.classes
+    expected = metrics.average_precision_score(is_own[:, 1] if len(labels) == 2 else is_own, scores)
+    assert report.average_precision == pytest.approx(expected, rel=1e-13)
     assert report.roc_auc == pytest.approx(
         metrics.roc_auc_score(y_test, scores, multi_class="ovr"), rel=1e-13
     )
@@ -41,7 +48,7 @@ def test_decision_values_give_an_auc_but_no_cross_entropy():
     model = RidgeClassifier().fit(X, y)
     report = evaluate(model, X_test, y_test)
     assert report.roc_auc == pytest.approx(metrics.roc_auc_score(y_test, model.decision_function(X_test)))
-    assert np.isnan(report.cross_entropy)
+    assert np.isnan([report.cross_entropy, report.brier]).all()
     assert "entropy" not in str(report)
 
 
@@ -53,6 +60,7 @@ def test_classes_missing_from_y_or_new_to_the_model():
     assert report.recall.tolist() == [1, 1, 0, 0]
     assert report.cross_entropy == pytest.approx(-np.log(2.0**-52) / 3)
     assert report.roc_auc == (1 + 0.75) / 2
+    assert (report.brier, report.average_precision) == (2 / 3, (1 + 0.5) / 2)
     assert np.isnan(evaluate(model, [[0], [1]], ["a", "a"]).roc_auc)
 
 
@@ -72,7 +80,17 @@ def test_the_report_prints_and_keeps_labels_as_text():
     report = evaluate(model, [[0], [1], [1], [1]], ["<b>", "<b>", "yes", "yes"])
     lines = [" ".join(line.split()) for line in str(report).splitlines()]
     assert {"error rate 0.2500", "<b> 1.000 0.500 0.667 2", "yes 0 2"} <= set(lines)
+    assert "The last two are for class yes." in lines
     assert "<b>" not in report._repr_html_()
+
+
+def test_reports_stack_into_a_frame():
+    X, y, X_test, y_test = problem([0, 1])
+    for kind, figure in [(LogisticRegression, "average_precision"), (LinearRegression, "r2")]:
+        reports = [evaluate(kind(fit_intercept=flag).fit(X, y), X_test, y_test) for flag in (True, False)]
+        frame = pd.concat(pd.DataFrame(report.to_dict()) for report in reports)
+        assert frame[figure].tolist() == [getattr(report, figure) for report in reports]
+        assert frame.n.tolist() == [80, 80]
 
 
 @pytest.mark.parametrize(
