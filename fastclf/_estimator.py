@@ -7,13 +7,12 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
+from ._design.design import Design, design_of
+from ._design.rows import Rows
 from ._errors import NotFittedError, with_namesake
-from ._input.encoding import Encoding, Rows
-from ._input.scaling import Scaling
 from ._input.targets import as_labels, as_numbers, as_weights
-from ._parameters import check_flag
 from ._sklearn import SklearnProtocol
-from ._state import FORMAT_VERSION, State, check_version
+from ._state import FORMAT_VERSION, State, check_version, upgraded
 from .kernels._compile import Array
 from .kernels._threads import thread_count
 
@@ -29,8 +28,7 @@ def all_or_nothing(fit: Method) -> Method:
     @functools.wraps(fit)
     def fit_draft(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         thread_count(self.n_jobs)
-        check_flag("standardize", self.standardize)
-        given = self._given()
+        given = {name: value for name, value in self._given().items() if not name.endswith("_")}
         draft = object.__new__(type(self))
         vars(draft).update(given, _previous=self)
         result = fit(draft, *args, **kwargs)
@@ -48,13 +46,17 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 
 class Estimator(SklearnProtocol):
-    """`__init__` only stores parameters. `fit` calls `_remember_input`, and is `all_or_nothing`.
+    """`__init__` only stores parameters. `fit` calls `_adopt_design`, and is `all_or_nothing`.
 
     `_export` and `_restore` give and take what else was learned, as `_state` describes it.
     """
 
     standardize: bool
+    missing: str
+    unknown: str
+    min_level_count: int
     n_jobs: int | None
+    _n_dropped = 0  # the rows that missing="drop" left out
     _previous: Any
     _learned: frozenset[str] = frozenset()  # the names of the attributes that fitting set
 
@@ -80,25 +82,30 @@ class Estimator(SklearnProtocol):
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_encoding" in vars(self)
+        return "_design" in vars(self)
 
     def _require_fitted(self) -> None:
-        if "_encoding" not in vars(self):
+        if "_design" not in vars(self):
             message = f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
             raise with_namesake(NotFittedError)(message)
 
-    def _remember_input(self, encoding: Encoding, scaling: Scaling | None) -> None:
-        self._encoding, self._scaling = encoding, scaling
+    def _adopt_design(self, design: Design) -> None:
+        self._design, encoding = design, design.encoding
         self.n_features_in_ = encoding.n_columns
         if encoding.names is not None:
             self.feature_names_in_ = np.array(encoding.names, dtype=object)
-        if scaling is not None:
-            self.mean_, self.scale_ = scaling
+        if design.scaling is not None:
+            self.mean_, self.scale_ = design.scaling
+
+    @property
+    def categories_(self) -> dict[Any, list[Any]]:
+        """For each categorical column, by its name: its levels, the reference first."""
+        Estimator._require_fitted(self)
+        return self._design.categories
 
     def _rows(self, X: Any) -> Rows:
         """Input to predict from, checked against the fitted columns."""
-        self._require_fitted()
-        return self._encoding.rows(X, type(self).__name__)
+        return design_of(self).rows(X, type(self).__name__)
 
     def _given(self) -> dict[str, Any]:
         """The parameters, and whatever else was set from outside."""
@@ -111,10 +118,9 @@ class Estimator(SklearnProtocol):
         raise NotImplementedError
 
     def _fitted_state(self) -> dict[str, Any] | None:
-        if not self.__sklearn_is_fitted__():
+        if "_design" not in vars(self):
             return None
-        scaling = None if self._scaling is None else self._scaling.export()
-        return {"encoding": self._encoding.export(), "scaling": scaling, **self._export()}
+        return {**self._design.export(), "n_dropped": self._n_dropped, **self._export()}
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": FORMAT_VERSION, "parameters": self._given(), "fitted": self._fitted_state()}
@@ -125,12 +131,9 @@ class Estimator(SklearnProtocol):
         given = _defaults(type(self)) | saved["parameters"]
         vars(self).update(given)
         if saved["fitted"] is not None:
-            state = State(saved["fitted"])
-            encoding = Encoding.restore(state.group("encoding"))
-            scaling = (
-                Scaling.restore(state.group("scaling"), encoding.n_terms) if state.has("scaling") else None
-            )
-            self._remember_input(encoding, scaling)
+            state = upgraded(saved["fitted"], saved["format"], given)
+            self._adopt_design(Design.restore(state))
+            self._n_dropped = state.integer("n_dropped")
             self._restore(state)
             self._learned = frozenset(vars(self).keys() - given.keys() | {"_learned"})
 

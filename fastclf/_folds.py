@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._errors import warn
-from ._input.encoding import WithLevels
+from ._input.frames import WithLevels
 from ._input.targets import encode_labels
 from ._parameters import check_integer, check_number
 from .kernels._compile import Array

@@ -41,3 +41,10 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> Any:
     if not (value is None or isinstance(value, str)) or value not in choices:
         raise _refuse(name, "one of " + ", ".join(map(repr, choices)), value)
     return value
+
+
+def check_threshold(threshold: Any, n_classes: int) -> float:
+    """For a threshold that is not None."""
+    if n_classes != 2:
+        raise ValueError(f"threshold is for two classes, but there are {n_classes}. Leave it at None.")
+    return check_number("threshold", threshold, 0, 1, ends="[]")

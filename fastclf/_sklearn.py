@@ -73,7 +73,9 @@ class SklearnProtocol:
             classifier_tags=utils.ClassifierTags(multi_label=several) if kind == "classifier" else None,
             regressor_tags=utils.RegressorTags() if kind == "regressor" else None,
             transformer_tags=utils.TransformerTags() if hasattr(self, "transform") else None,
-            input_tags=utils.InputTags(sparse=self._takes_sparse),
+            input_tags=utils.InputTags(
+                sparse=self._takes_sparse, allow_nan=getattr(self, "missing", None) == "impute"
+            ),
         )
 
     def get_metadata_routing(self: Self) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .kernels._compile import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_version(version: object) -> None:
@@ -79,3 +79,29 @@ class State:
         array = self.array(name, shape, np.int32, np.int64)
         self.require(array.size == 0 or 0 <= array.min() <= array.max() < stop, f"has {name!r} out of range")
         return array
+
+
+def upgraded(fitted: Any, version: int, parameters: dict[str, Any]) -> State:
+    """The fitted state of any earlier format, with the fields that the present one requires."""
+    state = State(fitted)
+    if version > 1:
+        return state
+    encoding, none = state.group("encoding"), np.empty(0, np.int64)
+    additions = {
+        "has_reference": encoding.value("drop_first", bool),
+        "pooled": [],
+        "absent": [],
+        "has_missing": False,
+    }
+    categories = [category._fields | additions for category in encoding.groups("categories")]
+    columns = {
+        "categories": categories,
+        "accepts_unknown": False,
+        "lists": [],
+        "booleans": none,
+        "marked": none,
+    }
+    has_intercept = bool(parameters.get("fit_intercept"))
+    return State(
+        fitted | {"encoding": encoding._fields | columns, "has_intercept": has_intercept, "n_dropped": 0}
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._errors import missing_extra
+from ._logistic.estimator import fit_in_batches
 
 try:
     import dask as _dask
@@ -149,4 +150,4 @@ def _fit_logistic(
         remote = _dask.delayed(function, traverse=False)
         return _dask.compute(*(_dask.delayed(_on_batch)(remote, *batch) for batch in batches))
 
-    return model._fit_batches(map_batches, rows.encoding(drop_first=True))
+    return fit_in_batches(model, map_batches)

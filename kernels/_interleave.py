@@ -32,9 +32,9 @@ def locate(columns: Sequence[Array], positions: Sequence[int], n: int, dtype: An
 
 
 @intrinsic
-def _pointer(_: Any, address: Any, like: Any) -> Any:
-    """An integer address as a pointer to elements of the dtype of the array `like`."""
-    pointer_type = types.CPointer(like.dtype)
+def pointer(_: Any, address: Any, like: Any) -> Any:
+    """An integer address as a pointer to elements of the type of `like`, an array or a number."""
+    pointer_type = types.CPointer(getattr(like, "dtype", like))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(pointer_type))
@@ -81,7 +81,7 @@ def _copy_tiles(columns: Columns, first: int, out: Array) -> None:
                 c += SIDE
             else:
                 column, j = (
-                    carray(_pointer(addresses[c] + first * out.itemsize, out), n),
+                    carray(pointer(addresses[c] + first * out.itemsize, out), n),
                     np.uint64(positions[c]),
                 )
                 for i in range(np.uint64(top), np.uint64(bottom)):

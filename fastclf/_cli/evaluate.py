@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._design.design import design_of
 from .._estimator import Estimator
 from .._selection.evaluation import evaluate
 from .._tables.cells import Levels, Numbers, Reading, WholeNumbers, Words
@@ -50,9 +51,9 @@ def run(options: argparse.Namespace) -> None:
     model.n_jobs, target = options.jobs, options.target or fitted_target
     if target is None:
         raise ValueError(f"{options.model} does not name the column that it predicts. Pass --target.")
-    with open_data(options, [*(model._encoding.names or []), target]) as source:
+    with open_data(options, [*(design_of(model).encoding.names or []), target]) as source:
         position, numbers = source.find(target), spelling(options)
-        features = model_columns(source, model._encoding, numbers, [position])
+        features = model_columns(source, design_of(model).encoding, numbers, [position])
         if position in [feature.position for feature in features]:
             raise ValueError(f"The target, {target!r}, is also one of the model's features.")
         columns = Columns(source, [*features, Column(target, position, _target_reading(model, numbers))])

@@ -10,11 +10,12 @@ import pyarrow as pa
 
 import fastclf
 
+from .._design.survey import MAX_IDENTIFIER_LEVELS
 from .._errors import warn
 from .._files.atomic import replacing
 from .._files.model_file import write_model
-from .._input.encoding import Encoding, WithLevels
-from .._input.frames import MAX_LEVELS
+from .._input.frames import WithLevels
+from .._logistic.estimator import fit_in_batches
 from .._logistic.training import Batch
 from .._memory import require_memory
 from .._tables.cells import Reading, WholeNumbers, Words, holds_numbered_classes, holds_numbers
@@ -83,10 +84,10 @@ def _survey(columns: Columns, options: argparse.Namespace, *, can_stream: bool) 
     for table in good_tables(columns, options, "Reading"):
         for j, levels in seen.items():
             levels.update(table.column(j).unique().to_pylist())
-            if len(levels) > MAX_LEVELS:
+            if len(levels) > MAX_IDENTIFIER_LEVELS:
                 raise ValueError(
-                    f"Column {table.column_names[j]!r} has more than {MAX_LEVELS:,} distinct values, the "
-                    "limit for a category. If it is an identifier, pass it to --exclude."
+                    f"Column {table.column_names[j]!r} has more than {MAX_IDENTIFIER_LEVELS:,} distinct "
+                    "values, the limit for a category. If it is an identifier, pass it to --exclude."
                 )
         n_rows += len(table)
         size = 8 * n_rows * (table.num_columns + sum(map(len, seen.values())))
@@ -135,8 +136,7 @@ def _fit_streaming(
             yield function(Batch(*_features_and_target(table, levels), first_row=first_row))
             first_row += len(table)
 
-    names = [column.name for column in columns.chosen[:-1]]
-    model._fit_batches(map_batches, Encoding(len(names), names, levels, drop_first=True))
+    fit_in_batches(model, map_batches)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from .._design.design import design_of
 from .._files.model_file import read_model
 from .._input.arrays import CellError
 from .._tables.columns import Columns, model_columns
@@ -114,9 +115,11 @@ def run(options: argparse.Namespace) -> None:
         model.n_jobs, threads = 1, stage_threads(options.jobs)
 
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(open_data(options, [*(model._encoding.names or []), *options.keep]))
+        source = stack.enter_context(
+            open_data(options, [*(design_of(model).encoding.names or []), *options.keep])
+        )
         kept = [source.find(name) for name in options.keep]
-        columns = Columns(source, model_columns(source, model._encoding, spelling(options), kept))
+        columns = Columns(source, model_columns(source, design_of(model).encoding, spelling(options), kept))
         batches = source.batches(columns.positions, kept, len(model.classes_) if options.proba else 0)
         write = stack.enter_context(output.open())
 

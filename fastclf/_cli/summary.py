@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._design.design import design_of
 from .._files.model_file import read_model
 from .._table import Table
 
@@ -15,7 +16,7 @@ def _description(model: Any, target: str | None) -> str:
     facts = {
         "Target": target,
         "Classes": ", ".join(map(str, getattr(model, "classes_", ()))),
-        "Features": textwrap.shorten(", ".join(model._encoding.terms), 500, placeholder=" ..."),
+        "Features": textwrap.shorten(", ".join(design_of(model).encoding.terms), 500, placeholder=" ..."),
         "Training rows": getattr(model, "n_samples_fit_", None),
         "Chosen k": getattr(model, "n_neighbors_", None),
     }

@@ -9,10 +9,11 @@ import dask
 import numpy as np
 from dask.base import tokenize
 
+from .._design.design import Design
+from .._design.options import DesignOptions
 from .._input.arrays import Matrix, counted_from
-from .._input.encoding import Encoding
-from .._input.scaling import Scaling
-from .._parameters import check_flag, check_integer
+from .._input.coded import Coded
+from .._parameters import check_integer
 from .._search.distances import Distance
 from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
@@ -36,8 +37,7 @@ def _named(step: str, task: Any, *inputs: Any) -> Any:
 
 
 def _make_shard(
-    encoding: Encoding,
-    scaling: Scaling | None,
+    design: Design,
     vote: Any,
     distance: Distance,
     algorithm: str,
@@ -45,13 +45,14 @@ def _make_shard(
     y: Any,
     first_row: int,
 ) -> Shard:
-    matrix = training_rows(block, first_row, encoding, scaling)
+    matrix = training_rows(block, first_row, design)
     with counted_from(first_row):
         return Shard(matrix, vote.targets(y, len(matrix)), first_row, distance, algorithm)
 
 
-def _encoded(encoding: Encoding, name: str, X: Any) -> Matrix:
-    return encoding.rows(X, name).read()
+def _encoded(design: Design, name: str, X: Any) -> Matrix:
+    matrix = design.rows(X, name).read()
+    return matrix.toarray() if isinstance(matrix, Coded) else matrix
 
 
 class ShardedNeighbors:
@@ -63,16 +64,17 @@ class ShardedNeighbors:
         distance = estimator._distance()
         if distance.name == "precomputed":
             raise ValueError("Precomputed distances cannot be sharded. Fit in memory, or name the metric.")
-        encoding, self._scaling = rows.encoding(drop_first=False), None
-        if check_flag("standardize", estimator.standardize):
-            parts = dask.compute(*map(_task(moments, encoding=encoding), rows.blocks, rows.starts))
-            self._scaling = Scaling.from_moments(*merge_moments(np.concatenate(parts)), encoding.is_indicator)
-        self._encode = functools.partial(_encoded, encoding, type(estimator).__name__)
-        self.n_samples_fit_, self.n_features_in_ = rows.n_rows, encoding.n_columns
+        design = rows.design(DesignOptions.of(estimator))
+        if estimator.standardize:
+            parts = dask.compute(*map(_task(moments, design=design), rows.blocks, rows.starts))
+            design = design.with_moments(*merge_moments(np.concatenate(parts)))
+        self._scaling = design.scaling
+        self._encode = functools.partial(_encoded, design, type(estimator).__name__)
+        self.n_samples_fit_, self.n_features_in_ = rows.n_rows, design.encoding.n_columns
 
         targets = rows.alongside(y, "y")
         self._vote = self._learn_vote(estimator, targets, rows.starts)
-        make = _task(_make_shard, encoding, self._scaling, self._vote, distance, estimator.algorithm)
+        make = _task(_make_shard, design, self._vote, distance, estimator.algorithm)
         self._token = token = uuid.uuid4().hex
         shards = [
             make(*part, dask_key_name=f"shard-{token}-{number}")

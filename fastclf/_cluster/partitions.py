@@ -1,5 +1,6 @@
 """Dask arrays and frames as lists of delayed blocks of whole rows."""
 
+import functools
 import itertools
 import sys
 from typing import Any
@@ -8,9 +9,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._input.arrays import CellError, as_array, check_shape
-from .._input.encoding import Encoding, WithLevels
-from .._input.frames import MAX_LEVELS, as_frame, learn_levels
+from .._design.design import Design, survey_table
+from .._design.options import DesignOptions
+from .._design.survey import Survey
+from .._input.arrays import as_array, check_shape, counted_from
 
 
 def is_frame(X: Any) -> bool:
@@ -51,9 +53,9 @@ def _lengths(collection: Any, parts: list[Any]) -> list[int]:
     return list(dask.compute(*map(dask.delayed(_length), parts)))
 
 
-def _distinct(block: Any, positions: list[int]) -> list[Any]:
-    """Enough of each column's values to learn its levels, or to see that it has too many."""
-    return [block.iloc[:, [j]].drop_duplicates().iloc[: MAX_LEVELS + 2] for j in positions]
+def _survey(options: DesignOptions, block: Any, first_row: int) -> Survey:
+    with counted_from(first_row):
+        return survey_table(block, options)
 
 
 def _cut(start: int, stop: int, argument: str, *parts: Any) -> Any:
@@ -73,23 +75,12 @@ class Partitions:
         self._edges = np.cumsum([0, *filter(None, lengths)])
         self.starts: list[int] = self._edges[:-1].tolist()
 
-    def encoding(self, *, drop_first: bool) -> Encoding:
-        """The one that `fit` would learn from `X.compute()`."""
-        if not is_frame(self._X):
-            return Encoding(self._X.shape[1], drop_first=drop_first)
-        from dask.dataframe.dispatch import concat
-
-        positions = [j for j, dtype in enumerate(self._X.dtypes) if dtype.kind not in "biuf"]
-        tasks = [dask.delayed(_distinct)(block, positions) for block in self.blocks] if positions else []
-        levels = {}
-        for position, parts in zip(positions, zip(*dask.compute(*tasks), strict=True), strict=True):
-            try:
-                found = learn_levels(as_frame(concat(parts)))
-            except CellError as error:  # whose row is one among the distinct values
-                raise ValueError(f"{error.problem} in column {error.column!r}. {error.cure}") from None
-            if found:  # a column of objects may hold numbers
-                levels[position] = list(found[0])
-        return Encoding.learn(WithLevels(self._X._meta_nonempty, levels), drop_first=drop_first)[0]
+    def design(self, options: DesignOptions) -> Design:
+        """The encoding that `fit` would learn from `X.compute()`."""
+        survey = dask.delayed(functools.partial(_survey, options), traverse=False)
+        return Design.from_survey(
+            Survey.merged(dask.compute(*map(survey, self.blocks, self.starts))), options
+        )
 
     def alongside(self, values: Any, argument: str) -> list[Any]:
         """A value for each row, from Dask or from memory, cut as X is. None stays None."""

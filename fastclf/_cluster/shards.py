@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._design.design import Design
+from .._design.scaling import Scaling
 from .._input.arrays import Matrix, counted_from
-from .._input.encoding import Encoding
-from .._input.scaling import Scaling
+from .._input.coded import dense
 from .._neighbors.fitting import make_index
 from .._neighbors.search import Search
 from .._search.distances import Distance
@@ -60,17 +61,17 @@ def merge(*parts: Found, k: int) -> Found:
     return Found(*(field[queries, nearest] for field in whole))
 
 
-def training_rows(block: Any, first_row: int, encoding: Encoding, scaling: Scaling | None = None) -> Array:
+def training_rows(block: Any, first_row: int, design: Design) -> Array:
     """A partition as a matrix that shares no memory with it."""
-    rows = encoding.rows(block, "the model")
+    rows = design.rows(block, "the model")
     if rows.is_sparse:
         raise TypeError("Shards take dense rows. Convert the blocks with .toarray(), or fit in memory.")
     with counted_from(first_row):
-        matrix = rows.read()
-    if scaling is not None:
-        return scaling.apply(matrix)
+        matrix = dense(rows.read())
+    if design.scaling is not None:
+        return design.scaling.apply(matrix)
     return matrix if rows.needs_copy else matrix.copy()
 
 
-def moments(block: Any, first_row: int, *, encoding: Encoding) -> Array:
-    return block_moments(training_rows(block, first_row, encoding), None, None)
+def moments(block: Any, first_row: int, *, design: Design) -> Array:
+    return block_moments(training_rows(block, first_row, design), None, None)

@@ -1,6 +1,8 @@
 """Array-likes and sparse matrices as the C-ordered floats that kernels take, or a clear error."""
 
 import contextlib
+import decimal
+import math
 import numbers
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,8 +12,9 @@ import numpy as np
 
 from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
+from .coded import Coded
 
-Matrix = Any  # a C-ordered float32 or float64 array, or a canonical CSR array of float64
+Matrix = Any  # a C-ordered float32 or float64 array, a canonical CSR array of float64, or a `Coded`
 
 MAX_EXACT_INTEGER = 2**53
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -56,6 +59,22 @@ class Place(NamedTuple):
             f"Input {self.argument} contains {found}", self.first_row + int(position[0]), column, cure
         )
 
+    def gap_error(self, position: Sequence[int], found: str) -> CellError:
+        cure = "Fill or drop the missing values"
+        if self.argument == "X":
+            cure += ", or fit with missing='impute' (missing='drop' leaves rows out of the fit only)"
+        return self.error(position, found, cure + ".")
+
+    def repeated(self, width: int) -> "Place":
+        """For the values of one column, spread over this many."""
+        return self._replace(columns=None if self.columns is None else [*self.columns] * width)
+
+
+def is_gap(cell: Any) -> bool:
+    if isinstance(cell, float | np.floating | decimal.Decimal):
+        return math.isnan(cell)
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
 
 def is_sparse(X: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
@@ -71,7 +90,7 @@ def as_array(values: Any, argument: str) -> Array:
     """`values` as an ndarray, not copied if it is one, and with no mask or large integer lost on the way."""
     if isinstance(values, np.ndarray):
         if getattr(values, "mask", None) is not None and (masked := np.argwhere(values.mask)).size:  # type: ignore[attr-defined]
-            raise Place(argument).error(masked[0], "a masked value", "Fill or drop the missing values.")
+            raise Place(argument).gap_error(masked[0], "a masked value")
         return np.asarray(values)
     if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
         return np.array(values.to_pylist(), object)  # NumPy reads an Arrow dictionary's null as a value
@@ -123,8 +142,7 @@ def _objects_as_floats(array: Array, place: Place) -> Array:
         if isinstance(value, numbers.Integral) and (abs(int(value)) > 1e300 or float(value) != int(value)):
             raise _inexact_integer(place, position, value)
         try:
-            is_missing = value is None or type(value).__name__ == "NAType"
-            floats[position] = np.nan if is_missing else float(value)
+            floats[position] = np.nan if is_gap(value) else float(value)
         except TypeError as error:
             raise TypeError(str(place.error(position, f"a {type(value).__name__}", f"{error}."))) from None
     return floats
@@ -144,7 +162,8 @@ def exact_numbers(array: Array, place: Place) -> Array:
         floats = array.astype(np.float64)
         with np.errstate(invalid="ignore"):
             inexact = (floats.astype(array.dtype) != array) | (floats >= float(np.iinfo(array.dtype).max))
-        for position in np.argwhere(inexact)[:1]:
+        if inexact.any():
+            position = np.argwhere(inexact)[0]
             raise _inexact_integer(place, position, array[tuple(position)])
     return array
 
@@ -181,6 +200,10 @@ def as_csr(X: Any, argument: str) -> Matrix:
 
 def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: Array | None = None) -> None:
     """Raise a CellError for the first NaN, infinity or value too large to square. Also fills any `copy`."""
+    if isinstance(matrix, Coded):
+        columns = place.columns or range(matrix.shape[1])
+        place = place._replace(columns=[columns[term] for term in matrix.layout.numeric.tolist()])
+        matrix = matrix.numbers
     is_dense = isinstance(matrix, np.ndarray)
     values = matrix if is_dense else matrix.data
     if all_within(values, MAX_MAGNITUDE, n_jobs, copy):
@@ -198,7 +221,7 @@ def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: 
     else:
         position = (np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at])
     if np.isnan(value):
-        raise place.error(position, "NaN (a missing value)", "Fill or drop the missing values.")
+        raise place.gap_error(position, "NaN (a missing value)")
     if np.isinf(value):
         raise place.error(position, "infinity", "Replace or drop the infinite values.")
     raise place.error(

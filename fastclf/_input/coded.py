@@ -21,6 +21,18 @@ class TermLayout(NamedTuple):
     shares: Array  # (terms,): each indicator's mean over the training rows, and 0 for a numeric term
 
 
+def level_effects(layout: TermLayout, c: int, coef: Array) -> Array:
+    """What each code of category c adds to a score, from `coef` (..., terms). Negative codes come last."""
+    terms = slice(layout.starts[c], layout.starts[c] + layout.widths[c])
+    average = (coef[..., terms] * layout.shares[terms]).sum(axis=-1)
+    return np.concatenate([coef[..., terms].T, [average, np.zeros_like(average)]])
+
+
+def dense(matrix: Any) -> Array:
+    """An array as it is; a sparse or coded matrix with all its zeros."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 @dataclass(frozen=True, eq=False)
 class Coded:
     """Row i has `numbers[i]` in the numeric terms, and a 1 in term `starts[c] + codes[i, c]` for each c."""
@@ -65,10 +77,8 @@ class Coded:
     def __matmul__(self, coef: Array) -> Array:
         """`coef` is (terms,) or (terms, outputs)."""
         product = self.numbers @ coef[self.layout.numeric]
-        for codes, terms in self._categories():
-            average = self.layout.shares[terms] @ coef[terms]
-            # The two negative codes index from the end.
-            product += np.concatenate([coef[terms], [average, np.zeros_like(average)]])[codes]
+        for c, codes in enumerate(self.codes.T):
+            product += level_effects(self.layout, c, coef.T)[codes]
         return product
 
     def _categories(self) -> list[tuple[Array, slice]]:

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._design.design import Design
+from .._design.options import DesignOptions
+from .._design.rows import Rows
+from .._design.scaling import column_moments
 from .._errors import CollinearityWarning, ConvergenceWarning, warn
-from .._input.encoding import Encoding, Rows
-from .._input.scaling import column_moments
+from .._input.coded import Coded
 from .._input.targets import as_weights
 from .._parameters import check_flag
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky
 from ..kernels._linear.residuals import Line, residual_products
 from .base import LinearModel
-from .expansion import check_degree, count_terms
 from .triangle import MAX_GRAM_LOSS, Problem, Sums, Triangle, factorise, first_pass, moments
 from .wide import Spectrum
 
@@ -40,27 +42,28 @@ class LeastSquaresModel(LinearModel):
 
     _takes_several_outputs = True
 
-    def _read(self, X: Any, sample_weight: Any) -> tuple[Encoding, Rows, Array | None]:
+    def _read(self, X: Any, sample_weight: Any) -> tuple[Design, Rows, Array | None]:
         if check_flag("positive", getattr(self, "positive", False)):
             raise ValueError("positive=True is not supported: fastclf does not constrain coefficients.")
-        encoding, rows = Encoding.learn(X, drop_first=True)
+        design, rows = Design.learn(X, DesignOptions.of(self), sample_weight)
         if rows.is_sparse and not self._takes_sparse:
             raise TypeError(
                 f"{type(self).__name__} does not take sparse X. Use Ridge, or convert it with .toarray()."
             )
-        return encoding, rows, as_weights(sample_weight, len(rows))
+        return design, rows, as_weights(sample_weight, len(rows))
 
     def _pose(
-        self, encoding: Encoding, rows: Rows, y: Array, weights: Array | None, *, penalised: bool
+        self, design: Design, rows: Rows, y: Array, weights: Array | None, *, penalised: bool
     ) -> Problem:
-        n_terms = count_terms(encoding, check_degree(self.degree))
         n_rows = len(y) if weights is None else int(np.count_nonzero(weights))
         # The solution of least norm is the limit of a small penalty, so it needs the penalty's basis.
-        is_wide = n_terms + check_flag("fit_intercept", self.fit_intercept) > n_rows
-        X, place = self._learn_design(encoding, rows, weights, penalised=penalised or is_wide, scale=False)
+        is_wide = design.n_terms + design.has_intercept > n_rows
+        design, X = design.complete(rows, weights, penalised=penalised or is_wide, scale=False)
+        self._adopt_design(design)
+        X = X.toarray() if isinstance(X, Coded) else X
         if not isinstance(X, np.ndarray) and X.shape[0] * X.shape[1] <= MAX_DENSIFIED_ELEMENTS:
             X = X.toarray()
-        return Problem(X, y.reshape(len(y), -1), weights, bool(self.fit_intercept), place, self.n_jobs)
+        return Problem(X, y.reshape(len(y), -1), weights, design.has_intercept, rows.place(), self.n_jobs)
 
     def _prepare(self, problem: Problem) -> Sums | None:
         """Check X and learn its scaling. Returns the sums that a direct solution starts from, if any."""
@@ -69,8 +72,8 @@ class LeastSquaresModel(LinearModel):
             sums = first_pass(problem)
         else:
             problem.check()
-        if self.standardize and self._scaling is None:
-            self._remember_moments(*moments(problem, sums))
+        if self.standardize and self._design.scaling is None:
+            self._adopt_design(self._design.with_moments(*moments(problem, sums)))
         return sums
 
     def _solve(self, problem: Problem, alphas: Array) -> Solution:
@@ -80,7 +83,7 @@ class LeastSquaresModel(LinearModel):
         for outputs in groups:
             part = problem if len(groups) == 1 else problem._replace(Y=problem.Y.take(outputs, axis=1))
             sums = self._prepare(part)
-            parts.append(_solve(part, sums, alphas[outputs[0]], self._penalty_scale))
+            parts.append(_solve(part, sums, alphas[outputs[0]], self._design.penalty_scale))
         self._warn_of_collinear(parts[0])
         order = np.argsort(np.concatenate(groups))
         theta, rss, explained = (

@@ -6,15 +6,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from .._design.gaps import on_complete_rows
 from .._estimator import Regressor, all_or_nothing
 from .._input.arrays import check_finite
+from .._input.coded import dense
 from .._input.targets import as_numbers
 from .._parameters import check_number
 from .._state import State
 from .._table import format_number
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel
-from .summary import INTERCEPT, Summary, format_count, format_p_value
+from .summary import INTERCEPT, Summary, dropped_note, format_count, format_p_value
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -77,6 +79,13 @@ class LinearRegression(LeastSquaresModel, Regressor):
         Fit all products of up to this many columns.
     standardize : bool
         Store `mean_` and `scale_`. It changes the fit only by the units in which a least norm is measured.
+    missing : {"raise", "impute", "drop"}, default="raise"
+        "impute" gives a numeric gap the training mean and a term that marks it, and makes a category's
+        gaps a level. "drop" leaves rows with a gap or no target out of the fit.
+    unknown : {"raise", "average"}, default="raise"
+        "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
+    min_level_count : int, default=1
+        Levels with fewer training rows are pooled, as "other".
     n_jobs : int or None
         Threads; None is all allowed cores.
     copy_X, tol
@@ -111,6 +120,9 @@ class LinearRegression(LeastSquaresModel, Regressor):
         fit_intercept: bool = True,
         degree: int = 1,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
         n_jobs: int | None = None,
         copy_X: bool = True,
         tol: float = 1e-6,
@@ -119,17 +131,19 @@ class LinearRegression(LeastSquaresModel, Regressor):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.standardize = standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs
         self.copy_X = copy_X
         self.tol = tol
         self.positive = positive
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one output, or one for each column of `y`. A weight counts its row that many times."""
-        encoding, rows, weights = self._read(X, sample_weight)
+        design, rows, weights = self._read(X, sample_weight)
         y = as_numbers(y, len(rows), several=True)
-        problem = self._pose(encoding, rows, y, weights, penalised=False)
+        problem = self._pose(design, rows, y, weights, penalised=False)
         theta, rss, explained, triangle, spectrum = self._solve(problem, np.zeros(problem.Y.shape[1]))
         self._set_coefficients(theta[0] if y.ndim == 1 else theta)
         assert rss is not None and explained is not None
@@ -190,9 +204,9 @@ class LinearRegression(LeastSquaresModel, Regressor):
                 "terms or more rows."
             )
         root, leverage = self._covariance_root(), np.empty(len(rows))
-        for start, matrix in self._design_blocks(rows, copied=True):
+        for start, matrix in self._design.blocks(rows, copied=True):
             check_finite(matrix, rows.place(start), self.n_jobs)
-            whitened = (matrix - self._fit.centre) @ root[:, 1:].T + root[:, 0]
+            whitened = (dense(matrix) - self._fit.centre) @ root[:, 1:].T + root[:, 0]
             leverage[start : start + len(whitened)] = np.square(whitened).sum(axis=1)
         reach = critical * np.multiply.outer(np.sqrt(1 + leverage), self.sigma_)
         return self.predict(X)[..., None] + reach[..., None] * [-1, 1]
@@ -207,7 +221,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
             return np.broadcast_to(math.nan, (size, size)), [remark]
         root = self._covariance_root()
         root[:, 0] -= root[:, 1:] @ centre
-        root = self._original_units(root)
+        root = self._design.original_units(root)
         covariance, aside = root.T @ root, lower.diagonal() == 0
         covariance[aside] = covariance[:, aside] = math.nan
         remarks = [] if intercept else ["Without an intercept, R-squared and F compare with predicting 0."]
@@ -228,6 +242,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
         critical, (n, intercept, rss, explained, *_) = self._critical_t(level), self._fit
         df, shown = self._df_resid or math.nan, slice(0 if intercept else 1, None)
         unit, remarks = self._unit_covariance()
+        remarks = [*dropped_note(self._n_dropped), *remarks]
         unit, variance = unit[shown, shown], self._variance
         coef = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])[:, shown]
         std_err = np.outer(np.sqrt(variance), np.sqrt(unit.diagonal()))
@@ -260,6 +275,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
         return LeastSquaresSummary(
             terms=np.array([INTERCEPT, *self.terms_][shown], object),
             level=level,
+            n_dropped=self._n_dropped,
             n=int(n) if n.is_integer() else n,
             df_model=self.rank_,
             df_resid=self._df_resid,

@@ -4,9 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._design.design import Design
+from .._design.gaps import on_complete_rows
+from .._design.rows import Rows
 from .._estimator import Classifier, Regressor, all_or_nothing
 from .._input.arrays import is_sparse
-from .._input.encoding import Encoding, Rows
 from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
 from .._memory import require_memory
 from .._parameters import check_choice, check_number
@@ -29,14 +31,14 @@ class _RidgeModel(LeastSquaresModel):
     solver: str
     n_iter_ = 1  # scikit-learn expects it beside `max_iter`
 
-    def _fit_ridge(self, encoding: Encoding, rows: Rows, Y: Array, weights: Array | None) -> Array:
+    def _fit_ridge(self, design: Design, rows: Rows, Y: Array, weights: Array | None) -> Array:
         check_choice("solver", self.solver, SOLVERS)
         alphas = as_alphas("alpha", self.alpha)
         if len(alphas) not in (1, Y.shape[1]):
             raise ValueError(
                 f"Number of targets and number of penalties do not correspond: {Y.shape[1]} != {len(alphas)}."
             )
-        problem = self._pose(encoding, rows, Y, weights, penalised=bool(alphas.any()))
+        problem = self._pose(design, rows, Y, weights, penalised=bool(alphas.any()))
         return self._solve(problem, np.broadcast_to(alphas, Y.shape[1])).theta
 
 
@@ -52,6 +54,8 @@ class Ridge(_RidgeModel, Regressor):
         Fit all products of up to this many columns.
     standardize : bool
         Let the penalty act on standardized columns. `coef_` stays in the units of X.
+    missing, unknown, min_level_count
+        As for `LinearRegression`.
     n_jobs : int or None
         Threads; None is all allowed cores.
     copy_X, max_iter, tol, solver, random_state
@@ -79,6 +83,9 @@ class Ridge(_RidgeModel, Regressor):
         fit_intercept: bool = True,
         degree: int = 1,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
         n_jobs: int | None = None,
         copy_X: bool = True,
         max_iter: int | None = None,
@@ -91,6 +98,7 @@ class Ridge(_RidgeModel, Regressor):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.standardize = standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs
         self.copy_X = copy_X
         self.max_iter = max_iter
@@ -100,11 +108,12 @@ class Ridge(_RidgeModel, Regressor):
         self.random_state = random_state
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit one output, or one for each column of `y`. X may be sparse."""
-        encoding, rows, weights = self._read(X, sample_weight)
+        design, rows, weights = self._read(X, sample_weight)
         Y = as_numbers(y, len(rows), several=True).reshape(len(rows), -1)
-        theta = self._fit_ridge(encoding, rows, Y, weights)
+        theta = self._fit_ridge(design, rows, Y, weights)
         self._set_coefficients(theta[0] if len(theta) == 1 else theta)
         return self
 
@@ -123,6 +132,8 @@ class RidgeClassifier(_RidgeModel, Classifier):
     class_weight : None, "balanced" or dict
         Multiplies `sample_weight`.
     alpha, fit_intercept, degree, standardize, n_jobs, copy_X, max_iter, tol, solver, positive, random_state
+        As for `Ridge`.
+    missing, unknown, min_level_count
         As for `Ridge`.
 
     Attributes
@@ -147,6 +158,9 @@ class RidgeClassifier(_RidgeModel, Classifier):
         class_weight: Any = None,
         degree: int = 1,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
         n_jobs: int | None = None,
         copy_X: bool = True,
         max_iter: int | None = None,
@@ -160,6 +174,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         self.class_weight = class_weight
         self.degree = degree
         self.standardize = standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs
         self.copy_X = copy_X
         self.max_iter = max_iter
@@ -169,9 +184,10 @@ class RidgeClassifier(_RidgeModel, Classifier):
         self.random_state = random_state
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y` holds a label for each row, or a column of 0 and 1 for each of several labels."""
-        encoding, rows, weights = self._read(X, sample_weight)
+        design, rows, weights = self._read(X, sample_weight)
         labels = as_labels(y.toarray() if is_sparse(y) else y, len(rows), several=True)
         self._is_multilabel = labels.size > len(labels)
         if self._is_multilabel:
@@ -186,7 +202,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
             count = len(self.classes_)
             require_memory(8 * len(codes) * count, f"Targets for {count:,} classes", "Use fewer classes.")
             is_member = codes[:, None] == (np.arange(count) if count > 2 else 1)
-        theta = self._fit_ridge(encoding, rows, np.where(is_member, 1.0, -1.0), weights)
+        theta = self._fit_ridge(design, rows, np.where(is_member, 1.0, -1.0), weights)
         self._set_coefficients(theta[0] if len(theta) == 1 else theta)
         return self
 

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._design.gaps import on_complete_rows
+from .._design.options import DESIGN_PARAMETERS
+from .._design.subsets import Subsets
 from .._estimator import Regressor, all_or_nothing, r_squared
 from .._folds import make_folds
-from .._input.encoding import BLOCK_ELEMENTS
-from .._input.subsets import Subsets
+from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import as_numbers
 from .._memory import require_memory
 from .._parameters import check_choice, check_flag
@@ -93,6 +95,8 @@ class RidgeCV(LeastSquaresModel, Regressor):
         Accepted as in scikit-learn. It never changes the answer.
     fit_intercept, degree, standardize, n_jobs
         As for `Ridge`.
+    missing, unknown, min_level_count
+        As for `Ridge`.
 
     Attributes
     ----------
@@ -120,6 +124,9 @@ class RidgeCV(LeastSquaresModel, Regressor):
         alpha_per_target: bool = False,
         degree: int = 1,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
         n_jobs: int | None = None,
         gcv_mode: str | None = None,
     ) -> None:
@@ -131,10 +138,12 @@ class RidgeCV(LeastSquaresModel, Regressor):
         self.alpha_per_target = alpha_per_target
         self.degree = degree
         self.standardize = standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs
         self.gcv_mode = gcv_mode
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose `alpha_` and fit with it. `groups` goes to a `cv` splitter."""
         leaves_one_out = self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
@@ -143,9 +152,9 @@ class RidgeCV(LeastSquaresModel, Regressor):
         check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
         if check_flag("store_cv_results", self.store_cv_results) and not leaves_one_out:
             raise ValueError("cv!=None and store_cv_results=True are incompatible: it needs leave-one-out.")
-        encoding, rows, weights = self._read(X, sample_weight)
+        design, rows, weights = self._read(X, sample_weight)
         y = as_numbers(y, len(rows), several=True)
-        problem = self._pose(encoding, rows, y, weights, penalised=True)
+        problem = self._pose(design, rows, y, weights, penalised=True)
         if leaves_one_out:
             scores = self._leave_one_out(problem, alphas, y.shape)
         else:
@@ -170,7 +179,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         if self.store_cv_results:
             require_memory(8 * Y.size * len(alphas), "cv_results_", "Set store_cv_results=False.")
             self.cv_results_ = np.empty((*y_shape, len(alphas)))
-        sums, scale = self._prepare(problem), self._penalty_scale
+        sums, scale = self._prepare(problem), self._design.penalty_scale
         if sums is None:
             by_alpha = _errors_when_wide(problem, scale, alphas)
         else:
@@ -189,8 +198,8 @@ class RidgeCV(LeastSquaresModel, Regressor):
 
     def _cross_validate(self, X: Any, problem: Problem, alphas: Array, groups: Any) -> Array:
         """Scores (alphas, outputs), averaged over the folds."""
-        Y, weights, subsets = problem.Y, problem.weights, Subsets(X)
-        shared = {name: getattr(self, name) for name in ("fit_intercept", "degree", "standardize", "n_jobs")}
+        Y, weights, subsets = problem.Y, problem.weights, Subsets(X, [self._design.options])
+        shared = {name: getattr(self, name) for name in DESIGN_PARAMETERS}
         folds = make_folds(self.cv, X, Y[:, 0] if Y.shape[1] == 1 else Y, stratify=False, groups=groups)
         scores = np.zeros((len(alphas), Y.shape[1]))
         for fold in folds:

@@ -28,6 +28,15 @@ def format_count(value: float) -> str:
     return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.6g}"
 
 
+def dropped_note(n_dropped: int) -> list[str]:
+    rows = (
+        "1 row with a gap or no target was"
+        if n_dropped == 1
+        else f"{n_dropped:,} rows with a gap or no target were"
+    )
+    return [f"{rows} dropped."] if n_dropped else []
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Summary:
     """Estimates and their uncertainty, intercept first. What cannot be estimated is NaN.
@@ -44,6 +53,7 @@ class Summary:
     covariance: Array
     level: float
     n: float
+    n_dropped: int  # the rows that missing="drop" left out
     log_likelihood: Any
     aic: Any
     bic: Any

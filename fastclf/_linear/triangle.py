@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._design.scaling import column_moments
 from .._input.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
-from .._input.scaling import column_moments
 from .._memory import require_memory
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky, gram, householder

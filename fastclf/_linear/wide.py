@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._input.scaling import column_moments
+from .._design.scaling import column_moments
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .triangle import MAX_GRAM_LOSS, Problem

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._design.gaps import on_complete_rows
+from .._design.options import DESIGN_PARAMETERS
+from .._design.subsets import Subsets
 from .._estimator import all_or_nothing
 from .._folds import Fold, make_folds
-from .._input.subsets import Subsets
 from .._input.targets import as_labels
-from .._linear.expansion import Expansion
 from .._parameters import check_choice, check_flag, check_integer, check_number
 from .._state import State
 from ..kernels._compile import Array
@@ -33,7 +34,7 @@ class LogisticRegressionCV(LogisticModel):
     """Logistic regression with its penalty chosen by cross-validation.
 
     In each fold, the fit for each C starts from that for the last. The best penalty is then refitted on all
-    the rows. With `standardize`, each fold learns its scaling from its own training rows.
+    the rows. Each fold learns its scaling, means and levels from its own training rows.
 
     Parameters
     ----------
@@ -53,6 +54,8 @@ class LogisticRegressionCV(LogisticModel):
         Which of scikit-learn's two layouts the attributes take.
     covariance, fit_intercept, class_weight, standardize, degree, tol, max_iter, n_jobs, solver, dual, \
 intercept_scaling, random_state, verbose
+        As for `LogisticRegression`.
+    missing, unknown, min_level_count, threshold
         As for `LogisticRegression`.
 
     Attributes
@@ -93,6 +96,10 @@ intercept_scaling, random_state, verbose
         fit_intercept: bool = True,
         class_weight: Any = None,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
+        threshold: float | None = None,
         degree: int = 1,
         tol: float = 1e-8,
         max_iter: int = 100,
@@ -114,6 +121,8 @@ intercept_scaling, random_state, verbose
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.standardize = standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
+        self.threshold = threshold
         self.degree = degree
         self.tol = tol
         self.max_iter = max_iter
@@ -125,6 +134,7 @@ intercept_scaling, random_state, verbose
         self.verbose = verbose
 
     @all_or_nothing
+    @on_complete_rows
     def fit(
         self,
         X: Any,
@@ -142,7 +152,7 @@ intercept_scaling, random_state, verbose
         scorer, data = make_scorer(self.scoring), Batch(X, y, sample_weight, offset, clusters)
         training = self._learn_rows(data, penalised=True)
 
-        table, n = Subsets(X), training.n_rows
+        table, n = Subsets(X, [self._design.options]), training.n_rows
         labels = as_labels(y, n, several=True).reshape(n)
         labelled = Labelled.read(data._replace(y=labels), n)
         classes = weigh_classes(labelled.labels, labelled.totals, self.class_weight)
@@ -167,14 +177,15 @@ intercept_scaling, random_state, verbose
             penalty = Penalty(float(Cs[best_C]), float(ratios[best_ratio]))
             problem = self._problem(training, penalised=True)
             guess = (
-                Warm(paths.thetas[:, best_ratio, best_C].mean(axis=0)) if self._expansion is None else None
+                Warm(paths.thetas[:, best_ratio, best_C].mean(axis=0))
+                if self._design.expansion is None
+                else None
             )
             self._conclude(problem, problem.solve(penalty, guess), penalty, clusters is not None)
         else:
             best_Cs, best_ratios = np.divmod(scores.argmax(axis=1), len(ratios))
             penalty = Penalty(float(Cs[best_Cs].mean()), float(ratios[best_ratios].mean()))
-            if self._expansion is not None:  # the folds agree only on the user's own units
-                self._expansion = Expansion.of_monomials(self._encoding, self.degree, None, False)
+            self._adopt_design(self._design.in_original_units())  # the folds agree only on those
             self._set_coefficients(paths.thetas[np.arange(len(folds)), best_ratios, best_Cs].mean(axis=0))
             self._inference = None
         self._publish(Cs, ratios, penalty, paths)
@@ -192,7 +203,7 @@ intercept_scaling, random_state, verbose
     def _follow_paths(
         self, train: Batch, validation: Batch, classes: Classes, Cs: Array, ratios: Array, scorer: Scorer
     ) -> _Paths:
-        shared = ("fit_intercept", "standardize", "degree", "tol", "max_iter", "n_jobs")
+        shared = (*DESIGN_PARAMETERS, "threshold", "tol", "max_iter")
         model = LogisticRegression(**{name: getattr(self, name) for name in shared})
         problem = model._problem(model._learn_rows(train, True, classes), True, with_hessian=False)
         shape = (len(ratios), len(Cs))
@@ -207,14 +218,15 @@ intercept_scaling, random_state, verbose
                     self._warn_unconverged(solution)
                 guess = problem.warm_start(solution)
                 model._set_coefficients(guess.coefficients)
-                paths.thetas[r, c] = np.column_stack([model.intercept_, model.coef_])
+                theta = np.column_stack([model.intercept_, model.coef_])
+                paths.thetas[r, c] = self._design.translated(theta, model._design)
                 paths.scores[r, c], paths.n_iter[r, c] = scorer(model, validation), solution.result.n_iter
         return paths
 
     def _publish(self, Cs: Array, ratios: Array, chosen: Penalty, paths: _Paths) -> None:
         """Set the attributes, in scikit-learn's layout: there the intercept comes last."""
         self.Cs_, self.l1_ratios_, self._chosen, self._paths = Cs, ratios, chosen, paths
-        coefs = np.roll(paths.thetas, -1, axis=-1) if self.fit_intercept else paths.thetas[..., 1:]
+        coefs = np.roll(paths.thetas, -1, axis=-1) if self._design.has_intercept else paths.thetas[..., 1:]
         published: tuple[Any, ...] = chosen.C, chosen.l1_ratio, paths.scores, coefs, paths.n_iter
         if self.use_legacy_attributes:
 

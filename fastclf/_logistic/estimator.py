@@ -4,9 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._design.design import Design
+from .._design.gaps import on_complete_rows
+from .._design.options import DesignOptions
 from .._errors import warn
 from .._estimator import all_or_nothing
-from .._input.encoding import Encoding
+from .._input.arrays import is_ready
 from .._input.targets import as_labels, as_numbers, as_weights
 from .._memory import memory_limit
 from .._parameters import check_flag
@@ -45,6 +48,15 @@ class LogisticRegression(LogisticModel):
         Let the penalty act on columns of mean 0 and deviation 1. `coef_` stays in the original units.
     degree : int, default=1
         Also fit the products of up to this many columns.
+    missing : {"raise", "impute", "drop"}, default="raise"
+        "impute" gives a numeric gap the training mean and a term that marks it, and makes a category's
+        gaps a level. "drop" leaves rows with a gap or no target out of the fit.
+    unknown : {"raise", "average"}, default="raise"
+        "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
+    min_level_count : int, default=1
+        Levels with fewer training rows are pooled, as "other".
+    threshold : float, optional
+        For two classes: `predict` gives the second where its probability is above this.
     tol : float, default=1e-8
         The fit stops when the Newton decrement, over the root of the objective, is below this.
     max_iter : int, default=100
@@ -62,6 +74,8 @@ class LogisticRegression(LogisticModel):
     intercept_ : ndarray of shape (1,) or (classes,)
     terms_ : list of str
         The name of each column of `coef_`.
+    categories_ : dict
+        The levels of each categorical column, the reference first.
     n_iter_ : ndarray of shape (1,)
     n_features_in_, feature_names_in_, mean_, scale_
         The last three only after a fit on a frame, or with `standardize`.
@@ -90,6 +104,10 @@ class LogisticRegression(LogisticModel):
         fit_intercept: bool = True,
         class_weight: Any = None,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
+        threshold: float | None = None,
         degree: int = 1,
         tol: float = 1e-8,
         max_iter: int = 100,
@@ -109,6 +127,8 @@ class LogisticRegression(LogisticModel):
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.standardize = standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
+        self.threshold = threshold
         self.degree = degree
         self.tol = tol
         self.max_iter = max_iter
@@ -121,6 +141,7 @@ class LogisticRegression(LogisticModel):
         self.verbose = verbose
 
     @all_or_nothing
+    @on_complete_rows
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, clusters: Any = None
     ) -> Self:
@@ -140,22 +161,15 @@ class LogisticRegression(LogisticModel):
         """
         penalty, data = self._penalty(), Batch(X, y, sample_weight, offset, clusters)
         if _is_too_large_to_convert(X):
-            training = self._learn_batches(*_in_batches(data), penalty.shrinks)[0]
+            training = self._learn_batches(_in_batches(data), penalty.shrinks)[0]
         else:
             training = self._learn_rows(data, penalty.shrinks)
         return self._solve(training, penalty, clusters is not None)
 
     @all_or_nothing
-    def _fit_batches(self, map_batches: MapBlocks, encoding: Encoding) -> Self:
-        """Fit on rows that are never in memory together, with the results and warnings of `fit`.
-
-        `map_batches(function)` is called once for each pass, about ten times in all. It returns an iterable
-        of `function(batch)` for every `Batch`, always in the same order. Functions and results can be
-        pickled, so they may run anywhere. Each batch's X is matched to `encoding`, which was learned with
-        `drop_first=True` and knows every level.
-        """
+    def _fit_batches(self, map_batches: MapBlocks) -> Self:
         penalty = self._penalty()
-        training, has_clusters = self._learn_batches(map_batches, encoding, penalty.shrinks)
+        training, has_clusters = self._learn_batches(map_batches, penalty.shrinks)
         return self._solve(training, penalty, has_clusters)
 
     def _penalty(self) -> Penalty:
@@ -205,16 +219,26 @@ class LogisticRegression(LogisticModel):
         self.n_iter_ = np.array([state.integer("n_iter")], np.int32)
 
 
+def fit_in_batches(model: LogisticRegression, map_batches: MapBlocks) -> LogisticRegression:
+    """Fit on rows that are never in memory together, with the results and warnings of `fit`.
+
+    `map_batches(function)` is called once for each pass, about ten times in all. It returns an iterable of
+    `function(batch)` for every `Batch`, always in the same order. Functions and results can be pickled, so
+    they may run anywhere. The first pass learns the design.
+    """
+    return model._fit_batches(map_batches)
+
+
 def _is_too_large_to_convert(X: Any) -> bool:
     """Whether `X` is an array that kernels cannot read as it is, and that should not be copied whole."""
     if not isinstance(X, np.ndarray):
         return False
     is_mapped = isinstance(X, np.memmap) or isinstance(X.base, np.memmap)
-    return (is_mapped or 8 * X.size > memory_limit() // 4) and Encoding.learn(X)[1].needs_copy
+    return (is_mapped or 8 * X.size > memory_limit() // 4) and X.ndim == 2 and not is_ready(np.asarray(X))
 
 
-def _in_batches(data: Batch) -> tuple[MapBlocks, Encoding]:
-    encoding, rows = Encoding.learn(data.X, drop_first=True)
+def _in_batches(data: Batch) -> MapBlocks:
+    rows = Design.learn(data.X, DesignOptions())[1]
     n, offset, clusters = len(rows), data.offset, data.clusters
     if offset is not None:
         offset = as_numbers(np.full(n, offset) if np.isscalar(offset) else offset, n, "offset", several=True)
@@ -224,4 +248,4 @@ def _in_batches(data: Batch) -> tuple[MapBlocks, Encoding]:
         Batch._make([*(None if column is None else column[start:stop] for column in columns), start])
         for start, stop in rows.spans()
     ]
-    return lambda function: map(function, batches), encoding
+    return lambda function: map(function, batches)

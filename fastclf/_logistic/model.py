@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from .._design.design import Design, design_of
+from .._design.options import DesignOptions
 from .._errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
-from .._input.encoding import BLOCK_ELEMENTS, Encoding
-from .._input.scaling import Scaling
-from .._linear.expansion import Expansion, check_degree, check_size
+from .._input.arrays import check_finite
 from .._linear.summary import INTERCEPT
-from .._parameters import check_choice, check_flag, check_integer, check_number
+from .._parameters import check_choice, check_flag, check_integer, check_number, check_threshold
 from .._state import State
-from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
+from .batches import as_block, learn_design, usable_rows
 from .inference import COVARIANCES, Inference, infer
 from .newton import Stopping
 from .penalty import Penalty
@@ -26,10 +26,7 @@ from .training import (
     Batch,
     Classes,
     Labelled,
-    batch_as_block,
     dense_if_compact,
-    merge_surveys,
-    survey_batch,
     weigh_classes,
 )
 
@@ -58,53 +55,42 @@ class LogisticModel(LogisticPredictor):
 
     def _learn_rows(self, data: Batch, penalised: bool, classes: Classes | None = None) -> Training:
         """Learn the columns and, unless they are given, the classes."""
-        encoding, rows = Encoding.learn(data.X, drop_first=True)
+        design, rows = Design.learn(data.X, DesignOptions.of(self), data.sample_weight)
         labelled = Labelled.read(data, len(rows))
         is_whole = classes is None
         classes = classes or weigh_classes(labelled.labels, labelled.totals, self.class_weight)
-        design = self._learn_design(encoding, rows, labelled.weights, penalised=penalised)
-        block = labelled.block(dense_if_compact(design.matrix), data, classes)._replace(place=design.place)
+        design, matrix = design.complete(rows, labelled.weights, penalised=penalised)
+        block = labelled.block(dense_if_compact(matrix), data, classes)._replace(place=rows.place())
         totals = classes.totals if is_whole else np.bincount(block.codes, block.weights, len(classes.labels))
-        self.classes_ = classes.labels
+        self._adopt(design, classes)
         return Training(InMemory(block), len(rows), self._n_terms, totals * 1.0, data.offset is not None)
 
-    def _learn_batches(
-        self, map_batches: MapBlocks, encoding: Encoding, penalised: bool
-    ) -> tuple[Training, bool]:
-        """The same, in one pass over the batches. Also returns whether they have clusters."""
-        degree = check_degree(self.degree)
-        intercept = check_flag("fit_intercept", self.fit_intercept)
-        if degree > 1:
-            check_size(encoding, degree, BLOCK_ELEMENTS // encoding.n_terms // 64)
-        with_columns = self.standardize or degree > 1
-        survey = merge_surveys(map_batches(functools.partial(survey_batch, encoding, with_columns)))
-        classes = weigh_classes(survey.labels, survey.totals, self.class_weight)
-        scaling = expansion = None
-        if self.standardize:
-            scaling = Scaling.from_moments(
-                *merge_moments(np.concatenate(survey.moments)), encoding.is_indicator
-            )
-        if degree > 1 and penalised:
-            expansion = Expansion.of_monomials(encoding, degree, scaling, intercept)
-        elif degree > 1:
-            low, high = np.min(survey.limits, axis=0), np.max(survey.limits, axis=0)
-            expansion = Expansion.well_conditioned(encoding, degree, low, high, intercept)
-        self._remember_design(encoding, scaling, expansion)
-        self.classes_ = classes.labels
-        source = Source(map_batches).lazily(functools.partial(batch_as_block, encoding, expansion, classes))
+    def _learn_batches(self, map_batches: MapBlocks, penalised: bool) -> tuple[Training, bool]:
+        """The same, from batches. Also returns whether they have clusters."""
+        design, tally = learn_design(map_batches, DesignOptions.of(self), penalised)
+        classes = weigh_classes(tally.labels, tally.totals, self.class_weight)
+        self._adopt(design, classes)
+        self._n_dropped += tally.n_dropped
+        source = Source(map_batches).lazily(functools.partial(as_block, design, classes))
         return Training(
-            source, survey.n_rows, self._n_terms, classes.totals, survey.has_offset
-        ), survey.has_clusters
+            source, tally.n_rows, self._n_terms, classes.totals, tally.has_offset
+        ), tally.has_clusters
+
+    def _adopt(self, design: Design, classes: Classes) -> None:
+        self._adopt_design(design)
+        self.classes_ = classes.labels
+        if self.threshold is not None:
+            check_threshold(self.threshold, len(classes.labels))
 
     def _problem(self, training: Training, penalised: bool, *, with_hessian: bool = True) -> Problem:
         stopping = Stopping(float(self.tol), int(self.max_iter), ends_exact=with_hessian)
-        scale = self._penalty_scale if penalised else None
-        return Problem(training, bool(self.fit_intercept), scale, stopping, self.n_jobs)
+        scale = self._design.penalty_scale if penalised else None
+        return Problem(training, self._design.has_intercept, scale, stopping, self.n_jobs)
 
     def _conclude(self, problem: Problem, solution: Solution, penalty: Penalty, has_clusters: bool) -> None:
         self._set_coefficients(solution.coefficients)
         kind, weighted = "cluster" if has_clusters else self.covariance, self.class_weight is not None
-        self._inference = fit = infer(problem, solution, penalty, kind, self._original_units, weighted)
+        self._inference = fit = infer(problem, solution, penalty, kind, self._design.original_units, weighted)
         if fit.collinear.any():
             terms = self._named(fit.collinear)
             message = f"Set aside as constant, or collinear with earlier terms: {list_terms(terms)}."
@@ -159,7 +145,9 @@ class LogisticModel(LogisticPredictor):
         """
         inference, level = self._require_inference(), check_number("level", level, 0, 1, ends="()")
         theta = np.column_stack([self.intercept_, self.coef_])
-        return LogisticSummary.of(inference, theta, [INTERCEPT, *self.terms_], self.classes_, level)
+        return LogisticSummary.of(
+            inference, theta, [INTERCEPT, *self.terms_], self.classes_, level, self._n_dropped
+        )
 
     def profile_intervals(
         self, X: Any, y: Any, level: float = 0.95, *, sample_weight: Any = None, offset: Any = None
@@ -182,10 +170,11 @@ class LogisticModel(LogisticPredictor):
             raise ValueError(
                 "Profile intervals need a fit with standard errors, by penalty=None or firth=True."
             )
-        rows, data = self._rows(X), Batch(X, y, sample_weight, offset)
-        labelled, matrix = Labelled.read(data, len(rows)), dense_if_compact(rows.read())
-        if self._expansion is not None:
-            matrix = self._expansion.apply(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+        design = design_of(self)
+        with usable_rows(DesignOptions.of(self), Batch(X, y, sample_weight, offset)) as (data, _):
+            rows = self._rows(data.X)
+            labelled, matrix = Labelled.read(data, len(rows)), dense_if_compact(design.read(rows))
+            check_finite(matrix, rows.place(), self.n_jobs)
         classes = weigh_classes(labelled.labels, labelled.totals, self.class_weight)
         mismatch = ValueError("profile_intervals needs the X, y, sample_weight and offset that were fitted.")
         if not np.array_equal(classes.labels, self.classes_):
@@ -198,7 +187,7 @@ class LogisticModel(LogisticPredictor):
             raise mismatch
 
         objective, basis = problem.objective(fit.penalty)
-        normals = self._original_units(basis.to_design(np.eye(len(basis.kept)))).T
+        normals = self._design.original_units(basis.to_design(np.eye(len(basis.kept)))).T
         intervals = np.full((*objective.free.shape, 2), np.nan)
         with np.errstate(all="ignore"):
             best = objective.at(solution.theta, True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input.encoding import WithLevels
+from .._input.frames import WithLevels
 from .._input.targets import as_labels, as_weights
 from .._parameters import check_choice
 from ..kernels._compile import Array

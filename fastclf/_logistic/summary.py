@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._linear.summary import Summary, format_count, format_p_value
+from .._linear.summary import Summary, dropped_note, format_count, format_p_value
 from ..kernels._compile import Array
 from .inference import Inference
 from .problem import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE
@@ -49,7 +49,15 @@ class LogisticSummary(Summary):
     _statistic = "z"
 
     @classmethod
-    def of(cls, inference: Inference, theta: Array, terms: list[str], classes: Array, level: float) -> Self:
+    def of(
+        cls,
+        inference: Inference,
+        theta: Array,
+        terms: list[str],
+        classes: Array,
+        level: float,
+        n_dropped: int,
+    ) -> Self:
         """`theta` is in the user's units, and like `terms` it starts with the intercept."""
         shown = np.arange(len(terms)) >= (not inference.has_intercept)
         coef = theta[0, shown] if len(theta) == 1 else (theta[1:] - theta[0])[:, shown]
@@ -75,6 +83,7 @@ class LogisticSummary(Summary):
             odds_ratio=odds_ratio,
             level=level,
             n=int(inference.n) if inference.n.is_integer() else inference.n,
+            n_dropped=n_dropped,
             classes=classes,
             log_likelihood=0.0 - inference.loss,
             deviance=deviance,
@@ -127,7 +136,7 @@ class LogisticSummary(Summary):
         return [*lines, "   ".join([f"n {format_count(self.n)}", *known]), deviances]
 
     def _notes(self) -> list[str]:
-        fit, notes = self._inference, []
+        fit, notes = self._inference, dropped_note(self.n_dropped)
         if fit.covariance is not None and fit.covariance_kind == "cluster":
             notes.append(f"Standard errors are cluster-robust, over {fit.n_clusters:,} clusters.")
         elif fit.covariance is not None and fit.covariance_kind != "hessian":

@@ -1,15 +1,11 @@
-"""The arguments of `fit`, whole or in batches, as the blocks and class totals that a `Problem` takes."""
+"""The arguments of `fit` or of one batch, as the blocks and class totals that a `Problem` takes."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.arrays import Matrix, as_array, counted_from
-from .._input.encoding import Encoding
+from .._input.arrays import Matrix, is_sparse
 from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
-from .._linear.expansion import Expansion
-from ..kernels._columns import block_moments
 from ..kernels._compile import Array
 from .source import Block
 
@@ -68,7 +64,7 @@ def as_offset(offset: Any, n: int, outputs: int) -> Array:
 
 def dense_if_compact(matrix: Matrix) -> Matrix:
     """Dense rows can be centred, and their products run in vectors."""
-    if isinstance(matrix, np.ndarray):
+    if not is_sparse(matrix):
         return matrix
     is_compact = matrix.shape[0] * matrix.shape[1] <= max(SMALL_CELLS, CELLS_PER_ENTRY * matrix.nnz)
     return matrix.toarray() if is_compact else matrix
@@ -103,62 +99,3 @@ class Labelled(NamedTuple):
         offset = None if batch.offset is None else as_offset(batch.offset, n, classes.outputs)
         clusters = None if batch.clusters is None else as_labels(batch.clusters, n, "clusters")
         return Block(matrix, codes, weights, offset, clusters)
-
-
-def _read(encoding: Encoding, batch: Batch, check: bool) -> tuple[Array, Labelled]:
-    rows = encoding.rows(batch.X, "LogisticRegression")
-    with counted_from(batch.first_row):
-        matrix = rows.read(check=check)
-        if batch.sample_weight is None or as_array(batch.sample_weight, "sample_weight").any():
-            labelled = Labelled.read(batch, len(rows))
-        else:  # one batch may have no weight, though all together may not
-            labelled = Labelled.read(Batch(None, batch.y), len(rows))._replace(weights=np.zeros(len(rows)))
-    return matrix.toarray() if rows.is_sparse else matrix, labelled
-
-
-def batch_as_block(encoding: Encoding, expansion: Expansion | None, classes: Classes, batch: Batch) -> Block:
-    matrix, labelled = _read(encoding, batch, check=False)
-    matrix = matrix if expansion is None else expansion.apply(matrix, batch.first_row)
-    place = encoding.rows(batch.X, "LogisticRegression").place(batch.first_row)
-    return labelled.block(matrix, batch, classes)._replace(place=place)
-
-
-class Survey(NamedTuple):
-    """What must be known of all batches before the first can become a block."""
-
-    n_rows: int
-    labels: Array
-    totals: Array
-    has_offset: bool
-    has_clusters: bool
-    moments: list[Array]  # for `merge_moments`
-    limits: list[Array]  # the least and the greatest of each column
-
-
-def survey_batch(encoding: Encoding, with_columns: bool, batch: Batch) -> Survey:
-    matrix, labelled = _read(encoding, batch, check=True)
-    used = matrix if labelled.weights is None else matrix[labelled.weights > 0]
-    moments, limits = [], []
-    if with_columns and len(used):
-        moments, limits = (
-            [block_moments(matrix, labelled.weights, None)],
-            [used.min(axis=0), used.max(axis=0)],
-        )
-    extras = batch.offset is not None, batch.clusters is not None
-    return Survey(len(matrix), labelled.labels, labelled.totals, *extras, moments, limits)
-
-
-def _merge_two(a: Survey, b: Survey) -> Survey:
-    if not a.n_rows or not b.n_rows:
-        return a if a.n_rows else b
-    labels, codes = encode_labels(np.concatenate([a.labels, b.labels]))
-    totals = np.bincount(codes, np.concatenate([a.totals, b.totals]))
-    moments, limits = a.moments + b.moments, a.limits + b.limits
-    return Survey(a.n_rows + b.n_rows, labels, totals, a.has_offset, a.has_clusters, moments, limits)
-
-
-def merge_surveys(surveys: Any) -> Survey:
-    survey = functools.reduce(_merge_two, surveys, Survey(0, np.empty(0), np.empty(0), False, False, [], []))
-    if not survey.n_rows:
-        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-    return survey

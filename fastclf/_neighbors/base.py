@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from .._design.design import Design
+from .._design.options import DesignOptions
+from .._design.scaling import column_moments
 from .._estimator import Estimator
 from .._input.arrays import Matrix
-from .._input.encoding import Encoding
+from .._input.coded import Coded
 from .._parameters import check_choice, check_integer
 from .._search.distances import Distance
 from .._search.index import Index, restore_matrix
 from .._state import State
 from ..kernels._compile import Array
-from .fitting import learn_scaling, make_index
+from .fitting import make_index
 from .search import Neighborhoods, Search
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -39,12 +42,14 @@ class NeighborsModel(Estimator):
     def _fit_rows(self, X: Any) -> Matrix:
         """Index a copy of the rows. Returns them as they were encoded, before any scaling."""
         distance = self._distance()
-        encoding, rows = Encoding.learn(X)
+        design, rows = Design.learn(X, DesignOptions.of(self))
         is_scaled_anew = self.standardize and not rows.is_sparse
-        encoded = rows.read(n_jobs=self.n_jobs) if is_scaled_anew else rows.read_own(self.n_jobs)
-        scaling = learn_scaling(encoded, encoding, self.n_jobs) if self.standardize else None
-        matrix = encoded if scaling is None else scaling.apply(encoded)
-        self._remember_input(encoding, scaling)
+        encoded = rows.read() if is_scaled_anew else rows.read_own()
+        encoded = encoded.toarray() if isinstance(encoded, Coded) else encoded
+        if self.standardize:
+            design = design.with_moments(*column_moments(encoded, None, self.n_jobs))
+        matrix = encoded if design.scaling is None else design.scaling.apply(encoded)
+        self._adopt_design(design)
         self._adopt(make_index(matrix, distance, self.algorithm))
         return encoded
 
@@ -57,7 +62,7 @@ class NeighborsModel(Estimator):
 
     def _search(self, X: Any) -> Search:
         self._require_fitted()
-        return Search(self._index, self._scaling, None if X is None else self._rows(X), self.n_jobs)
+        return Search(self._index, self._design.scaling, None if X is None else self._rows(X), self.n_jobs)
 
     def _count(self, n_neighbors: Any = None) -> int:
         return check_integer("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
@@ -107,5 +112,5 @@ class NeighborsModel(Estimator):
         return {"metric": self._index.distance.export(), **self._index.export()}
 
     def _restore(self, state: State) -> None:
-        matrix = restore_matrix(state, self._encoding.n_terms)
+        matrix = restore_matrix(state, self._design.n_terms)
         self._adopt(make_index(matrix, Distance.restore(state.group("metric")), self.algorithm))

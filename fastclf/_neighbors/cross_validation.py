@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._design.gaps import on_complete_rows
 from .._estimator import all_or_nothing
 from .._folds import Fold, Folds, make_folds
 from .._input.arrays import Matrix
@@ -87,7 +88,9 @@ class CrossValidated(VotingModel):
     def _leave_one_out(self, encoded: Matrix) -> Array:
         n, largest = self.n_samples_fit_, int(self.candidates_[-1])
         losses = np.zeros((2, len(self.candidates_)))
-        for block, best in Search.among(self._index, self._scaling, encoded, self.n_jobs).blocks(largest + 1):
+        for block, best in Search.among(self._index, self._design.scaling, encoded, self.n_jobs).blocks(
+            largest + 1
+        ):
             queries = np.arange(block.start, block.stop)
             losses[0] += self._losses(best, queries)
             losses[1] += self._losses(keep_first(best, best.rows != queries[:, None], largest), queries)
@@ -110,7 +113,7 @@ class CrossValidated(VotingModel):
         depth = (
             math.ceil((largest + 3.5 * math.sqrt(largest * (1 - share)) + 1) / share) if shared else largest
         )
-        for block, best in Search.among(self._index, self._scaling, encoded, self.n_jobs).blocks(
+        for block, best in Search.among(self._index, self._design.scaling, encoded, self.n_jobs).blocks(
             min(n, depth)
         ):
             errors[0] += self._losses(best, np.arange(block.start, block.stop)) / n
@@ -131,7 +134,7 @@ class CrossValidated(VotingModel):
 
     def _refit_losses(self, encoded: Matrix, fold: Fold) -> Array:
         matrix = encoded[fold.train]
-        scaling = learn_scaling(matrix, self._encoding, self.n_jobs) if self.standardize else None
+        scaling = learn_scaling(matrix, self._design.encoding, self.n_jobs) if self.standardize else None
         matrix = matrix if scaling is None else scaling.apply(matrix)
         index = make_index(matrix, self._index.distance, self.algorithm)
         search = Search.among(index, scaling, encoded[fold.validation], self.n_jobs)
@@ -200,13 +203,18 @@ class KNeighborsClassifierCV(CrossValidated, VotingClassifier):
         n_jobs: int | None = None,
         tie_break: str = "lowest",
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
     ) -> None:
         self.n_neighbors, self.cv, self.weights, self.tie_break = n_neighbors, cv, weights, tie_break
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.n_jobs, self.standardize = n_jobs, standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the number of neighbours, and keep all the rows. `groups` goes to a splitter."""
         encoded = self._fit_rows(X)
@@ -246,13 +254,18 @@ class KNeighborsRegressorCV(CrossValidated, VotingRegressor):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
     ) -> None:
         self.n_neighbors, self.cv, self.weights = n_neighbors, cv, weights
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.n_jobs, self.standardize = n_jobs, standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the number of neighbours, and keep all the rows. `groups` goes to a splitter."""
         encoded = self._fit_rows(X)

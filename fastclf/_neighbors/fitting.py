@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._design.encoding import Encoding
+from .._design.scaling import Scaling, column_moments
 from .._input.arrays import Matrix
-from .._input.encoding import Encoding
-from .._input.scaling import Scaling, column_moments
 from .._search.distances import Distance
 from .._search.index import DenseIndex, Index
 from .._search.precomputed import FormulaIndex, PrecomputedIndex

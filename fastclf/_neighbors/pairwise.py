@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._input.encoding import Encoding
+from .._design.design import Design
+from .._design.options import DesignOptions
+from .._design.rows import Rows
+from .._input.coded import Coded
 from .._memory import require_memory
 from .._search.distances import Distance
 from .._search.formulas import check_rows, distance_tables
@@ -48,12 +51,12 @@ def pairwise_distances(
     if distance.name == "precomputed":
         raise ValueError("pairwise_distances computes distances, so its metric cannot be 'precomputed'.")
     thread_count(n_jobs)
-    encoding, rows = Encoding.learn(X)
-    others = rows if Y is None else encoding.rows(Y, "pairwise_distances", "Y")
+    design, rows = Design.learn(X, DesignOptions(n_jobs=n_jobs))
+    others = rows if Y is None else design.rows(Y, "pairwise_distances", "Y")
     shape = (len(rows), len(others))
     require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} x {shape[1]:,} distances", "Take X in batches.")
-    A = distance.prepare(rows.read(n_jobs=n_jobs))
-    B = A if Y is None else distance.prepare(others.read(n_jobs=n_jobs))
+    A = distance.prepare(_read(rows))
+    B = A if Y is None else distance.prepare(_read(others))
     out = np.empty(shape)
     if distance.options is not None:
         for matrix in (A, B):
@@ -61,10 +64,15 @@ def pairwise_distances(
         for part, table in distance_tables(distance.name, distance.options, A, B):
             out[part] = table
         return out
-    kernel_metric = distance.metric(encoding.n_terms)
+    kernel_metric = distance.metric(design.n_terms)
     if rows.is_sparse or others.is_sparse:
         A, B = (sparse_rows(kernel_metric, as_sparse(matrix)) for matrix in (A, B))
         pairwise_sparse(kernel_metric, A, B, out, n_jobs)
     else:
         pairwise(kernel_metric, A, B, out, n_jobs)
     return out
+
+
+def _read(rows: Rows) -> Any:
+    matrix = rows.read()
+    return matrix.toarray() if isinstance(matrix, Coded) else matrix

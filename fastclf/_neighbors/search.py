@@ -5,9 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._design.encoding import Encoding
+from .._design.rows import Rows
+from .._design.scaling import Scaling
 from .._input.arrays import Matrix, check_finite
-from .._input.encoding import Encoding, Rows
-from .._input.scaling import Scaling
+from .._input.coded import Coded
 from .._memory import require_memory
 from .._search.index import Index
 from ..kernels._compile import Array
@@ -38,7 +40,7 @@ class Search(NamedTuple):
     @classmethod
     def among(cls, index: Index, scaling: Scaling | None, matrix: Matrix, n_jobs: int | None) -> Self:
         """For queries that are encoded already."""
-        return cls(index, scaling, Rows(matrix, False, Encoding(matrix.shape[1]), "X"), n_jobs)
+        return cls(index, scaling, Rows(matrix, Encoding(matrix.shape[1]), n_jobs), n_jobs)
 
     @property
     def n_queries(self) -> int:
@@ -53,7 +55,8 @@ class Search(NamedTuple):
     def _read(self, start: int, stop: int) -> Matrix:
         if self.queries is None:
             return self.indexed.matrix[start:stop]
-        matrix = self.indexed.conform(self.queries.read(start, stop, n_jobs=self.n_jobs))
+        matrix = self.queries.read(start, stop)
+        matrix = self.indexed.conform(matrix.toarray() if isinstance(matrix, Coded) else matrix)
         if self.scaling is not None:
             with np.errstate(over="ignore"):
                 matrix = self.scaling.apply(matrix)

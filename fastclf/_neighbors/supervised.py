@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._design.gaps import on_complete_rows
 from .._estimator import Classifier, Regressor, all_or_nothing
 from .._memory import require_memory
 from .._parameters import check_choice
@@ -111,6 +112,8 @@ class KNeighborsClassifier(VotingClassifier):
         A tied vote goes to the lowest label, or to the tied class with the closest neighbour.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, standardize
         As for `NearestNeighbors`.
+    missing, unknown, min_level_count
+        As for `NearestNeighbors`.
 
     Attributes
     ----------
@@ -141,13 +144,18 @@ class KNeighborsClassifier(VotingClassifier):
         n_jobs: int | None = None,
         tie_break: str = "lowest",
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
     ) -> None:
         self.n_neighbors, self.weights, self.tie_break = n_neighbors, weights, tie_break
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.n_jobs, self.standardize = n_jobs, standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows and their labels, which may have a column for each of several outputs."""
         self._count()
@@ -165,6 +173,8 @@ class KNeighborsRegressor(VotingRegressor):
         As for `KNeighborsClassifier`.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, standardize
         As for `NearestNeighbors`, whose attributes it has too.
+    missing, unknown, min_level_count
+        As for `NearestNeighbors`.
 
     Examples
     --------
@@ -185,13 +195,18 @@ class KNeighborsRegressor(VotingRegressor):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
     ) -> None:
         self.n_neighbors, self.weights = n_neighbors, weights
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.n_jobs, self.standardize = n_jobs, standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows and their targets, which may have a column for each of several outputs."""
         self._count()

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._design.gaps import on_complete_rows
 from .._estimator import all_or_nothing
 from .._input.targets import as_numbers
 from .._parameters import check_choice, check_number
@@ -43,6 +44,13 @@ class NearestNeighbors(NeighborsModel):
         The number of threads. None is every allowed core.
     standardize : bool
         Whether to measure distances between columns scaled to mean 0 and deviation 1.
+    missing : {"raise", "impute", "drop"}, default="raise"
+        "impute" gives a numeric gap the training mean, and makes a category's gaps a level. "drop"
+        leaves rows with a gap or no target out of the fit.
+    unknown : {"raise", "average"}, default="raise"
+        "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
+    min_level_count : int, default=1
+        Levels with fewer training rows are pooled, as "other".
 
     Attributes
     ----------
@@ -51,6 +59,8 @@ class NearestNeighbors(NeighborsModel):
         After fitting on a frame.
     effective_metric_ : str
     effective_metric_params_ : dict
+    categories_ : dict
+        The levels of each categorical column.
     mean_, scale_ : array
         With `standardize`.
 
@@ -74,13 +84,18 @@ class NearestNeighbors(NeighborsModel):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
     ) -> None:
         self.n_neighbors, self.radius = n_neighbors, radius
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.n_jobs, self.standardize = n_jobs, standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
         if self.n_neighbors is not None:
@@ -142,6 +157,8 @@ class KNeighborsTransformer(NeighborsModel):
         training row is its own nearest.
     n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs, standardize
         As for `NearestNeighbors`.
+    missing, unknown, min_level_count
+        As for `NearestNeighbors`.
 
     Examples
     --------
@@ -164,13 +181,18 @@ class KNeighborsTransformer(NeighborsModel):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         standardize: bool = False,
+        missing: str = "raise",
+        unknown: str = "raise",
+        min_level_count: int = 1,
     ) -> None:
         self.mode, self.n_neighbors = mode, n_neighbors
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
         self.n_jobs, self.standardize = n_jobs, standardize
+        self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
+    @on_complete_rows
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of the rows. `y` is ignored."""
         self._count()

@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .._design.design import widen_input
+from .._design.encoding import ColumnChoice
+from .._design.subsets import Subsets
 from .._estimator import Estimator
-from .._input.encoding import Source
-from .._input.subsets import Subsets
 from .._parameters import check_choice, check_integer
 from .choice import Selection, selection_table
 from .estimators import unfitted_copy
@@ -69,9 +70,9 @@ def _search(path: Iterator[_Step], n_features: int | None) -> tuple[list[_Step],
     return steps, smallest
 
 
-def _pick_columns(X: Any, features: list[Any], source: Source) -> Any:
+def _pick_columns(X: Any, features: list[Any], source: ColumnChoice) -> Any:
     """The first step of the pipeline in which a scikit-learn model is returned."""
-    subsets = Subsets(X, encode_alike=False)
+    subsets = Subsets(X)
     labels = subsets.labels
     if isinstance(features[0], str) and set(features) <= set(labels):
         return subsets.take(columns=[labels.index(name) for name in features])
@@ -80,10 +81,10 @@ def _pick_columns(X: Any, features: list[Any], source: Source) -> Any:
 
 def _refit(model: Any, subsets: Subsets, y: Any, columns: list[int], features: list[Any]) -> Any:
     """A model of the chosen columns alone, which still takes input that has them all."""
-    source = Source(subsets.shape[1], columns)
+    source = ColumnChoice(subsets.shape[1], columns)
     if isinstance(model, Estimator):
         fitted = unfitted_copy(model).fit(subsets.take(columns=columns), y)
-        fitted._encoding = dataclasses.replace(fitted._encoding, source=source)
+        widen_input(fitted, source)
         return fitted
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import FunctionTransformer

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._design.options import DesignOptions
+from .._design.subsets import Subsets
 from .._estimator import Estimator
 from .._folds import make_folds, shuffler
-from .._input.subsets import Subsets
 from .._table import Table, format_number
 from ..kernels._compile import Array
 from .estimators import as_targets, is_classifier, paired, unfitted_copy
@@ -63,7 +64,8 @@ class Trial:
             raise ValueError("The models mix classifiers and regressors, whose errors cannot be compared.")
         self._classify = kinds.pop()
         are_ours = {isinstance(model, Estimator) for model in models}
-        self._subsets = {ours: Subsets(X, encode_alike=ours) for ours in are_ours}
+        options = [DesignOptions.of(model) for model in models if isinstance(model, Estimator)]
+        self._subsets = {ours: Subsets(X, options if ours else ()) for ours in are_ours}
         self.y = as_targets(y, len(self.subsets(models[0])), self._classify)
         self._folds = make_folds(cv, X, self.y, stratify=self._classify, shuffle=shuffler(random_state))
 

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._design.survey import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
 from .._input.arrays import MAX_EXACT_INTEGER, MAX_MAGNITUDE
-from .._input.frames import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
 from ..kernels._compile import Array
 from .sources import listed
 

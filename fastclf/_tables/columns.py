@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._input.encoding import Encoding
+from .._design.encoding import Encoding
 from ..kernels._compile import Array
 from .cells import NOT_A_NUMBER, Levels, Numbers, Reading, WholeNumbers, is_numeric, is_text, unusable
 from .delimited import Delimited, Layout
@@ -110,7 +110,7 @@ def model_columns(
     else:
         positions = _by_position(source, encoding, others)
     return [
-        Column(name, position, Levels(encoding.levels[j]) if j in encoding.levels else numbers)
+        Column(name, position, Levels(encoding.categories[j].levels) if j in encoding.categories else numbers)
         for j, (name, position) in enumerate(zip(names, positions, strict=True))
     ]
 

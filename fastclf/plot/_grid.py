@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._input.arrays import Place, as_floats, is_sparse
-from .._input.encoding import open_table
+from .._input.arrays import Place, as_array, as_floats, is_sparse
+from .._input.frames import as_narwhals
+from .._input.tables import open_table
 from ..kernels._compile import Array
 
 
@@ -19,11 +20,12 @@ class Grid:
     def __init__(self, model: Any, X: Any, features: Sequence[Any] | None, count: int) -> None:
         if is_sparse(X):
             raise TypeError("X is sparse, but a plot needs dense data. Convert it with .toarray().")
-        table, self._is_frame = open_table(X, "X")
-        if self._is_frame and hasattr(model, "feature_names_in_"):
-            from .._input.frames import named_columns
-
-            table = named_columns(table, list(model.feature_names_in_), type(model).__name__)
+        frame = None if isinstance(X, np.ndarray | list | tuple) else as_narwhals(X)
+        table: Any = as_array(X, "X") if frame is None else frame
+        self._is_frame = frame is not None
+        if frame is not None and hasattr(model, "feature_names_in_"):
+            named = open_table(X).named(list(model.feature_names_in_), type(model).__name__, "X")
+            table = frame[:, [frame.columns.index(label) for label in named.labels]]
         if len(table.shape) != 2 or 0 in table.shape:
             raise ValueError(f"X must have rows and the model's columns, but has shape {table.shape}.")
         self._table = table

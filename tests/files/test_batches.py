@@ -60,7 +60,7 @@ def test_a_wrong_call_is_refused_before_any_batch_is_read():
 
 @pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("f4", "C"), ("f8", "F"), ("i2", "C")])
 def test_a_mapped_array_is_fitted_and_scored_without_a_whole_copy(tmp_path, monkeypatch, dtype, order):
-    monkeypatch.setattr("fastclf._input.encoding.BLOCK_ELEMENTS", 1 << 15)
+    monkeypatch.setattr("fastclf._design.rows.BLOCK_ELEMENTS", 1 << 15)
     values = np.random.default_rng(1).integers(-9, 9, (60_000, 64)).astype(dtype, order=order)
     labels = values[:, 0] + np.random.default_rng(2).normal(0, 9, len(values)) > 0
     np.save(tmp_path / "X.npy", values)

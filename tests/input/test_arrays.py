@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastclf._input import encoding
-from fastclf._input.encoding import Encoding
+from tests.designs import learn
 
 VALUES = np.arange(12.0).reshape(4, 3) % 5
 
 
 def read(X):
-    return Encoding.learn(X)[1].read()
+    return learn(X)[1].read()
 
 
 def read_only(array):
@@ -72,10 +71,10 @@ def test_floats_in_memory_or_mapped_are_not_copied(dtype, tmp_path):
 
 
 def test_other_input_is_converted_in_blocks_and_errors_name_the_row_of_the_whole(monkeypatch):
-    monkeypatch.setattr(encoding, "BLOCK_ELEMENTS", 6)
+    monkeypatch.setattr("fastclf._design.rows.BLOCK_ELEMENTS", 6)
     X = np.asfortranarray(VALUES)
     X[3, 1] = np.nan
-    rows = Encoding.learn(X)[1]
+    rows = learn(X)[1]
     assert list(rows.spans()) == [(0, 2), (2, 4)]
     assert np.array_equal(rows.read(0, 2), VALUES[:2])
     with pytest.raises(ValueError, match="column 1, row 3"):
@@ -161,7 +160,7 @@ def test_a_bad_cell_is_found_far_into_a_large_array():
         (np.zeros((2, 2, 2)), "2D array"),
         (None, "2D array"),
         ("data.csv", "2D array"),
-        ({"a": [1]}, "2D array"),
+        ({1.0, 2.0}, "2D array"),
         ([[1, 2], [3]], "rectangular"),
         (np.zeros((0, 3)), "0 sample"),
         (np.zeros((3, 0)), "0 feature"),
@@ -177,7 +176,7 @@ def test_input_of_the_wrong_shape_or_kind_is_refused(X, message):
 
 
 def test_later_input_must_be_as_wide_and_may_be_empty():
-    fitted = Encoding.learn(VALUES)[0]
+    fitted = learn(VALUES)[0]
     assert fitted.rows(VALUES[:0], "Model").read().shape == (0, 3)
     with pytest.raises(ValueError, match="2 features, but Model is expecting 3"):
         fitted.rows(VALUES[:, :2], "Model")

@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastclf import LogisticRegression, LogisticRegressionCV
-from fastclf._input.encoding import Encoding
+from fastclf._logistic.estimator import fit_in_batches
 from fastclf._logistic.training import Batch
 from tests.logistic.fits import assert_optimal, observations, theta_of
 from tests.naive import gradient, information, probabilities
@@ -136,9 +136,7 @@ def test_batches_give_the_results_and_warnings_of_the_whole(classes, parameters)
 
     model = LogisticRegression(**parameters)
     whole, expected = recorded(lambda: model.fit(frame, y, weights, clusters=clusters))
-    parts, found = recorded(
-        lambda: model._fit_batches(map_batches, Encoding.learn(frame, drop_first=True)[0])
-    )
+    parts, found = recorded(lambda: fit_in_batches(model, map_batches))
     assert found == expected and len(found) == (2 if parameters == {"penalty": None} else 0)
     finite = np.isfinite(whole.std_err) | (not found)
     assert_allclose(parts.coef[finite], whole.coef[finite], atol=1e-8)
@@ -147,7 +145,7 @@ def test_batches_give_the_results_and_warnings_of_the_whole(classes, parameters)
 
 @pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float64, "F"), (np.int16, "C")])
 def test_a_mapped_array_is_not_copied(tmp_path, monkeypatch, dtype, order):
-    monkeypatch.setattr("fastclf._input.encoding.BLOCK_ELEMENTS", 1 << 16)
+    monkeypatch.setattr("fastclf._design.rows.BLOCK_ELEMENTS", 1 << 16)
     X, y = observations(100_000, 30)
     X = np.array(100 * X, dtype, order=order)
     np.save(tmp_path / "X.npy", X)

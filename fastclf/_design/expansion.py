@@ -1,7 +1,7 @@
 """`degree=`: every product of up to `degree` encoded columns, lowest degree first.
 
 A monomial is the sorted tuple of its factors' positions, so (0, 0, 2) is x0^2*x2. An indicator is never
-squared or multiplied by another level of its category, which would only repeat it or give zero.
+squared or multiplied by another term of its own column, which would only repeat it or give zero.
 
 A model is fitted in a basis with one function for each monomial: the same product with each x^k replaced by
 a polynomial of degree k in x. Every divisor of a monomial comes before it, so the first t functions and the
@@ -18,33 +18,33 @@ from typing import Any, Self
 import numpy as np
 
 from .._input.arrays import MAX_MAGNITUDE, Place, check_finite
-from .._input.encoding import Encoding
-from .._input.scaling import Scaling
 from .._memory import require_memory
-from .._parameters import check_integer
 from .._state import State
 from ..kernels._columns import all_within
 from ..kernels._compile import Array
 from ..kernels._linear.polynomials import Products, expand
+from .encoding import Encoding
+from .options import MAX_DEGREE
+from .scaling import Scaling
 
-MAX_DEGREE = 100
 MAX_TERMS = 500_000
-
-
-def check_degree(degree: Any) -> int:
-    if check_integer("degree", degree) > MAX_DEGREE:
-        raise ValueError(f"degree={degree} is more than the limit of {MAX_DEGREE}. Lower the degree.")
-    return int(degree)
 
 
 def count_terms(encoding: Encoding, degree: int) -> int:
     """The number of monomials, found without listing them."""
-    n_numeric = encoding.n_columns - len(encoding.levels)
-    ways = [1]  # ways[k]: to choose k indicators, each of another category
-    for levels in encoding.levels.values():
-        width = len(levels) - encoding.drop_first
-        ways = [a + width * b for a, b in zip([*ways, 0], [0, *ways], strict=True)][: degree + 1]
-    return sum(count * math.comb(n_numeric + degree - k, n_numeric) for k, count in enumerate(ways)) - 1
+    with_indicators = [*encoding.categories, *encoding.marked]
+    n_free = encoding.n_terms - int(encoding.widths[with_indicators].sum())
+    ways = _ways_among(n_free, degree)  # ways[k]: to make a monomial of degree k of the columns so far
+    for j in with_indicators:
+        width = int(encoding.widths[j])
+        own = _ways_among(width - 1 if j in encoding.marked else 0, degree)
+        own[1] += 1 if j in encoding.marked else width
+        ways = [sum(ways[k - i] * own[i] for i in range(k + 1)) for k in range(degree + 1)]
+    return sum(ways) - 1
+
+
+def _ways_among(n_numbers: int, degree: int) -> list[int]:
+    return [1, *(math.comb(n_numbers + k - 1, k) for k in range(1, degree + 1))]
 
 
 def check_size(encoding: Encoding, degree: int, n_rows: int) -> None:
@@ -90,11 +90,19 @@ class Expansion:
     def _positions(self) -> dict[tuple[int, ...], int]:
         """Each monomial's position, with the constant () first."""
         origins, d = self.encoding.origins, self.encoding.n_terms
-        after_category = np.searchsorted(origins, origins, side="right")
-        next_factor = np.where(self.encoding.is_indicator, after_category, np.arange(d)).tolist()
+        after_column = np.searchsorted(origins, origins, side="right")
+        next_factor = np.where(self.encoding.is_indicator, after_column, np.arange(d)).tolist()
+        own_mark = np.where(self.encoding.is_mark[after_column - 1], after_column - 1, -1).tolist()
         levels: list[list[tuple[int, ...]]] = [[()], [(j,) for j in range(d)]]
         for _ in range(1, self.degree):
-            levels.append([(*term, j) for term in levels[-1] for j in range(next_factor[term[-1]], d)])
+            levels.append(
+                [
+                    (*term, j)
+                    for term in levels[-1]
+                    for j in range(next_factor[term[-1]], d)
+                    if j != own_mark[term[-1]]
+                ]
+            )
         return {term: position for position, term in enumerate(itertools.chain(*levels))}
 
     @property
@@ -103,7 +111,10 @@ class Expansion:
 
     @property
     def terms(self) -> list[str]:
-        names = self.encoding.terms
+        return self.products_of(self.encoding.terms)
+
+    def products_of(self, names: list[str]) -> list[str]:
+        """The name of each monomial, given one for each encoded term."""
         return [
             "*".join(names[j] if k == 1 else f"{names[j]}^{k}" for j, k in Counter(term).items())
             for term in self._positions

@@ -3,13 +3,15 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import PolynomialFeatures
 
-from fastclf._input.encoding import Encoding
-from fastclf._linear.expansion import Expansion, check_degree, check_size, count_terms
+from fastclf import Ridge
+from fastclf._design.encoding import Encoding
+from fastclf._design.expansion import Expansion, check_size, count_terms
+from tests.designs import LINEAR, learn, spelled_out
 
 
 def monomials(X, degree):
-    encoding, rows = Encoding.learn(X, drop_first=True)
-    return Expansion.of_monomials(encoding, degree, None, True), rows.read()
+    design, rows = learn(X, **LINEAR)
+    return Expansion.of_monomials(design.encoding, degree, None, True), spelled_out(rows.read())
 
 
 @pytest.mark.parametrize(("d", "degree"), [(1, 7), (3, 2), (4, 4)])
@@ -57,10 +59,17 @@ def test_too_large_an_expansion_is_refused_with_its_size():
     with pytest.raises(ValueError, match=r"5,150 terms, which for 1,000,000,000 rows would take 41,200.0 GB"):
         check_size(Encoding(100), 2, 10**9)
     with pytest.raises(ValueError, match="limit of 100"):
-        check_degree(10**9)
+        Ridge(degree=10**9).fit([[0], [1]], [0, 1])
 
 
 def test_a_power_that_overflows_is_named():
     expansion, matrix = monomials(np.array([[1.0], [1e60]]), 3)
     with pytest.raises(ValueError, match=r"too large to square, in column 'x0\^3', row 1"):
         expansion.apply(matrix)
+
+
+def test_a_column_is_not_multiplied_by_the_mark_of_its_own_gaps():
+    design = learn(pd.DataFrame({"x": [1.0, None, 3], "z": [1.0, 2, 4]}), missing="impute", **LINEAR)[0]
+    expansion = Expansion.of_monomials(design.encoding, 2, None, True)
+    assert expansion.terms == ["x", "x[missing]", "z", "x^2", "x*z", "x[missing]*z", "z^2"]
+    assert count_terms(design.encoding, 2) == 7

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastclf._input.scaling import Scaling, column_moments
+from fastclf._design.scaling import Scaling, column_moments
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])

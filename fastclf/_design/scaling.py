@@ -1,13 +1,15 @@
 """`standardize=True`: the mean and deviation of each term, learned once and applied to all later input."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._input.arrays import Matrix
+from .._input.coded import Coded
 from .._state import State
 from ..kernels._columns import block_moments, merge_moments
 from ..kernels._compile import Array
-from .arrays import Matrix
 
 
 def column_moments(
@@ -16,6 +18,8 @@ def column_moments(
     """The mean and population deviation of each column. The deviation of a constant is exactly 0."""
     if isinstance(matrix, np.ndarray):
         return merge_moments(block_moments(matrix, weights, n_jobs))
+    if isinstance(matrix, Coded):
+        return _coded_moments(matrix, weights, n_jobs)
     n, d = matrix.shape
     share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
     entry_share, columns = np.repeat(share, np.diff(matrix.indptr)), matrix.indices
@@ -30,6 +34,26 @@ def column_moments(
         np.bincount(columns, entry_share * (matrix.data - mean[columns]) ** 2, d) + zero_share * mean**2
     )
     return mean, np.sqrt(variance)
+
+
+def _coded_moments(matrix: Coded, weights: Array | None, n_jobs: int | None) -> tuple[Array, Array]:
+    layout, (mean, deviation) = matrix.layout, np.zeros((2, matrix.shape[1]))
+    for codes, start, width in zip(matrix.codes.T, layout.starts, layout.widths, strict=True):
+        masses = np.bincount(codes + 1, weights, width + 1)
+        mean[start : start + width] = shares = masses[1:] / masses.sum()
+        deviation[start : start + width] = np.sqrt(shares * (1 - shares))
+    if len(layout.numeric):
+        mean[layout.numeric], deviation[layout.numeric] = column_moments(matrix.numbers, weights, n_jobs)
+    return mean, deviation
+
+
+def partial_moments(matrix: Matrix, weights: Array | None) -> Array:
+    """Of one batch, for `merge_moments`."""
+    mass = matrix.shape[0] if weights is None else weights.sum()
+    if not mass:
+        return np.empty((0, 3, matrix.shape[1]))
+    mean, deviation = column_moments(matrix, weights)
+    return np.array([[np.full(len(mean), mass), mean, mass * deviation**2]])
 
 
 class Scaling(NamedTuple):
@@ -50,6 +74,9 @@ class Scaling(NamedTuple):
             scaled = matrix - self.mean
             scaled /= self.scale
             return scaled
+        if isinstance(matrix, Coded):
+            numeric = Scaling(*(part[matrix.layout.numeric] for part in self))
+            return replace(matrix, numbers=numeric.apply(matrix.numbers))
         return type(matrix)(
             (matrix.data / self.scale[matrix.indices], matrix.indices, matrix.indptr), matrix.shape
         )

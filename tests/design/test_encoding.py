@@ -8,8 +8,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fastclf._input.encoding import Encoding
+from fastclf._design.design import Design
 from fastclf._state import State
+from tests.designs import LINEAR, learn, spelled_out
 
 LIBRARIES = {
     "pandas": pd.DataFrame,
@@ -37,25 +38,25 @@ def frame(request):
 
 
 def read(X):
-    return Encoding.learn(X)[1].read()
+    return spelled_out(learn(X)[1].read())
 
 
 def read_later(X):
-    return Encoding.learn(pd.DataFrame(COLUMNS))[0].rows(X, "Model").read()
+    return spelled_out(learn(pd.DataFrame(COLUMNS))[0].rows(X, "Model").read())
 
 
 def test_indicators_take_their_columns_place_with_sorted_levels(frame):
-    encoding, rows = Encoding.learn(frame(COLUMNS))
-    assert encoding.terms == ["size", "colour[blue]", "colour[green]", "colour[red]", "ok", "n"]
-    assert encoding.is_indicator.tolist() == [False, True, True, True, False, False]
-    assert rows.read().tolist() == ENCODED
-    assert rows.read(1, 3).tolist() == ENCODED[1:]
+    design, rows = learn(frame(COLUMNS))
+    assert design.terms == ["size", "colour[blue]", "colour[green]", "colour[red]", "ok", "n"]
+    assert design.encoding.is_indicator.tolist() == [False, True, True, True, False, False]
+    assert spelled_out(rows.read()).tolist() == ENCODED
+    assert spelled_out(rows.read(1, 3)).tolist() == ENCODED[1:]
 
 
 def test_linear_models_drop_the_first_level(frame):
-    encoding, rows = Encoding.learn(frame(COLUMNS), drop_first=True)
-    assert encoding.terms == ["size", "colour[green]", "colour[red]", "ok", "n"]
-    assert np.array_equal(rows.read(), np.delete(ENCODED, 1, axis=1))
+    design, rows = learn(frame(COLUMNS), **LINEAR)
+    assert design.terms == ["size", "colour[green]", "colour[red]", "ok", "n"]
+    assert np.array_equal(spelled_out(rows.read()), np.delete(ENCODED, 1, axis=1))
 
 
 ORDER, CELLS = ["low", "unused", "mid", "high"], ["high", "low", "mid"]
@@ -73,9 +74,9 @@ ORDER, CELLS = ["low", "unused", "mid", "high"], ["high", "low", "mid"]
     ],
 )
 def test_levels_follow_a_categoricals_order(X):
-    encoding, rows = Encoding.learn(X)
-    assert encoding.terms == ["c[low]", "c[mid]", "c[high]"]
-    assert rows.read().tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+    design, rows = learn(X)
+    assert design.terms == ["c[low]", "c[mid]", "c[high]"]
+    assert spelled_out(rows.read()).tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +84,8 @@ def test_levels_follow_a_categoricals_order(X):
 )
 def test_codes_and_intervals_are_categories_when_typed_so_and_survive_saving(cells):
     X = pd.DataFrame({"c": cells})
-    restored = Encoding.restore(State(Encoding.learn(X)[0].export()))
-    assert restored.rows(X, "Model").read().tolist() == [[0, 1], [1, 0], [0, 1]]
+    restored = Design.restore(State(learn(X)[0].export()))
+    assert spelled_out(restored.rows(X, "Model").read()).tolist() == [[0, 1], [1, 0], [0, 1]]
 
 
 def test_later_columns_are_matched_by_name_and_extra_ones_ignored(frame):
@@ -117,7 +118,7 @@ def test_a_missing_column_is_named(frame):
 def test_without_names_columns_go_by_position(frame):
     named, plain = frame({"a": [1.0], "b": [2.0]}), np.array([[1.0, 2.0]])
     for fitted, later in [(named, plain), (plain, named), (named, pd.DataFrame(plain))]:
-        assert Encoding.learn(fitted)[0].rows(later, "Model").read().tolist() == [[1, 2]]
+        assert spelled_out(learn(fitted)[0].rows(later, "Model").read()).tolist() == [[1, 2]]
     with pytest.raises(TypeError, match="must be a frame too"):
         read_later(np.zeros((1, 4)))
 
@@ -125,11 +126,11 @@ def test_without_names_columns_go_by_position(frame):
 @pytest.mark.parametrize("labels", [["a", 0], [2019, 2020], [1, 0], [("a", "x"), ("a", "y")]])
 def test_labels_that_are_not_text_are_names_too(labels):
     X = pd.DataFrame([[1.0, 2.0]], columns=pd.Index(labels))
-    encoding = Encoding.learn(X)[0]
-    assert encoding.terms == list(map(str, labels))
-    assert encoding.rows(X.iloc[:, ::-1], "Model").read().tolist() == [[1, 2]]
+    design = learn(X)[0]
+    assert design.terms == list(map(str, labels))
+    assert spelled_out(design.rows(X.iloc[:, ::-1], "Model").read()).tolist() == [[1, 2]]
     with pytest.raises(ValueError, match="lacks the column"):
-        encoding.rows(X.set_axis([7, 8], axis=1), "Model")
+        design.rows(X.set_axis([7, 8], axis=1), "Model")
 
 
 def test_labels_that_differ_only_in_type_are_refused():
@@ -202,8 +203,10 @@ def test_a_column_of_dates_is_refused_by_name(frame):
 
 
 def test_an_identifier_is_refused_with_its_size(frame):
-    with pytest.raises(ValueError, match=r"'id' of X has 20,000 distinct values.* 3.20 GB"):
-        Encoding.learn(frame({"id": [f"user{i}" for i in range(20_000)]}))
+    with pytest.raises(
+        ValueError, match=r"'id' of X has 20,000 distinct values in 20,000 rows.* min_level_count"
+    ):
+        learn(frame({"id": [f"user{i}" for i in range(20_000)]}))
 
 
 @pytest.mark.parametrize(
@@ -216,7 +219,7 @@ def test_an_identifier_is_refused_with_its_size(frame):
         (pl.Series([1.0, 2.0]), "2D array"),
         (pd.DataFrame({"a": []}), "0 sample"),
         (pd.DataFrame({"a": [1j]}), "'a'"),
-        (pl.DataFrame({"a": [[1, 2]]}), "'a'"),
+        (pl.DataFrame({"a": [["x", "y"]]}), "'a'"),
     ],
 )
 def test_unusable_frames_are_refused(X, message):
@@ -239,21 +242,24 @@ def test_a_numeric_frame_costs_one_copy(library):
 
 def test_numbered_columns_in_another_order_are_refused():
     frame = pd.DataFrame(np.eye(3))
-    encoding = Encoding.learn(frame)[0]
+    design = learn(frame)[0]
     with pytest.raises(ValueError, match="numbered out of order"):
-        encoding.rows(frame[[2, 0, 1]], "Model")
-    assert encoding.rows(frame[[2, 0, 1]].sort_index(axis=1), "Model").read().tolist() == np.eye(3).tolist()
+        design.rows(frame[[2, 0, 1]], "Model")
+    assert (
+        spelled_out(design.rows(frame[[2, 0, 1]].sort_index(axis=1), "Model").read()).tolist()
+        == np.eye(3).tolist()
+    )
 
 
 def test_integers_of_128_bits_are_read_if_float64_holds_them():
     frame = pl.DataFrame({"a": pl.Series([3, 2**100 + 1], dtype=pl.Int128)})
-    assert Encoding.learn(frame[:1])[1].read().tolist() == [[3]]
+    assert learn(frame[:1])[1].read().tolist() == [[3]]
     with pytest.raises(ValueError, match="column 'a', row 1"):
-        Encoding.learn(frame)[1].read()
+        learn(frame)[1].read()
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("cells", [["n/a", "?", *"0101010"], [f"{weight} kg" for weight in range(50, 90)]])
 def test_quantities_as_text_do_not_become_levels(make, cells):
     with pytest.raises(ValueError, match=r"numbers as text.*column 'a', row 0"):
-        Encoding.learn(make({"a": cells}))
+        learn(make({"a": cells}))

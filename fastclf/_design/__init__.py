@@ -1,0 +1,13 @@
+"""How a model turns a table into terms. The rest of fastclf uses `Design`, from `design_of(model)`.
+
+    table -> encoding -> scaling -> expansion by degree -> design matrix
+                      -> formula -> scaling ------------->
+
+    options    what the estimator's parameters ask for
+    survey     counts and sums of a table, which add up over its batches
+    encoding   what was learned of each column: its levels (`categories`), its mean, its width as a list
+    rows       a table matched to an encoding, and read in blocks
+    gaps       `missing="drop"`
+
+A design matrix is a dense array, a CSR array, or for a table with categories a `Coded`.
+"""

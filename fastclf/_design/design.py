@@ -1,0 +1,251 @@
+"""The one object that turns a table into a model's terms."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._input.arrays import Matrix, check_finite, check_shape
+from .._input.coded import AVERAGED, dense
+from .._input.frames import Frame
+from .._input.tables import BLOCK_ELEMENTS, open_table
+from .._input.targets import as_weights
+from .._state import State
+from ..kernels._compile import Array
+from .encoding import ColumnChoice, Encoding
+from .expansion import Expansion, check_size, count_terms
+from .options import DesignOptions
+from .records import RecordReader
+from .rows import Rows
+from .scaling import Scaling, column_moments
+from .survey import Survey
+
+
+class WholeTerm(NamedTuple):
+    """The terms that are judged together, such as all the levels of a category."""
+
+    name: str
+    positions: Array
+
+
+def open_training_table(X: Any, options: DesignOptions, *, allow_empty: bool = False) -> Any:
+    table = open_table(X, allow_gaps=options.missing != "raise")
+    check_shape(table.shape, "X", allow_empty=allow_empty)
+    if isinstance(table, Frame):
+        table.refuse_repeats("X")
+    return table
+
+
+def survey_table(X: Any, options: DesignOptions, weights: Array | None = None) -> Survey:
+    """Of one batch of a table, for `Design.from_survey(Survey.merged(...))`."""
+    return Survey.of(open_training_table(X, options, allow_empty=True), options, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`learn` or `from_survey` finds the encoding. `complete`, or the `with_` methods, add the rest.
+
+    A linear model is fitted to unscaled terms: there `scaling` sets only the units of a penalty.
+    """
+
+    encoding: Encoding
+    options: DesignOptions = field(default_factory=DesignOptions)
+    scaling: Scaling | None = None
+    expansion: Expansion | None = None
+
+    @classmethod
+    def learn(cls, X: Any, options: DesignOptions, sample_weight: Any = None) -> tuple[Self, Rows]:
+        table = open_training_table(X, options)
+        counts_weights = isinstance(table, Frame) or options.missing == "impute"
+        weights = as_weights(sample_weight, table.shape[0]) if counts_weights else None
+        design = cls.from_survey(Survey.of(table, options, weights), options, table)
+        return design, Rows(table, design.encoding, options.n_jobs)
+
+    @classmethod
+    def from_survey(cls, survey: Survey, options: DesignOptions, table: Any = None) -> Self:
+        encoding = Encoding.from_survey(survey, options, table)
+        if encoding.n_terms == 0:
+            raise ValueError("Every column of X is a category with only one level.")
+        return cls(encoding, options)
+
+    def complete(
+        self, rows: Rows, weights: Array | None, *, penalised: bool, scale: bool = True
+    ) -> tuple[Self, Matrix]:
+        """The design of a linear model with its scaling and expansion; and its matrix, as `read` gives it.
+
+        With `scale=False`, a solver that finds the columns' moments anyway saves a pass over X, and promises
+        to call `with_moments`.
+        """
+        design, degree = self, self.options.degree
+        if degree > 1:
+            check_size(self.encoding, degree, len(rows))
+        matrix = rows.read(check=True) if degree > 1 else self.read(rows)
+        if self.options.standardize and (scale or degree > 1):
+            with np.errstate(over="ignore", invalid="ignore"):
+                mean, deviation = column_moments(matrix, weights, self.n_jobs)
+            if not np.isfinite(deviation).all():
+                check_finite(matrix, rows.place(), self.n_jobs)
+            design = self.with_moments(mean, deviation)
+        if degree == 1:
+            return design, matrix
+        matrix = dense(matrix)
+        used = matrix if weights is None or weights.all() else matrix[weights > 0]
+        design = design.with_expansion(None if penalised else (used.min(axis=0), used.max(axis=0)))
+        assert design.expansion is not None
+        return design, design.expansion.apply(matrix, 0, self.n_jobs)
+
+    def with_moments(self, mean: Array, deviation: Array) -> Self:
+        """Standardized by these, which are of the terms before any expansion."""
+        return replace(self, scaling=Scaling.from_moments(mean, deviation, self.encoding.is_indicator))
+
+    def with_expansion(self, limits: tuple[Array, Array] | None) -> Self:
+        """In the basis on which a penalty acts; or, given each term's range, in a well-conditioned one."""
+        encoding, degree, intercept = self.encoding, self.options.degree, self.has_intercept
+        if limits is None:
+            return replace(self, expansion=Expansion.of_monomials(encoding, degree, self.scaling, intercept))
+        return replace(self, expansion=Expansion.well_conditioned(encoding, degree, *limits, intercept))
+
+    def in_original_units(self) -> Self:
+        """The design whose matrix the coefficients that the user sees multiply."""
+        if self.expansion is None:
+            return self
+        return replace(
+            self, expansion=Expansion.of_monomials(self.encoding, self.expansion.degree, None, False)
+        )
+
+    def chosen_from(self, choice: ColumnChoice) -> Self:
+        """The same, for input that may also have the other columns of a wider table."""
+        encoding = replace(self.encoding, source=choice)
+        return replace(
+            self, encoding=encoding, expansion=self.expansion and replace(self.expansion, encoding=encoding)
+        )
+
+    @property
+    def n_jobs(self) -> int | None:
+        return self.options.n_jobs
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.options.intercept
+
+    @property
+    def is_encoding_alone(self) -> bool:
+        """Whether the terms are those of the encoding."""
+        return self.expansion is None
+
+    @property
+    def n_terms(self) -> int:
+        """Known before `complete`, too."""
+        if self.expansion is None and self.options.degree > 1:
+            return count_terms(self.encoding, self.options.degree)
+        return (self.expansion or self.encoding).n_terms
+
+    @property
+    def terms(self) -> list[str]:
+        return (self.expansion or self.encoding).terms
+
+    @functools.cached_property
+    def whole_terms(self) -> list[WholeTerm]:
+        encoding = self.encoding
+        labels, origins = encoding.labels, encoding.origins.tolist()
+        names = [
+            labels[j] if j in encoding.categories else term
+            for j, term in zip(origins, encoding.terms, strict=True)
+        ]
+        groups: dict[str, list[int]] = {}
+        for position, name in enumerate(self.expansion.products_of(names) if self.expansion else names):
+            groups.setdefault(name, []).append(position)
+        return [WholeTerm(name, np.array(positions)) for name, positions in groups.items()]
+
+    @property
+    def categories(self) -> dict[Any, list[Any]]:
+        """The levels of each categorical column, by its name or else its position."""
+        labels = self.encoding.names or self.encoding.positions
+        return {labels[j]: list(category.labels) for j, category in self.encoding.categories.items()}
+
+    @property
+    def penalty_scale(self) -> Array:
+        """A penalty acts on `penalty_scale * coef`, which are in standardized units if that was asked."""
+        if self.expansion is None and self.scaling is not None:
+            return self.scaling.scale
+        return np.ones(self.n_terms)
+
+    def original_units(self, theta: Array) -> Array:
+        """From coefficients of the design matrix, the intercept first, to those that the user sees.
+
+        It is a linear map of the last axis, so it serves directions and factors of a covariance too.
+        """
+        return theta if self.expansion is None else self.expansion.to_monomials(theta)
+
+    def translated(self, theta: Array, other: "Design") -> Array:
+        """`other`'s coefficients (outputs, 1 + terms) as this design's. It is a fold's design."""
+        if self.encoding.is_plain and other.encoding.is_plain:
+            return theta
+        position_of = {term: position for position, term in enumerate(other.terms, 1)}
+        padded = np.column_stack([theta, np.zeros(len(theta))])
+        result = padded[:, [0, *(position_of.get(term, -1) for term in self.terms)]]
+        for j, category in self.encoding.categories.items() if self.is_encoding_alone else ():
+            theirs, start = other.encoding.categories[j], 1 + self.encoding.starts[j]
+            cells = [*category.levels, *category.pooled[:1], *[None] * category.has_missing]
+            codes = np.maximum(theirs.lookup(cells)[:-1], AVERAGED)
+            effects = other.encoding.effects(j, theta[:, 1:])[codes].T
+            if category.has_reference:
+                result[:, 0] += effects[:, 0] * self.has_intercept
+                effects = effects[:, 1:] - effects[:, :1]
+            result[:, start : start + category.width] = effects
+        return result
+
+    def rows(self, X: Any, model: str, argument: str = "X") -> Rows:
+        """Later input, matched to the fitted columns. `model` and `argument` are for messages."""
+        return Rows.matched(X, self.encoding, self.n_jobs, model, argument)
+
+    @functools.cached_property
+    def record_reader(self) -> RecordReader:
+        return RecordReader(self.encoding)
+
+    def read(self, rows: Rows, start: int = 0, stop: int | None = None) -> Matrix:
+        """Rows of a linear model's design matrix, without the intercept's column.
+
+        They may be the user's memory. Unless sparse they may hold unusable values: a pass that meets one
+        that is not finite, or is above MAX_MAGNITUDE, calls `check_finite(matrix, rows.place(start))`.
+        """
+        if self.expansion is None:
+            return rows.read(start, stop, check=rows.is_sparse)
+        return self.expansion.apply(dense(rows.read(start, stop)), start, self.n_jobs)
+
+    def blocks(self, rows: Rows, *, copied: bool = False) -> Iterator[tuple[int, Matrix]]:
+        """(first row, `read`) for each block. With `copied`, each is small enough to copy densely."""
+        is_wide = copied or not self.is_encoding_alone
+        for start, stop in rows.spans(BLOCK_ELEMENTS // self.n_terms if is_wide else None):
+            yield start, self.read(rows, start, stop)
+
+    def export(self) -> dict[str, Any]:
+        parts = {"encoding": self.encoding, "scaling": self.scaling, "expansion": self.expansion}
+        exported = {name: None if part is None else part.export() for name, part in parts.items()}
+        return exported | {"has_intercept": self.has_intercept}
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        """Of its options, only those that later input needs are as they were."""
+        encoding, scaling, expansion = Encoding.restore(state.group("encoding")), None, None
+        if state.has("scaling"):
+            scaling = Scaling.restore(state.group("scaling"), encoding.n_terms)
+        if state.has("expansion"):
+            expansion = Expansion.restore(state.group("expansion"), encoding)
+        return cls(encoding, DesignOptions(intercept=state.value("has_intercept", bool)), scaling, expansion)
+
+
+def design_of(model: Any) -> Design:
+    """The design of a fitted estimator of fastclf's, with the estimator's present `n_jobs`."""
+    model._require_fitted()
+    design: Design = model._design
+    if design.options.n_jobs != model.n_jobs:
+        design = model._design = replace(design, options=design.options._replace(n_jobs=model.n_jobs))
+    return design
+
+
+def widen_input(model: Any, choice: ColumnChoice) -> None:
+    """Let a model that was fitted on some columns of a table take the whole table too."""
+    model._design = design_of(model).chosen_from(choice)
