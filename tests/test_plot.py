@@ -139,9 +139,19 @@ def test_odds_ratios_lie_on_a_logarithmic_axis_and_name_their_class(ax):
     drawn = [segment[:, 0] for segment in ax.collections[0].get_segments()]
     np.testing.assert_allclose(drawn, np.exp(model.summary().conf_int[1:]))
     np.testing.assert_allclose(ax.lines[0].get_xdata(), model.summary().odds_ratio[1:])
-    assert (ax.get_xscale(), ax.lines[-1].get_xdata()[0], legend(ax)) == ("log", 1, ["yes against no"])
+    assert (ax.get_xscale(), ax.lines[-1].get_xdata()[0]) == ("log", 1)
+    assert ax.get_xlabel() == "odds ratio, with its 95% interval\nyes against no"
     with pytest.raises(ValueError, match="for a logistic model"):
         plot.coefficients(fastclf.LinearRegression().fit(X, SCORE), odds_ratio=True, ax=ax)
+
+
+def test_a_separated_term_does_not_squeeze_the_other_odds_ratios(ax):
+    rows = np.column_stack([X, (TWO == "yes") & (np.arange(90) < 9)])
+    with pytest.warns(fastclf.SeparationWarning):
+        model = fastclf.LogisticRegression(penalty=None).fit(rows, TWO)
+    plot.coefficients(model, odds_ratio=True, ax=ax)
+    assert (ax.lines[1].get_marker(), ax.lines[1].get_ydata().tolist()) == (">", [3])
+    assert ax.get_xlim()[1] < 100 < model.summary().odds_ratio[-1]
 
 
 def test_confusion_matrix(ax):

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from .._parameters import check_flag
 from .._selection.estimators import is_classifier
+from ..kernels._compile import Array
 from ._canvas import GUIDE, add_legend_above, as_text, axes, dodged, palette
 
-MAX_LOG_ODDS = 100  # a separated term's odds ratio may overflow, and is drawn at this limit
+MAX_LOG_ODDS = 100  # further out an odds ratio may overflow
 
 
 def error_against_k(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -45,9 +46,16 @@ def _as_odds_ratios(ax: Axes) -> None:
     ax.set_xscale("log")
     decades = np.ptp(np.log10(ax.get_xlim()))
     steps = (1,) if decades > 3 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 5, 7)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps))
+    ax.xaxis.set_major_locator(LogLocator(subs=steps) if decades > 0.5 else MaxNLocator(5))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _drawn_range(intervals: Array) -> tuple[float, float]:
+    """Of log odds. A separated term's estimate is arbitrarily large, and would squeeze the others flat."""
+    ends = np.append(intervals[np.isfinite(intervals)], 0).clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)
+    margin = 0.2 * np.ptp(ends) or MAX_LOG_ODDS
+    return ends.min() - margin, ends.max() + margin
 
 
 def coefficients(
@@ -62,7 +70,7 @@ def coefficients(
     model : fitted LogisticRegression or LinearRegression
     level : float, default=0.95
     odds_ratio : bool, default=False
-        Draw a logistic model's odds ratios, on a logarithmic axis.
+        Draw a logistic model's odds ratios, on a logarithmic axis. An arrowhead is one that lies beyond it.
     ax : matplotlib Axes, optional
 
     Examples
@@ -80,26 +88,31 @@ def coefficients(
     terms = summary.terms[first:]
     estimates = np.atleast_2d(summary.coef)[:, first:]
     intervals = np.reshape(summary.conf_int, (len(estimates), -1, 2))[:, first:]
+    beyond = np.zeros(estimates.shape, int)
     if odds_ratio:
-        estimates, intervals = (np.exp(v.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)) for v in (estimates, intervals))
+        low, high = _drawn_range(intervals)
+        beyond = (estimates > high).astype(int) - (estimates < low)
+        estimates, intervals = np.exp(estimates.clip(low, high)), np.exp(intervals.clip(low, high))
     ax, lines = axes(ax), []
     for i, colour in enumerate(palette(len(estimates))):
         heights = dodged(len(terms), i, len(estimates))
         known = np.isfinite(intervals[i]).all(axis=1)
         ax.hlines(heights[known], *intervals[i][known].T, color=colour)
         lines += ax.plot(estimates[i][known], heights[known], "o", color=colour, markersize=5)
-        ax.plot(estimates[i][~known], heights[~known], "o", color=colour, markersize=5, fillstyle="none")
+        for side in np.unique(beyond[i][~known]):
+            hollow, marker = ~known & (beyond[i] == side), "<o>"[side + 1]
+            ax.plot(estimates[i][hollow], heights[hollow], marker, color=colour, markersize=5, fillstyle="none")
     labels = [f"output {i}" for i in range(len(lines))]
     if is_classifier(model):
         labels = [f"{label} against {model.classes_[0]}" for label in model.classes_[1:]]
-    if len(lines) > 1 or is_classifier(model):
+    if len(lines) > 1:
         add_legend_above(ax, lines, labels)
     ax.axvline(1 if odds_ratio else 0, **GUIDE)
     if odds_ratio:
         _as_odds_ratios(ax)
     ax.set_yticks(np.arange(len(terms)), [as_text(term) for term in terms])
     with_interval = f", with its {100 * level:g}% interval" if np.isfinite(intervals).any() else ""
-    ax.set(
-        ylim=(len(terms) - 0.5, -0.5), xlabel=("odds ratio" if odds_ratio else "coefficient") + with_interval
-    )
+    compared = f"\n{as_text(labels[0])}" if len(lines) == 1 and is_classifier(model) else ""
+    measure = "odds ratio" if odds_ratio else "coefficient"
+    ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=measure + with_interval + compared)
     return ax
