@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._errors import gathered_warnings
+from .._scoring.best import first_lowest
 from .._table import Table
 from .estimators import unfitted_copy
 from .evaluation import Report
-from .validation import ERROR_FORMATS, Errors, Trial, error_columns, first_lowest
+from .validation import ERROR_FORMATS, Errors, Trial, error_columns
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -23,15 +25,22 @@ class Selection(Report):
 
 
 def selection_table(
-    candidates: Mapping[str, Any], results: Sequence[Errors], chosen: int, method: str, rule: str
+    candidates: Mapping[str, Any], results: Sequence[Errors], chosen: int, rule: str
 ) -> Table:
     columns = {**candidates, **error_columns(results), "chosen": [i == chosen for i in range(len(results))]}
     formats = {**ERROR_FORMATS, "chosen": lambda is_chosen: "*" if is_chosen else ""}
-    return Table(columns, formats=formats, heading=[method], notes=[f"* {rule}"])
+    return Table(columns, formats=formats, heading=[results[chosen]._method], notes=[f"* {rule}"])
 
 
+@gathered_warnings()
 def select_model(
-    models: Iterable[Any] | Mapping[Any, Any], X: Any, y: Any, *, cv: Any = 5, random_state: Any = 0
+    models: Iterable[Any] | Mapping[Any, Any],
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    random_state: Any = 0,
+    scoring: str = "error",
 ) -> Selection:
     """Cross-validate every candidate on the same folds, and refit the best on all the data.
 
@@ -40,7 +49,7 @@ def select_model(
     models : iterable of estimators, or dict of them by name
         All classifiers or all regressors, fastclf's or scikit-learn's. They are left as they are. Of equal
         errors the first wins, so list the simplest first.
-    X, y, cv, random_state
+    X, y, cv, random_state, scoring
         As for `cross_validation_error`.
 
     Returns
@@ -65,8 +74,10 @@ def select_model(
         names = [" ".join(repr(model).split()) for model in candidates]
     if not candidates:
         raise ValueError("models is empty, so there is nothing to choose from.")
-    trial = Trial(candidates, X, y, cv, random_state)
+    trial = Trial(candidates, X, y, cv, random_state, scoring)
     results = [trial.errors(model) for model in candidates]
     best = first_lowest([errors.validation_error for errors in results])
-    table = selection_table({"model": names}, results, best, trial.method, "The lowest validation error.")
+    if len(candidates) > 1:
+        trial.check_choice(results[best])
+    table = selection_table({"model": names}, results, best, "The lowest validation error.")
     return Selection(unfitted_copy(candidates[best]).fit(X, trial.y), results[best].validation_error, table)

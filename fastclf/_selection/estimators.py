@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._estimator import Estimator
 from .._input.targets import as_labels, as_numbers
 from ..kernels._compile import Array
@@ -41,13 +39,3 @@ def as_targets(y: Any, n: int, classify: bool) -> Array:
     """Checked labels or numbers: 1d for one output, else 2d."""
     targets = (as_labels if classify else as_numbers)(y, n, several=True)
     return targets[:, 0] if targets.shape[1:] == (1,) else targets
-
-
-def paired(actual: Array, predicted: Any) -> tuple[Array, Array]:
-    """Both as (rows, outputs), so that a column and a vector never broadcast into a square."""
-    predicted = np.asarray(predicted)
-    if len(actual) == 0:
-        raise ValueError("X has 0 sample(s), so there is nothing to score.")
-    if predicted.size != actual.size:
-        raise ValueError(f"y has shape {actual.shape}, but the model predicts shape {predicted.shape}.")
-    return actual.reshape(len(actual), -1), predicted.reshape(len(actual), -1)

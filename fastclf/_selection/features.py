@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 from .._design.design import widen_input
 from .._design.encoding import ColumnChoice
 from .._design.subsets import Subsets
+from .._errors import gathered_warnings
 from .._estimator import Estimator
 from .._parameters import check_choice, check_integer
+from .._scoring.best import at_most, first_lowest
 from .choice import Selection, selection_table
 from .estimators import unfitted_copy
-from .validation import SAME_ERROR, Errors, Trial, first_lowest
+from .validation import Errors, Trial
 
 PATIENCE = 3  # fruitless steps before the search ends; more than one, as columns may help only together
 
@@ -52,8 +54,8 @@ def _lowest_and_smallest(steps: Sequence[_Step]) -> tuple[int, int]:
     """
     lowest = first_lowest([step.errors.validation_error for step in steps])
     best = steps[lowest].errors
-    limit = (best.validation_error + best.standard_error) * (1 + SAME_ERROR)
-    as_good = [i for i, step in enumerate(steps) if step.errors.validation_error <= limit]
+    limit = best.validation_error + best.standard_error
+    as_good = [i for i, step in enumerate(steps) if at_most(step.errors.validation_error, limit)]
     return lowest, min(as_good, key=lambda i: len(steps[i].columns), default=lowest)
 
 
@@ -93,6 +95,7 @@ def _refit(model: Any, subsets: Subsets, y: Any, columns: list[int], features: l
     return Pipeline([("columns", picker), ("model", unfitted_copy(model))]).fit(subsets.take(), y)
 
 
+@gathered_warnings()
 def select_features(
     model: Any,
     X: Any,
@@ -102,6 +105,7 @@ def select_features(
     n_features: int | None = None,
     cv: Any = 5,
     random_state: Any = 0,
+    scoring: str = "error",
 ) -> FeatureSelection:
     """Choose columns one at a time by cross-validated error, and refit the model on them.
 
@@ -111,7 +115,7 @@ def select_features(
     ----------
     model : estimator
         A classifier or regressor, fastclf's or scikit-learn's. It is left as it is.
-    X, y, cv, random_state
+    X, y, cv, random_state, scoring
         As for `cross_validation_error`.
     direction : {"forward", "backward"}, default="forward"
         Start from no columns and add, or from all and drop. Backward is slower, but can find columns that
@@ -137,18 +141,19 @@ def select_features(
     [1, 4]
     """
     forward = check_choice("direction", direction, ("forward", "backward")) == "forward"
-    trial = Trial([model], X, y, cv, random_state)
+    trial = Trial([model], X, y, cv, random_state, scoring)
     subsets = trial.subsets(model)
     usable = subsets.usable_columns()
     if n_features is not None and check_integer("n_features", n_features) > len(usable):
         raise ValueError(f"n_features={n_features} is more than the {len(usable)} usable columns of X.")
     steps, chosen = _search(_steps(trial, model, usable, forward), n_features)
     _, columns, errors = steps[chosen]
+    if len(usable) > (n_features or 1):
+        trial.check_choice(errors)
     table = selection_table(
         {"step": [step.change for step in steps], "n_features": [len(step.columns) for step in steps]},
         [step.errors for step in steps],
         chosen,
-        trial.method,
         "As many columns as asked."
         if n_features
         else "The fewest columns within a standard error of the lowest.",

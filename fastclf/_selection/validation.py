@@ -9,17 +9,23 @@ import numpy as np
 
 from .._design.options import DesignOptions
 from .._design.subsets import Subsets
+from .._errors import gathered_warnings, warn
 from .._estimator import Estimator
 from .._folds import make_folds, shuffler
+from .._input.targets import encode_labels, warn_if_misaligned
+from .._scoring.best import warn_of_majority
+from .._scoring.predictions import mistakes, squared_errors
 from .._table import Table, format_number
 from ..kernels._compile import Array
-from .estimators import as_targets, is_classifier, paired, unfitted_copy
+from .class_scores import ClassScores
+from .estimators import as_targets, is_classifier, unfitted_copy
 from .evaluation import Report
+from .losses import ERROR_RATE, resolve_scoring
 
 Columns = Sequence[int] | None  # positions in X; None is all
 
-# Errors this close, relatively, differ only by the order in which their folds were added up.
-SAME_ERROR = 1e-12
+# A model that names the rarer classes less often than this, for each row that has one, all but ignores them.
+FEW_CALLS = 0.1
 ERROR_FORMATS = dict.fromkeys(("train_error", "validation_error", "standard_error"), format_number)
 
 
@@ -32,6 +38,7 @@ class Errors(Report):
     standard_error: float
     fold_errors: Array
     _method: str
+    _predicts_majority: bool
 
     def _tables(self) -> list[Table]:
         return [Table(error_columns([self]), formats=ERROR_FORMATS, heading=[self._method])]
@@ -41,41 +48,41 @@ def error_columns(results: Sequence[Errors]) -> dict[str, list[float]]:
     return {name: [getattr(errors, name) for errors in results] for name in ERROR_FORMATS}
 
 
-def first_lowest(errors: Sequence[float]) -> int:
-    """The position of the first error that ties with the lowest. NaN is never the lowest."""
-    values = np.where(np.isnan(errors), np.inf, errors)
-    return int(np.argmax(values <= values.min() * (1 + SAME_ERROR)))
-
-
 class _Losses(NamedTuple):
-    """The losses of one fold's rows."""
+    """The losses of one fold's rows. The mean is NaN if they cannot be scored."""
 
     rows: int
     mean: float
     variance: float
+    rare_calls: int  # rows predicted as any class but the commonest
 
 
 class Trial:
-    """One table and one set of folds, on which all candidates are compared."""
+    """One table, one set of folds and one scoring, on which all candidates are compared."""
 
-    def __init__(self, models: Sequence[Any], X: Any, y: Any, cv: Any, random_state: Any) -> None:
+    def __init__(
+        self, models: Sequence[Any], X: Any, y: Any, cv: Any, random_state: Any, scoring: Any
+    ) -> None:
         kinds = set(map(is_classifier, models))
         if len(kinds) > 1:
             raise ValueError("The models mix classifiers and regressors, whose errors cannot be compared.")
         self._classify = kinds.pop()
+        warn_if_misaligned(X, y=y)
         are_ours = {isinstance(model, Estimator) for model in models}
         options = [DesignOptions.of(model) for model in models if isinstance(model, Estimator)]
         self._subsets = {ours: Subsets(X, options if ours else ()) for ours in are_ours}
         self.y = as_targets(y, len(self.subsets(models[0])), self._classify)
+        self._scoring = resolve_scoring(scoring, models, self._classify, self.y)
         self._folds = make_folds(cv, X, self.y, stratify=self._classify, shuffle=shuffler(random_state))
+        self._n_classes, self._majority, self._rare_share = 0, None, 0.0
+        if self._classify and self.y.ndim == 1:
+            classes, codes = encode_labels(self.y)
+            counts = np.bincount(codes)
+            self._n_classes, self._majority = len(classes), classes.tolist()[counts.argmax()]
+            self._rare_share = 1 - counts.max() / len(codes)
 
     def subsets(self, model: Any) -> Subsets:
         return self._subsets[isinstance(model, Estimator)]
-
-    @property
-    def method(self) -> str:
-        measure, count = "Error rate" if self._classify else "Mean squared error", len(self._folds)
-        return f"{measure}, on held-out rows" if count == 1 else f"{measure}, the mean of {count:,} folds"
 
     def errors(self, model: Any, columns: Columns = None, *, with_train: bool = True) -> Errors:
         """Each fold fits its own copy of the model, so nothing is learned from rows that judge it."""
@@ -86,27 +93,63 @@ class Trial:
         for train, validation in self._folds:
             columns = train.tolist() if is_pairwise else columns
             X_train = subsets.take(train, columns)
-            fitted = unfitted_copy(model).fit(X_train, self.y[train])
+            with gathered_warnings(in_a_fold=True):
+                fitted = unfitted_copy(model).fit(X_train, self.y[train])
             on_validation.append(self._losses(fitted, subsets.take(validation, columns), validation))
             on_train.append(self._losses(fitted, X_train, train).mean if with_train else math.nan)
-        rows, means, variances = np.array(on_validation).T
-        variance = np.average(variances + (means - np.average(means, weights=rows)) ** 2, weights=rows)
-        # Folds that come back to the same rows, as repeated K-fold does, add no evidence.
-        standard_error = math.sqrt(variance / min(rows.sum(), len(self.y)))
-        return Errors(float(np.mean(on_train)), float(means.mean()), standard_error, means, self.method)
+        return self._summed(np.array(on_train), np.array(on_validation))
 
     def _losses(self, fitted: Any, X: Any, rows: Array) -> _Losses:
-        actual, predicted = paired(self.y[rows], fitted.predict(X))
-        losses = (
-            (actual != predicted).any(axis=1) if self._classify else ((actual - predicted) ** 2).mean(axis=1)
+        actual, rare_calls = self.y[rows], 0
+        if self._scoring.losses is not None:
+            losses = self._scoring.losses(ClassScores(fitted, X, actual), self._n_classes)
+        elif self._classify:
+            predicted = fitted.predict(X)
+            losses, rare_calls = mistakes(actual, predicted), int(np.sum(predicted != self._majority))
+        else:
+            losses = squared_errors(actual, fitted.predict(X))
+        if losses is None:
+            return _Losses(len(rows), math.nan, math.nan, 0)
+        return _Losses(len(rows), losses.mean(), losses.var(), rare_calls)
+
+    def _summed(self, on_train: Array, on_validation: Array) -> Errors:
+        """From each fold's training error, and its validation rows' `_Losses`."""
+        fold_errors = on_validation[:, 1]
+        # Only a ranking leaves folds out. Any other NaN is the model's own, and must count against it.
+        is_scored = ~(np.isnan(fold_errors) & self._scoring.needs_two_classes)
+        self._report_unscored(is_scored)
+        rows, means, variances, rare_calls = on_validation[is_scored].T
+        variance = np.average(variances + (means - np.average(means, weights=rows)) ** 2, weights=rows)
+        folds = "on held-out rows" if len(self._folds) == 1 else f"the mean of {len(rows):,} folds"
+        return Errors(
+            train_error=float(on_train[is_scored].mean()),
+            validation_error=float(means.mean()),
+            # Folds that come back to the same rows, as repeated K-fold does, add no evidence.
+            standard_error=math.sqrt(variance / min(rows.sum(), len(self.y))),
+            fold_errors=fold_errors,
+            _method=f"{self._scoring.title}, {folds}",
+            _predicts_majority=bool(rare_calls.sum() < FEW_CALLS * self._rare_share * rows.sum()),
         )
-        return _Losses(len(rows), losses.mean(), losses.var())
+
+    def _report_unscored(self, is_scored: Array) -> None:
+        cure = "Use fewer folds, or scoring='log_loss'."
+        if not is_scored.any():
+            raise ValueError(f"A ROC AUC needs two classes in a fold, but no fold has them. {cure}")
+        if not is_scored.all():
+            count = f"{np.sum(~is_scored):,} of the {len(is_scored):,} folds"
+            warn(UserWarning, f"A ROC AUC needs two classes in a fold, so {count} are left out. {cure}")
+
+    def check_choice(self, chosen: Errors) -> None:
+        """Warn if the error rate had nothing to choose by."""
+        if self._scoring is ERROR_RATE and chosen._predicts_majority:
+            warn_of_majority("The chosen model", self._majority, "scoring='log_loss' or scoring='roc_auc'")
 
 
-def cross_validation_error(model: Any, X: Any, y: Any, *, cv: Any = 5, random_state: Any = 0) -> Errors:
+@gathered_warnings()
+def cross_validation_error(
+    model: Any, X: Any, y: Any, *, cv: Any = 5, random_state: Any = 0, scoring: str = "error"
+) -> Errors:
     """Estimate a model's error on new rows, by fitting copies of it on parts of the data.
-
-    The error is the error rate of a classifier, or the mean squared error of a regressor.
 
     Parameters
     ----------
@@ -119,6 +162,10 @@ def cross_validation_error(model: Any, X: Any, y: Any, *, cv: Any = 5, random_st
         pairs of (train, validation) indices. Folds and shares are shuffled, and stratified for classes.
     random_state : int, NumPy random generator or None, default=0
         Seeds the shuffle.
+    scoring : {"error", "log_loss", "brier", "roc_auc"}, default="error"
+        "error" is a classifier's error rate or a regressor's mean squared error. The others judge a
+        classifier's probabilities, and "roc_auc" gives 1 - AUC, so that lower is always better.
+        scikit-learn's spellings, such as "neg_log_loss", mean the same.
 
     Returns
     -------
@@ -134,4 +181,4 @@ def cross_validation_error(model: Any, X: Any, y: Any, *, cv: Any = 5, random_st
     >>> errors.train_error, errors.validation_error
     (0.0, 0.2)
     """
-    return Trial([model], X, y, cv, random_state).errors(model)
+    return Trial([model], X, y, cv, random_state, scoring).errors(model)
