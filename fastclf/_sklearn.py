@@ -1,10 +1,12 @@
 """The hooks through which scikit-learn drives an estimator. It is imported only when it calls them."""
 
 import inspect
+import sys
 from typing import Any, ClassVar, Self
 
 _ROUTED_METHODS = (
     "fit",
+    "partial_fit",
     "predict",
     "predict_proba",
     "predict_log_proba",
@@ -28,6 +30,7 @@ class _RequestSetter:
         def set_request(**aliases: Any) -> Any:
             """Say which metadata scikit-learn's routing should pass to the method."""
             import sklearn
+            from sklearn.utils.metadata_routing import UNCHANGED
 
             if not sklearn.get_config()["enable_metadata_routing"]:
                 raise RuntimeError("This method needs sklearn.set_config(enable_metadata_routing=True).")
@@ -35,9 +38,10 @@ class _RequestSetter:
                 raise TypeError(
                     f"Unexpected args: {unknown} in {self._method}. Accepted arguments are: {accepted}"
                 )
-            request = model.get_metadata_routing()
+            request = model._own_request()
             for name, alias in aliases.items():
-                getattr(request, self._method).add_request(param=name, alias=alias)
+                if alias is not UNCHANGED:
+                    getattr(request, self._method).add_request(param=name, alias=alias)
             model._metadata_request = request
             return model
 
@@ -57,6 +61,7 @@ class SklearnProtocol:
     _takes_several_outputs: ClassVar[bool] = False
 
     set_fit_request = _RequestSetter()
+    set_partial_fit_request = _RequestSetter()
     set_predict_request = _RequestSetter()
     set_predict_proba_request = _RequestSetter()
     set_predict_log_proba_request = _RequestSetter()
@@ -80,6 +85,16 @@ class SklearnProtocol:
 
     def get_metadata_routing(self: Self) -> Any:
         """The metadata that each method asks of scikit-learn's routing."""
+        from sklearn.utils.metadata_routing import get_routing_for_object
+
+        request = self._own_request()
+        if request.fit.requests.get("groups", False) is None:  # they are the splitter's, so it decides
+            splitter = get_routing_for_object(getattr(self, "cv", None))
+            request.fit.add_request(param="groups", alias=splitter.split.requests.get("groups", False))
+        return request
+
+    def _own_request(self) -> Any:
+        """A copy of what the `set_<method>_request` methods have asked for."""
         from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
         if hasattr(self, "_metadata_request"):
@@ -89,3 +104,32 @@ class SklearnProtocol:
             for name in _metadata_names(type(self), method):
                 getattr(request, method).add_request(param=name, alias=None)
         return request
+
+
+class SparseOutput:
+    """For a transformer whose result is always a sparse matrix."""
+
+    _sklearn_output_config: dict[str, str]  # which scikit-learn's `clone` copies
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept a pipeline's choice of container. As in scikit-learn, `transform` can give no frame."""
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
+    def _check_container(self) -> None:
+        container = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        if container != "default":
+            raise ValueError(
+                f"The transformer outputs a scipy sparse matrix, which cannot become {container!r} output. "
+                "Call set_output(transform='default') on this step."
+            )
+
+
+def csr_type() -> type:
+    """The class of sparse results: SciPy's matrix, unless scikit-learn is set to its array."""
+    from scipy import sparse
+
+    sklearn = sys.modules.get("sklearn")
+    wants_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+    return sparse.csr_array if wants_array else sparse.csr_matrix
