@@ -10,7 +10,8 @@ import numpy as np
 from ._design.design import Design, design_of
 from ._design.rows import Rows
 from ._errors import NotFittedError, with_namesake
-from ._input.targets import as_labels, as_numbers, as_weights
+from ._input.targets import warn_if_misaligned
+from ._scoring.predictions import accuracy, r_squared
 from ._sklearn import SklearnProtocol
 from ._state import FORMAT_VERSION, State, check_version, upgraded
 from .kernels._compile import Array
@@ -25,9 +26,13 @@ def all_or_nothing(fit: Method) -> Method:
     The draft starts unfitted. A warm start finds the earlier fit in `self._previous`.
     """
 
+    names = list(inspect.signature(fit).parameters)[1:]
+
     @functools.wraps(fit)
     def fit_draft(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
         thread_count(self.n_jobs)
+        if self._estimator_type is not None:  # the others ignore y
+            warn_if_misaligned(**dict(zip(names, args, strict=False)) | kwargs)
         given = {name: value for name, value in self._given().items() if not name.endswith("_")}
         draft = object.__new__(type(self))
         vars(draft).update(given, _previous=self)
@@ -75,9 +80,9 @@ class Estimator(SklearnProtocol):
         return self
 
     def __repr__(self) -> str:
-        shown = {name: repr(getattr(self, name)) for name in _defaults(type(self))}
+        given, defaults = self.get_params(deep=False), _defaults(type(self))
         changed = [
-            f"{name}={text}" for name, text in shown.items() if text != repr(_defaults(type(self))[name])
+            f"{name}={given[name]!r}" for name in defaults if repr(given[name]) != repr(defaults[name])
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -145,10 +150,8 @@ class Classifier(Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose labels are all predicted correctly."""
-        predicted = self.predict(X)
-        n = len(predicted)
-        correct = predicted.reshape(n, -1) == _same_outputs(as_labels(y, n, several=True), predicted)
-        return float(np.average(correct.all(axis=1), weights=as_weights(sample_weight, n)))
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        return accuracy(y, self.predict(X), sample_weight)
 
 
 class Regressor(Estimator):
@@ -157,22 +160,5 @@ class Regressor(Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination R², averaged over the outputs."""
-        predicted = self.predict(X)
-        n = len(predicted)
-        actual = _same_outputs(as_numbers(y, n, several=True), predicted)
-        return r_squared(actual, predicted.reshape(n, -1), as_weights(sample_weight, n))
-
-
-def _same_outputs(y: Array, predicted: Array) -> Array:
-    if len(y) == 0:
-        raise ValueError("X has 0 sample(s), so there is nothing to score.")
-    if y.size != predicted.size:
-        raise ValueError(f"y has shape {y.shape}, but the model predicts shape {predicted.shape}.")
-    return y.reshape(len(y), -1)
-
-
-def r_squared(actual: Array, predicted: Array, weights: Array | None = None) -> float:
-    """Of arrays (rows, outputs). A constant output scores 1 if it is predicted exactly, else 0."""
-    residual = np.average((actual - predicted) ** 2, axis=0, weights=weights)
-    spread = np.average((actual - np.average(actual, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
-    return float(np.mean(1 - np.divide(residual, spread, out=np.sign(residual), where=spread > 0)))
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        return r_squared(y, self.predict(X), sample_weight)

@@ -37,7 +37,7 @@ def _per_row(values: Any, n: int, argument: str, several: bool) -> Array:
     return array
 
 
-def warn_if_misaligned(X: Any, **per_row: Any) -> None:
+def warn_if_misaligned(X: Any = None, **per_row: Any) -> None:
     """Rows go by position. That is seldom meant where pandas objects have the same index in another order."""
     pandas = sys.modules.get("pandas")
     if pandas is None:

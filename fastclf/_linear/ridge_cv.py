@@ -8,12 +8,15 @@ import numpy as np
 from .._design.gaps import on_complete_rows
 from .._design.options import DESIGN_PARAMETERS
 from .._design.subsets import Subsets
-from .._estimator import Regressor, all_or_nothing, r_squared
+from .._errors import warn
+from .._estimator import Regressor, all_or_nothing
 from .._folds import make_folds
 from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import as_numbers
 from .._memory import require_memory
 from .._parameters import check_choice, check_flag
+from .._scoring.best import first_highest
+from .._scoring.predictions import REGRESSION_SCORES, regression_scores
 from .._state import State
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel
@@ -22,7 +25,6 @@ from .triangle import Problem, Sums, factorise
 from .wide import Spectrum
 
 ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
-SCORINGS = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
 
 
 def _errors_when_tall(problem: Problem, sums: Sums, scale: Array, alphas: Array) -> Iterator[Array]:
@@ -62,17 +64,6 @@ def _errors_when_wide(problem: Problem, scale: Array, alphas: Array) -> Iterator
         errors[used] /= np.sqrt(weights[used, None])
         errors[~used] = problem.Y[~used] - theta[:, 0] - problem.X[~used] @ theta[:, 1:].T
         yield errors
-
-
-def _score(scoring: str, Y: Array, errors: Array, weights: Array | None) -> Array:
-    """For each output."""
-    if scoring == "r2":
-        return np.array(
-            [r_squared(y, y - e, weights) for y, e in zip(Y.T[..., None], errors.T[..., None], strict=True)]
-        )
-    losses = np.abs(errors) if scoring == "neg_mean_absolute_error" else np.square(errors)
-    loss = np.average(losses, axis=0, weights=weights)
-    return -np.sqrt(loss) if scoring == "neg_root_mean_squared_error" else -loss
 
 
 class RidgeCV(LeastSquaresModel, Regressor):
@@ -148,7 +139,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         """Choose `alpha_` and fit with it. `groups` goes to a `cv` splitter."""
         leaves_one_out = self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
         alphas = as_alphas("alphas", self.alphas, ends="()" if leaves_one_out else "[)")
-        check_choice("scoring", self.scoring, SCORINGS)
+        check_choice("scoring", self.scoring, (None, *REGRESSION_SCORES))
         check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
         if check_flag("store_cv_results", self.store_cv_results) and not leaves_one_out:
             raise ValueError("cv!=None and store_cv_results=True are incompatible: it needs leave-one-out.")
@@ -161,11 +152,10 @@ class RidgeCV(LeastSquaresModel, Regressor):
             scores = self._cross_validate(X, problem, alphas, groups)
         if not check_flag("alpha_per_target", self.alpha_per_target):
             scores = scores.mean(axis=1, keepdims=True)
-        scores = np.where(np.isnan(scores), -np.inf, scores)
-        chosen = alphas[scores.argmax(axis=0)]
+        chosen = alphas[first_highest(scores, axis=0)]
         theta = self._solve(problem, np.broadcast_to(chosen, problem.Y.shape[1])).theta
         self._set_coefficients(theta[0] if len(theta) == 1 else theta)
-        self._set_choice(chosen, scores.max(axis=0))
+        self._set_choice(chosen, np.fmax.reduce(scores, initial=-np.inf))
         return self
 
     def _set_choice(self, alphas: Array, scores: Array) -> None:
@@ -191,7 +181,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
                     results = np.square(errors) * (1 if weights is None else weights[:, None])
                     scores[a] = -results.mean(axis=0)
                 else:
-                    results, scores[a] = Y - errors, _score(self.scoring, Y, errors, weights)
+                    results, scores[a] = Y - errors, regression_scores(self.scoring, Y, errors, weights)
                 if self.store_cv_results:
                     self.cv_results_[..., a] = results.reshape(y_shape)
         return scores
@@ -202,13 +192,16 @@ class RidgeCV(LeastSquaresModel, Regressor):
         shared = {name: getattr(self, name) for name in DESIGN_PARAMETERS}
         folds = make_folds(self.cv, X, Y[:, 0] if Y.shape[1] == 1 else Y, stratify=False, groups=groups)
         scores = np.zeros((len(alphas), Y.shape[1]))
+        if self.scoring in (None, "r2") and all(len(fold.validation) == 1 for fold in folds):
+            cure = "Use cv=None, which leaves one out, or scoring='neg_mean_squared_error'."
+            warn(UserWarning, f"R² cannot tell the alphas apart on folds of one row. {cure}")
         for fold in folds:
             train, held_out = ((subsets.take(r), Y[r], None if weights is None else weights[r]) for r in fold)
             if held_out[2] is not None and not held_out[2].any():
                 raise ValueError("Every sample_weight is zero in the validation rows of a fold.")
             for a, alpha in enumerate(alphas):
                 errors = held_out[1] - Ridge(alpha, **shared).fit(*train)._scores(held_out[0])
-                scores[a] += _score(self.scoring or "r2", held_out[1], errors, held_out[2])
+                scores[a] += regression_scores(self.scoring or "r2", held_out[1], errors, held_out[2])
         return scores / len(folds)
 
     def predict(self, X: Any) -> Array:

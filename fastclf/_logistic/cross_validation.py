@@ -8,17 +8,19 @@ import numpy as np
 from .._design.gaps import on_complete_rows
 from .._design.options import DESIGN_PARAMETERS
 from .._design.subsets import Subsets
+from .._errors import gathered_warnings
 from .._estimator import all_or_nothing
 from .._folds import Fold, make_folds
-from .._input.targets import as_labels
+from .._input.targets import as_labels, warn_if_misaligned
 from .._parameters import check_choice, check_flag, check_integer, check_number
+from .._scoring.best import first_highest
 from .._state import State
 from ..kernels._compile import Array
 from .estimator import LogisticRegression
 from .model import LogisticModel
 from .penalty import PENALTIES, Penalty, resolve_penalty
-from .problem import Warm
-from .scoring import Scorer, make_scorer
+from .problem import Problem, Solution, Warm
+from .scoring import Scorer, is_users_own, make_scorer, scored_folds, warn_if_only_the_majority
 from .training import Batch, Classes, Labelled, as_offset, weigh_classes
 
 
@@ -47,7 +49,8 @@ class LogisticRegressionCV(LogisticModel):
         None is five stratified folds, as scikit-learn makes them.
     scoring : str or callable, optional
         "accuracy" (as for None), "neg_log_loss", or `scoring(model, X, y)`; larger is better. Other names
-        are looked up in scikit-learn, if it is installed.
+        are looked up in scikit-learn, if it is installed. A function is given a whole `LogisticRegression`,
+        fitted to the fold. Folds that score NaN throughout are left out. Of equal scores, the first wins.
     refit : bool, default=True
         If False, average the coefficients that score best in each fold. There is then no `summary`.
     use_legacy_attributes : bool, default=True
@@ -160,20 +163,25 @@ intercept_scaling, random_state, verbose
             labels,
             labelled.weights,
             None if offset is None else as_offset(offset, n, classes.outputs),
+            None if clusters is None else as_labels(clusters, n, "clusters"),
         )
 
         def part(rows: Array) -> Batch:
-            y, weights, offset = (None if column is None else column[rows] for column in columns)
-            return Batch(table.take(rows), y, weights, offset)
+            y, weights, offset, clusters = (None if column is None else column[rows] for column in columns)
+            return Batch(table.take(rows), y, weights, offset, clusters)
 
         def follow(fold: Fold) -> _Paths:
             return self._follow_paths(part(fold.train), part(fold.validation), classes, Cs, ratios, scorer)
 
         folds = make_folds(self.cv, X, labels, stratify=True, groups=groups)
-        paths = _Paths(*map(np.stack, zip(*map(follow, folds), strict=True)))
-        scores = np.nan_to_num(paths.scores, nan=-np.inf).swapaxes(1, 2).reshape(len(folds), -1)
+        with gathered_warnings(in_a_fold=True):
+            paths = _Paths(*map(np.stack, zip(*map(follow, folds), strict=True)))
+        scores = paths.scores.swapaxes(1, 2).reshape(len(folds), -1)
+        if self.scoring is None:
+            warn_if_only_the_majority(scores, folds, labelled)
+        scored = np.flatnonzero(scored_folds(scores))
         if check_flag("refit", self.refit):
-            best_C, best_ratio = divmod(int(scores.mean(axis=0).argmax()), len(ratios))
+            best_C, best_ratio = divmod(int(first_highest(scores[scored].mean(axis=0))), len(ratios))
             penalty = Penalty(float(Cs[best_C]), float(ratios[best_ratio]))
             problem = self._problem(training, penalised=True)
             guess = (
@@ -183,10 +191,10 @@ intercept_scaling, random_state, verbose
             )
             self._conclude(problem, problem.solve(penalty, guess), penalty, clusters is not None)
         else:
-            best_Cs, best_ratios = np.divmod(scores.argmax(axis=1), len(ratios))
+            best_Cs, best_ratios = np.divmod(first_highest(scores[scored]), len(ratios))
             penalty = Penalty(float(Cs[best_Cs].mean()), float(ratios[best_ratios].mean()))
             self._adopt_design(self._design.in_original_units())  # the folds agree only on those
-            self._set_coefficients(paths.thetas[np.arange(len(folds)), best_ratios, best_Cs].mean(axis=0))
+            self._set_coefficients(paths.thetas[scored, best_ratios, best_Cs].mean(axis=0))
             self._inference = None
         self._publish(Cs, ratios, penalty, paths)
         return self
@@ -203,9 +211,10 @@ intercept_scaling, random_state, verbose
     def _follow_paths(
         self, train: Batch, validation: Batch, classes: Classes, Cs: Array, ratios: Array, scorer: Scorer
     ) -> _Paths:
-        shared = (*DESIGN_PARAMETERS, "threshold", "tol", "max_iter")
+        shared = (*DESIGN_PARAMETERS, "threshold", "tol", "max_iter", "covariance", "class_weight")
         model = LogisticRegression(**{name: getattr(self, name) for name in shared})
-        problem = model._problem(model._learn_rows(train, True, classes), True, with_hessian=False)
+        is_whole = is_users_own(self.scoring)
+        problem = model._problem(model._learn_rows(train, True, classes), True, with_hessian=is_whole)
         shape = (len(ratios), len(Cs))
         paths = _Paths(
             np.empty((*shape, classes.outputs, 1 + self._n_terms)), np.empty(shape), np.empty(shape, np.int32)
@@ -213,14 +222,21 @@ intercept_scaling, random_state, verbose
         for r, ratio in enumerate(ratios):
             guess = None
             for c in np.argsort(Cs):
-                solution = problem.solve(Penalty(Cs[c], ratio), guess)
+                penalty = Penalty(float(Cs[c]), float(ratio))
+                solution = problem.solve(penalty, guess)
                 if not solution.result.converged:
                     self._warn_unconverged(solution)
                 guess = problem.warm_start(solution)
                 model._set_coefficients(guess.coefficients)
                 theta = np.column_stack([model.intercept_, model.coef_])
                 paths.thetas[r, c] = self._design.translated(theta, model._design)
-                paths.scores[r, c], paths.n_iter[r, c] = scorer(model, validation), solution.result.n_iter
+                judged = model
+                if is_whole:
+                    judged = LogisticRegression(
+                        **model.get_params() | {"C": penalty.C, "l1_ratio": penalty.l1_ratio}
+                    )
+                    _conclude_as(judged, model, problem, solution, penalty, train.clusters is not None)
+                paths.scores[r, c], paths.n_iter[r, c] = scorer(judged, validation), solution.result.n_iter
         return paths
 
     def _publish(self, Cs: Array, ratios: Array, chosen: Penalty, paths: _Paths) -> None:
@@ -245,6 +261,7 @@ intercept_scaling, random_state, verbose
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The model's score on these rows, by `scoring`."""
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
         return make_scorer(self.scoring)(self, Batch(X, y, sample_weight))
 
     def _export(self) -> dict[str, Any]:
@@ -263,6 +280,21 @@ intercept_scaling, random_state, verbose
         self._publish(
             Cs, ratios, chosen, _Paths(thetas, scores, search.array("n_iter", scores.shape, np.int32))
         )
+
+
+@all_or_nothing
+def _conclude_as(
+    new: LogisticRegression,
+    fold: LogisticRegression,
+    problem: Problem,
+    solution: Solution,
+    penalty: Penalty,
+    has_clusters: bool,
+) -> None:
+    """Make `new` the whole fitted model, statistics and all, of one solution on a fold's path."""
+    new._adopt_design(fold._design)
+    new.classes_, new.n_iter_ = fold.classes_, np.array([solution.result.n_iter], np.int32)
+    new._conclude(problem, solution, penalty, has_clusters)
 
 
 def _listed(name: str, values: Any) -> list[Any]:

@@ -140,6 +140,23 @@ class LogisticRegression(LogisticModel):
         self.random_state = random_state
         self.verbose = verbose
 
+    @property
+    def l1_ratio(self) -> float | None:
+        """As given, except that None reads as the share that it stands for.
+
+        scikit-learn's `SelectFromModel` does arithmetic on it. `get_params` always gives what was given.
+        """
+        given = vars(self)["l1_ratio"]
+        return float(str(self.penalty) == "l1") if given is None else given
+
+    @l1_ratio.setter
+    def l1_ratio(self, value: float | None) -> None:
+        vars(self)["l1_ratio"] = value
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
+        return super().get_params(deep) | {"l1_ratio": vars(self)["l1_ratio"]}
+
     @all_or_nothing
     @on_complete_rows
     def fit(
@@ -174,7 +191,7 @@ class LogisticRegression(LogisticModel):
 
     def _penalty(self) -> Penalty:
         self._check_parameters()
-        penalty = resolve_penalty(self.penalty, self.C, self.l1_ratio, self.firth)
+        penalty = resolve_penalty(self.penalty, self.C, vars(self)["l1_ratio"], self.firth)
         if self.penalty in (None, "none") and self.C not in (1, np.inf):
             warn(
                 UserWarning,

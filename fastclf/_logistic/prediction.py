@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._estimator import Classifier
+from .._input.targets import warn_if_misaligned
 from .._linear.base import LinearModel
 from .._linear.prediction import likeliest_of, probabilities_of
 from .._parameters import check_threshold
@@ -18,6 +19,7 @@ class LogisticPredictor(LinearModel, Classifier):
     def _offset_scores(self, X: Any, offset: Any) -> Array:
         scores = self._scores(X)
         if offset is not None:
+            warn_if_misaligned(X, offset=offset)
             scores += as_offset(offset, *scores.shape)
         return scores
 

@@ -7,26 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import warn
+from .._folds import Folds
+from .._input.arrays import as_array
 from .._input.frames import WithLevels
 from .._input.targets import as_labels, as_weights
 from .._parameters import check_choice
+from .._scoring.best import ROUNDING, warn_of_majority
+from .._scoring.predictions import accuracy, require_same_type
+from .._scoring.probabilities import own_classes
 from ..kernels._compile import Array
 from .model import LogisticModel
-from .training import Batch
+from .training import Batch, Labelled
 
 Scorer = Callable[[LogisticModel, Batch], float]
 
 
 def _accuracy(model: LogisticModel, data: Batch) -> float:
-    predicted = model.predict(data.X, offset=data.offset)
-    n = len(predicted)
-    return float(np.average(predicted == as_labels(data.y, n), weights=as_weights(data.sample_weight, n)))
+    return accuracy(data.y, model.predict(data.X, offset=data.offset), data.sample_weight)
 
 
 def _neg_log_loss(model: LogisticModel, data: Batch) -> float:
     logs = model.predict_log_proba(data.X, offset=data.offset)
     labels, weights = as_labels(data.y, len(logs)), as_weights(data.sample_weight, len(logs))
-    is_own = labels[:, None] == model.classes_
+    is_own = own_classes(labels, model.classes_)
     unknown = ~is_own.any(axis=1) & (True if weights is None else weights > 0)
     if unknown.any():
         raise ValueError(f"y holds {labels[unknown].tolist()[0]!r}, which is not one of the model's classes.")
@@ -54,6 +58,34 @@ def _declines_weights(scorer: Any) -> bool:
     return scorer.get_metadata_routing().score.requests.get("sample_weight") is False
 
 
+def is_users_own(scoring: Any) -> bool:
+    """Whether it may ask a model for anything. A named score asks only for predictions."""
+    return callable(scoring) and not hasattr(scoring, "_score_func")
+
+
+def scored_folds(scores: Array) -> Array:
+    """A mask of the rows of `scores` (folds, candidates) that have any. The others say nothing."""
+    is_scored, cure = ~np.isnan(scores).all(axis=1), "Use fewer folds, or scoring='neg_log_loss'."
+    if not is_scored.any():
+        raise ValueError(f"scoring gave NaN in every fold, as it may where a fold lacks a class. {cure}")
+    if not is_scored.all():
+        count = f"{np.sum(~is_scored):,} of the {len(scores):,} folds"
+        warn(UserWarning, f"scoring gave NaN in {count}, so the choice rests on the others. {cure}")
+    return is_scored
+
+
+def warn_if_only_the_majority(scores: Array, folds: Folds, labelled: Labelled) -> None:
+    """If the accuracies (folds, candidates) are all just what naming the commonest class would score."""
+    if scores.shape[1] == 1 or np.ptp(scores, axis=1).any():
+        return
+    commonest = labelled.totals.argmax()
+    weights = np.ones(len(labelled.codes)) if labelled.weights is None else labelled.weights
+    shares = [np.average(labelled.codes[rows] == commonest, weights=weights[rows]) for _, rows in folds]
+    if np.allclose(scores[:, 0], shares, rtol=ROUNDING, atol=0):
+        label = labelled.labels.tolist()[commonest]
+        warn_of_majority("Every candidate", label, "scoring='neg_log_loss' or scoring='roc_auc'")
+
+
 def make_scorer(scoring: Any) -> Scorer:
     if scoring in (None, "accuracy", "neg_log_loss"):
         return _neg_log_loss if scoring == "neg_log_loss" else _accuracy
@@ -67,6 +99,7 @@ def make_scorer(scoring: Any) -> Scorer:
     def score(model: LogisticModel, data: Batch) -> float:
         if data.offset is not None:
             raise ValueError("With an offset, scoring must be 'accuracy' or 'neg_log_loss'.")
+        require_same_type(as_array(data.y, "y"), model.classes_)
         scorer = _knowing_classes(scoring, model.classes_)
         is_weighted = data.sample_weight is not None and not _declines_weights(scoring)
         weights = {"sample_weight": data.sample_weight} if is_weighted else {}

@@ -13,6 +13,7 @@ from .._input.coded import Coded
 from .._parameters import check_choice, check_integer
 from .._search.distances import Distance
 from .._search.index import Index, restore_matrix
+from .._sklearn import csr_type
 from .._state import State
 from ..kernels._compile import Array
 from .fitting import make_index
@@ -98,10 +99,8 @@ class NeighborsModel(Estimator):
         return self._graph(Neighborhoods(distances.ravel(), rows.ravel(), starts), mode)
 
     def _graph(self, found: Neighborhoods, mode: str) -> Any:
-        from scipy.sparse import csr_matrix
-
         values = found.distances if mode == "distance" else np.ones(len(found.rows))
-        return csr_matrix((values, found.rows, found.starts), (len(found.starts) - 1, self.n_samples_fit_))
+        return csr_type()((values, found.rows, found.starts), (len(found.starts) - 1, self.n_samples_fit_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

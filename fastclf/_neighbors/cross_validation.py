@@ -15,6 +15,7 @@ from .._estimator import all_or_nothing
 from .._folds import Fold, Folds, make_folds
 from .._input.arrays import Matrix
 from .._parameters import check_integer
+from .._scoring.best import last_lowest
 from .._state import State
 from ..kernels._compile import Array
 from ..kernels._neighbors.heap import Best
@@ -25,7 +26,6 @@ from .voting import Ballot, vote_weights
 
 DEFAULT_LARGEST = 30
 MAX_SHARED_FOLDS = 64  # each takes a byte for every row
-EQUAL_ERRORS = 1 + 1e-12  # the same mistakes in other folds can round differently
 
 
 class _SharedFold(NamedTuple):
@@ -82,8 +82,7 @@ class CrossValidated(VotingModel):
             smallest = min(len(fold.train) for fold in folds)
             self.candidates_ = _candidates(self.n_neighbors, min(n, smallest))
             self.train_errors_, self.cv_errors_ = self._over_folds(encoded, folds, smallest / n)
-        is_best = self.cv_errors_ <= self.cv_errors_.min() * EQUAL_ERRORS
-        self.n_neighbors_ = int(self.candidates_[is_best][-1])
+        self.n_neighbors_ = int(self.candidates_[last_lowest(self.cv_errors_)])
 
     def _leave_one_out(self, encoded: Matrix) -> Array:
         n, largest = self.n_samples_fit_, int(self.candidates_[-1])

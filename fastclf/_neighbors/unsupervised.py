@@ -9,6 +9,7 @@ from .._design.gaps import on_complete_rows
 from .._estimator import all_or_nothing
 from .._input.targets import as_numbers
 from .._parameters import check_choice, check_number
+from .._sklearn import SparseOutput
 from ..kernels._compile import Array
 from .base import GRAPH_MODES, NeighborsModel
 from .search import Neighborhoods
@@ -147,7 +148,7 @@ class NearestNeighbors(NeighborsModel):
         return self._graph(self._within(X, radius), mode)
 
 
-class KNeighborsTransformer(NeighborsModel):
+class KNeighborsTransformer(NeighborsModel, SparseOutput):
     """Turns rows into the sparse graph of their nearest training rows, for `metric="precomputed"`.
 
     Parameters
@@ -202,6 +203,7 @@ class KNeighborsTransformer(NeighborsModel):
 
     def transform(self, X: Any) -> Any:
         """A CSR matrix (rows, training rows), with each row's entries in order of distance."""
+        self._check_container()
         return self.kneighbors_graph(X, self._count() + (self.mode == "distance"), self.mode)
 
     @all_or_nothing

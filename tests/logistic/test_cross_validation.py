@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,3 +63,40 @@ def test_a_scorer_that_declines_weights_gets_none():
         declined = scores(get_scorer("accuracy").set_score_request(sample_weight=False))
     assert_allclose(declined, scores(lambda model, X, y, sample_weight: np.mean(model.predict(X) == y)))
     assert not np.allclose(declined, scores("accuracy"))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning", "ignore:The least populated")
+@pytest.mark.parametrize("refit", [True, False])
+def test_folds_that_cannot_be_scored_are_left_out_of_the_choice(refit):
+    X, y = observations(100, 3)
+    y[0] = 2
+    model = LogisticRegressionCV(Cs=[1e-9, 1], penalty="l1", scoring="roc_auc_ovr", refit=refit)
+    with pytest.warns(UserWarning, match="NaN in 4 of the 5 folds"):
+        assert model.fit(X, y).C_.tolist() == [1, 1, 1]
+    with pytest.raises(ValueError, match="NaN in every fold"):
+        model.set_params(scoring=lambda *_: np.nan).fit(X, y)
+
+
+def test_a_function_scores_a_whole_model_of_its_fold():
+    X, y = observations(90, 3)
+    folds, clusters, seen = [(np.arange(60), np.arange(60, 90))], np.arange(90) % 9, []
+    shared = {"standardize": True, "degree": 2}
+
+    def scoring(model, X, y):
+        seen.append(model)
+        return -model.summary().deviance
+
+    model = LogisticRegressionCV(Cs=[0.1, 10], l1_ratios=[0], cv=folds, scoring=scoring, **shared)
+    assert model.fit(X, y, clusters=clusters).C_ == 10
+    for C, fitted in zip([0.1, 10], seen, strict=True):
+        expected = LogisticRegression(C=C, l1_ratio=0, **shared).fit(X[:60], y[:60], clusters=clusters[:60])
+        assert fitted.get_params() == expected.get_params()
+        assert_allclose(fitted.summary().std_err, expected.summary().std_err, rtol=1e-6)
+        assert_allclose(pickle.loads(pickle.dumps(fitted)).coef_, expected.coef_, rtol=1e-6)
+
+
+def test_accuracy_that_cannot_choose_is_named():
+    X, y = observations(100, 2)[0], np.arange(100) % 20 == 0
+    with pytest.warns(UserWarning, match="commonest class, False.*scoring="):
+        LogisticRegressionCV(Cs=3).fit(X, y)
+    LogisticRegressionCV(Cs=3, scoring="neg_log_loss").fit(X, y)
