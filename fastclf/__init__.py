@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from ._config import show_config
 from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
 from ._files.batches import predict_batches
 from ._files.model_file import load, save
@@ -48,6 +49,7 @@ __all__ = [
     "save",
     "select_features",
     "select_model",
+    "show_config",
     "warmup",
 ]
 

@@ -1,56 +1,71 @@
 """The `fastclf` command. This module turns whatever ends a run into a message and an exit status."""
 
 import contextlib
+import gc
 import importlib
 import os
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._errors import missing_extra
 from .arguments import parse
+from .signals import noting_signals, repeating_dropped_signals, stop_if_signalled
 
 FAILED = 1
 SIGNALLED = 128  # plus the number of the signal, as a shell reports it
 SIGPIPE = 13
-STOPPING_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+
+
+def program() -> int:
+    """`main`, in a process that runs nothing else. These two savings are a third of a short run."""
+    # pyarrow imports pandas, if it can, only to ask whether a value is one of pandas's.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    # What the imports made lives to the end, so the collector need not walk it, during the run or at exit.
+    gc.freeze()
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    options = parse(argv)
-    with _noting_signals() as signals, warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _report(f"warning: {message}")
-        try:
-            _command(options.command).run(options)
-            sys.stdout.flush()
-        except BaseException as error:
-            _drop_unwritable_output()
-            if signals:  # a library may have turned the KeyboardInterrupt into an error of its own
-                _report("interrupted")
-                return SIGNALLED + signals[0]
-            if isinstance(error, BrokenPipeError):
-                return SIGNALLED + SIGPIPE
-            if not isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError):
-                raise
-            _report(f"error: {_describe(error)}")
-            return FAILED
+    with _open_standard_error():
+        options = parse(argv)
+        with noting_signals() as signals, warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: report(f"warning: {message}")
+            try:
+                with repeating_dropped_signals():
+                    _run(options)
+            except BaseException as error:
+                _drop_unwritable_output()
+                if signals:  # a library may have turned the KeyboardInterrupt into an error of its own
+                    report("interrupted")
+                    return SIGNALLED + signals[0]
+                if isinstance(error, BrokenPipeError):
+                    return SIGNALLED + SIGPIPE
+                if not isinstance(error, ValueError | TypeError | OSError | ImportError | MemoryError):
+                    raise
+                report(f"error: {_describe(error)}")
+                return FAILED
     return 0
 
 
-def _command(name: str) -> Any:
+def _run(options: Any) -> None:
     try:
-        return importlib.import_module(f".{name}", __name__)
+        command = importlib.import_module(f".{options.command}", __name__)
     except ImportError as error:
-        raise missing_extra(f"'fastclf {name}'", "cli", error) from None
+        raise missing_extra(f"'fastclf {options.command}'", "cli", error) from None
+    if sys.stdout is None and options.command != "warmup" and getattr(options, "output", None) is None:
+        raise ValueError("Standard output is closed, so the result has nowhere to go.")
+    command.run(options)
+    stop_if_signalled()
+    if sys.stdout is not None:
+        sys.stdout.flush()
 
 
-def _report(message: str) -> None:
+def report(message: str) -> None:
     print(f"fastclf: {message}", file=sys.stderr)
 
 
@@ -60,26 +75,20 @@ def _describe(error: BaseException) -> str:
     return f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)
 
 
+@contextlib.contextmanager
+def _open_standard_error() -> Iterator[None]:
+    """Were it closed, `print` would put messages among the results on standard output."""
+    if sys.stderr is not None:
+        yield
+        return
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stderr(nowhere):
+        yield
+
+
 def _drop_unwritable_output() -> None:
     """Python would otherwise try again as it exits, and print the failure."""
     try:
-        sys.stdout.flush()
+        if sys.stdout is not None:
+            sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-@contextlib.contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """Make a polite kill unwind as Ctrl-C does, so that partial files are removed."""
-    signals: list[int] = []
-
-    def stop(number: int, _: object) -> None:
-        signals.append(number)
-        raise KeyboardInterrupt
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in STOPPING_SIGNALS:
-                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                    stack.callback(signal.signal, number, signal.signal(number, stop))
-        yield signals

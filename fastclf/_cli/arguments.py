@@ -11,9 +11,9 @@ from typing import Any
 
 from .. import __version__
 
-MODELS = ("logistic", "knn", "knn-regression", "linear")
+MODELS = ("logistic", "knn", "knn-regression", "linear", "neighbors")
 WORDS = {"none": None, "true": True, "false": False, "inf": float("inf")}
-DATA_HELP = "a CSV or TSV file (it may be gzipped), a Parquet file or a .npy array"
+DATA_HELP = "CSV or TSV (it may be compressed), Parquet, Feather or .npy: files, folders or a quoted pattern"
 
 OVERVIEW = """\
 examples:
@@ -21,6 +21,9 @@ examples:
   fastclf summary heart.fastclf
   fastclf evaluate heart.fastclf test.parquet
   fastclf predict heart.fastclf rows.parquet -o scores.parquet --proba --keep id
+  fastclf predict heart.fastclf parts/ -o scores.csv --on-error null --rejects rejects.csv
+  fastclf fit catalogue.parquet --model neighbors --features embedding --id sku -o catalogue.fastclf
+  fastclf neighbors catalogue.fastclf offers.parquet -k 3 --keep offer -o matches.csv
 
 exit status: 0 done, 1 bad data or a file error, 2 bad options, 128 + N stopped by signal N
 """
@@ -45,8 +48,8 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def _delimiter(text: str) -> str:
     character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
-    if len(character) != 1 or character in '"\r\n':
-        raise argparse.ArgumentTypeError(f"{text!r} is not one character, 'tab' or 'space'")
+    if text != "whitespace" and (len(character) != 1 or character in '"\r\n'):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one character, 'tab', 'space' or 'whitespace'")
     return character
 
 
@@ -64,11 +67,22 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _probability(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a probability, such as 0.2")
+
+
 def _add_names(parser: Any, option: str, meaning: str) -> None:
     parser.add_argument(option, type=_names, action="extend", default=[], metavar="A,B", help=meaning)
 
 
 def _add_reading(parser: argparse.ArgumentParser, lenient: str, effect: str) -> None:
+    parser.add_argument("data", type=Path, nargs="+", help=DATA_HELP)
+    parser.add_argument(
+        "--na", action="append", default=[], metavar="TEXT", help="a cell that is a gap; may be repeated"
+    )
     parser.add_argument(
         "--on-error",
         choices=("stop", lenient),
@@ -76,11 +90,26 @@ def _add_reading(parser: argparse.ArgumentParser, lenient: str, effect: str) -> 
         help=f"at a row with a bad cell, stop (the default), or {effect} and report the count",
     )
     parser.add_argument(
+        "--rejects",
+        type=Path,
+        metavar="FILE",
+        help="with --on-error, a table of the bad cells and their reasons",
+    )
+    parser.add_argument(
+        "--no-formula-guard",
+        action="store_false",
+        dest="guard_formulas",
+        help="in CSV, do not put ' before text that a spreadsheet would run as a formula",
+    )
+    parser.add_argument(
         "--jobs", type=_count, metavar="N", help="threads to compute with (default: all cores)"
     )
     add = parser.add_argument_group("reading CSV").add_argument
     add(
-        "--delimiter", type=_delimiter, metavar="CHAR", help="default: whichever of , ; tab | the header uses"
+        "--delimiter",
+        type=_delimiter,
+        metavar="CHAR",
+        help="or tab, space, or whitespace for aligned columns (default: the header's , ; tab or |)",
     )
     add("--decimal", choices=(".", ","), default=".", metavar="CHAR", help="the decimal mark, . or ,")
     add(
@@ -96,12 +125,12 @@ def _add_reading(parser: argparse.ArgumentParser, lenient: str, effect: str) -> 
         help="whether a row names the columns; without one they are x0, x1, ...",
     )
     add("--skip-rows", type=_count, default=0, metavar="N", help="rows below the header to leave out")
+    add("--row-names", action="store_true", help="each row starts with a cell that the header lacks, as in R")
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, help=DATA_HELP)
-    add("--target", required=True, metavar="NAME", help="the column to predict")
+    add("--target", metavar="NAME", help="the column to predict; all models but neighbors need it")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the model file to write")
     add(
         "--model",
@@ -112,6 +141,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_names(parser, "--features", "the columns to predict from (default: all the others)")
     _add_names(parser, "--exclude", "columns not to predict from, such as an identifier")
     _add_names(parser, "--categorical", "columns whose values are categories, though they look like numbers")
+    add("--weights", metavar="NAME", help="a column of weights, each counting as so many rows")
+    add("--id", metavar="NAME", help="a column whose values 'fastclf neighbors' will give for the rows")
     add(
         "--set",
         type=_setting,
@@ -119,7 +150,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="settings",
         metavar="NAME=VALUE",
-        help="a parameter of the estimator, such as penalty=none or standardize=true; may be repeated",
+        help="a parameter of the estimator, such as penalty=none or missing=impute; may be repeated",
     )
     add(
         "--stream", action="store_true", help="never hold the rows in memory (logistic; automatic when large)"
@@ -127,10 +158,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_reading(parser, "skip", "leave the row out")
 
 
-def _add_predict(parser: argparse.ArgumentParser) -> None:
+def _add_scoring(parser: argparse.ArgumentParser, result: str) -> None:
     add = parser.add_argument
     add("model", type=Path, help="a model file")
-    add("data", type=Path, help=DATA_HELP)
     add(
         "-o",
         "--output",
@@ -138,15 +168,17 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a .csv, .tsv, .csv.gz or .parquet file (default: CSV on standard output)",
     )
-    add("--proba", action="store_true", help="add a column proba_<class> for each class")
     _add_names(parser, "--keep", "columns of the input to copy to the output")
-    add(
-        "--no-formula-guard",
-        action="store_false",
-        dest="guard_formulas",
-        help="in CSV, do not put ' before text that a spreadsheet would run as a formula",
+    _add_reading(parser, "null", f"leave its {result} empty")
+
+
+def _add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=_probability,
+        metavar="P",
+        help="of two classes, predict the second where its probability is above P (default: the model's own)",
     )
-    _add_reading(parser, "null", "leave its prediction empty")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -167,15 +199,38 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     summary.add_argument("model", type=Path, help="a model file")
     evaluate = command("evaluate", "measure a saved model on rows whose targets are known")
     evaluate.add_argument("model", type=Path, help="a model file")
-    evaluate.add_argument("data", type=Path, help=DATA_HELP)
     evaluate.add_argument("--target", metavar="NAME", help="default: the column that 'fit' was given")
     _add_reading(evaluate, "skip", "leave the row out")
-    _add_predict(command("predict", "write a prediction for each row of a table"))
+    _add_threshold(evaluate)
+    predict = command("predict", "write a prediction for each row of a table")
+    _add_scoring(predict, "prediction")
+    predict.add_argument("--proba", action="store_true", help="add a column proba_<class> for each class")
+    _add_threshold(predict)
+    neighbors = command("neighbors", "write the nearest of a model's rows for each row of a table")
+    _add_scoring(neighbors, "neighbour")
+    neighbors.add_argument("-k", type=_count, metavar="N", help="how many (default: the model's n_neighbors)")
+    command("config", "print the versions, the processor's level, the threads and the kernels' cache")
     command("warmup", "compile the kernels now, so that later runs start quickly")
 
     options = parser.parse_args(argv)
-    if "decimal" in options and options.decimal == options.thousands:
-        parser.error("--decimal and --thousands must differ")
-    if vars(options).get("jobs") == 0:
-        parser.error("--jobs must be at least 1")
+    if problem := _conflict(options):
+        commands.choices[options.command].error(problem)
     return options
+
+
+def _conflict(options: argparse.Namespace) -> str | None:
+    given = vars(options)
+    if "decimal" in given and options.decimal == options.thousands:
+        return "--decimal and --thousands must differ"
+    if 0 in (given.get("jobs"), given.get("k")):
+        return f"{'--jobs' if options.jobs == 0 else '-k'} must be at least 1"
+    if given.get("rejects") and options.on_error == "stop":
+        return f"--rejects needs --on-error {'null' if 'keep' in given else 'skip'}"
+    if options.command == "fit":
+        if options.target is None and options.model != "neighbors":
+            return "the following arguments are required: --target"
+        if options.target is not None and options.model == "neighbors":
+            return "--model neighbors predicts nothing, so it takes no --target; see --exclude and --id"
+        if options.id is not None and options.model in ("logistic", "linear"):
+            return "--id is for the models that store their rows; to leave a column out, pass it to --exclude"
+    return None

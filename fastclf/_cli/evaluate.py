@@ -8,58 +8,74 @@ import numpy as np
 from .._design.design import design_of
 from .._estimator import Estimator
 from .._selection.evaluation import evaluate
-from .._tables.cells import Levels, Numbers, Reading, WholeNumbers, Words
-from .._tables.columns import Column, Columns, model_columns
+from .._tables.cells import Reading, plain
+from .._tables.columns import Column, Columns, columns_with_level_na, model_columns
+from .._tables.levels import Levels, Words
+from .._tables.numbers import Numbers, WholeNumbers
 from ..kernels._compile import Array
-from .predict import labels_and_probabilities, read_predictor
-from .reading import good_tables, open_data, spelling
+from .inputs import gap_marks, open_data, spelling
+from .outputs import replacing_together
+from .predict import codes_and_probabilities, has_probabilities, read_predictor
+from .reading import good_rows
+
+SKIP_CURE = " To leave out such rows, pass --on-error skip."
 
 
 class _Answers(Estimator):
     """Stands in for a model, with the answers that it gave batch by batch."""
 
     def __init__(self, model: Any, answers: dict[str, Array]) -> None:
-        vars(self).update(_estimator_type=model._estimator_type, classes_=getattr(model, "classes_", None))
+        classes = getattr(model, "classes_", None)
+        vars(self).update(_estimator_type="regressor" if classes is None else "classifier", classes_=classes)
         for method, answer in answers.items():
             setattr(self, method, lambda _, answer=answer: answer)
 
 
 def _answers(model: Any, X: Any) -> dict[str, Array]:
-    if hasattr(model, "predict_proba") and isinstance(model.classes_, np.ndarray):
-        return dict(zip(("predict", "predict_proba"), labels_and_probabilities(model, X), strict=True))
+    if has_probabilities(model):
+        codes, probabilities = codes_and_probabilities(model, X)
+        return {"predict": model.classes_[codes], "predict_proba": probabilities}
     return {
         name: getattr(model, name)(X) for name in ("predict", "decision_function") if hasattr(model, name)
     }
 
 
-def _target_reading(model: Any, numbers: Numbers) -> Reading:
-    """One that gives labels of the model's own type."""
-    if not isinstance(getattr(model, "classes_", None), np.ndarray):
-        return numbers
-    match model.classes_[:1].tolist():
+def _target_reading(classes: list[Any], numbers: Numbers) -> Reading:
+    match classes[:1]:
         case [bool()]:
-            return Levels([False, True])
+            return Levels([False, True], cure="")
         case [int()]:
             return WholeNumbers(numbers)
-        case [float()]:
+        case [float()] | []:
             return numbers
-    return Words(model.classes_)
+    return Words(classes)
 
 
 def run(options: argparse.Namespace) -> None:
-    model, fitted_target = read_predictor(options.model)
+    model, fitted_target, _ = read_predictor(options)
     model.n_jobs, target = options.jobs, options.target or fitted_target
     if target is None:
         raise ValueError(f"{options.model} does not name the column that it predicts. Pass --target.")
-    with open_data(options, [*(design_of(model).encoding.names or []), target]) as source:
-        position, numbers = source.find(target), spelling(options)
-        features = model_columns(source, design_of(model).encoding, numbers, [position])
+    encoding, numbers = design_of(model).encoding, spelling(options)
+    classes = model.classes_.tolist() if isinstance(getattr(model, "classes_", None), np.ndarray) else []
+    with_level_na = columns_with_level_na(encoding) + [target] * ("NA" in classes)
+    with (
+        open_data(options, [*(encoding.names or []), target], with_level_na) as dataset,
+        replacing_together(options.rejects) as (rejects_file,),
+    ):
+        position = dataset.find(target)
+        features = model_columns(dataset, encoding, numbers, [position])
         if position in [feature.position for feature in features]:
             raise ValueError(f"The target, {target!r}, is also one of the model's features.")
-        columns = Columns(source, [*features, Column(target, position, _target_reading(model, numbers))])
+        outcome = Column(target, position, _target_reading(classes, numbers), gap_cure=SKIP_CURE)
+        columns = Columns(dataset, [*features, outcome], gap_marks(options))
         targets, parts = [], []
-        for table in good_tables(columns, options, "Scoring"):
-            targets.append(table.column(len(features)).to_numpy())
+        for table, _ in good_rows(columns, options, "Scoring", rejects_file):
+            targets.append(plain(table.column(len(features)).combine_chunks()).to_numpy(zero_copy_only=False))
             parts.append(_answers(model, table.remove_column(len(features))))
-    answers = {method: np.concatenate([part[method] for part in parts]) for method in parts[0]}
-    print(evaluate(_Answers(model, answers), None, np.concatenate(targets)))
+        answers = {method: np.concatenate([part[method] for part in parts]) for method in parts[0]}
+        y = np.concatenate(targets)
+        report = evaluate(
+            _Answers(model, answers), None, y.astype(bool) if classes and isinstance(classes[0], bool) else y
+        )
+    print(report)

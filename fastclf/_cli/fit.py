@@ -1,32 +1,40 @@
 """`fastclf fit`. One pass checks the cells and finds the levels; a large logistic fit then reads on."""
 
 import argparse
+import contextlib
+import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 import fastclf
 
+from .._design.gaps import complete_rows
+from .._design.options import DesignOptions
 from .._design.survey import MAX_IDENTIFIER_LEVELS
 from .._errors import warn
-from .._files.atomic import replacing
 from .._files.model_file import write_model
 from .._input.frames import WithLevels
 from .._logistic.estimator import fit_in_batches
 from .._logistic.training import Batch
 from .._memory import require_memory
-from .._tables.cells import Reading, WholeNumbers, Words, holds_numbered_classes, holds_numbers
-from .._tables.columns import Column, Columns
-from .._tables.sources import Source, folded
-from .reading import good_tables, open_data, refuse_overwriting, spelling
+from .._tables.cells import gaps
+from .._tables.levels import Words
+from .._tables.sources import folded
+from ..kernels._compile import Array
+from .choosing import Choice, choose_columns
+from .inputs import open_data
+from .outputs import replacing_together
+from .reading import GoodRows, good_rows
 
 STREAM_ABOVE_BYTES = 256 << 20  # of encoded rows
 COPIES_IN_MEMORY = 3  # the file's columns, their matrix, and what the model makes of that
+CERTAIN_IDENTIFIER_LEVELS = 1 << 20  # with so many, the rest of the table need not be read to be sure
 LIKELY_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")  # though NA is also Namibia
-TEXT_CURE = " If the column holds categories, pass it to --categorical; to leave it out, to --exclude."
 
 
 def _estimator(options: argparse.Namespace) -> Any:
@@ -37,79 +45,67 @@ def _estimator(options: argparse.Namespace) -> Any:
         "linear": "LinearRegression",
         "knn": "KNeighborsClassifierCV" if chooses_k else "KNeighborsClassifier",
         "knn-regression": "KNeighborsRegressorCV" if chooses_k else "KNeighborsRegressor",
+        "neighbors": "NearestNeighbors",
     }[options.model]
     return getattr(fastclf, name)().set_params(**settings)
 
 
-def _columns(source: Source, options: argparse.Namespace, *, classify: bool) -> Columns:
-    """The features, then the target. The first batch shows which hold numbers."""
-    target = source.find(options.target)
-    features = {source.find(name): name for name in options.features}
-    if target in features:
-        raise ValueError(f"The target, {options.target!r}, cannot also be one of the --features.")
-    # A column without a name is a data frame's index.
-    features = features or {source.find(name): name for name in source.names if name}
-    for position in (target, *map(source.find, options.exclude)):
-        features.pop(position, None)
-    if not features:
-        raise ValueError(f"{source.path} has no column to predict from, besides {options.target!r}.")
-    categorical = {*source.categorical, *map(source.find, options.categorical)}
-    sample, numbers = next(source.batches([*features, target])).columns, spelling(options)
-
-    def reading(position: int) -> Reading:
-        if position == target and not classify:
-            return numbers
-        if position in categorical:
-            return Words()
-        if position == target:
-            is_numbered = holds_numbered_classes(sample[target], numbers)
-            return WholeNumbers(numbers) if is_numbered else Words()
-        return numbers if holds_numbers(sample[position]) else Words()
-
-    named = features | {target: options.target}
-    return Columns(source, [Column(name, j, reading(j)) for j, name in named.items()], text_cure=TEXT_CURE)
+def _weights_argument(model: Any) -> str:
+    for name in ("sample_weight", "vote_weight"):
+        if name in inspect.signature(model.fit).parameters:
+            return name
+    raise ValueError(f"--weights has no meaning for a {type(model).__name__}.")
 
 
 class _Survey(NamedTuple):
     levels: dict[int, list[Any]]
-    tables: list[Any] | None  # None if they were too large to hold
+    held: list[GoodRows] | None  # None if the rows were too many to hold
 
 
-def _survey(columns: Columns, options: argparse.Namespace, *, can_stream: bool) -> _Survey:
-    seen: dict[int, set[Any]] = {
-        j: set() for j, column in enumerate(columns.chosen[:-1]) if isinstance(column.reading, Words)
-    }
-    tables: list[Any] | None = None if options.stream else []
-    n_rows = 0
-    for table in good_tables(columns, options, "Reading"):
-        for j, levels in seen.items():
-            levels.update(table.column(j).unique().to_pylist())
-            if len(levels) > MAX_IDENTIFIER_LEVELS:
+def _survey(
+    choice: Choice, model: Any, options: argparse.Namespace, rejects_file: BinaryIO | None
+) -> _Survey:
+    columns, n_rows = choice.columns, 0
+    seen: dict[int, set[Any]] = {j: set() for j in choice.declared}
+    held: list[GoodRows] | None = None if options.stream else []
+    named = set(map(columns.dataset.find, options.categorical))
+    guessed = [j for j in seen if not choice.declared[j] and columns.positions[j] not in named]
+
+    def refuse_identifiers(least: int) -> None:
+        for j in guessed if model.min_level_count == 1 else ():
+            if len(seen[j]) > max(least, n_rows / 2):
                 raise ValueError(
-                    f"Column {table.column_names[j]!r} has more than {MAX_IDENTIFIER_LEVELS:,} distinct "
-                    "values, the limit for a category. If it is an identifier, pass it to --exclude."
+                    f"Column {columns.chosen[j].name!r} has more than {least:,} distinct values, "
+                    f"{len(seen[j]):,} in {n_rows:,} rows. If it is an identifier, pass it to --exclude. "
+                    "Or pool rare ones with --set min_level_count=10, or keep them all with --categorical."
                 )
-        n_rows += len(table)
-        size = 8 * n_rows * (table.num_columns + sum(map(len, seen.values())))
-        if can_stream and size > STREAM_ABOVE_BYTES:
-            tables = None
-        if tables is not None:
+
+    for rows in good_rows(columns, options, "Reading", rejects_file):
+        for j, levels in seen.items():
+            distinct = rows.table.column(j).unique()
+            levels.update(distinct.filter(~gaps(distinct)).to_pylist())
+        n_rows += len(rows.table)
+        refuse_identifiers(CERTAIN_IDENTIFIER_LEVELS)
+        size = 8 * n_rows * columns.width
+        if options.model == "logistic" and size > STREAM_ABOVE_BYTES:
+            held = None
+        if held is not None:
             cure = "Fit to a sample, or fit a logistic model, which reads the file in batches."
             require_memory(COPIES_IN_MEMORY * size, f"A fit to the first {n_rows:,} rows", cure)
-            tables.append(table)
-    ordered = {}
+            held.append(rows)
+    refuse_identifiers(MAX_IDENTIFIER_LEVELS)
     for j, levels in seen.items():
-        name, position, reading = columns.chosen[j]
-        listed = reading.read(columns.source.listed_levels(position)).to_pylist()
-        ordered[j] = [level for level in dict.fromkeys([*listed, *sorted(levels)]) if level in levels]
-        _warn_of_doubtful_levels(name, ordered[j])
-    return _Survey(ordered, tables)
+        _warn_of_doubtful_levels(columns.chosen[j].name, sorted(levels))
+    return _Survey({j: list(dict.fromkeys([*choice.declared[j], *sorted(seen[j])])) for j in seen}, held)
 
 
 def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
     for level in levels:
         if level in LIKELY_MISSING:
-            warn(UserWarning, f"Column {name!r} holds {level!r}, which counts as a level, not as missing.")
+            warn(
+                UserWarning,
+                f"Column {name!r} holds {level!r}, which is a level. For a gap, pass --na {level!r}.",
+            )
     first_spelling: dict[str, Any] = {}
     for level in levels:
         other = first_spelling.setdefault(folded(str(level)).rstrip("."), level)
@@ -120,41 +116,75 @@ def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
             return
 
 
-def _features_and_target(table: Any, levels: dict[int, list[Any]]) -> tuple[WithLevels, Any]:
-    last = table.num_columns - 1
-    return WithLevels(table.remove_column(last), levels), table.column(last).to_numpy()
+def _as_numpy(column: Any) -> Array | None:
+    """Gaps are masked, so that whole numbers and booleans keep their type."""
+    if column is None or not column.null_count:
+        return None if column is None else column.to_numpy()
+    is_gap, present = column.is_null().to_numpy(), column.drop_null().to_numpy()
+    values = np.zeros(len(column), present.dtype)
+    values[~is_gap] = present
+    return np.ma.array(values, mask=is_gap)
+
+
+def _arguments(choice: Choice, table: Any, levels: dict[int, list[Any]]) -> tuple[WithLevels, Any, Any]:
+    """X, y and the weights."""
+    X = WithLevels(table.select(range(choice.n_features)), levels)
+    return X, _as_numpy(choice.cells(table, "target")), _as_numpy(choice.cells(table, "weights"))
 
 
 def _fit_streaming(
-    model: Any, columns: Columns, levels: dict[int, list[Any]], options: argparse.Namespace
+    model: Any, choice: Choice, levels: dict[int, list[Any]], options: argparse.Namespace
 ) -> None:
     passes = itertools.count(1)
 
     def map_batches(function: Callable[[Batch], Any]) -> Iterator[Any]:
-        first_row = 0
-        for table in good_tables(columns, options, f"Fitting, pass {next(passes)}", is_repeat=True):
-            yield function(Batch(*_features_and_target(table, levels), first_row=first_row))
-            first_row += len(table)
+        for table, numbers in good_rows(
+            choice.columns, options, f"Fitting, pass {next(passes)}", is_repeat=True
+        ):
+            yield function(Batch(*_arguments(choice, table, levels), first_row=int(numbers[0])))
 
     fit_in_batches(model, map_batches)
 
 
+def _fit_in_memory(
+    model: Any, choice: Choice, levels: dict[int, list[Any]], held: list[GoodRows]
+) -> Array | None:
+    """Returns what to call each row that the model stores, unless that is its position."""
+    table = pa.concat_tables([rows.table for rows in held], promote_options="permissive")
+    X, y, weights = _arguments(choice, table, levels)
+    model.fit(X, y, **({} if weights is None else {_weights_argument(model): weights}))
+    if not hasattr(model, "kneighbors"):
+        return None
+    is_stored = complete_rows(X, y, DesignOptions.of(model))
+    if "id" in choice.roles:
+        return choice.cells(table, "id").to_numpy()[is_stored]
+    numbers = np.concatenate([rows.numbers for rows in held])[is_stored]
+    return None if numbers[-1] == len(numbers) - 1 else numbers
+
+
 def run(options: argparse.Namespace) -> None:
     model = _estimator(options)
+    policy = DesignOptions.of(model).missing
     if options.stream and options.model != "logistic":
         raise ValueError("--stream is for --model logistic; the other models need their rows in memory.")
-    refuse_overwriting(options.output, options.data)
-    wanted = [options.target, *options.features, *options.exclude, *options.categorical]
-    with replacing(options.output) as file, open_data(options, wanted) as source:
-        columns = _columns(source, options, classify=model._estimator_type == "classifier")
-        levels, tables = _survey(columns, options, can_stream=options.model == "logistic")
-        if tables is None:
-            _fit_streaming(model, columns, levels, options)
+    if options.weights is not None:
+        _weights_argument(model)
+    roles = [name for name in (options.target, options.weights, options.id) if name is not None]
+    with contextlib.ExitStack() as stack:
+        wanted = [*roles, *options.features, *options.exclude, *options.categorical]
+        dataset = stack.enter_context(open_data(options, wanted))
+        file, rejects_file = stack.enter_context(replacing_together(options.output, options.rejects))
+        choice = choose_columns(dataset, options, policy, classify=options.model in ("logistic", "knn"))
+        levels, held = _survey(choice, model, options, rejects_file)
+        ids = None
+        if held is None:
+            _fit_streaming(model, choice, levels, options)
         else:
-            model.fit(*_features_and_target(pa.concat_tables(tables), levels))
-        if isinstance(columns.chosen[-1].reading, Words):
+            ids = _fit_in_memory(model, choice, levels, held)
+        if options.target and isinstance(choice.columns.chosen[choice.n_features].reading, Words):
             _warn_of_doubtful_levels(options.target, model.classes_.tolist())
         model.n_jobs = dict(options.settings).get("n_jobs")  # --jobs is about this run alone
-        write_model(file, model, options.target)
+        assert file is not None
+        write_model(file, model, options.target, ids)
     if sys.stderr.isatty():
         print(f"Saved {model!r} to {options.output}.", file=sys.stderr)

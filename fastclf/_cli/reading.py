@@ -1,70 +1,72 @@
-"""What the commands that read a table share: its options, the progress bar and the count of bad rows."""
+"""The good rows of a table, for `fit` and `evaluate`."""
 
 import argparse
-import contextlib
-import sys
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
 
-from tqdm import tqdm
+import numpy as np
 
-from .._tables.cells import Numbers
-from .._tables.columns import Columns, open_source
-from .._tables.delimited import Layout
-from .._tables.sources import Source
-
-
-def open_data(
-    options: argparse.Namespace, wanted: Sequence[str]
-) -> contextlib.AbstractContextManager[Source]:
-    layout = Layout(options.delimiter, options.encoding, options.header, options.skip_rows)
-    return open_source(options.data, layout, wanted)
+from .._input.arrays import CellError
+from .._tables.batches import Batch
+from .._tables.columns import BadCell, Columns
+from .._tables.overlap import overlapped
+from ..kernels._compile import Array
+from .outputs import Rejects, progress, report_bad_rows
 
 
-def spelling(options: argparse.Namespace) -> Numbers:
-    return Numbers(options.decimal, options.thousands)
+class GoodRows(NamedTuple):
+    table: Any  # an Arrow table, never empty
+    numbers: Array  # in the whole table, from 0
 
 
-def refuse_overwriting(output: Path | None, *inputs: Path) -> None:
-    if output is not None and output.is_file() and any(map(output.samefile, inputs)):
-        raise ValueError(f"The output, {output}, is also an input. Give it another name.")
+def cell_at_fault(error: CellError, row: int, batch: Batch, columns: Columns) -> BadCell:
+    """For a cell that only the model can tell is bad, as when its power overflows. `row` is in the batch."""
+    reason = f"{error.problem}. {error.cure}"
+    for number, column in enumerate(columns.chosen):
+        if error.column in (column.name, number):
+            value = batch.columns[column.position][row].as_py()
+            return BadCell(
+                row, columns.dataset.names[column.position], None if value is None else str(value), reason
+            )
+    return BadCell(row, str(error.column or ""), None, reason)
 
 
-def progress(action: str, n_rows: int | None, *, show: bool = True, leave: bool = True) -> Any:
-    """A bar on standard error, if that is a terminal."""
-    hide = not (show and sys.stderr.isatty())
-    return tqdm(
-        desc=action,
-        total=n_rows,
-        unit=" rows",
-        unit_scale=True,
-        dynamic_ncols=True,
-        disable=hide,
-        leave=leave,
-    )
+def good_rows(
+    columns: Columns,
+    options: argparse.Namespace,
+    action: str,
+    rejects_file: BinaryIO | None = None,
+    *,
+    is_repeat: bool = False,
+) -> Iterator[GoodRows]:
+    dataset, rejects, n_rows, n_bad = columns.dataset, Rejects(options), 0, 0
 
+    def check(batch: Batch) -> tuple[int, Any, Array, Any]:
+        table = columns.read(batch)
+        are_bad, rejected = columns.are_bad(batch, table), None
+        is_bad = are_bad.any(axis=0)
+        if is_bad.any():
+            if options.on_error == "stop":
+                raise ValueError(columns.first_complaint(batch, table, are_bad))
+            if rejects_file is not None:
+                rejected = rejects.encode(batch, columns.bad_cells(batch, table, are_bad))
+            table = table.filter(~is_bad)
+        return batch.first_row, table, is_bad, rejected
 
-def report_bad_rows(n_bad: int, n_rows: int, fate: str) -> None:
-    if n_bad:
-        print(f"fastclf: {n_bad:,} of {n_rows:,} rows had a bad cell and {fate}.", file=sys.stderr)
-
-
-def good_tables(
-    columns: Columns, options: argparse.Namespace, action: str, *, is_repeat: bool = False
-) -> Iterator[Any]:
-    """The rows that have no bad cell, as Arrow tables, none of them empty."""
-    source, n_rows, n_bad = columns.source, 0, 0
-    with progress(action, source.n_rows, leave=not is_repeat) as bar:
-        for batch in source.batches(columns.positions):
-            table = columns.read(batch)
-            is_bad = columns.bad_rows(batch, table, stop=options.on_error == "stop")
-            if not is_bad.all():
-                yield table.filter(~is_bad) if is_bad.any() else table
-            n_rows, n_bad = n_rows + len(table), n_bad + int(is_bad.sum())
-            bar.update(len(table))
-    source.n_rows = n_rows
+    with (
+        rejects.writing(rejects_file) as write,
+        progress(action, dataset.n_rows, leave=not is_repeat) as advance,
+    ):
+        for first_row, table, is_bad, rejected in overlapped(
+            check, dataset.batches(columns.positions, (), columns.width), 1
+        ):
+            if rejected is not None:
+                write(rejected)
+            if len(table):
+                yield GoodRows(table, first_row + np.flatnonzero(~is_bad))
+            n_rows, n_bad = n_rows + len(is_bad), n_bad + len(is_bad) - len(table)
+            advance(len(is_bad))
     if not is_repeat:
         report_bad_rows(n_bad, n_rows, "were left out")
     if n_bad == n_rows:
-        raise ValueError(f"{source.path} has no {'usable ' if n_rows else ''}rows.")
+        raise ValueError(f"{dataset.label} has no {'usable ' if n_rows else ''}rows.")

@@ -36,5 +36,5 @@ def _description(model: Any, target: str | None) -> str:
 
 
 def run(options: argparse.Namespace) -> None:
-    model, target = read_model(options.model)
+    model, target, _ = read_model(options.model)
     print(model.summary() if hasattr(model, "summary") else _description(model, target))

@@ -8,7 +8,7 @@ import json
 import math
 import os
 import re
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,14 @@ CHUNK_BYTES = 1 << 20
 TAG = "$"  # the key that marks a JSON object as a value that JSON lacks
 # The same on every processor, which long doubles are not.
 ARRAY_TYPES = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9]\d*|<[mM]8\[\w+\]")
+
+
+class SavedModel(NamedTuple):
+    """A model, and what the command line keeps beside it."""
+
+    model: Any
+    target: str | None  # the name of the column that it predicts
+    ids: Array | None  # integers or text, one for each row that it stores
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -72,8 +80,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         write_model(file, model)
 
 
-def write_model(file: BinaryIO, model: Estimator, target: str | None = None) -> None:
-    """`target` names the column that the model predicts, for the command line."""
+def write_model(
+    file: BinaryIO, model: Estimator, target: str | None = None, ids: Array | None = None
+) -> None:
+    """See `SavedModel`."""
     state, packer = model.__getstate__(), _Packer()
     parameters = model.get_params().items()
     header = {
@@ -81,6 +91,7 @@ def write_model(file: BinaryIO, model: Estimator, target: str | None = None) -> 
         "target": target,
         "parameters": {key: packer.pack(value, f"parameter {key!r}") for key, value in parameters},
         "fitted": {key: packer.pack(value, f"fitted {key!r}") for key, value in state["fitted"].items()},
+        "ids": packer.pack(ids, "ids"),
     }
     lines = MAGIC + f"{state['format']}\n{json.dumps(header, allow_nan=False)}\n".encode()
     digest = hashlib.sha256()
@@ -118,11 +129,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     fastclf.load(path)
     Ridge(alpha=2.0)
     """
-    return read_model(path)[0]
+    return read_model(path).model
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Any, str | None]:
-    """The model and the target that `write_model` was given."""
+def read_model(path: str | os.PathLike[str]) -> SavedModel:
     with open(path, "rb") as file:
         try:
             return _parse(file)
@@ -130,7 +140,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Any, str | None]:
             raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
 
 
-def _parse(file: BinaryIO) -> tuple[Estimator, str | None]:
+def _parse(file: BinaryIO) -> SavedModel:
     version = _read_version(file)
     end = _verify_checksum(file)
     line = file.readline()
@@ -149,7 +159,11 @@ def _parse(file: BinaryIO) -> tuple[Estimator, str | None]:
         )
     model = object.__new__(cls)
     model.__setstate__({"format": version, "parameters": parameters, "fitted": header.value("fitted", dict)})
-    return model, header.value("target", str) if header.has("target") else None
+    ids = header.value("ids", np.ndarray) if header.has("ids") else None
+    if ids is not None:
+        are_plain = ids.dtype.kind in "iu" or all(isinstance(name, str) for name in ids.flat)
+        header.require(are_plain and ids.shape == (getattr(model, "n_samples_fit_", 0),), "has unusable ids")
+    return SavedModel(model, header.value("target", str) if header.has("target") else None, ids)
 
 
 def _read_version(file: BinaryIO) -> int:

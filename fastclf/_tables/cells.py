@@ -1,228 +1,101 @@
-"""Turns a file's columns into what a model takes: numbers, levels of a category, or labels.
+"""What the ways to read a file's cells share: `numbers`, `lists` and `levels`.
 
-A reading never raises for a bad cell. It marks it, as NaN or null, and can then say what was wrong.
+A reading never raises for a bad cell. It gives a value that no model takes, and can then say what was wrong.
+A gap is null or NaN, and whether that is bad is for the model's policy to say.
 """
 
-import contextlib
-import re
-import unicodedata
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._design.survey import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
-from .._input.arrays import MAX_EXACT_INTEGER, MAX_MAGNITUDE
 from ..kernels._compile import Array
-from .sources import listed
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-# What was surely meant as a number, however it is spelled: 1,5 or $1 200 or (3) or 12%.
-NUMBER_IN_ANY_SPELLING = r"(?i)^([^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*|true|false)$"
-MISSING_MARKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", ".")
-MISSING, NOT_A_NUMBER = "The value is missing.", "It is not a number."
+MISSING = "The value is missing."
 
 
 class Reading(Protocol):
-    def read(self, column: Any) -> Any:
-        """An Arrow array in which each bad cell is null or an unusable number."""
+    holds: str  # what its cells should be, in words
 
-    def complaint(self, cell: Any) -> str:
-        """What is wrong with a cell that `read` marked, and the cure."""
-
-
-def is_text(column: Any) -> bool:
-    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-
-
-def is_numeric(column: Any) -> bool:
-    kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
-    return any(is_kind(column.type) for is_kind in kinds) or pa.types.is_null(column.type)
-
-
-def unusable(column: Any) -> Array:
-    """Which cells of a reading's result are bad."""
-    if pa.types.is_floating(column.type):
-        return ~(np.abs(column.to_numpy(zero_copy_only=False), dtype=np.float64) <= MAX_MAGNITUDE)
-    return column.is_null().to_numpy(zero_copy_only=False)
-
-
-def holds_numbers(column: Any) -> bool:
-    """Whether a column is meant to be numeric. Stray words, or a foreign spelling, must not make levels."""
-    if not is_text(column):
-        return True
-    cells = pc.utf8_trim_whitespace(column.drop_null())
-    cells = cells.filter(pc.invert(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_MARKS))))
-    distinct = cells.unique()
-
-    def are_most(texts: Any, pattern: str) -> bool:
-        return 2 * pc.match_substring_regex(texts, pattern).true_count >= len(texts)
-
-    return (
-        are_most(cells, NUMBER_IN_ANY_SPELLING)
-        or are_most(distinct, NUMBER_IN_ANY_SPELLING)
-        or (len(distinct) > MAX_LEVELS_WITH_DIGITS and are_most(distinct, STARTS_WITH_NUMBER))
-    )
-
-
-def holds_numbered_classes(column: Any, numbers: "Numbers") -> bool:
-    """Whether labels are numbers. Those that a number would spell otherwise, like 007 or true, are text."""
-    if not is_text(column):
-        return is_numeric(column) and not pa.types.is_boolean(column.type)
-    if pc.match_substring_regex(column, r"(?i)^\s*(0\d|true|false)").true_count:
-        return False
-    return 2 * int(unusable(numbers.read(column)).sum()) < len(column)
-
-
-class Numbers(NamedTuple):
-    """Floats. In text, `true` and `false` are 1 and 0."""
-
-    decimal: str = "."
-    thousands: str | None = None
+    def takes(self, kind: Any) -> bool:
+        """Whether a column of this Arrow type can be read at all."""
 
     def read(self, column: Any) -> Any:
-        if column.type in (pa.float64(), pa.float32()):
+        """An Arrow array for a model."""
+
+    def faults(self, column: Any, values: Any) -> Array:
+        """Which cells are bad, gaps aside. `values` is `read(column)`."""
+
+    def complaints(self, cells: Any) -> list[str]:
+        """What is wrong with each of some faulty cells, and the cure."""
+
+
+def is_text(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_numeric(kind: Any) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests) or pa.types.is_null(kind)
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def as_mask(flags: Any) -> Array:
+    """Of an Arrow array of booleans, in which null is false."""
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+
+
+def gaps(values: Any) -> Array:
+    """Which cells of a reading's result are gaps, or are lists with a gap."""
+    if is_list(values.type):
+        return np.isnan(values.values.to_numpy()).reshape(len(values), values.type.list_size).any(axis=1)
+    return as_mask(values.is_null(nan_is_null=True))
+
+
+def plain(column: Any) -> Any:
+    """The same values, without Arrow's other ways to store them."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(column.storage)
+    if pa.types.is_dictionary(kind):
+        return plain(column.dictionary).take(column.indices)
+    if pa.types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(column))
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_binary_view(kind):
+        return column.cast(pa.large_binary())
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float32())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
+    if isinstance(kind, pa.ListViewType | pa.LargeListViewType):
+        offsets = np.append(0, column.value_lengths().fill_null(0).to_numpy().cumsum())
+        return pa.LargeListArray.from_arrays(offsets, column.flatten(), mask=column.is_null())
+    return column
+
+
+class GapMarks:
+    """The cells that the user calls gaps. A mark such as -999 is also that number, however it is stored."""
+
+    def __init__(self, texts: Sequence[str], numbers: Any) -> None:
+        """`numbers` is an Arrow array of what the `texts` are as numbers."""
+        self._texts = pa.array([text.strip() for text in texts], pa.string())
+        self._numbers = numbers.filter(pc.is_finite(numbers))
+
+    def removed(self, column: Any) -> Any:
+        kind = column.type
+        if is_text(kind) and len(self._texts):
+            is_gap = pc.is_in(pc.utf8_trim_whitespace(column), self._texts)
+        elif is_numeric(kind) and len(self._numbers) and kind not in (pa.bool_(), pa.null()):
+            floats = kind if pa.types.is_floating(kind) else pa.float64()
+            is_gap = pc.is_in(column.cast(floats, safe=False), self._numbers.cast(floats, safe=False))
+        else:
             return column
-        if pa.types.is_decimal(column.type):  # by way of text, which rounds to the nearest float
-            return Numbers().read(column.cast(pa.string()))
-        floats = self._parse(column) if is_text(column) else column.cast(pa.float64(), safe=False)
-        values = floats.to_numpy(zero_copy_only=False)
-        large = np.flatnonzero(np.abs(values) >= MAX_EXACT_INTEGER)
-        if rounded := [row for row in large if _is_inexact_integer(column[row].as_py())]:
-            values = values.copy()
-            values[rounded] = np.nan
-        return pa.array(values)
-
-    def _parse(self, text: Any) -> Any:
-        if self == Numbers():
-            with contextlib.suppress(pa.ArrowInvalid):
-                return text.cast(pa.float64())
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "\N{MINUS SIGN}", "-")
-        text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
-        if self.thousands is not None:
-            mark = {" ": r"\pZ", "'": r"['\x{2019}]"}.get(self.thousands, re.escape(self.thousands))
-            grouped = rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+({re.escape(self.decimal)}\d*)?$"
-            is_grouped = pc.match_substring_regex(text, grouped)
-            text = pc.if_else(is_grouped, pc.replace_substring_regex(text, mark, ""), text)
-        if self.decimal == ",":
-            text = pc.replace_substring(pc.if_else(pc.match_substring(text, "."), None, text), ",", ".")
-        return pc.if_else(pc.match_substring_regex(text, NUMBER), text, None).cast(pa.float64())
-
-    def complaint(self, cell: Any) -> str:
-        text = str(cell).strip()
-        if cell is None or text.lower() in MISSING_MARKS:
-            return MISSING
-        if _is_inexact_integer(cell):
-            return "A float64 cannot hold this integer exactly. Leave the column out if it is an identifier."
-        if re.match(NUMBER + r"|(?i:[-+]?inf(inity)?$)", text) and not abs(float(text)) <= MAX_MAGNITUDE:
-            return f"It is too large: the limit is {MAX_MAGNITUDE:g}."
-        cures = [other.options for other in SPELLINGS if not unusable(other.read(pa.array([text])))[0]]
-        if cures:
-            simplest = [cure for cure in cures if not any(c != cure and c in cure for c in cures)]
-            return f"It is not a number as spelled here. To read it, pass {' or '.join(simplest)}."
-        return NOT_A_NUMBER
-
-    @property
-    def options(self) -> str:
-        decimal = f"--decimal '{self.decimal}'"
-        return decimal if self.thousands is None else f'{decimal} --thousands "{self.thousands}"'
-
-
-SPELLINGS = [
-    Numbers(decimal, thousands)
-    for decimal in ".,"
-    for thousands in (None, ",", ".", " ", "'")
-    if thousands != decimal
-]
-
-
-def _is_inexact_integer(cell: Any) -> bool:
-    digits = str(cell).strip()
-    return re.fullmatch(r"[-+]?\d{16,150}", digits) is not None and float(digits) != int(digits)
-
-
-class WholeNumbers(NamedTuple):
-    """Numbers that stand for classes."""
-
-    numbers: Numbers
-
-    def read(self, column: Any) -> Any:
-        if pa.types.is_integer(column.type):
-            return column
-        values = self.numbers.read(column).to_numpy(zero_copy_only=False)
-        is_whole = (np.abs(values) <= MAX_EXACT_INTEGER) & (values == np.rint(values))
-        return pa.array(np.where(is_whole, values, 0).astype(np.int64), mask=~is_whole)
-
-    def complaint(self, cell: Any) -> str:
-        if unusable(self.numbers.read(pa.array([cell])))[0]:
-            return self.numbers.complaint(cell)
-        return "A class must be a whole number or text. To predict a quantity, fit a regression model."
-
-
-class Words:
-    """Any levels or labels. Text is tidied, and then spelled as the `known` label that it matches, if any.
-
-    With none known, a column that stores numbers or booleans stays as it is.
-    """
-
-    def __init__(self, known: Sequence[Any] = ()) -> None:
-        self._known = {_tidied(label): str(label) for label in known}
-        for word, label in list(self._known.items()):
-            if isinstance(_meaning(word), bool):  # each program that writes tables spells these its own way
-                self._known = dict.fromkeys((word.lower(), word.title(), word.upper()), label) | self._known
-
-    def read(self, column: Any) -> Any:
-        if not self._known and is_numeric(column) and not pa.types.is_decimal(column.type):
-            return column
-        encoded = column.cast(pa.string()).dictionary_encode()
-        words = (_tidied(text) for text in encoded.dictionary.to_pylist())
-        return pa.array([self._known.get(word, word) or None for word in words], pa.string()).take(
-            encoded.indices
-        )
-
-    def complaint(self, cell: Any) -> str:
-        return MISSING
-
-
-class Levels:
-    """The levels that a model was fitted on. Text finds the number that it spells, and a number its text."""
-
-    def __init__(self, levels: Sequence[Any]) -> None:
-        self._levels = levels
-        self._dictionary = pa.array(levels)
-        self._exact = {level: code for code, level in enumerate(levels)}
-        meanings = [_meaning(level) for level in levels]
-        self._by_meaning = {meaning: code for code, meaning in enumerate(meanings)}
-        for meaning in (
-            meaning for code, meaning in enumerate(meanings) if self._by_meaning[meaning] != code
-        ):
-            self._by_meaning[meaning] = -1  # as for the levels "1" and "01"
-
-    def read(self, column: Any) -> Any:
-        encoded = column.dictionary_encode()
-        found = (
-            self._exact.get(v, self._by_meaning.get(_meaning(v), -1)) for v in encoded.dictionary.to_pylist()
-        )
-        codes = pa.array([None if code < 0 else code for code in found], pa.int32())
-        return pa.DictionaryArray.from_arrays(codes.take(encoded.indices), self._dictionary)
-
-    def complaint(self, cell: Any) -> str:
-        if cell is None or not str(cell).strip():
-            return MISSING
-        return f"It is an unknown category; the model was fitted on {listed(self._levels)}."
-
-
-def _tidied(value: Any) -> str:
-    """Without the spaces around it, and with accents encoded one way."""
-    return unicodedata.normalize("NFC", str(value).strip())
-
-
-def _meaning(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = _tidied(value)
-    if re.match(NUMBER, text):
-        return int(text) if text.lstrip("+-").isdecimal() else float(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
+        return pc.if_else(is_gap, pa.scalar(None, kind), column) if is_gap.true_count else column

@@ -1,129 +1,169 @@
-"""Opens a file, chooses its columns for a model, and says where a bad cell is."""
+"""The columns of a table that a model takes, and what is wrong with their bad cells."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from .._design.categories import REFUSED
 from .._design.encoding import Encoding
 from ..kernels._compile import Array
-from .cells import NOT_A_NUMBER, Levels, Numbers, Reading, WholeNumbers, is_numeric, is_text, unusable
-from .delimited import Delimited, Layout
-from .sources import Batch, Npy, Parquet, Source, listed, numbered_names
+from .batches import Batch
+from .cells import MISSING, GapMarks, Reading, gaps, is_list, plain
+from .dataset import Dataset
+from .levels import Levels, as_texts
+from .lists import Lists
+from .numbers import NOT_A_NUMBER, Numbers, NumbersWithin
+from .sources import listed, numbered_names
 
 SHOWN_CHARACTERS = 60  # of a bad cell
-
-
-@contextlib.contextmanager
-def open_source(path: Path, layout: Layout, wanted: Sequence[str]) -> Iterator[Source]:
-    """A file, in the format that its first bytes show. The `wanted` names find the header of a CSV."""
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not a regular file. Folders and pipes cannot be read.")
-    with open(path, "rb") as file:
-        start = file.read(6)
-    with contextlib.ExitStack() as cleanup:
-        if start.startswith(b"PAR1"):
-            yield Parquet(path)
-        elif start == b"\x93NUMPY":
-            yield Npy(path)
-        elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise ValueError(f"{path} is a workbook or an archive. Save its table as CSV, Parquet or .npy.")
-        elif path.suffix.lower() in (".parquet", ".npy"):
-            raise ValueError(f"Cannot read {path}. It does not start as a {path.suffix} file does.")
-        else:
-            yield Delimited(path, start.startswith(b"\x1f\x8b"), layout, wanted, cleanup)
+IMPUTE_CURE = " To score rows with gaps, fit with --set missing=impute."
 
 
 class Column(NamedTuple):
     name: str  # as the model knows it
     position: int
     reading: Reading
+    takes_gaps: bool = False
+    gap_cure: str = ""
+    text_cure: str = ""  # for what is not a number at all
 
     @property
     def is_numeric(self) -> bool:
-        return isinstance(self.reading, Numbers | WholeNumbers)
+        return isinstance(self.reading, Numbers | NumbersWithin)
+
+
+class BadCell(NamedTuple):
+    row: int  # in its batch
+    column: str
+    value: str | None
+    reason: str
 
 
 class Columns:
-    """Chosen columns of a source, each with the way to read its cells."""
+    """Chosen columns of a table, each with the way to read its cells."""
 
-    def __init__(self, source: Source, columns: Sequence[Column], *, text_cure: str = "") -> None:
-        """`text_cure` is added to the complaint about text among numbers."""
-        self.source, self.chosen, self._text_cure = source, columns, text_cure
+    def __init__(self, dataset: Dataset, columns: Sequence[Column], marks: GapMarks) -> None:
+        self.dataset, self.chosen, self._marks = dataset, columns, marks
         self.positions = [column.position for column in columns]
+        self.width = sum(getattr(column.reading, "width", 1) for column in columns)
+
+    def _cells(self, batch: Batch, column: Column) -> Any:
+        cells = plain(batch.columns[column.position])
+        if not (column.reading.takes(cells.type) or pa.types.is_null(cells.type)):
+            raise ValueError(
+                f"Column {self.dataset.names[column.position]!r} of {batch.origins[0].path} holds "
+                f"{cells.type}, not {column.reading.holds}.{column.text_cure}"
+            )
+        return self._marks.removed(cells)
 
     def read(self, batch: Batch) -> Any:
         """An Arrow table, in which bad cells are only marked."""
         arrays = []
         for column in self.chosen:
-            cells = batch.columns[column.position]
-            if column.is_numeric and not (is_numeric(cells) or is_text(cells)):
-                raise ValueError(
-                    f"Column {self.source.names[column.position]!r} of {self.source.path} holds "
-                    f"{cells.type}, not numbers.{self._text_cure}"
-                )
-            arrays.append(column.reading.read(cells))
+            values = column.reading.read(self._cells(batch, column))
+            arrays.append(self._marks.removed(values) if column.is_numeric else values)
         return pa.Table.from_arrays(arrays, [column.name for column in self.chosen])
 
-    def bad_rows(self, batch: Batch, table: Any, *, stop: bool) -> Array:
-        """Which rows of `read(batch)` have a bad cell. With `stop`, the first one raises."""
-        marks = np.array([unusable(column.combine_chunks()) for column in table.columns])
-        is_bad = np.asarray(marks.any(axis=0))
-        if stop and is_bad.any():
-            row = int(is_bad.argmax())
-            raise ValueError(self._complaint(batch, row, marks[:, row]))
-        return is_bad
+    def are_bad(self, batch: Batch, table: Any) -> Array:
+        """(columns, rows), for the table that `read` gave."""
+        are_bad = np.empty((len(self.chosen), len(table)), bool)
+        for j, column in enumerate(self.chosen):
+            are_bad[j] = self._faults(batch, table, j)
+            if not column.takes_gaps:
+                are_bad[j] |= gaps(table.column(j).chunk(0))
+        return are_bad
 
-    def _complaint(self, batch: Batch, row: int, marks: Array) -> str:
-        """`marks` says which of the row's cells are bad."""
-        column, number = self.chosen[int(marks.argmax())], batch.first_row + row + 1
-        cell = batch.columns[column.position][row].as_py()
-        shown = "nothing" if cell is None else repr(cell)
-        if len(shown) > SHOWN_CHARACTERS:
-            shown = shown[:SHOWN_CHARACTERS] + "..."
-        complaint = column.reading.complaint(cell)
-        numeric = marks[[chosen.is_numeric for chosen in self.chosen]]
-        if complaint == NOT_A_NUMBER:
-            complaint += self._text_cure
-        if number == 1 and isinstance(self.source, Delimited) and numeric.size and numeric.all():
-            complaint += " If the row holds units or notes, pass --skip-rows 1."
-        return (
-            f"{self.source.path}, row {number}, column {self.source.names[column.position]!r}, "
-            f"holds {shown}. {complaint}"
+    def _faults(self, batch: Batch, table: Any, j: int) -> Array:
+        column = self.chosen[j]
+        return column.reading.faults(self._cells(batch, column), table.column(j).chunk(0))
+
+    def bad_cells(self, batch: Batch, table: Any, are_bad: Array) -> list[BadCell]:
+        """Column by column."""
+        found = []
+        for j in np.flatnonzero(are_bad.any(axis=1)).tolist():
+            column, rows = self.chosen[j], np.flatnonzero(are_bad[j])
+            cells, is_fault = (
+                plain(batch.columns[column.position]).take(rows),
+                self._faults(batch, table, j)[rows],
+            )
+            complaints = iter(column.reading.complaints(cells.filter(is_fault)) if is_fault.any() else ())
+            for row, text, is_faulty in zip(rows.tolist(), _texts(cells), is_fault.tolist(), strict=True):
+                reason = next(complaints) if is_faulty else MISSING + column.gap_cure
+                reason += column.text_cure if reason == NOT_A_NUMBER else ""
+                text = "NA" if text is None and batch.is_text else text
+                found.append(BadCell(row, self.dataset.names[column.position], text, reason))
+        return found
+
+    def first_complaint(self, batch: Batch, table: Any, are_bad: Array) -> str:
+        row = int(are_bad.any(axis=0).argmax())
+        cell = self.bad_cells(batch, table, are_bad & (np.arange(len(table)) == row))[0]
+        numeric = are_bad[[column.is_numeric for column in self.chosen], row]
+        is_units_row = batch.is_text and batch.locate(row)[1] == 1 and numeric.size and numeric.all()
+        return describe(batch, cell) + " If the row holds units or notes, pass --skip-rows 1." * bool(
+            is_units_row
         )
 
 
+def describe(batch: Batch, cell: BadCell) -> str:
+    path, number = batch.locate(cell.row)
+    shown = "nothing" if cell.value is None else repr(cell.value)
+    if len(shown) > SHOWN_CHARACTERS:
+        shown = shown[:SHOWN_CHARACTERS] + "..."
+    return f"{path}, row {number}, column {cell.column!r}, holds {shown}. {cell.reason}"
+
+
+def _texts(cells: Any) -> list[str | None]:
+    if is_list(cells.type):
+        return [None if items is None else str(items) for items in cells.to_pylist()]
+    return as_texts(cells)
+
+
+def columns_with_level_na(encoding: Encoding) -> list[str]:
+    """Those in which NA is a level, unless training had gaps besides."""
+    return [
+        encoding.labels[j]
+        for j, category in encoding.categories.items()
+        if "NA" in category.code_of and not category.has_missing
+    ]
+
+
 def model_columns(
-    source: Source, encoding: Encoding, numbers: Numbers, others: Sequence[int]
+    dataset: Dataset, encoding: Encoding, numbers: Numbers, others: Sequence[int]
 ) -> list[Column]:
-    """A fitted model's features: by name where it and the file have names, or else by position.
+    """A fitted model's features: by name where it and the table have names, or else by position.
 
     `others` are the columns that have another use, which matching by position passes over if it must.
     """
     names = encoding.names or numbered_names(encoding.n_columns)
-    are_all_there = set(names) <= set(source.names)
-    if (encoding.names and (source.has_names or are_all_there)) or (source.has_names and are_all_there):
-        positions = [source.find(name) for name in names]
+    are_all_there = set(names) <= set(dataset.names)
+    if (encoding.names and (dataset.has_names or are_all_there)) or (dataset.has_names and are_all_there):
+        positions = [dataset.find(name) for name in names]
     else:
-        positions = _by_position(source, encoding, others)
-    return [
-        Column(name, position, Levels(encoding.categories[j].levels) if j in encoding.categories else numbers)
-        for j, (name, position) in enumerate(zip(names, positions, strict=True))
-    ]
+        positions = _by_position(dataset, encoding, others)
+    columns = []
+    for j, (name, position) in enumerate(zip(names, positions, strict=True)):
+        reading: Reading = Lists(encoding.lists[j]) if j in encoding.lists else numbers
+        takes_gaps = encoding.fills is not None
+        if category := encoding.categories.get(j):
+            known = [level for level in category.code_of if level is not None]
+            reading = Levels(known, accepts_unknown=category.accepts_unknown)
+            takes_gaps = category.code_of[None] != REFUSED
+        columns.append(Column(name, position, reading, takes_gaps, IMPUTE_CURE))
+    return columns
 
 
-def _by_position(source: Source, encoding: Encoding, others: Sequence[int]) -> list[int]:
-    everything = list(range(len(source.names)))
+def _by_position(dataset: Dataset, encoding: Encoding, others: Sequence[int]) -> list[int]:
+    dataset.refuse_other_columns()
+    everything = dataset.data_columns
     for positions in ([j for j in everything if j not in others], everything):
         if len(positions) == encoding.n_columns:
             return positions
         if encoding.source is not None and len(positions) == encoding.source.n_columns:
             return [positions[j] for j in encoding.source.positions]
     raise ValueError(
-        f"{source.path} has {len(everything)} columns ({listed(source.names)}), but the model takes "
-        f"{encoding.n_columns}. They are matched by position, since the "
-        f"{'model' if source.has_names else 'file'} has no names for them."
+        f"{dataset.path} has {len(everything)} columns ({listed([dataset.names[j] for j in everything])}), "
+        f"but the model takes {encoding.n_columns}. They are matched by position, since the "
+        f"{'model' if dataset.has_names else 'file'} has no names for them.{dataset.first.missing_name_cure}"
     )

@@ -1,188 +1,215 @@
-"""CSV and TSV. Every cell is read as text, and DuckDB is told the whole layout.
-
-Left to guess, DuckDB rounds numbers, takes rows that start with # for comments, and can choose a later
-row as the header. Here the header is the row that holds the names that the caller is looking for.
-"""
+"""CSV and TSV. DuckDB is told the layout and reads every cell as text, since its guesses round numbers."""
 
 import contextlib
-import csv
+import functools
+import glob
 import gzip
 import itertools
 import re
-import shutil
 import tempfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .sources import Source, folded, listed, numbered_names
+from .header import HEAD_LINES, MAX_ROW_BYTES, WHITESPACE, Layout, find_header, tab_separated
+from .sources import Source
+from .text import ENCODING_CURE, decompressor, open_text
 
-DELIMITERS = ",;\t|"
-HEAD_LINES = 100  # the header is among these
 MIXED_LINE_ENDS = "invalid state"  # in DuckDB's complaint
-ENCODING_CURE = "Name its encoding, such as --encoding cp1252 for Windows, or utf-16 for 'Unicode text'."
+BLOCK_CHARACTERS = 1 << 20
+BOUNDARY = "\x1e"  # fills the row that stands between two joined files
 
 
-class Layout(NamedTuple):
-    """What the user said about the file; None where they said nothing."""
-
-    delimiter: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    skip_rows: int = 0
-
-
-class _Record(NamedTuple):
-    """One way to read a record near the top of the file."""
-
-    delimiter: str
-    line: int  # where it starts, from 0
-    cells: list[str]
-
-    @property
-    def n_filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+@functools.cache
+def _database() -> Any:
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "enable_external_file_cache": False,
+        "temp_directory": "",
+        "threads": 1,  # rows of any length are only told apart by a reader that starts at the top
+    }
+    return duckdb.connect(config=settings)
 
 
-def _records(lines: list[str], delimiters: str) -> Iterator[_Record]:
-    for delimiter in delimiters:
-        with contextlib.suppress(csv.Error):  # as when the wrong delimiter leaves a quote open
-            reader, line = csv.reader(lines, delimiter=delimiter), 0
-            for cells in reader:
-                yield _Record(delimiter, line, cells)
-                line = reader.line_num
+def _restore(column: Any) -> Any:
+    """The text that the file has, or null where it has none."""
+    column = column.fill_null("NA")
+    return pc.if_else(pc.equal(column, ""), None, column)
 
 
-def _first_record(records: list[_Record], wanted: Sequence[str]) -> _Record:
-    """The earliest that has the most of the `wanted` names, and is not much shorter than the rows."""
-    names, widest = set(map(folded, wanted)), max(record.n_filled for record in records)
-
-    def merit(record: _Record) -> tuple[int, ...]:
-        n_names = len(names.intersection(map(folded, record.cells)))
-        is_wide = 2 * record.n_filled > widest
-        # In a row like 1,5;2,5 the commas give more cells, but are not the separator.
-        is_split_otherwise = record.delimiter != "," and record.n_filled > 1
-        return n_names, is_wide, -record.line, is_split_otherwise, record.n_filled
-
-    return max(records, key=merit)
+def _restore_padded(column: Any) -> Any:
+    """Where the header is padded, padding is not part of a cell."""
+    return _restore(pc.utf8_trim_whitespace(column))
 
 
 class Delimited(Source):
-    """Blank rows are left out. Any other row must have as many cells as the header."""
+    """Blank rows are left out. Any other row must have as many cells as the header.
 
-    def __init__(
-        self, path: Path, is_gzip: bool, layout: Layout, wanted: Sequence[str], cleanup: contextlib.ExitStack
-    ) -> None:
-        self.path, self._layout = path, layout
-        self._utf8_path, self._is_gzip, self._cleanup = path, is_gzip, cleanup
-        if layout.encoding is not None:
-            self._read_from_copy(layout.encoding)
-        with self._open("utf-8-sig") as file:
+    An empty cell is "", and null stands for R's bare NA.
+    """
+
+    def __init__(self, path: Path, start: bytes, layout: Layout) -> None:
+        """`start` is the file's first bytes."""
+        self.path, self._layout, self._cleanup = path, layout, contextlib.ExitStack()
+        with open_text(path, layout.encoding) as file:
             lines = list(itertools.islice(file, HEAD_LINES))
-        for number in (number for number, line in enumerate(lines, 1) if "\0" in line):
-            raise ValueError(
-                f"Line {number} of {path} has a NUL character, so the file is damaged or is not "
-                f"{layout.encoding or 'UTF-8'} text. {ENCODING_CURE}"
-            )
-        records = [record for record in _records(lines, layout.delimiter or DELIMITERS) if record.n_filled]
-        if not records:
-            raise ValueError(f"{path} is empty, or its first {HEAD_LINES} lines are.")
-        self.has_names = layout.header is not False
-        if not self.has_names:  # nothing then tells a title from a row with empty cells
-            top = min(record.line for record in records)
-            records = [record for record in records if record.line == top]
-        first = _first_record(records, wanted)
-        self._delimiter, self._n_title_lines, self._n_cells = first.delimiter, first.line, len(first.cells)
-        if any('"' in line for line in lines[: first.line]):  # DuckDB would skip on to a closing quote
-            self._read_from_copy("utf-8", blank_lines=first.line)
-        self._is_padded = any(cell != cell.strip() for cell in first.cells)
-        self.names = self._header(first, wanted) if self.has_names else numbered_names(len(first.cells))
+        for number, line in enumerate(lines, 1):
+            if "\0" in line:
+                raise ValueError(
+                    f"Line {number} of {path} has a NUL character, so the file is damaged or is not "
+                    f"{layout.encoding or 'UTF-8'} text. {ENCODING_CURE}"
+                )
+        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        self.header = find_header(path, lines, layout)
+        self.names, self.has_names = self.header.names, layout.header is not False
+        self.restore = _restore_padded if self.header.is_padded else _restore
         if len(self.names) == 1:
-            self.missing_name_cure = " If that is several columns, name their separator with --delimiter."
-
-    @contextlib.contextmanager
-    def _open(self, encoding: str) -> Iterator[IO[str]]:
-        opener: Any = gzip.open if self._is_gzip else open
-        try:
-            with opener(self._utf8_path, "rt", encoding=encoding) as file:
-                yield file
-        except UnicodeError:
-            expected = self._layout.encoding or "UTF-8"
-            raise ValueError(f"{self.path} is not {expected} text. {ENCODING_CURE}") from None
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"Cannot read {self.path}. {self._explain(str(error))}") from None
-
-    def _read_from_copy(self, encoding: str, blank_lines: int = 0) -> None:
-        """A copy in UTF-8, since DuckDB knows few encodings, with LF line ends and the top lines blank."""
-        copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "copy")
-        with self._open(encoding) as file, open(copy, "w", encoding="utf-8", newline="\n") as converted:
-            converted.writelines("\n" for _ in itertools.islice(file, blank_lines))
-            shutil.copyfileobj(file, converted)
-        self._utf8_path, self._is_gzip = copy, False
-
-    def _header(self, record: _Record, wanted: Sequence[str]) -> list[str]:
-        names = [re.sub('^"(.*)"$', r"\1", cell.strip()) for cell in record.cells]
-        while len(names) > 1 and not names[-1]:
-            names.pop()
-        is_named = not set(map(folded, wanted)).isdisjoint(map(folded, names))
-        is_numeric = any(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", name) for name in names)
-        if is_numeric and not is_named and self._layout.header is None:
-            expected = f"a header with {listed(wanted)}" if wanted else "a header"
-            raise ValueError(
-                f"{self.path} starts with {listed(names)}, which does not look like {expected}. "
-                "Pass --no-header if that is a row of data, or --header if it names the columns."
+            self.missing_name_cure = (
+                " If that is several columns, name their separator with --delimiter, which is "
+                f"'{WHITESPACE}' for columns aligned with spaces."
             )
-        return names
+        decompress = decompressor(start)
+        self._is_gzip = decompress is gzip.open
+        self._needs_copy = (
+            layout.encoding is not None
+            or (decompress is not None and not self._is_gzip)
+            or self.header.is_aligned
+            # DuckDB would skip on to a closing quote.
+            or any('"' in line for line in lines[: self.header.n_title_lines])
+        )
 
-    def _read(self, positions: list[int], height: int) -> Iterator[Sequence[Any]]:
-        n_read = 0
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _temporary(self, texts: Iterable[str]) -> Path:
+        path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "rows")
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            file.writelines(texts)
+        return path
+
+    @functools.cached_property
+    def _readable(self) -> Path:
+        """The file, or a copy that DuckDB can read: UTF-8 with LF line ends, and blank lines for titles."""
+        if not (self._needs_copy or self._is_gzip):
+            return self.path
+        with open_text(self.path, self._layout.encoding) as file:
+            blocks = iter(functools.partial(file.read, BLOCK_CHARACTERS), "")
+            if not self._needs_copy:
+                for _ in blocks:  # to the checksum at the end, which DuckDB ignores
+                    pass
+                return self.path
+            titles = ["\n" for _ in itertools.islice(file, self.header.n_title_lines)]
+            rest = map(tab_separated, file) if self.header.is_aligned else blocks
+            return self._temporary(itertools.chain(titles, rest))
+
+    def read(self, positions: list[int], height: int) -> Iterator[Any]:
+        n_top, n_read = self.has_names + self._layout.skip_rows, 0
         try:
-            for columns in self._read_after(0, positions, height):
-                yield columns
-                n_read += len(columns[0])
+            for batch in self._rows(self._readable, positions, height, n_top):
+                yield batch
+                n_read += len(batch)
         except ValueError as error:
-            if MIXED_LINE_ENDS not in str(error.__context__) or self._utf8_path != self.path:
+            if MIXED_LINE_ENDS not in str(error.__cause__) or self._needs_copy:
                 raise
-            self._read_from_copy("utf-8")
-            yield from self._read_after(n_read, positions, height)
+            self._needs_copy = True
+            del self._readable
+            yield from self._rows(self._readable, positions, height, n_top + n_read)
 
-    def _read_after(self, n_read: int, positions: list[int], height: int) -> Iterator[Sequence[Any]]:
-        # Spare columns catch a row that is too long, and NULL marks the cells that a short one lacks.
-        cells = [f"c{j}" for j in range(self._n_cells + 1)]
-        width, compression = len(self.names), "gzip" if self._is_gzip else "none"
+    def read_alike(self, texts: Sequence[str], positions: list[int], height: int) -> list[Any]:
+        """A record batch for each of some small files that start with this one's first line, from one query.
+
+        A query costs as much as some hundreds of rows. A ValueError means only that the files must be read
+        one by one, which also finds the one at fault.
+        """
+        if self.header.n_title_lines:
+            raise ValueError("Each file's header must be found below its own title.")
+        if self.header.is_aligned:
+            texts = ["".join(map(tab_separated, text.split("\n"))) for text in texts]
+        line_end = "\r\n" if texts[0].partition("\n")[0].endswith("\r") else "\n"
+        boundary = self.header.delimiter.join([BOUNDARY] * len(self.names)) + line_end
+        pieces = ((boundary, text, "" if text.endswith("\n") else line_end) for text in texts)
+        joined = self._temporary(itertools.chain.from_iterable(pieces))
+        (table,) = (
+            pa.Table.from_batches(self._rows(joined, positions, height, 0)).combine_chunks().to_batches()
+        )
+        starts = pc.indices_nonzero(pc.equal(table.column(0), BOUNDARY)).to_pylist()
+        n_top = 1 + self.has_names + self._layout.skip_rows
+        spans = list(itertools.pairwise([*starts, len(table)]))
+        if len(spans) != len(texts) or any(stop - start <= self.has_names for start, stop in spans):
+            raise ValueError("A file is empty, or has a quote that runs on into the next.")
+        return [table[min(start + n_top, stop) : stop] for start, stop in spans]
+
+    def _rows(self, path: Path, positions: list[int], height: int, n_skipped: int) -> Iterator[Any]:
+        """The rows after the first `n_skipped`, each checked for its number of cells."""
+        is_gap = self.header.bare_na_is_gap
+        with_gaps = any(is_gap[j] for j in positions)
+        cells = [f"coalesce(c{j}, 'NA')" if with_gaps and not is_gap[j] else f"c{j}" for j in positions]
+        n_read, are_lengths_checked = 0, False
+        for batch in self._query(path, cells, height, n_skipped, null="NA" if with_gaps else "\x01"):
+            is_short, is_long = batch.columns[-2:]
+            has_misfit = is_short.true_count or is_long.true_count
+            if has_misfit and not with_gaps:
+                row = pc.index(pc.or_(is_short, is_long), True).as_py()
+                number = n_skipped - self.has_names - self._layout.skip_rows + n_read + row + 1
+                raise ValueError(self._misfit(f"Row {number:,}", is_short[row].as_py()))
+            if has_misfit and not are_lengths_checked:  # here a last cell that is NA looks like a missing one
+                for _ in self._rows(path, [], height, n_skipped):
+                    pass
+                are_lengths_checked = True
+            n_read += len(batch)
+            yield batch.select(range(len(positions)))
+
+    def _query(
+        self, path: Path, selected: list[str], height: int, n_skipped: int, null: str
+    ) -> Iterator[Any]:
+        """Batches of the `selected` expressions, then of whether a row is too short, and too long."""
+        # A spare column catches a row that is too long, and NULL marks the cells that a short one lacks.
+        cells, width = [f"c{j}" for j in range(self.header.n_cells + 1)], len(self.names)
+        flags = [f"{cells[width - 1]} IS NULL", f"trim(concat({', '.join(cells[width:])})) != ''"]
+        compression = "gzip" if self._is_gzip and path == self.path else "none"
         sql = f"""
-            SELECT {", ".join(cells[j] for j in positions)},
-                {cells[width - 1]} IS NULL, trim(concat({", ".join(cells[width:])})) != ''
+            SELECT {", ".join(selected + flags)}
             FROM read_csv(
-                getvariable('path'), delim = getvariable('separator'), skip = {self._n_title_lines},
+                getvariable('path'), delim = getvariable('separator'), skip = {self.header.n_title_lines},
                 columns = {dict.fromkeys(cells, "VARCHAR")}, compression = '{compression}',
-                auto_detect = false, header = false, quote = '"', escape = '"', nullstr = chr(1),
-                null_padding = true, parallel = false, hive_partitioning = false
+                auto_detect = false, header = false, quote = '"', escape = '"', nullstr = '{null}',
+                allow_quoted_nulls = false, null_padding = true, parallel = false, hive_partitioning = false,
+                max_line_size = {MAX_ROW_BYTES}, buffer_size = {MAX_ROW_BYTES}
             )
             WHERE CASE WHEN trim(c0, ' ' || chr(9)) = ''
                 THEN trim(concat({", ".join(cells)}), ' ' || chr(9)) != '' ELSE true END
-            OFFSET {self.has_names + self._layout.skip_rows + n_read}
+            OFFSET {n_skipped}
         """
-        for batch in self._query(sql, self._utf8_path, height, separator=self._delimiter):
-            *columns, is_short, is_long = batch.columns
-            if (row := pc.index(pc.or_(is_short, is_long), True).as_py()) >= 0:
-                raise ValueError(self._misfit(f"Row {n_read + row + 1:,}", is_short[row].as_py()))
-            n_read += len(batch)
-            yield columns
+        with _database().cursor() as connection:
+            connection.execute("SET enable_progress_bar = false")
+            # To DuckDB a path is a pattern, and a relative one may be an address.
+            connection.execute("SET VARIABLE path = ?", [glob.escape(str(path.absolute()))])
+            connection.execute("SET VARIABLE separator = ?", [self.header.delimiter])
+            with self._explaining_errors(duckdb.Error):
+                reader = connection.sql(sql).to_arrow_reader(height)
+                yield next(reader, None) or pa.RecordBatch.from_pylist([], reader.schema)
+                yield from reader
 
     def _misfit(self, where: str, is_short: bool) -> str:
         comparison = "fewer" if is_short else "more"
         start = f"{where} of {self.path} has {comparison} cells than its {len(self.names)} columns."
+        if is_short and self.header.is_aligned:
+            return f"{start} Columns aligned with spaces cannot have an empty cell; write NA in it."
         if is_short:
-            return f"{start} Look there for a note, a quote that is not closed, or a file that was cut short."
-        return (
-            f"{start} Put quotes around cells that hold {self._delimiter!r}, or name the right separator "
-            "with --delimiter."
-        )
+            cure = "Look there for a note, a quote that is not closed, or a file that was cut short."
+        else:
+            separator = "a space" if self.header.is_aligned else repr(self.header.delimiter)
+            cure = f"Put quotes around cells that hold {separator}, or name the separator with --delimiter."
+        if self.header.delimiter == " ":
+            cure += f" If runs of spaces align the columns, pass --delimiter {WHITESPACE}."
+        if where == "Row 1" and not is_short and not self._layout.row_names:
+            cure += " If rows start with a name that the header lacks, as R writes, pass --row-names."
+        return f"{start} {cure}"
 
     def _explain(self, complaint: str) -> str:
         line = re.search(r"Error on Line: (\d+)", complaint)
@@ -191,11 +218,8 @@ class Delimited(Source):
             return f"{where} is not UTF-8 text. {ENCODING_CURE}"
         if "Expected Number of Columns" in complaint:
             return self._misfit(where, is_short=False)
+        if "Maximum line size" in complaint:
+            return f"{where} is longer than {MAX_ROW_BYTES >> 20} MB, or has a quote that is not closed."
         if "unterminated quote" in complaint:
             return f'{where} has a quote that is not closed. A quote inside a quoted cell is written "".'
         return super()._explain(complaint)
-
-    def _as_kept(self, column: Any) -> Any:
-        """Text, or null where there is none. Where the header is padded, padding is not part of a cell."""
-        column = pc.utf8_trim_whitespace(column) if self._is_padded else column
-        return pc.if_else(pc.equal(column, ""), pa.scalar(None, column.type), column)

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import gzip
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .._files.atomic import replacing
-from .cells import is_numeric
+from .cells import is_numeric, plain
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 DELIMITERS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
@@ -25,30 +23,27 @@ HARMLESS = r"^\s*([-+]?[\d.,]+([eE][-+]?\d+)?%?|[-+=@/]*)\s*$"
 
 
 class Output:
-    """`encode` may run on any thread. Its results go, in order, to the function that `open` gives."""
+    """`encode` may run on any thread. Its results go, in order, to the function that `writing` gives."""
 
     def __init__(self, path: Path | None, *, guard_formulas: bool) -> None:
         """No path is standard output."""
-        self._path, self._guard_formulas = path, guard_formulas
+        self.path, self._guard_formulas = path, guard_formulas
         name = "" if path is None else path.name.lower()
-        self._is_gzip, self._is_parquet = name.endswith(".gz"), name.endswith(PARQUET_SUFFIXES)
+        self._is_gzip, self.is_parquet = name.endswith(".gz"), name.endswith(PARQUET_SUFFIXES)
         suffix = Path(name.removesuffix(".gz")).suffix
-        if not self._is_parquet and suffix not in DELIMITERS:
+        if not self.is_parquet and suffix not in DELIMITERS:
             raise ValueError(f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz or .parquet.")
         self._delimiter = DELIMITERS.get(suffix, ",")
 
     def encode(self, batch: Any) -> Any:
-        return batch if self._is_parquet else (batch.schema.names, self._lines(batch))
+        return batch if self.is_parquet else (batch.schema.names, self._lines(batch))
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Callable[[Any], object]]:
+    def writing(self, file: Any) -> Iterator[Callable[[Any], object]]:
         with contextlib.ExitStack() as stack:
-            file: Any = (
-                sys.stdout.buffer if self._path is None else stack.enter_context(replacing(self._path))
-            )
             if self._is_gzip:
                 file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
-            yield stack.enter_context(_parquet_writer(file)) if self._is_parquet else self._csv_writer(file)
+            yield stack.enter_context(_parquet_writer(file)) if self.is_parquet else self._csv_writer(file)
 
     def _csv_writer(self, file: Any) -> Callable[[Any], None]:
         has_header = False
@@ -74,12 +69,13 @@ class Output:
 
     def _cells(self, name: str, column: Any) -> Any:
         try:
+            column = plain(column)
             text = column.cast(pa.string())
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             raise ValueError(
                 f"Column {name!r} holds {column.type}, which CSV cannot. Write Parquet."
             ) from None
-        if is_numeric(column):
+        if is_numeric(column.type):
             return text
         matches = functools.partial(pc.match_substring_regex, text)
         if self._guard_formulas and (is_formula := matches(FORMULA)).true_count:
@@ -106,7 +102,8 @@ def _parquet_writer(file: Any) -> Iterator[Callable[[Any], None]]:
         nonlocal writer
         if writer is None:
             writer = stack.enter_context(pq.ParquetWriter(file, batch.schema, **_encodings(batch.schema)))
-        waiting.append(batch)
+        if len(batch):
+            waiting.append(batch)
         if sum(part.nbytes for part in waiting) >= ROW_GROUP_BYTES:
             write_row_group()
 

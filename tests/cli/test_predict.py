@@ -184,7 +184,10 @@ def test_a_table_without_rows_gives_a_header(run, patients):
         ("predict heart.fastclf patients.csv --encoding klingon", 2, "not an encoding"),
         ("predict heart.fastclf absent.csv", 1, "absent.csv: No such file"),
         ("predict patients.csv heart.fastclf", 1, "not a fastclf model file"),
-        ("predict heart.fastclf .", 1, "not a regular file"),
+        ("predict heart.fastclf empty", 1, "empty has no file to read"),
+        ("predict heart.fastclf *.tsv", 1, "matches no file"),
+        ("predict heart.fastclf patients.csv --threshold 50", 2, "not a probability"),
+        ("predict line.fastclf patients.csv --threshold 0.5", 1, "--threshold needs a classifier"),
         ("predict heart.fastclf patients.csv --keep name", 1, "no column 'name'. Its columns are 'id'"),
         ("predict heart.fastclf patients.csv -o patients.csv", 1, "also an input"),
         ("predict heart.fastclf patients.csv -o out.xlsx", 1, "must end in"),
@@ -197,6 +200,7 @@ def test_a_table_without_rows_gives_a_header(run, patients):
     ],
 )
 def test_a_mistake_gets_a_message(run, patients, line, status, message):
+    Path("empty").mkdir()
     Path("cut.parquet").write_bytes(patients.to_parquet()[:-50])
     np.save("objects.npy", patients.to_numpy())
     np.save("cut.npy", np.zeros((9, 3)))

@@ -38,14 +38,14 @@ def folder(run):
 # The third batch never comes, so that the run is sure to be under way when it is stopped.
 STALL = """
 import itertools, time
-from fastclf._tables.sources import Npy
-read = Npy._read
+from fastclf._tables.binary import Npy
+read = Npy.read
 def stalling(*args):
     yield from itertools.islice(read(*args), 2)
     open("stalled", "w").close()
     while True:
         time.sleep(0.01)
-Npy._read = stalling
+Npy.read = stalling
 """
 
 
@@ -64,6 +64,65 @@ def test_a_signal_leaves_the_earlier_output(folder, name):
         assert [path.suffix for path in left] == [".partial"]
     else:
         assert (process.returncode, err, left) == (128 + number, "fastclf: interrupted\n", set())
+
+
+# Python drops an exception that is raised in a callback from C, as llvmlite's are.
+SIGNAL_IN_CALLBACK = """
+import ctypes, signal, time, fastclf
+from fastclf._tables.binary import Npy
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def signalling(method):
+    def wrapper(*args):
+        ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.{name}))()
+        while {stall}:
+            time.sleep(0.01)
+        return method(*args)
+    return wrapper
+{method} = signalling({method})
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "method", "stall"),
+    [
+        ("predict m X.npy", "SIGTERM", "Npy.read", False),
+        ("fit X.npy --target x0 --model linear", "SIGINT", "fastclf.LinearRegression.fit", False),
+        ("fit X.npy --target x0 --model linear", "SIGTERM", "fastclf.LinearRegression.fit", True),
+    ],
+)
+def test_a_signal_is_not_lost_in_a_callback(folder, line, name, method, stall):
+    prelude = SIGNAL_IN_CALLBACK.format(name=name, method=method, stall=stall)
+    before = {path: path.read_bytes() for path in folder}
+    with start(f"{line} -o out.csv", prelude) as process:
+        _, err = process.communicate()
+    assert (process.returncode, err) == (128 + getattr(signal, name), "fastclf: interrupted\n")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_closed_standard_streams(folder):
+    np.save("X.npy", [[1, 2], [np.nan, 0]])
+    line = "predict m X.npy --on-error null"
+    with start(f"{line} -o out.csv", preexec_fn=lambda: os.close(1)) as process:
+        assert (process.wait(), len(Path("out.csv").read_text().split())) == (0, 3)
+    with start(line, preexec_fn=lambda: os.close(1)) as process:
+        assert (process.wait(), "Standard output is closed" in process.stderr.read()) == (1, True)
+    with start(line, preexec_fn=lambda: os.close(2)) as process:
+        assert (process.wait(), process.stdout.read()) == (0, Path("out.csv").read_text())
+
+
+def test_standard_output_in_the_input_s_folder_is_not_read(folder):
+    Path("parts").mkdir()
+    np.save("parts/X.npy", [[1, 2]])
+    with open("parts/out.csv", "w") as file, start("predict m parts", stdout=file) as process:
+        assert (process.wait(), len(Path("parts/out.csv").read_text().split())) == (0, 2)
+
+
+def test_the_configuration_is_the_library_s(run, capsysbinary):
+    status, out, _ = run("config")
+    fastclf.show_config()
+    assert (status, out) == (0, capsysbinary.readouterr().out.decode())
+    for fact in (fastclf.__version__, np.__version__, "level", "threads", "cache"):
+        assert fact in out
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
@@ -100,14 +159,16 @@ def test_a_terminal_shows_rows_a_second(folder):
 
 
 def test_a_missing_extra_says_how_to_install_it(folder):
-    with start("predict m X.npy", "import sys; sys.modules['duckdb'] = None") as process:
+    with start("predict m X.npy", "import sys; sys.modules['pyarrow'] = None") as process:
         _, err = process.communicate()
     assert process.returncode == 1
-    assert err.startswith("fastclf: error: 'fastclf predict' needs the package duckdb")
+    assert err.startswith("fastclf: error: 'fastclf predict' needs the package pyarrow")
     assert "pip install" in err
 
 
-@pytest.mark.parametrize("command", ["", "fit", "summary", "evaluate", "predict", "warmup"])
+@pytest.mark.parametrize(
+    "command", ["", "fit", "summary", "evaluate", "predict", "neighbors", "config", "warmup"]
+)
 def test_every_command_has_help(run, command):
     status, out, _ = run(f"{command} --help")
     assert status == 0

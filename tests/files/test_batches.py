@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import fastclf
-from fastclf._cli.overlap import overlapped
+from fastclf._tables.overlap import overlapped
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(90, 3)), columns=[*"abc"])

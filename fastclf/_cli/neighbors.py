@@ -1,0 +1,35 @@
+"""`fastclf neighbors`."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._files.model_file import read_model
+from .scoring import Task, score_table
+
+
+def run(options: argparse.Namespace) -> None:
+    model, _, ids = read_model(options.model)
+    if not hasattr(model, "kneighbors"):
+        raise ValueError(
+            f"{options.model} holds a {type(model).__name__}, which has no rows to search. "
+            "Make one that has with 'fastclf fit --model neighbors'."
+        )
+    n_stored = model.n_samples_fit_
+    k = options.k or min(n_stored, getattr(model, "n_neighbors_", model.n_neighbors))
+    if k > n_stored:
+        raise ValueError(f"-k {k} is more than the {n_stored:,} rows that {options.model} holds.")
+    names = None if ids is None else pa.array(ids)
+
+    def nearest(X: Any) -> dict[str, Any]:
+        distances, rows = model.kneighbors(X, k)
+        found = pa.array(rows.ravel(), pa.int64())
+        return {
+            "rank": pa.array(np.tile(np.arange(1, k + 1), len(rows))),
+            "neighbor": found if names is None else names.take(found),
+            "distance": pa.array(distances.ravel()),
+        }
+
+    score_table(options, model, Task(nearest, "have no neighbours", 3 * k, k))

@@ -1,0 +1,82 @@
+"""Batches of a table's rows, joined from pieces of its files, that know where each row came from."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from .sources import BATCH_CELLS
+
+BATCH_BYTES = 8 * BATCH_CELLS
+
+
+class Piece(NamedTuple):
+    """Some rows of one file."""
+
+    path: Path
+    first_row: int
+    rows: Any  # a record batch
+    restore: Callable[[Any], Any] | None  # that of its `Source`
+
+    def is_like(self, other: "Piece") -> bool:
+        return self.restore is other.restore and self.rows.schema.equals(other.rows.schema)
+
+
+class Origin(NamedTuple):
+    """Where a run of a batch's rows comes from. Rows count from 0."""
+
+    start: int  # in the batch
+    path: Path
+    first_row: int  # in the file
+
+
+class Batch(NamedTuple):
+    first_row: int  # in the whole table, from 0
+    columns: dict[int, Any]  # Arrow arrays, by their position in the table
+    kept: list[Any]  # those to copy to the output
+    origins: list[Origin]
+    is_text: bool  # whether it comes from CSV
+
+    def locate(self, row: int) -> tuple[Path, int]:
+        """The file of one of the batch's rows, and the row's number there, from 1."""
+        origin = self.origins[bisect.bisect_right(self.origins, row, key=lambda origin: origin.start) - 1]
+        return origin.path, origin.first_row + row - origin.start + 1
+
+
+def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
+    """Runs of pieces of the same types that together make a batch. An empty one counts only if all are."""
+    group: list[Piece] = []
+    first, n_rows, n_bytes, has_rows = None, 0, 0, False
+    for piece in pieces:
+        first = first or piece
+        if len(piece.rows) == 0:
+            continue
+        if group and (n_rows + len(piece.rows) > height or not piece.is_like(group[0])):
+            yield group
+            group, n_rows, n_bytes = [], 0, 0
+        group.append(piece)
+        n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.rows.nbytes, True
+        if 2 * n_rows > height or 2 * n_bytes > BATCH_BYTES:
+            yield group
+            group, n_rows, n_bytes = [], 0, 0
+    if group:
+        yield group
+    elif first and not has_rows:
+        yield [first]
+
+
+def joined(pieces: list[Piece], *, widen: bool) -> tuple[list[Any], list[Origin]]:
+    """The columns and their origins. To `widen` a category's codes makes room for other parts' levels."""
+    starts = itertools.accumulate((len(piece.rows) for piece in pieces[:-1]), initial=0)
+    origins = [
+        Origin(start, piece.path, piece.first_row) for start, piece in zip(starts, pieces, strict=True)
+    ]
+    columns = []
+    for column in pa.Table.from_batches(piece.rows for piece in pieces).columns:
+        if widen and pa.types.is_dictionary(column.type):
+            column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
+        columns.append(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+    return columns, origins
