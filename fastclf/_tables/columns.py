@@ -88,11 +88,12 @@ class Columns:
                 plain(batch.columns[column.position]).take(rows),
                 self._faults(batch, table, j)[rows],
             )
+            is_from_csv = batch.is_text and column.position < len(self.dataset.first.names)
             complaints = iter(column.reading.complaints(cells.filter(is_fault)) if is_fault.any() else ())
             for row, text, is_faulty in zip(rows.tolist(), _texts(cells), is_fault.tolist(), strict=True):
                 reason = next(complaints) if is_faulty else MISSING + column.gap_cure
                 reason += column.text_cure if reason == NOT_A_NUMBER else ""
-                text = "NA" if text is None and batch.is_text else text
+                text = "NA" if text is None and is_from_csv else text
                 found.append(BadCell(row, self.dataset.names[column.position], text, reason))
         return found
 

@@ -84,7 +84,8 @@ def _first_record(path: Path, lines: list[str], delimiters: str, layout: Layout)
     names, widest = set(map(folded, layout.wanted)), max(record.n_filled for record in records)
 
     def merit(record: _Record) -> tuple[int, ...]:
-        is_wide = 2 * (record.n_filled + layout.row_names) > widest
+        has_corner = not record.cells[0] and record.n_filled == len(record.cells) - 1  # above an index
+        is_wide = 2 * (record.n_filled + (layout.row_names or has_corner)) > widest
         # In a row like 1,5;2,5 the commas give more cells, but are not the separator.
         is_split_otherwise = record.delimiter != "," and record.n_filled > 1
         return record.count(names), is_wide, -record.line, is_split_otherwise, record.n_filled
