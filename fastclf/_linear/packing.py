@@ -12,6 +12,7 @@ import numpy as np
 from .._input.arrays import Matrix
 from .._input.coded import Coded, TermLayout
 from ..kernels._compile import Array, Kernel
+from ..kernels._linear.cross_products import packed_gram
 from ..kernels._linear.dense import Dense, dense_width
 from ..kernels._linear.gram import LANES, Centring, padded, symmetric
 from ..kernels._linear.levels import Levels
@@ -242,3 +243,19 @@ def packing_of(matrix: Matrix | Coded) -> Packing:
     if isinstance(matrix, Coded):
         return CodedPacking(matrix.layout)
     return SparsePacking(matrix.shape[1], matrix.nnz / max(1, matrix.shape[0]))
+
+
+def centred_gram(X: Array | Coded, Y: Array, centre: Array, weights: Array | None, n_jobs: int | None) -> Any:
+    """Z'WZ for Z = [1 | [X | Y] - centre], in one pass: an array, or `Bordered` if X is coded.
+
+    `Y` is float64 (rows, outputs), maybe of no outputs. Row 0 holds the total weight and the sums about
+    `centre`, which need only be near the mean. A value that is not finite leaves the result not finite.
+    """
+    d = X.shape[1]
+    packing: Packing = DensePacking(len(centre))
+    if isinstance(X, Coded):
+        numeric = np.append(X.layout.numeric, np.arange(d, len(centre)))
+        packing = CodedPacking(X.layout._replace(numeric=numeric, shares=np.zeros(len(centre))))
+    design, work = packing.design(X, centre, np.ones(len(centre))), packing.row_work(0, 1)
+    gram = packed_gram(design, Y, centre[d:], weights, shape=packing.gram_shape, row_work=work, n_jobs=n_jobs)
+    return packing.hessian(gram[None], np.zeros((1, 2), np.int64), 1)

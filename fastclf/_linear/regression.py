@@ -1,7 +1,7 @@
 """Ordinary least squares, with its statistics."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from .._design.gaps import on_complete_rows
 from .._estimator import Regressor, all_or_nothing
 from .._input.arrays import check_finite
-from .._input.coded import dense
+from .._input.coded import Coded
 from .._input.targets import as_numbers
 from .._parameters import check_number
 from .._state import State
@@ -64,6 +64,16 @@ class _Fit(NamedTuple):
     centre: Array | None = None  # lower lower' = Z'WZ for Z = [1 | design - centre], over the kept terms
     lower: Array | None = None
     singular: Array | None = None  # instead of those two, when there were more terms than rows
+
+
+def _centred_product(matrix: Any, centre: Any, coef: Array) -> Array:
+    """(matrix - centre) @ coef"""
+    if not isinstance(matrix, Coded):
+        return (matrix - centre) @ coef
+    numeric = matrix.layout.numeric
+    of_levels = np.flatnonzero(centre * ~np.isin(np.arange(len(centre)), numeric))
+    centred = replace(matrix, numbers=matrix.numbers - centre[numeric])
+    return centred @ coef - centre[of_levels] @ coef[of_levels]
 
 
 class LinearRegression(LeastSquaresModel, Regressor):
@@ -204,9 +214,10 @@ class LinearRegression(LeastSquaresModel, Regressor):
                 "terms or more rows."
             )
         root, leverage = self._covariance_root(), np.empty(len(rows))
+        slopes = np.ascontiguousarray(root[:, 1:].T)
         for start, matrix in self._design.blocks(rows, copied=True):
             check_finite(matrix, rows.place(start), self.n_jobs)
-            whitened = (dense(matrix) - self._fit.centre) @ root[:, 1:].T + root[:, 0]
+            whitened = _centred_product(matrix, self._fit.centre, slopes) + root[:, 0]
             leverage[start : start + len(whitened)] = np.square(whitened).sum(axis=1)
         reach = critical * np.multiply.outer(np.sqrt(1 + leverage), self.sigma_)
         return self.predict(X)[..., None] + reach[..., None] * [-1, 1]

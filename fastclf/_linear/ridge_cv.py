@@ -1,6 +1,5 @@
 """Ridge regression that chooses its penalty by cross-validation."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,6 @@ from .._design.subsets import Subsets
 from .._errors import warn
 from .._estimator import Regressor, all_or_nothing
 from .._folds import make_folds
-from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import as_numbers
 from .._memory import require_memory
 from .._parameters import check_choice, check_flag
@@ -19,51 +17,10 @@ from .._scoring.best import first_highest
 from .._scoring.predictions import REGRESSION_SCORES, regression_scores
 from .._state import State
 from ..kernels._compile import Array
-from .least_squares import LeastSquaresModel
+from .least_squares import LeastSquaresModel, Observed
+from .leave_one_out import leave_one_out_errors
 from .ridge import Ridge, as_alphas
-from .triangle import Problem, Sums, factorise
-from .wide import Spectrum
-
-ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
-
-
-def _errors_when_tall(problem: Problem, sums: Sums, scale: Array, alphas: Array) -> Iterator[Array]:
-    """For each alpha, (rows, outputs) of y minus its prediction from the other rows.
-
-    That is the residual over 1 - leverage, and along the principal axes both are sums of shrunken parts.
-    """
-    X, Y, weights, intercept, _, _ = problem
-    (n, d), triangle = X.shape, factorise(problem, sums, None)
-    first = np.concatenate([triangle.lower[1:, 0], triangle.projected[:, 0]])
-    mean = triangle.centre + (first / triangle.lower[0, 0] if intercept else 0)
-    axes, values, left = np.linalg.svd(triangle.lower[1:, 1:] / scale[:, None])
-    axes, along = axes / scale[:, None], values[:, None] * (left @ triangle.projected[:, 1:].T)
-    for batch in np.array_split(alphas, min(len(alphas), -(-len(alphas) * Y.size // ERRORS_AT_ONCE))):
-        shrink = 1 / (values[:, None] ** 2 + batch)
-        coef = (shrink[:, :, None] * along[:, None]).reshape(d, -1)
-        errors, height = np.empty((len(batch), *Y.shape)), max(1, BLOCK_ELEMENTS // max(coef.shape))
-        for start in range(0, n, height):
-            rows = slice(start, start + height)
-            scores = (X[rows] - mean[:d]) @ axes
-            residuals = (Y[rows] - mean[d:])[:, None] - (scores @ coef).reshape(len(scores), len(batch), -1)
-            leverage = np.square(scores) @ shrink + intercept / problem.mass
-            leverage *= 1 if weights is None else weights[rows, None]
-            errors[:, rows] = (residuals / (1 - leverage)[..., None]).swapaxes(0, 1)
-        yield from errors
-
-
-def _errors_when_wide(problem: Problem, scale: Array, alphas: Array) -> Iterator[Array]:
-    """The same, from sums of what each axis leaves, since here the leverage is too near 1 to subtract."""
-    spectrum = Spectrum.of(problem, scale, alphas.min())
-    weights = np.ones(len(problem.Y)) if problem.weights is None else problem.weights
-    used, squares = weights > 0, np.square(spectrum.left)
-    for alpha in alphas:
-        share = 1 / (spectrum.values[:, None] ** 2 + alpha)
-        errors, theta = np.empty_like(problem.Y), spectrum.theta(alpha)
-        errors[used] = spectrum.left @ (share * spectrum.projected) / (squares @ share)
-        errors[used] /= np.sqrt(weights[used, None])
-        errors[~used] = problem.Y[~used] - theta[:, 0] - problem.X[~used] @ theta[:, 1:].T
-        yield errors
+from .triangle import Problem
 
 
 class RidgeCV(LeastSquaresModel, Regressor):
@@ -169,11 +126,8 @@ class RidgeCV(LeastSquaresModel, Regressor):
         if self.store_cv_results:
             require_memory(8 * Y.size * len(alphas), "cv_results_", "Set store_cv_results=False.")
             self.cv_results_ = np.empty((*y_shape, len(alphas)))
-        sums, scale = self._prepare(problem), self._design.penalty_scale
-        if sums is None:
-            by_alpha = _errors_when_wide(problem, scale, alphas)
-        else:
-            by_alpha = _errors_when_tall(problem, sums, scale, alphas)
+        sums = self._prepare(problem)
+        by_alpha = leave_one_out_errors(problem, sums, self._design.penalty_scale, alphas)
         scores = np.empty((len(alphas), Y.shape[1]))
         with np.errstate(all="ignore"):  # an alpha too small to be judged scores NaN, and loses
             for a, errors in enumerate(by_alpha):
@@ -196,12 +150,16 @@ class RidgeCV(LeastSquaresModel, Regressor):
             cure = "Use cv=None, which leaves one out, or scoring='neg_mean_squared_error'."
             warn(UserWarning, f"R² cannot tell the alphas apart on folds of one row. {cure}")
         for fold in folds:
-            train, held_out = ((subsets.take(r), Y[r], None if weights is None else weights[r]) for r in fold)
-            if held_out[2] is not None and not held_out[2].any():
+            train, held_out = (
+                Observed(subsets.take(rows), Y[rows], None if weights is None else weights[rows])
+                for rows in fold
+            )
+            if held_out.weights is not None and not held_out.weights.any():
                 raise ValueError("Every sample_weight is zero in the validation rows of a fold.")
-            for a, alpha in enumerate(alphas):
-                errors = held_out[1] - Ridge(alpha, **shared).fit(*train)._scores(held_out[0])
-                scores[a] += regression_scores(self.scoring or "r2", held_out[1], errors, held_out[2])
+            for group in filter(len, map(np.flatnonzero, (alphas == 0, alphas > 0))):
+                by_alpha = Ridge(**shared)._errors_by_alpha(train, held_out, alphas[group])
+                for a, errors in zip(group, by_alpha, strict=True):
+                    scores[a] += regression_scores(self.scoring or "r2", held_out.Y, errors, held_out.weights)
         return scores / len(folds)
 
     def predict(self, X: Any) -> Array:

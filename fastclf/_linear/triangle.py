@@ -7,15 +7,22 @@ With Z = [1 | X - centre], both routes find L with L L' = Z'WZ + penalty, and ne
 - Householder reflections lose half as many, and can tell a collinear column from a nearly collinear one.
 """
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._design.scaling import column_moments
 from .._input.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
+from .._input.coded import Coded, dense
 from .._memory import require_memory
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky, gram, householder
+from . import coded_triangle
+from .factors import factor
+from .packing import centred_gram, packing_of
 
 MIN_GRAM_WORK = 1 << 20  # rows x columns²; below this, reflections cost no noticeable time
 MAX_GRAM_LOSS = 1e5  # the factor by which rounding errors may grow, which leaves about ten digits
@@ -43,15 +50,35 @@ class Problem(NamedTuple):
         n = len(self.Y) if self.weights is None else np.count_nonzero(self.weights)
         return self.X.shape[1] + self.intercept > n
 
+    @property
+    def precision(self) -> float:
+        """Of the stored values."""
+        return float(np.finfo((self.X.numbers if isinstance(self.X, Coded) else self.X).dtype).eps)
+
     def check(self) -> None:
         check_finite(self.X, self.place, self.n_jobs)
 
 
-class Sums(NamedTuple):
-    """The first pass over a problem. `centre` is for [X | Y], and is 0 without an intercept."""
+@dataclass(eq=False)
+class Sums:
+    """The first pass over a problem, which serves every penalty."""
 
-    centre: Array
-    gram: Array | None  # of [1 | [X | Y] - centre], if it was worth summing and is usable
+    problem: Problem
+    centre: Array  # of [X | Y]; 0 for indicators that are held as codes, and without an intercept
+    gram: Any  # of [1 | [X | Y] - centre], `Bordered` for codes; None unless worth summing and usable
+
+    @functools.cached_property
+    def reflected(self) -> tuple[Array, Array]:
+        """A centre, and the upper triangle about it with no penalty. It takes a second pass."""
+        X, Y, weights, intercept, _, n_jobs = self.problem
+        centre, d = self.centre, X.shape[1]
+        if intercept and weights is not None:  # the rows that count may all lie far from the sample's median
+            centre = _centre_of(self.problem, lambda columns: column_moments(columns, weights, n_jobs)[0])
+        if isinstance(X, Coded):
+            return centre, coded_triangle.triangulate(X, Y, centre, weights, intercept, n_jobs)
+        centring = gram.centring(centre[:d], spare=Y.shape[1])
+        centring.centre[1 + d : 1 + len(centre)], centring.fill[0] = centre[d:], intercept
+        return centre, householder.triangulate(X, Y, centring, weights, n_jobs)
 
 
 class Triangle(NamedTuple):
@@ -64,27 +91,48 @@ class Triangle(NamedTuple):
     by_reflections: bool
 
 
+def _centre_of(problem: Problem, middle: Callable[[Array], Array]) -> Array:
+    """`middle` finds the centres of some columns."""
+    X, Y = problem.X, problem.Y
+    (numbers, terms), centre = packing_of(X).numeric_part(X), np.zeros(X.shape[1] + Y.shape[1])
+    if len(terms):
+        centre[terms] = middle(numbers)
+    centre[X.shape[1] :] = middle(Y)
+    return centre
+
+
+def _sample_median(columns: Array) -> Array:
+    """It is within a deviation of the mean, and leaves a constant column exactly 0."""
+    sample = np.sort(columns[:: -(-len(columns) // CENTRE_SAMPLE)], axis=0)
+    return sample[len(sample) // 2]
+
+
+def require_triangle_memory(problem: Problem) -> None:
+    terms = problem.X.shape[1]
+    cure = "Use fewer, or a sparse Ridge."
+    if isinstance(problem.X, Coded):
+        cure = "Pool rare levels with min_level_count, or use Ridge."
+    require_memory(6 * 8 * (1 + terms + problem.Y.shape[1]) ** 2, f"Least squares on {terms:,} terms", cure)
+
+
 def first_pass(problem: Problem) -> Sums:
     """Raises if X holds an unusable value."""
     X, Y, weights, intercept, _, n_jobs = problem
-    size = 1 + X.shape[1] + Y.shape[1]
-    require_memory(6 * 8 * size**2, f"Least squares on {X.shape[1]:,} terms", "Use fewer, or a sparse Ridge.")
-    centre = np.zeros(size - 1)
-    if intercept:  # a median is within a deviation of the mean, and leaves a constant column exactly 0
-        rows = slice(None, None, -(-len(X) // CENTRE_SAMPLE))
-        sample = np.sort(np.hstack([X[rows], Y[rows]]), axis=0)
-        centre = sample[len(sample) // 2]
-    if len(X) * size**2 >= MIN_GRAM_WORK:
-        sums = gram.centred_gram(X, Y, centre, weights, n_jobs)
+    size, is_coded = 1 + X.shape[1] + Y.shape[1], isinstance(X, Coded)
+    if not is_coded:
+        require_triangle_memory(problem)
+    centre = _centre_of(problem, _sample_median) if intercept else np.zeros(size - 1)
+    if is_coded or len(X) * size**2 >= MIN_GRAM_WORK:
+        sums = centred_gram(X, Y, centre, weights, n_jobs)
         if (np.sqrt(sums.diagonal()[1:]) + np.abs(centre) <= MAX_MAGNITUDE).all():
-            return Sums(centre, sums)
+            return Sums(problem, centre, sums)
     problem.check()
-    return Sums(centre, None)
+    return Sums(problem, centre, None)
 
 
 def moments(problem: Problem, sums: Sums | None) -> tuple[Array, Array]:
     """The mean and deviation of X's columns: from the first pass, if it was centred well enough."""
-    if sums is not None and sums.gram is not None:
+    if sums is not None and isinstance(sums.gram, np.ndarray):
         columns, mass = slice(1, 1 + problem.X.shape[1]), sums.gram[0, 0]
         shift, square = sums.gram[0, columns] / mass, sums.gram.diagonal()[columns] / mass
         if (shift**2 <= 0.99 * square).all():
@@ -92,13 +140,14 @@ def moments(problem: Problem, sums: Sums | None) -> tuple[Array, Array]:
     return column_moments(problem.X, problem.weights, problem.n_jobs)
 
 
-def factorise(problem: Problem, sums: Sums, penalty: Array | None) -> Triangle:
+def factorise(sums: Sums, penalty: Array | None) -> Triangle:
     """`penalty` multiplies the square of each term's coefficient. If it is all 0, terms may be set aside.
 
     None is for a caller that adds a penalty of its own later, and so keeps every term.
     """
-    triangle = None if sums.gram is None else _by_cholesky(problem, sums.centre, sums.gram, penalty)
-    return triangle or _by_reflections(problem, sums.centre, penalty)
+    require_triangle_memory(sums.problem)
+    triangle = None if sums.gram is None else _by_cholesky(sums, penalty)
+    return triangle or _by_reflections(sums, penalty)
 
 
 def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Triangle:
@@ -111,48 +160,47 @@ def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Tria
     )
 
 
-def _by_cholesky(problem: Problem, centre: Array, sums: Array, penalty: Array | None) -> Triangle | None:
-    size = 1 + problem.X.shape[1]
-    matrix, lower = sums.copy(), np.empty_like(sums)
+def _by_cholesky(sums: Sums, penalty: Array | None) -> Triangle | None:
+    problem, centre = sums.problem, sums.centre
+    size, matrix = 1 + problem.X.shape[1], dense(sums.gram).copy()
     matrix[range(1, size), range(1, size)] += 0 if penalty is None else penalty
     if not problem.intercept:
         matrix[0] = matrix[:, 0] = 0
-    cholesky.factor(matrix, 0.0, lower)
+    lower = factor(matrix, 0.0)
     norms = np.sqrt(matrix.diagonal()[:size])
     if ((lower.diagonal()[:size] > 0) != (norms > 0)).any():
         return None
-    rounding = np.finfo(problem.X.dtype).eps * np.abs(centre[: size - 1]) * lower[0, 0]
+    rounding = problem.precision * np.abs(centre[: size - 1]) * lower[0, 0]
     if (lower.diagonal()[1:size] < 100 * rounding).any():  # a term may vary by rounding alone
         return None
     triangle = _split(centre, lower, size, by_reflections=False)
-    return triangle if _loss(triangle.lower, norms) <= MAX_GRAM_LOSS else None
+
+    def solve(sides: Array) -> Array:
+        cholesky.solve(triangle.lower, sides)
+        return sides
+
+    return triangle if inverse_norm(solve, norms) <= MAX_GRAM_LOSS else None
 
 
-def _loss(lower: Array, norms: Array) -> float:
-    """The norm of the inverse of L L' scaled to a unit diagonal, estimated by inverse iteration."""
-    vectors = np.sin(np.arange(1.0, 1 + 2 * len(lower)) ** 2).reshape(2, -1)  # fixed, but without a pattern
+def inverse_norm(solve: Callable[[Array], Array], norms: Array) -> float:
+    """Of a Gram matrix scaled to a unit diagonal, estimated by inverse iteration. `solve` takes rows."""
+    vectors = np.sin(np.arange(1.0, 1 + 2 * len(norms)) ** 2).reshape(2, -1)  # fixed, but without a pattern
     with np.errstate(all="ignore"):
         for _ in range(3):
-            vectors *= norms / np.linalg.norm(vectors, axis=1, keepdims=True)
-            cholesky.solve(lower, vectors)
-            vectors *= norms
+            vectors = solve(vectors * (norms / np.linalg.norm(vectors, axis=1, keepdims=True))) * norms
         return float(np.linalg.norm(vectors, axis=1).max())
 
 
-def _by_reflections(problem: Problem, centre: Array, penalty: Array | None) -> Triangle:
-    X, Y, weights, intercept, _, n_jobs = problem
-    d, size = X.shape[1], 1 + len(centre)
-    if intercept and weights is not None:  # the rows that count may all lie far from the sample's median
-        centre = np.concatenate([column_moments(part, weights, n_jobs)[0] for part in (X, Y)])
-    centring = gram.centring(centre[:d], spare=Y.shape[1])
-    centring.centre[1 + d : size], centring.fill[0] = centre[d:], intercept
-    upper = householder.triangulate(X, Y, centring, weights, n_jobs)
+def _by_reflections(sums: Sums, penalty: Array | None) -> Triangle:
+    problem, (centre, upper) = sums.problem, sums.reflected
+    d, size = problem.X.shape[1], 1 + len(centre)
     if penalty is not None and penalty.any():
         both = np.stack([upper, np.zeros_like(upper)])
         both[1, range(1, 1 + d), range(1, 1 + d)] = np.sqrt(penalty)
-        upper = householder.merge(both, n_jobs)
+        upper = householder.merge(both, problem.n_jobs)
     elif penalty is not None:
-        _set_aside_collinear(upper, centring.centre[: 1 + d], float(np.finfo(X.dtype).eps))
+        upper = upper.copy()
+        _set_aside_collinear(upper, np.append(0.0, centre[:d]), problem.precision)
     return _split(centre, upper[:size, :size].T, 1 + d, by_reflections=True)
 
 
@@ -167,6 +215,8 @@ def _set_aside_collinear(upper: Array, centre: Array, precision: float) -> None:
     noise = (precision + REFLECTION_ERROR) * norms + precision * np.abs(centre) * upper[0, 0]
     roughest = np.maximum.accumulate(np.divide(noise, norms, out=np.zeros(size), where=norms > 0))
     for j in np.flatnonzero(upper.diagonal()[:size] <= np.sqrt(roughest) * norms + noise):  # the suspects
+        if not upper[j].any():  # as the row of a collinear indicator is already
+            continue
         earlier = upper[:j, j].copy()
         cholesky.substitute_backward(upper[:j, :j].T.copy(), earlier)
         if upper[j, j] <= noise[j] + np.abs(earlier) @ noise[:j]:

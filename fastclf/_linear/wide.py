@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._design.scaling import column_moments
+from .._input.coded import dense
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .triangle import MAX_GRAM_LOSS, Problem
@@ -36,7 +37,10 @@ class Spectrum(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, scale: Array, smallest_alpha: float) -> Self:
         X, Y, weights, intercept, _, n_jobs = problem
-        require_memory(4 * 8 * X.size, f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer.")
+        require_memory(
+            4 * 8 * len(X) * X.shape[1], f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer."
+        )
+        X = dense(X)
         if weights is None:
             weights = np.ones(len(X))
         elif not weights.all():

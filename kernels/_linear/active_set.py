@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import Array, kernel
-from .dots import add_multiple
 from .cholesky_rows import drop_row, factor_rows, solve_corner
+from .dots import add_multiple
 
 MOST_DROPS = 16  # more would take as long as factorising again
 

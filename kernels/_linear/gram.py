@@ -1,7 +1,7 @@
-"""The weighted Gram matrix Z'WZ, where Z = [1 | (X - centre) * gain] is never stored whole.
+"""What the passes over Z = [1 | (X - centre) * gain] share: their panels, and how tasks divide the rows.
 
-Z exists one *panel* at a time: `PANEL_ROWS` rows of float64, padded with zeros to whole vectors. The lower
-triangle is summed in tiles that stay in registers while they run down a panel.
+Z is never stored whole. It exists one *panel* at a time: `PANEL_ROWS` rows of float64, padded with zeros to
+whole vectors.
 """
 
 from collections.abc import Iterator
@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import Array, Function, inlined, kernel, routine
-from .._simd import FLOAT64_LANES, convert, element, fma, load, prefetch, splat, store
-from .._threads import run_tasks
+from .._compile import Array, routine
+from .._simd import FLOAT64_LANES, convert, fma, load, prefetch, splat, store
 
 LANES = max(4, FLOAT64_LANES)
-STRIP = 2 * LANES  # a tile is 4 x STRIP: eight registers of sums, enough to hide a multiply-add's latency
+STRIP = 2 * LANES  # two registers at a time
 PANEL_ROWS = 64  # a panel of up to 60 columns fits in L1, and one of 1,000 in L2
 ROW_GROUP = 8  # rows that are copied together share the loads of their centre and gain
 
@@ -108,86 +107,7 @@ def load_targets(Y: Array, first: int, count: int, centring: Centring, column: i
             panel[i, column + k] = Y[first + i, k] - centring.centre[column + k]
 
 
-def _tile(lanes: int) -> Function:
-    @inlined
-    def add_tile(panel: Array, strip: Array, top: int, gram: Array, corner: int) -> None:
-        """The 4 x `lanes` block of `gram` at position `corner` gains panel[:, top : top + 4]' strip."""
-        width = panel.shape[1]
-        sum0 = sum1 = sum2 = sum3 = splat(0.0, lanes)
-        for i in range(PANEL_ROWS):
-            weighted, at = load(strip, i * STRIP, lanes), i * width + top
-            sum0 = fma(element(panel, at), weighted, sum0)
-            sum1 = fma(element(panel, at + 1), weighted, sum1)
-            sum2 = fma(element(panel, at + 2), weighted, sum2)
-            sum3 = fma(element(panel, at + 3), weighted, sum3)
-        store(gram, corner, load(gram, corner, lanes) + sum0)
-        store(gram, corner + width, load(gram, corner + width, lanes) + sum1)
-        store(gram, corner + 2 * width, load(gram, corner + 2 * width, lanes) + sum2)
-        store(gram, corner + 3 * width, load(gram, corner + 3 * width, lanes) + sum3)
-
-    return add_tile
-
-
-_add_narrow_tile, _add_wide_tile = _tile(LANES), _tile(STRIP)
-
-
-@routine
-def add_gram(panel: Array, weights: Array, strip: Array, gram: Array) -> None:
-    """The lower triangle of `gram` (width, width) gains panel' diag(weights) panel.
-
-    `strip` is scratch of shape (PANEL_ROWS, STRIP). What lies above the diagonal is undefined.
-    """
-    width = panel.shape[1]
-    for left in range(0, width, STRIP):
-        if left + STRIP <= width:
-            for i in range(PANEL_ROWS):
-                store(strip, i * STRIP, load(panel, i * width + left, STRIP) * element(weights, i))
-        else:
-            for i in range(PANEL_ROWS):
-                store(strip, i * STRIP, load(panel, i * width + left, LANES) * element(weights, i))
-        for top in range(left, left + LANES, 4):
-            _add_narrow_tile(panel, strip, top, gram, top * width + left)
-        for top in range(left + LANES, width, 4):
-            _add_wide_tile(panel, strip, top, gram, top * width + left)
-
-
 def symmetric(lower: Array, size: int) -> Array:
-    """The matrices (..., size, size) whose lower triangles `add_gram` summed."""
+    """The matrices (..., size, size) whose lower triangles a pass summed."""
     lower = lower[..., :size, :size]
     return np.where(np.tri(size, dtype=bool), lower, lower.swapaxes(-1, -2))
-
-
-@kernel
-def _sum_gram(
-    task: int, split: Round, X: Array, Y: Array, weights: Array, centring: Centring, grams: Array
-) -> None:
-    panel, strip = np.empty((PANEL_ROWS, len(centring.gain))), np.empty((PANEL_ROWS, STRIP))
-    panel_weights = np.empty(PANEL_ROWS)
-    start = split.first + task * split.height
-    for first in range(start, min(len(X), start + split.height), PANEL_ROWS):
-        count = min(PANEL_ROWS, len(X) - first)
-        load_panel(X, first, count, centring, panel)
-        load_targets(Y, first, count, centring, 1 + X.shape[1], panel)
-        for i in range(PANEL_ROWS):
-            panel_weights[i] = weights[first + i] if i < count and len(weights) else 1.0
-        add_gram(panel, panel_weights, strip, grams[task])
-
-
-def centred_gram(X: Array, Y: Array, centre: Array, weights: Array | None, n_jobs: int | None) -> Array:
-    """Z'WZ for Z = [1 | [X | Y] - centre], in one pass. `Y` is float64 (rows, outputs), maybe of no outputs.
-
-    Row 0 holds the total weight and the sums about `centre`, which need only be near the mean. A value that
-    is not finite leaves the result not finite.
-    """
-    (n, d), size = X.shape, 1 + len(centre)
-    columns = centring(centre[:d], spare=Y.shape[1])
-    columns.centre[1 + d : size] = centre[d:]
-    width = padded(size)
-    row_work = width * (width / 2 + 8)
-    splits = list(rounds(n, row_work, 8 * width * width))
-    grams = np.zeros((splits[0].tasks if splits else 1, width, width))
-    for split in splits:
-        args = (split, X, Y, np.empty(0) if weights is None else weights, columns, grams)
-        run_tasks(_sum_gram, split.tasks, args, work=n * row_work, n_jobs=n_jobs)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return symmetric(grams.sum(axis=0), size)

@@ -97,3 +97,24 @@ def triangulate(X: Array, Y: Array, centring: Centring, weights: Array | None, n
         args = (split, X, Y, np.empty(0) if weights is None else weights, centring, triangles)
         run_tasks(_absorb_rows, split.tasks, args, work=len(X) * row_work, n_jobs=n_jobs)
     return merge(triangles, n_jobs)
+
+
+@kernel
+def rotate_to_triangle(rows: Array, pivots: Array) -> None:
+    """Rotate neighbouring rows until row r starts in column pivots[r], at or above 0. rows' rows is kept.
+
+    Zeros cost no rotation, so a triangle with a few full columns takes time in proportion to its entries.
+    """
+    for r, j in enumerate(pivots):
+        for i in range(len(rows) - 1, r, -1):
+            if rows[i, j] == 0:
+                continue
+            above, below = rows[i - 1], rows[i]
+            norm = np.hypot(above[j], below[j])
+            cosine, sine = above[j] / norm, below[j] / norm
+            for k in range(j + 1, len(above)):
+                above[k], below[k] = cosine * above[k] + sine * below[k], cosine * below[k] - sine * above[k]
+            above[j], below[j] = norm, 0.0
+        if rows[r, j] < 0:
+            for k in range(j, rows.shape[1]):
+                rows[r, k] = -rows[r, k]

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastclf._linear.packing import centred_gram
 from fastclf.kernels._linear import cholesky
-from fastclf.kernels._linear.gram import centred_gram, rounds
+from fastclf.kernels._linear.gram import rounds
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

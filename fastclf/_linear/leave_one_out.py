@@ -1,0 +1,65 @@
+"""The leave-one-out errors of ridge regression, for many penalties from one pass over the rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._input.coded import Coded, dense
+from .._input.tables import BLOCK_ELEMENTS
+from ..kernels._compile import Array
+from .coded_ridge import CodedRidge
+from .solutions import triangle_sums
+from .triangle import MAX_GRAM_LOSS, Problem, Sums, factorise
+from .wide import Spectrum
+
+ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
+
+
+def leave_one_out_errors(problem: Problem, sums: Sums | None, scale: Array, alphas: Array) -> Iterator[Array]:
+    """For each alpha, (rows, outputs) of y minus its prediction from the other rows."""
+    while isinstance(problem.X, Coded) and len(alphas):
+        ridge = CodedRidge.solve(sums, alphas[0] * scale**2)
+        if ridge is None or (problem.is_wide and ridge.loss > MAX_GRAM_LOSS):
+            break
+        yield ridge.leave_one_out_errors()
+        alphas = alphas[1:]
+    if len(alphas) and problem.is_wide:
+        yield from _errors_when_wide(problem, scale, alphas)
+    elif len(alphas):
+        yield from _errors_when_tall(problem, triangle_sums(problem, sums), scale, alphas)
+
+
+def _errors_when_tall(problem: Problem, sums: Sums, scale: Array, alphas: Array) -> Iterator[Array]:
+    """The residual over 1 - leverage. Along the principal axes both are sums of shrunken parts."""
+    X, Y, weights, intercept, _, _ = problem
+    (n, d), triangle = X.shape, factorise(sums, None)
+    first = np.concatenate([triangle.lower[1:, 0], triangle.projected[:, 0]])
+    mean = triangle.centre + (first / triangle.lower[0, 0] if intercept else 0)
+    axes, values, left = np.linalg.svd(triangle.lower[1:, 1:] / scale[:, None])
+    axes, along = axes / scale[:, None], values[:, None] * (left @ triangle.projected[:, 1:].T)
+    for batch in np.array_split(alphas, min(len(alphas), -(-len(alphas) * Y.size // ERRORS_AT_ONCE))):
+        shrink = 1 / (values[:, None] ** 2 + batch)
+        coef = (shrink[:, :, None] * along[:, None]).reshape(d, -1)
+        errors, height = np.empty((len(batch), *Y.shape)), max(1, BLOCK_ELEMENTS // max(coef.shape))
+        for start in range(0, n, height):
+            rows = slice(start, start + height)
+            scores = (dense(X[rows]) - mean[:d]) @ axes
+            residuals = (Y[rows] - mean[d:])[:, None] - (scores @ coef).reshape(len(scores), len(batch), -1)
+            leverage = np.square(scores) @ shrink + intercept / problem.mass
+            leverage *= 1 if weights is None else weights[rows, None]
+            errors[:, rows] = (residuals / (1 - leverage)[..., None]).swapaxes(0, 1)
+        yield from errors
+
+
+def _errors_when_wide(problem: Problem, scale: Array, alphas: Array) -> Iterator[Array]:
+    """The same, from sums of what each axis leaves, since here the leverage is too near 1 to subtract."""
+    spectrum = Spectrum.of(problem, scale, alphas.min())
+    weights = np.ones(len(problem.Y)) if problem.weights is None else problem.weights
+    used, squares = weights > 0, np.square(spectrum.left)
+    for alpha in alphas:
+        share = 1 / (spectrum.values[:, None] ** 2 + alpha)
+        errors, theta = np.empty_like(problem.Y), spectrum.theta(alpha)
+        errors[used] = spectrum.left @ (share * spectrum.projected) / (squares @ share)
+        errors[used] /= np.sqrt(weights[used, None])
+        errors[~used] = problem.Y[~used] - theta[:, 0] - problem.X[~used] @ theta[:, 1:].T
+        yield errors
