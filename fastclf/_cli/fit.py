@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import fastclf
 
@@ -18,7 +19,6 @@ from .._design.options import DesignOptions
 from .._design.survey import MAX_IDENTIFIER_LEVELS
 from .._errors import warn
 from .._files.model_file import write_model
-from .._input.frames import WithLevels
 from .._logistic.estimator import fit_in_batches
 from .._logistic.training import Batch
 from .._memory import require_memory
@@ -58,7 +58,7 @@ def _weights_argument(model: Any) -> str:
 
 
 class _Survey(NamedTuple):
-    levels: dict[int, list[Any]]
+    levels: dict[int, Any]  # an Arrow array for each categorical feature
     held: list[GoodRows] | None  # None if the rows were too many to hold
 
 
@@ -96,7 +96,10 @@ def _survey(
     refuse_identifiers(MAX_IDENTIFIER_LEVELS)
     for j, levels in seen.items():
         _warn_of_doubtful_levels(columns.chosen[j].name, sorted(levels))
-    return _Survey({j: list(dict.fromkeys([*choice.declared[j], *sorted(seen[j])])) for j in seen}, held)
+    ordered = {j: list(dict.fromkeys([*choice.declared[j], *sorted(seen[j])])) for j in seen}
+    return _Survey(
+        {j: pa.array(levels, None if levels else pa.string()) for j, levels in ordered.items()}, held
+    )
 
 
 def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
@@ -126,15 +129,16 @@ def _as_numpy(column: Any) -> Array | None:
     return np.ma.array(values, mask=is_gap)
 
 
-def _arguments(choice: Choice, table: Any, levels: dict[int, list[Any]]) -> tuple[WithLevels, Any, Any]:
+def _arguments(choice: Choice, table: Any, levels: dict[int, Any]) -> tuple[Any, Any, Any]:
     """X, y and the weights."""
-    X = WithLevels(table.select(range(choice.n_features)), levels)
+    X = table.select(range(choice.n_features))
+    for j, ordered in levels.items():
+        codes = pc.index_in(X.column(j).cast(ordered.type), ordered).combine_chunks()
+        X = X.set_column(j, X.field(j).name, pa.DictionaryArray.from_arrays(codes, ordered))
     return X, _as_numpy(choice.cells(table, "target")), _as_numpy(choice.cells(table, "weights"))
 
 
-def _fit_streaming(
-    model: Any, choice: Choice, levels: dict[int, list[Any]], options: argparse.Namespace
-) -> None:
+def _fit_streaming(model: Any, choice: Choice, levels: dict[int, Any], options: argparse.Namespace) -> None:
     passes = itertools.count(1)
 
     def map_batches(function: Callable[[Batch], Any]) -> Iterator[Any]:
@@ -146,9 +150,7 @@ def _fit_streaming(
     fit_in_batches(model, map_batches)
 
 
-def _fit_in_memory(
-    model: Any, choice: Choice, levels: dict[int, list[Any]], held: list[GoodRows]
-) -> Array | None:
+def _fit_in_memory(model: Any, choice: Choice, levels: dict[int, Any], held: list[GoodRows]) -> Array | None:
     """Returns what to call each row that the model stores, unless that is its position."""
     table = pa.concat_tables([rows.table for rows in held], promote_options="permissive")
     X, y, weights = _arguments(choice, table, levels)
