@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..kernels._compile import Array
+from ..kernels._indicators import spread_indicators
 
 NO_INDICATOR = -1  # the code of a level that has no term, such as the reference
 AVERAGED = -2  # the code of a cell whose indicators take their `shares`. Rows to fit on never hold it
@@ -73,6 +74,23 @@ class Coded:
         numbers, numeric = self.numbers.compress(is_chosen[numeric], axis=1), numeric[is_chosen[numeric]]
         layout = TermLayout(before[numeric], before[starts[remaining]], widths[remaining], shares[terms])
         return type(self)(numbers, codes, layout)
+
+    def with_numeric(self, chosen: Array) -> "Self | Array":
+        """The indicators of a mask of categories as numbers, in rows to fit on. All of them give an array."""
+        numeric, starts, widths, shares = self.layout
+        terms = np.sort(np.concatenate([numeric, *map(np.arange, starts[chosen], (starts + widths)[chosen])]))
+        numbers = np.empty((len(self), len(terms)), self.numbers.dtype)
+        spread_indicators(
+            self.numbers,
+            self.codes,
+            np.searchsorted(terms, numeric),
+            np.where(chosen, np.searchsorted(terms, starts), -1),
+            numbers,
+        )
+        if chosen.all():
+            return numbers
+        layout = TermLayout(terms, starts[~chosen], widths[~chosen], shares)
+        return type(self)(numbers, self.codes.compress(~chosen, axis=1), layout)
 
     def __matmul__(self, coef: Array) -> Array:
         """`coef` is (terms,) or (terms, outputs)."""

@@ -15,9 +15,9 @@ from .._input.targets import as_weights
 from .._parameters import check_flag
 from ..kernels._compile import Array
 from .base import LinearModel
-from .packing import packing_of
+from .packing import packing_of, with_small_categories_spread
 from .solutions import Solution, solutions, starting_sums
-from .triangle import MIN_GRAM_WORK, Problem, Sums, moments
+from .triangle import Problem, Sums, moments
 
 MIN_OUTPUTS_TOGETHER = 64  # outputs share a factorisation, whose cost grows with the square of their number
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly
@@ -54,9 +54,9 @@ class LeastSquaresModel(LinearModel):
         is_wide = design.n_terms + design.has_intercept > n_rows
         design, X = design.complete(rows, weights, penalised=penalised or is_wide, scale=False)
         self._adopt_design(design)
-        n, d = X.shape
-        is_tiny_table = isinstance(X, Coded) and n * d * d < MIN_GRAM_WORK
-        if is_tiny_table or (is_sparse(X) and n * d <= MAX_DENSIFIED_ELEMENTS):
+        if isinstance(X, Coded):
+            X = with_small_categories_spread(X)
+        elif is_sparse(X) and X.shape[0] * X.shape[1] <= MAX_DENSIFIED_ELEMENTS:
             X = X.toarray()
         return Problem(X, y.reshape(len(y), -1), weights, design.has_intercept, rows.place(), self.n_jobs)
 

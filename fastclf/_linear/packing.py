@@ -21,7 +21,10 @@ from ..kernels._linear.sparse import Sparse, sum_binary_products
 from .bordered import Bordered
 
 # The time that each takes, in multiply-adds of the Gram tile.
-DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 16, 48, 16, 64
+DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 16, 48, 40, 64
+# Indicators of a category with no more terms than this run faster as numbers, which fill vectors.
+MAX_SPREAD_TERMS = 4
+SMALL_TABLE_WORK = 1e7  # a Gram matrix this cheap costs less than the Python that eliminates a category
 
 
 class Packing(ABC):
@@ -243,6 +246,15 @@ def packing_of(matrix: Matrix | Coded) -> Packing:
     if isinstance(matrix, Coded):
         return CodedPacking(matrix.layout)
     return SparsePacking(matrix.shape[1], matrix.nnz / max(1, matrix.shape[0]))
+
+
+def with_small_categories_spread(matrix: Coded) -> Coded | Array:
+    """The same rows to fit on, in the form that is quickest. Memory grows by a bounded factor."""
+    n, terms = matrix.shape
+    if (n + terms) * DensePacking(terms).row_work(1, 1) < SMALL_TABLE_WORK:
+        return matrix.toarray()
+    is_small = matrix.layout.widths <= MAX_SPREAD_TERMS
+    return matrix.with_numeric(is_small) if is_small.any() else matrix
 
 
 def centred_gram(X: Array | Coded, Y: Array, centre: Array, weights: Array | None, n_jobs: int | None) -> Any:

@@ -21,6 +21,7 @@ from .source import InMemory, Source
 STRIDES = (31, 17, 11, 7)
 MIN_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 2000, 32 << 20
 WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
+MIN_LEVEL_ROWS = 30
 # Very many columns are centred on the medians of fewer rows, since sorting them would rival the fit.
 MIN_TYPICAL_ROWS, TYPICAL_CELLS = 15, 1 << 17
 
@@ -48,6 +49,15 @@ def _sample_stride(n: int, size: int, classes: int) -> int:
     stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
     stride = max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
     return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
+
+
+def _rarest_share(matrix: Any) -> float:
+    """Of the rows, that any level held as a code has."""
+    return (
+        np.delete(matrix.layout.shares, matrix.layout.numeric).min(initial=1)
+        if isinstance(matrix, Coded)
+        else 1
+    )
 
 
 def _with_ridge(gram: Array | Bordered, ridge: Array | None) -> Any:
@@ -87,10 +97,10 @@ class Groundwork:
 
     @functools.cached_property
     def sample(self) -> Sample | None:
-        """None if its rows would be too few, or nearly miss a class."""
+        """None if its rows would be too few, or nearly miss a class or a level."""
         totals, size = self.training.class_totals, len(self.columns)
         stride = _sample_stride(self.training.n_rows, size, len(totals))
-        if not stride:
+        if not stride or _rarest_share(self.costs.typical) * self.training.n_rows < stride * MIN_LEVEL_ROWS:
             return None
         rows = self.training.source.every(stride)
         weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights

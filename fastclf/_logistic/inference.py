@@ -92,6 +92,15 @@ def _separated_terms(solution: Solution, is_wide: bool, to_original: LinearMap) 
     return (abs(change) > 1e-9 * noise).any(axis=0) & solution.basis.kept
 
 
+def _embedded(matrix: Array, free: Array) -> Array:
+    """With rows and columns of zeros where a coefficient is not free."""
+    if free.all():
+        return matrix
+    full = np.zeros((len(free), len(free)))
+    full[np.outer(free, free)] = matrix.ravel()
+    return full
+
+
 def infer(
     problem: Problem,
     solution: Solution,
@@ -125,15 +134,15 @@ def infer(
     if inner is not None:
         if kind != "hessian" and inner.size:
             inner, n_clusters = sandwich(solution, inner, kind, n, rows * kept.sum())
-        free = objective.free[-rows:].ravel()
-        covariance = np.zeros((rows * size, rows * size))
-        covariance[np.ix_(free, free)] = inner
+        covariance = _embedded(inner, objective.free[-rows:].ravel())
+        del inner  # for thousands of terms, each such matrix counts
         with np.errstate(over="ignore", invalid="ignore"):
             for _ in range(2):
                 covariance = to_original(covariance.reshape(-1, rows, size)).reshape(covariance.shape).T
-            covariance = np.ascontiguousarray(covariance + covariance.T) / 2
-        unknown = (separated | ~kept).ravel()
-        covariance[unknown] = covariance[:, unknown] = np.nan
+            covariance = np.add(covariance, covariance.T, order="C")
+            covariance /= 2
+        if (unknown := (separated | ~kept).ravel()).any():
+            covariance[unknown] = covariance[:, unknown] = np.nan
     return Inference(
         penalty=penalty,
         has_intercept=bool(kept[0]),

@@ -25,3 +25,10 @@ def test_terms_can_be_chosen_and_rows_joined():
     rows = Coded.concatenate([CODED[:1], CODED[1:2]])
     for terms in ([], [0, 2], [1, 3, 4], [4], [0, 1, 2, 3, 4]):
         assert np.array_equal(rows.with_terms(np.array(terms, int)).toarray(), DENSE[:2, terms])
+
+
+def test_categories_can_become_numbers():
+    assert np.array_equal(CODED[:2].with_numeric(np.array([True, True])), DENSE[:2])
+    for chosen in ([True, False], [False, True]):
+        mixed = CODED[:2].with_numeric(np.array(chosen))
+        assert mixed.codes.shape == (2, 1) and np.array_equal(mixed.toarray(), DENSE[:2])

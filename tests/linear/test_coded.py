@@ -9,10 +9,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastclf import CollinearityWarning, LinearRegression, Ridge, RidgeClassifier, RidgeCV
-from fastclf._linear import solutions, triangle
+from fastclf._linear import packing, solutions, triangle
 from tests.coded import TABLES
 
 N = 5000
+
+
+@pytest.fixture(autouse=True)
+def small_tables_keep_their_codes(monkeypatch):
+    monkeypatch.setattr(packing, "SMALL_TABLE_WORK", 0)
+    monkeypatch.setattr(packing, "MAX_SPREAD_TERMS", 1)
 
 
 def frame_and_twin(table, seed=0, *, intercept=True):
