@@ -16,11 +16,12 @@ import numpy as np
 
 from .._design.scaling import column_moments
 from .._input.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
-from .._input.coded import Coded, dense
+from .._input.coded import Coded
 from .._memory import require_memory
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky, gram, householder
 from . import coded_triangle
+from .bordered import Bordered, BorderedFactor
 from .factors import factor
 from .packing import centred_gram, packing_of
 
@@ -162,7 +163,12 @@ def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Tria
 
 def _by_cholesky(sums: Sums, penalty: Array | None) -> Triangle | None:
     problem, centre = sums.problem, sums.centre
-    size, matrix = 1 + problem.X.shape[1], dense(sums.gram).copy()
+    size = 1 + problem.X.shape[1]
+    if isinstance(sums.gram, Bordered):  # nested categories are common, and this finds them far sooner
+        terms = np.arange(len(sums.gram))
+        if BorderedFactor(sums.gram, (terms < size) & (terms >= (not problem.intercept))).is_singular:
+            return None
+    matrix = sums.gram.toarray() if isinstance(sums.gram, Bordered) else sums.gram.copy()
     matrix[range(1, size), range(1, size)] += 0 if penalty is None else penalty
     if not problem.intercept:
         matrix[0] = matrix[:, 0] = 0

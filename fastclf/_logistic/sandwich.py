@@ -11,6 +11,8 @@ from .likelihood import Reader, class_probabilities
 from .problem import Solution
 from .source import Block
 
+SPARSE_SHARE = 0.04  # of a matrix's entries: with more, a dense product is quicker
+
 
 def _row_scores(reader: Reader, theta: Array, free: Array, power: float, block: Block) -> Any:
     """Each row's gradient in the free coefficients, with its weight raised to `power`."""
@@ -59,6 +61,12 @@ def _merge_clusters(parts: list[tuple[Array, Any]]) -> tuple[Array, Any]:
     return _by_cluster(np.concatenate(labels), stacked)
 
 
+def _between(bread: Array, meat: Any) -> Array:
+    if not isinstance(meat, np.ndarray) and meat.nnz > SPARSE_SHARE * bread.size:
+        meat = meat.toarray()
+    return bread @ (meat @ bread)
+
+
 def sandwich(solution: Solution, bread: Array, kind: str, n: float, n_parameters: float) -> tuple[Array, int]:
     """From the inverse Hessian, with the correction for small samples. Also counts the clusters."""
     likelihood, free = solution.objective.likelihood, solution.objective.free
@@ -66,7 +74,7 @@ def sandwich(solution: Solution, bread: Array, kind: str, n: float, n_parameters
     if kind != "cluster":
         meat = pieces.total(functools.partial(_row_meat, *args))[0]
         correction = 1 if kind == "HC0" else n / (n - n_parameters) if n > n_parameters else np.nan
-        return bread @ (meat @ bread) * correction, 0
+        return _between(bread, meat * correction), 0
     parts = []
     for part in pieces.map(functools.partial(_cluster_scores, *args)):
         parts.append(part)
@@ -75,4 +83,4 @@ def sandwich(solution: Solution, bread: Array, kind: str, n: float, n_parameters
     labels, sums = _merge_clusters(parts)
     if len(labels) < 2:
         raise ValueError("clusters has only one cluster, but cluster-robust errors need at least two.")
-    return bread @ ((sums.T @ sums) @ bread) * (len(labels) / (len(labels) - 1)), len(labels)
+    return _between(bread, sums.T @ sums * (len(labels) / (len(labels) - 1))), len(labels)
