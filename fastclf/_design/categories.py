@@ -1,7 +1,7 @@
 """The levels of a categorical column, and the code that each cell gets."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -76,9 +76,21 @@ class Category:
         value = [*values, None][positions[row]]
         if value is None:
             raise cells.place.gap_error([row], "a missing value")
-        known = ", ".join(map(repr, self.levels[:LEVELS_SHOWN])) + ", ..." * (len(self.levels) > LEVELS_SHOWN)
-        cure = f"The model was fitted on {known}. To accept new levels, fit it with unknown='average'."
+        cure = (
+            f"The model was fitted on {self.listed()}. To accept new levels, fit it with unknown='average'."
+        )
         raise cells.place.error([row], f"the unknown category {value!r}", cure)
+
+    def listed(self) -> str:
+        """Its first levels, for a message."""
+        return ", ".join(map(repr, self.levels[:LEVELS_SHOWN])) + ", ..." * (len(self.levels) > LEVELS_SHOWN)
+
+    def starting_with(self, slot: int) -> Self:
+        assert self.shares is not None
+        order = [slot, *range(slot), *range(slot + 1, len(self.shares))]
+        return replace(
+            self, levels=[self.levels[at] for at in order[: len(self.levels)]], shares=self.shares[order]
+        )
 
     def export(self) -> dict[str, Any]:
         saved = ("levels", "has_reference", "pooled", "absent", "has_missing", "shares")

@@ -7,20 +7,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._input.arrays import Matrix, check_finite, check_shape
+from .._input.arrays import Matrix, check_finite
 from .._input.coded import AVERAGED, dense
 from .._input.frames import Frame
-from .._input.tables import BLOCK_ELEMENTS, open_table
+from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import as_weights
 from .._state import State
 from ..kernels._compile import Array
-from .encoding import ColumnChoice, Encoding
+from .encoding import Encoding
 from .expansion import Expansion, check_size, count_terms
+from .formula import Formula, with_references
 from .options import DesignOptions
 from .records import RecordReader
 from .rows import Rows
 from .scaling import Scaling, column_moments
 from .survey import Survey
+from .training_table import ColumnChoice, TrainingTable
 
 
 class WholeTerm(NamedTuple):
@@ -30,17 +32,9 @@ class WholeTerm(NamedTuple):
     positions: Array
 
 
-def open_training_table(X: Any, options: DesignOptions, *, allow_empty: bool = False) -> Any:
-    table = open_table(X, allow_gaps=options.missing != "raise")
-    check_shape(table.shape, "X", allow_empty=allow_empty)
-    if isinstance(table, Frame):
-        table.refuse_repeats("X")
-    return table
-
-
 def survey_table(X: Any, options: DesignOptions, weights: Array | None = None) -> Survey:
     """Of one batch of a table, for `Design.from_survey(Survey.merged(...))`."""
-    return Survey.of(open_training_table(X, options, allow_empty=True), options, weights)
+    return Survey.of(TrainingTable.open(X, options, allow_empty=True), options, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +48,45 @@ class Design:
     options: DesignOptions = field(default_factory=DesignOptions)
     scaling: Scaling | None = None
     expansion: Expansion | None = None
+    formula: Formula | None = None
 
     @classmethod
     def learn(cls, X: Any, options: DesignOptions, sample_weight: Any = None) -> tuple[Self, Rows]:
-        table = open_training_table(X, options)
-        counts_weights = isinstance(table, Frame) or options.missing == "impute"
+        training = TrainingTable.open(X, options)
+        table = training.table
+        counts_weights = (
+            isinstance(table, Frame) or options.missing == "impute" or options.formula is not None
+        )
         weights = as_weights(sample_weight, table.shape[0]) if counts_weights else None
-        design = cls.from_survey(Survey.of(table, options, weights), options, table)
-        return design, Rows(table, design.encoding, options.n_jobs)
+        design = cls.from_survey(Survey.of(training, options, weights), options, table)
+        rows = Rows(table, design.encoding, options.n_jobs)
+        if design.formula is not None and design.formula.splines:
+            arguments = [design.formula.spline_arguments(rows.read(*span), span[0]) for span in rows.spans()]
+            design = design.with_knots(np.concatenate(arguments), weights)
+        return design, rows
 
     @classmethod
     def from_survey(cls, survey: Survey, options: DesignOptions, table: Any = None) -> Self:
-        encoding = Encoding.from_survey(survey, options, table)
-        if encoding.n_terms == 0:
-            raise ValueError("Every column of X is a category with only one level.")
-        return cls(encoding, options)
+        """If its formula has splines, `with_knots` must follow."""
+        encoding, parsed = Encoding.from_survey(survey, options, table), survey.formula
+        if parsed is None:
+            if encoding.n_terms == 0:
+                raise ValueError("Every column of X is a category with only one level.")
+            return cls(encoding, options)
+        encoding = with_references(replace(encoding, source=survey.choice), parsed)
+        options = options._replace(intercept=options.intercept and parsed.intercept)
+        formula = Formula.resolve(parsed, encoding, options.intercept)
+        if not (formula.n_terms or options.intercept):
+            raise ValueError(
+                f"The formula {parsed.text!r} leaves no term and no intercept: nothing can be fitted."
+            )
+        return cls(encoding, options, formula=formula)
+
+    def with_knots(self, arguments: Array, weights: Array | None, *, is_sample: bool = False) -> Self:
+        assert self.formula is not None
+        if weights is not None and not self.options.weights_count_rows:
+            weights = np.sign(weights)
+        return replace(self, formula=self.formula.with_knots(arguments, weights, is_sample=is_sample))
 
     def complete(
         self, rows: Rows, weights: Array | None, *, penalised: bool, scale: bool = True
@@ -82,7 +100,7 @@ class Design:
         if degree > 1:
             check_size(self.encoding, degree, len(rows))
         matrix = rows.read(check=True) if degree > 1 else self.read(rows)
-        if self.options.standardize and (scale or degree > 1):
+        if self.options.standardize and self.n_terms and (scale or degree > 1):
             with np.errstate(over="ignore", invalid="ignore"):
                 mean, deviation = column_moments(matrix, weights, self.n_jobs)
             if not np.isfinite(deviation).all():
@@ -98,7 +116,9 @@ class Design:
 
     def with_moments(self, mean: Array, deviation: Array) -> Self:
         """Standardized by these, which are of the terms before any expansion."""
-        return replace(self, scaling=Scaling.from_moments(mean, deviation, self.encoding.is_indicator))
+        return replace(
+            self, scaling=Scaling.from_moments(mean, deviation, (self.formula or self.encoding).is_indicator)
+        )
 
     def with_expansion(self, limits: tuple[Array, Array] | None) -> Self:
         """In the basis on which a penalty acts; or, given each term's range, in a well-conditioned one."""
@@ -117,6 +137,8 @@ class Design:
 
     def chosen_from(self, choice: ColumnChoice) -> Self:
         """The same, for input that may also have the other columns of a wider table."""
+        if self.formula is not None:
+            raise ValueError("A formula names its columns itself. Compare formulas with select_model.")
         encoding = replace(self.encoding, source=choice)
         return replace(
             self, encoding=encoding, expansion=self.expansion and replace(self.expansion, encoding=encoding)
@@ -133,21 +155,24 @@ class Design:
     @property
     def is_encoding_alone(self) -> bool:
         """Whether the terms are those of the encoding."""
-        return self.expansion is None
+        return self.expansion is None and self.formula is None
 
     @property
     def n_terms(self) -> int:
         """Known before `complete`, too."""
         if self.expansion is None and self.options.degree > 1:
             return count_terms(self.encoding, self.options.degree)
-        return (self.expansion or self.encoding).n_terms
+        return (self.formula or self.expansion or self.encoding).n_terms
 
     @property
     def terms(self) -> list[str]:
-        return (self.expansion or self.encoding).terms
+        return (self.formula or self.expansion or self.encoding).terms
 
     @functools.cached_property
     def whole_terms(self) -> list[WholeTerm]:
+        if self.formula is not None:
+            named = zip(self.formula.names, self.formula.spans, strict=True)
+            return [WholeTerm(name, np.array(span)) for name, span in named if span]
         encoding = self.encoding
         labels, origins = encoding.labels, encoding.origins.tolist()
         names = [
@@ -211,30 +236,43 @@ class Design:
         They may be the user's memory. Unless sparse they may hold unusable values: a pass that meets one
         that is not finite, or is above MAX_MAGNITUDE, calls `check_finite(matrix, rows.place(start))`.
         """
+        if self.formula is not None:
+            return self.formula.apply(rows.read(start, stop), start, self.n_jobs)
         if self.expansion is None:
             return rows.read(start, stop, check=rows.is_sparse)
         return self.expansion.apply(dense(rows.read(start, stop)), start, self.n_jobs)
 
     def blocks(self, rows: Rows, *, copied: bool = False) -> Iterator[tuple[int, Matrix]]:
         """(first row, `read`) for each block. With `copied`, each is small enough to copy densely."""
-        is_wide = copied or not self.is_encoding_alone
-        for start, stop in rows.spans(BLOCK_ELEMENTS // self.n_terms if is_wide else None):
+        width = (
+            self.n_terms if copied or self.expansion else self.formula and len(self.formula.layout.numeric)
+        )
+        for start, stop in rows.spans(BLOCK_ELEMENTS // width if width else None):
             yield start, self.read(rows, start, stop)
 
     def export(self) -> dict[str, Any]:
-        parts = {"encoding": self.encoding, "scaling": self.scaling, "expansion": self.expansion}
+        parts = {
+            "encoding": self.encoding,
+            "scaling": self.scaling,
+            "expansion": self.expansion,
+            "formula": self.formula,
+        }
         exported = {name: None if part is None else part.export() for name, part in parts.items()}
         return exported | {"has_intercept": self.has_intercept}
 
     @classmethod
     def restore(cls, state: State) -> Self:
         """Of its options, only those that later input needs are as they were."""
-        encoding, scaling, expansion = Encoding.restore(state.group("encoding")), None, None
+        encoding = Encoding.restore(state.group("encoding"))
+        design = cls(encoding, DesignOptions(intercept=state.value("has_intercept", bool)))
+        if state.has("formula"):
+            design = replace(design, formula=Formula.restore(state.group("formula"), encoding))
+        state.require(design.formula or encoding.n_terms, "has no terms")
         if state.has("scaling"):
-            scaling = Scaling.restore(state.group("scaling"), encoding.n_terms)
-        if state.has("expansion"):
-            expansion = Expansion.restore(state.group("expansion"), encoding)
-        return cls(encoding, DesignOptions(intercept=state.value("has_intercept", bool)), scaling, expansion)
+            design = replace(design, scaling=Scaling.restore(state.group("scaling"), design.n_terms))
+        if state.has("expansion") and design.formula is None:
+            design = replace(design, expansion=Expansion.restore(state.group("expansion"), encoding))
+        return design
 
 
 def design_of(model: Any) -> Design:

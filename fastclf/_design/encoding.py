@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,25 +14,9 @@ from ..kernels._compile import Array
 from .categories import Category
 from .options import DesignOptions
 from .survey import Survey
+from .training_table import ColumnChoice
 
 MAX_LIST_WIDTH = 1 << 24  # keeps a damaged file from asking for all the memory
-
-
-class ColumnChoice(NamedTuple):
-    """The wider table from which feature selection or a formula chose a model's columns."""
-
-    n_columns: int
-    positions: list[int]
-
-    def export(self) -> dict[str, Any]:
-        return {"n_columns": self.n_columns, "positions": np.array(self.positions, np.int64)}
-
-    @classmethod
-    def restore(cls, state: State, n_chosen: int) -> Self:
-        n_columns = state.integer("n_columns", n_chosen)
-        positions = state.indices("positions", (n_chosen,), n_columns)
-        state.require((np.diff(positions) > 0).all(), "has positions out of order")
-        return cls(n_columns, positions.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +81,10 @@ class Encoding:
     def labels(self) -> list[str]:
         """Of the columns, as terms and formulas spell them."""
         return self.names or [f"x{j}" for j in self.positions]
+
+    @functools.cached_property
+    def position_of(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels)}
 
     @functools.cached_property
     def widths(self) -> Array:
@@ -184,7 +172,7 @@ class Encoding:
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        n_columns = state.integer("n_columns", 1)
+        n_columns = state.integer("n_columns")
         names = state.strings("names", n_columns) if state.has("names") else None
         state.require(names is None or len(set(names)) == n_columns, "repeats a column name")
 

@@ -13,8 +13,8 @@ from .._input.cells import Cells, Kind
 from .._input.frames import Frame
 from .._input.tables import BLOCK_ELEMENTS, take_rows
 from ..kernels._compile import Array
-from .design import open_training_table
 from .options import DesignOptions
+from .training_table import TrainingTable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -50,7 +50,7 @@ def _target_gaps(y: Any) -> Array:
 
 def complete_rows(X: Any, y: Any, options: DesignOptions) -> Array:
     """A mask of the rows that a fit with these options uses. `y` may be None."""
-    table = open_training_table(X, options, allow_empty=True)
+    table = TrainingTable.open(X, options, allow_empty=True).table
     has_gap = np.zeros(table.shape[0], bool)
     if options.missing != "drop":
         return ~has_gap

@@ -10,6 +10,7 @@ DESIGN_PARAMETERS = (
     "fit_intercept",
     "standardize",
     "degree",
+    "formula",
     "missing",
     "unknown",
     "min_level_count",

@@ -13,12 +13,9 @@ from .._memory import require_memory
 from ..kernels._compile import Array
 from ..kernels._interleave import interleave
 from .encoding import Encoding
+from .training_table import select_columns
 
 LONG_COLUMN = 1 << 14  # rows, for which the Python around a column costs little beside its values
-
-
-def select_columns(table: Any, positions: list[int]) -> Any:
-    return table.select(positions) if isinstance(table, Frame) else table[:, positions]
 
 
 class Rows:
@@ -40,7 +37,8 @@ class Rows:
                 table.refuse_shuffled_positions(model, argument)
             else:
                 table = table.named(names, model, argument)
-        check_shape(table.shape, argument, allow_empty=True)
+        if encoding.n_columns or len(table.shape) != 2:  # the formula "1" takes none
+            check_shape(table.shape, argument, allow_empty=True)
         if source is not None and table.shape[1] == source.n_columns:
             table = select_columns(table, source.positions)
         if table.shape[1] != encoding.n_columns:
@@ -115,7 +113,7 @@ class Rows:
         height = max(1, n if max_rows is None else max_rows)
         if self.needs_copy or encoding.fills is not None:
             width = encoding.n_columns + len(encoding.marked) + sum(encoding.lists.values())
-            height = min(height, max(1, BLOCK_ELEMENTS // width))
+            height = min(height, max(1, BLOCK_ELEMENTS // max(1, width)))
         return ((start, min(n, start + height)) for start in range(0, n, height))
 
     def column_blocks(self) -> Iterator[tuple[int, int, list[Array]]]:

@@ -4,12 +4,13 @@ import contextlib
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._formula.parsing import ParsedFormula
 from .._input.arrays import MAX_MAGNITUDE, CellError, Place, as_floats, check_finite
 from .._input.cells import Cells, Kind
 from .._input.frames import Frame
@@ -17,6 +18,7 @@ from .._input.tables import BLOCK_ELEMENTS
 from ..kernels._compile import Array
 from .categories import Category
 from .options import DesignOptions
+from .training_table import ColumnChoice, TrainingTable
 
 MAX_IDENTIFIER_LEVELS = 1000  # text with more levels than this, and than half its rows, is an identifier
 MAX_LEVELS_WITH_DIGITS = 20  # "1st" and "18-25" are levels; more values than this, like "73 kg", are numbers
@@ -117,6 +119,10 @@ def _survey_column(
         return ColumnSurvey(Kind.EMPTY, Counter({None: len(cells)}), {None: mass})
     if survey.is_category:
         values, positions = cells.factorized
+        if as_category:  # a gap turns a column of whole codes into floats
+            values = [
+                int(value) if type(value) is float and value.is_integer() else value for value in values
+            ]
         slots = np.add(positions, 1, dtype=np.intp)
         rows = np.bincount(slots, minlength=len(values) + 1)
         masses = rows if weights is None else np.bincount(slots, weights, len(rows))
@@ -140,14 +146,16 @@ class Survey:
     columns: list[ColumnSurvey] | None = None
     totals: Totals | None = None
     is_boolean: bool = False  # of an array
+    formula: ParsedFormula | None = None
+    choice: ColumnChoice | None = None
 
     @classmethod
-    def of(
-        cls, table: Any, options: DesignOptions, weights: Array | None, as_categories: Collection[int] = ()
-    ) -> "Survey":
+    def of(cls, training: TrainingTable, options: DesignOptions, weights: Array | None) -> "Survey":
+        table, formula, choice, as_categories, is_named = training
         survey, imputes = cls(*table.shape), options.missing == "impute"
+        survey.formula, survey.choice = formula, choice
         if isinstance(table, Frame):
-            survey.names = table.names()
+            survey.names = table.names() if is_named else None
             survey.columns = [
                 _survey_column(table.column(j), weights, imputes, table.declared.get(j), j in as_categories)
                 for j in range(survey.n_columns)

@@ -89,7 +89,7 @@ class Predictor(NamedTuple):
 
     def _of_matrix(self, task: Kernel, matrix: Matrix, out: Array) -> bool:
         """Fill `out`, and say whether every cell was usable."""
-        if isinstance(matrix, np.ndarray | list):
+        if isinstance(matrix, np.ndarray | list) and self.coef.size:
             return predict(task, matrix, self.coef, self.intercept, out, self.design.n_jobs) <= MAX_MAGNITUDE
         if isinstance(matrix, Coded):
             layout = matrix.layout

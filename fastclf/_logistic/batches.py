@@ -13,7 +13,7 @@ from .._design.gaps import complete_rows, counted_among, take_alongside
 from .._design.options import DesignOptions
 from .._design.scaling import partial_moments
 from .._design.survey import Survey
-from .._input.arrays import as_array, check_finite, counted_from, is_sparse
+from .._input.arrays import Matrix, as_array, check_finite, counted_from, is_sparse
 from .._input.coded import dense
 from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import encode_labels
@@ -23,6 +23,7 @@ from .source import Block, MapBlocks
 from .training import Batch, Classes, Labelled
 
 MIN_EXPANDED_ROWS = 64  # an expansion must leave room for blocks of this many rows
+KNOT_SAMPLE_ROWS = 1_000_000  # places a quantile to within a twentieth of a percent of the rows
 
 
 class Tally(NamedTuple):
@@ -76,10 +77,31 @@ def _survey(options: DesignOptions, whole: Batch) -> tuple[Survey, Tally]:
     return survey, Tally(survey.n_rows, n_dropped, labelled.labels, labelled.totals, *extras)
 
 
+def _checked(design: Design, batch: Batch) -> Matrix:
+    rows = design.rows(batch.X, "the model")
+    matrix = design.read(rows)
+    check_finite(matrix, rows.place(), design.n_jobs)
+    return matrix
+
+
+def _knot_sample(design: Design, share: float, whole: Batch) -> tuple[Array, Array]:
+    """The splines' arguments and the weights: in a share of the rows, and in those with the extremes."""
+    assert design.formula is not None
+    with usable_rows(design.options, whole) as (batch, _):
+        arguments = design.formula.spline_arguments(design.rows(batch.X, "the model").read())
+        weights = _labelled(batch).weights
+    weights = np.ones(len(arguments)) if weights is None else weights
+    arguments, weights = arguments[weights > 0], weights[weights > 0]
+    is_taken = np.random.default_rng(whole.first_row).random(len(weights)) < share
+    if len(weights):
+        is_taken[arguments.argmin(axis=0)] = is_taken[arguments.argmax(axis=0)] = True
+    return arguments[is_taken], weights[is_taken]
+
+
 def _spread(design: Design, whole: Batch) -> tuple[Array, list[Array]]:
     """The moments of the terms before any expansion; and, for one, their least and greatest values."""
     with usable_rows(design.options, whole) as (batch, _):
-        matrix, weights = design.rows(batch.X, "the model").read(), _labelled(batch).weights
+        matrix, weights = _checked(design, batch), _labelled(batch).weights
     limits = []
     if design.options.degree > 1 and len(used := dense(matrix if weights is None else matrix[weights > 0])):
         limits = [used.min(axis=0), used.max(axis=0)]
@@ -87,7 +109,7 @@ def _spread(design: Design, whole: Batch) -> tuple[Array, list[Array]]:
 
 
 def learn_design(map_batches: MapBlocks, options: DesignOptions, penalised: bool) -> tuple[Design, Tally]:
-    """In one pass, and one more to standardize or expand."""
+    """In one pass; with one more for splines, and one to standardize or expand."""
     tallies = []
 
     def surveys() -> Iterator[Survey]:
@@ -96,6 +118,11 @@ def learn_design(map_batches: MapBlocks, options: DesignOptions, penalised: bool
             yield survey
 
     design = Design.from_survey(Survey.merged(surveys()), options)
+    whole = functools.reduce(Tally.plus, tallies)
+    if design.formula is not None and design.formula.splines:
+        share = KNOT_SAMPLE_ROWS / whole.n_rows
+        samples = zip(*map_batches(functools.partial(_knot_sample, design, share)), strict=True)
+        design = design.with_knots(*map(np.concatenate, samples), is_sample=share < 1)
     if options.degree > 1:
         check_size(
             design.encoding, options.degree, BLOCK_ELEMENTS // design.encoding.n_terms // MIN_EXPANDED_ROWS
@@ -109,12 +136,10 @@ def learn_design(map_batches: MapBlocks, options: DesignOptions, penalised: bool
             design = design.with_expansion(
                 None if penalised else (extremes.min(axis=0), extremes.max(axis=0))
             )
-    return design, functools.reduce(Tally.plus, tallies)
+    return design, whole
 
 
 def as_block(design: Design, classes: Classes, whole: Batch) -> Block:
     with usable_rows(design.options, whole) as (batch, _):
-        rows = design.rows(batch.X, "the model")
-        matrix = design.read(rows)
-        check_finite(matrix, rows.place(), design.n_jobs)
+        matrix = _checked(design, batch)
         return _labelled(batch).block(matrix.toarray() if is_sparse(matrix) else matrix, batch, classes)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._design.design import widen_input
-from .._design.encoding import ColumnChoice
 from .._design.subsets import Subsets
+from .._design.training_table import ColumnChoice
 from .._errors import gathered_warnings
 from .._estimator import Estimator
 from .._parameters import check_choice, check_integer

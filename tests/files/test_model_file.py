@@ -43,7 +43,7 @@ def parts(content):
     return json.loads(header), arrays
 
 
-def sealed(header, arrays, version=1):
+def sealed(header, arrays, version=2):
     """A file with a valid checksum, put together as the documentation says."""
     content = f"fastclf model {version}\n{json.dumps(header)}\n".encode() + arrays
     return content + hashlib.sha256(content).digest()
@@ -150,7 +150,7 @@ def test_a_newer_model_says_so(path):
     fastclf.save(model, path)
     header, arrays = parts(path.read_bytes())
     for content in (
-        sealed(header, arrays, version=2),
+        sealed(header, arrays, version=3),
         sealed(header | {"estimator": "save"}, arrays),
         sealed(header | {"parameters": {"predict": 1}}, arrays),
     ):
@@ -158,7 +158,7 @@ def test_a_newer_model_says_so(path):
         with pytest.raises(ValueError, match="newer fastclf"):
             fastclf.load(path)
     with pytest.raises(ValueError, match="newer fastclf"):
-        fastclf.Ridge().__setstate__(model.__getstate__() | {"format": 2})
+        fastclf.Ridge().__setstate__(model.__getstate__() | {"format": 3})
 
 
 def edits(node):

@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf import LinearRegression, LogisticRegression
-from fastclf._input import encoding
+from fastclf._design import rows as design_rows
 
-N = encoding.LONG_COLUMN + 1027
+N = design_rows.LONG_COLUMN + 1027
 LAYOUTS = {
     "Fortran": np.asfortranarray,
     "pandas": pd.DataFrame,
@@ -44,7 +44,7 @@ def test_every_layout_gives_the_bits_of_a_c_array(d, dtype, layout):
 
 
 def test_columns_of_other_types_are_converted_in_blocks_and_matched_by_name(monkeypatch):
-    monkeypatch.setattr(encoding, "BLOCK_ELEMENTS", 64)
+    monkeypatch.setattr(design_rows, "BLOCK_ELEMENTS", 64)
     X = rows(4, n=2 * N)
     frame = pd.DataFrame({"a": X[:, 0], "b": (9 * X[:, 1]).astype(int), "c": X[:, 2] > 0, "d": X[:, 3]})
     frame = frame.astype({"d": "Float32"})
