@@ -20,6 +20,7 @@ from ._selection.choice import select_model
 from ._selection.evaluation import evaluate
 from ._selection.features import select_features
 from ._selection.validation import cross_validation_error
+from ._statistics.nested import compare_nested
 from ._warmup import warmup
 
 __version__ = "0.1.0"
@@ -41,6 +42,7 @@ __all__ = [
     "RidgeCV",
     "RidgeClassifier",
     "SeparationWarning",
+    "compare_nested",
     "cross_validation_error",
     "evaluate",
     "load",

@@ -24,6 +24,8 @@ from .scaling import Scaling, column_moments
 from .survey import Survey
 from .training_table import ColumnChoice, TrainingTable
 
+MAX_SMALL_BLOCK_ROWS = 1 << 15
+
 
 class WholeTerm(NamedTuple):
     """The terms that are judged together, such as all the levels of a category."""
@@ -236,19 +238,54 @@ class Design:
         They may be the user's memory. Unless sparse they may hold unusable values: a pass that meets one
         that is not finite, or is above MAX_MAGNITUDE, calls `check_finite(matrix, rows.place(start))`.
         """
-        if self.formula is not None:
-            return self.formula.apply(rows.read(start, stop), start, self.n_jobs)
-        if self.expansion is None:
-            return rows.read(start, stop, check=rows.is_sparse)
-        return self.expansion.apply(dense(rows.read(start, stop)), start, self.n_jobs)
+        encoded = rows.read(start, stop, check=rows.is_sparse or not self.is_encoding_alone)
+        return self.transform(encoded, start)
 
-    def blocks(self, rows: Rows, *, copied: bool = False) -> Iterator[tuple[int, Matrix]]:
-        """(first row, `read`) for each block. With `copied`, each is small enough to copy densely."""
-        width = (
-            self.n_terms if copied or self.expansion else self.formula and len(self.formula.layout.numeric)
+    def transform(self, encoded: Matrix, first_row: int = 0) -> Matrix:
+        """From encoded rows to those of the design matrix."""
+        if self.formula is not None:
+            return self.formula.apply(encoded, first_row, self.n_jobs)
+        return (
+            encoded
+            if self.expansion is None
+            else self.expansion.apply(dense(encoded), first_row, self.n_jobs)
         )
-        for start, stop in rows.spans(BLOCK_ELEMENTS // width if width else None):
+
+    def slopes(self, encoded: Matrix, term: int) -> tuple[Array, Array | None]:
+        """The terms that vary with this numeric term of the encoding, and their derivatives in it.
+
+        None stands for the derivative of a term that is used as it is.
+        """
+        if self.formula is not None:
+            return self.formula.slopes(encoded, term)
+        return (
+            (np.array([term]), None)
+            if self.expansion is None
+            else self.expansion.slopes(dense(encoded), term)
+        )
+
+    @property
+    def stored_width(self) -> int:
+        """The numbers and codes that a row of the matrix holds, if it is not sparse."""
+        if self.expansion is not None:
+            return self.n_terms
+        layout = (self.formula or self.encoding).layout
+        return max(1, len(layout.numeric) + len(layout.starts))
+
+    def blocks(self, rows: Rows, max_rows: int | None = None) -> Iterator[tuple[int, Matrix]]:
+        """(first row, `read`) for each block."""
+        if not self.is_encoding_alone:
+            max_rows = min(max_rows or len(rows), BLOCK_ELEMENTS // self.stored_width)
+        for start, stop in rows.spans(max_rows):
             yield start, self.read(rows, start, stop)
+
+    def small_blocks(self, rows: Rows) -> Iterator[tuple[slice, Matrix]]:
+        """Checked blocks, so small that a dense copy of one, or some vectors of its length, cost little."""
+        for start, matrix in self.blocks(
+            rows, min(MAX_SMALL_BLOCK_ROWS, BLOCK_ELEMENTS // (1 + self.n_terms)) or 1
+        ):
+            check_finite(matrix, rows.place(start), self.n_jobs)
+            yield slice(start, start + matrix.shape[0]), matrix
 
     def export(self) -> dict[str, Any]:
         parts = {

@@ -135,6 +135,19 @@ class Expansion:
             check_finite(expanded, Place(f"X, expanded to degree {self.degree},", self.terms, first_row))
         return expanded
 
+    def slopes(self, matrix: Array, j: int) -> tuple[Array, Array]:
+        """The terms that have encoded term j as a factor, and their derivatives in it."""
+        having = [term for term in self._positions if j in term]
+        rests = [self._positions[tuple(factor for factor in term if factor != j)] for term in having]
+        family: Any = np.polynomial.Chebyshev if self.chebyshev else np.polynomial.Polynomial
+        u = (matrix[:, j] - self.centre[j]) / self.width[j]
+        by_power = np.column_stack(
+            [family.basis(k).deriv()(u) / self.width[j] for k in range(self.degree + 1)]
+        )
+        with_constant = np.column_stack([np.ones(len(matrix)), self.apply(matrix)])
+        positions = np.array([self._positions[term] - 1 for term in having])
+        return positions, with_constant[:, rests] * by_power[:, [term.count(j) for term in having]]
+
     def _power_series(self, j: int) -> Array:
         """Row k holds the coefficients of 1, x, x^2, ... in column j's polynomial of degree k."""
         series = np.zeros((self.degree + 1, self.degree + 1))

@@ -79,7 +79,8 @@ class CodedFactor:
             values = evaluate(self.expression, columns.number)
         if not (is_usable := abs(values) <= MAX_MAGNITUDE).all():
             row = int(is_usable.argmin())
-            found = f"{columns.number(self.column)[row]:g}, for which {spelled(self.expression)} is {values[row]:g},"
+            cell = columns.number(self.column)[row]
+            found = f"{cell:g}, for which {spelled(self.expression)} is {values[row]:g},"
             cure = "Change the formula, or drop the row."
             raise CellError(f"Input X contains {found}", columns.first_row + row, self.column, cure)
         return values

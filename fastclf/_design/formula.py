@@ -99,8 +99,8 @@ class Formula:
         formula = cls(encoding, _products(parsed, encoding, intercept))
         if formula.n_terms > MAX_TERMS:
             raise ValueError(
-                f"The formula has {formula.n_terms:,} coefficients, more than the limit of {MAX_TERMS:,}. Cross "
-                "fewer categories, or pool their rare levels with min_level_count=."
+                f"The formula has {formula.n_terms:,} coefficients, more than the limit of {MAX_TERMS:,}. "
+                "Cross fewer categories, or pool their rare levels with min_level_count=."
             )
         return formula
 
@@ -125,8 +125,8 @@ class Formula:
             knots = quantile_knots(values, weights, len(factor.spline.knots) - 1)
             if knots is None:
                 raise ValueError(
-                    f"{factor.name} has no room for its knots: too many rows hold its least or greatest value. "
-                    "Use the column as it is, or as a category."
+                    f"{factor.name} has no room for its knots: too many rows hold its least or greatest "
+                    "value. Use the column as it is, or as a category."
                 )
             learned[id(factor.spline)] = NaturalSpline(knots)
         products = [tuple(replace(f, spline=learned.get(id(f.spline))) for f in p) for p in self.products]

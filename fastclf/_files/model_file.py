@@ -143,6 +143,7 @@ def read_model(path: str | os.PathLike[str]) -> SavedModel:
 def _parse(file: BinaryIO) -> SavedModel:
     version = _read_version(file)
     end = _verify_checksum(file)
+    check_version(version)  # only now, since a changed digit is no newer format
     line = file.readline()
     try:
         header = State(json.loads(line, object_hook=_Unpacker(file, end).unpack))
@@ -173,7 +174,6 @@ def _read_version(file: BinaryIO) -> int:
     digits = line[len(MAGIC) :].removesuffix(b"\n")
     if not digits.isdigit():
         raise ValueError("The file is cut short or corrupt: it has no format version.")
-    check_version(int(digits))
     return int(digits)
 
 

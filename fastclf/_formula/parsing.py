@@ -62,9 +62,8 @@ class _Terms(NamedTuple):
 def _mistake(text: str, position: int, problem: str) -> ValueError:
     start = max(0, position - CONTEXT_CHARACTERS)
     shown = re.sub(r"\s", " ", text[start : position + CONTEXT_CHARACTERS])
-    return ValueError(
-        f"In the formula, at character {position + 1}: {problem}\n    {shown}\n    {' ' * (position - start)}^"
-    )
+    caret = " " * (position - start) + "^"
+    return ValueError(f"In the formula, at character {position + 1}: {problem}\n    {shown}\n    {caret}")
 
 
 def parse(text: str, names: Sequence[str]) -> ParsedFormula:

@@ -200,12 +200,13 @@ def as_csr(X: Any, argument: str) -> Matrix:
 
 def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: Array | None = None) -> None:
     """Raise a CellError for the first NaN, infinity or value too large to square. Also fills any `copy`."""
-    if isinstance(matrix, Coded):
-        columns = place.columns or range(matrix.shape[1])
-        place = place._replace(columns=[columns[term] for term in matrix.layout.numeric.tolist()])
-        matrix = matrix.numbers
-    is_dense = isinstance(matrix, np.ndarray)
-    values = matrix if is_dense else matrix.data
+    values = (
+        matrix
+        if isinstance(matrix, np.ndarray)
+        else matrix.numbers
+        if isinstance(matrix, Coded)
+        else matrix.data
+    )
     if all_within(values, MAX_MAGNITUDE, n_jobs, copy):
         return
     flat, step = values.reshape(-1), 1 << 20
@@ -216,8 +217,10 @@ def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: 
             break
     value = flat[at]
     position: Any
-    if is_dense:
+    if isinstance(matrix, np.ndarray):
         position = np.unravel_index(at, values.shape)
+    elif isinstance(matrix, Coded):
+        position = (at // values.shape[1], matrix.layout.numeric[at % values.shape[1]])
     else:
         position = (np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at])
     if np.isnan(value):

@@ -126,3 +126,35 @@ class Coded:
             entries.append((self.layout.shares[columns], averaged.repeat(terms.stop - terms.start), columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         return csr_array((values, (rows, columns)), shape=self.shape)
+
+
+def transposed_product(matrix: Any, columns: Array) -> Array:
+    """`matrix.T @ columns`, for a matrix of any kind."""
+    if not isinstance(matrix, Coded):
+        return matrix.T @ columns
+    product = np.empty((matrix.shape[1], columns.shape[1]))
+    product[matrix.layout.numeric] = matrix.numbers.T @ columns
+    for codes, terms in matrix._categories():
+        slots, count = codes - AVERAGED, terms.stop - terms.start - AVERAGED
+        sums = np.column_stack([np.bincount(slots, column, count) for column in columns.T])
+        product[terms] = sums[-AVERAGED:] + np.outer(matrix.layout.shares[terms], sums[0])
+    return product
+
+
+def quadratic_forms(matrix: Any, centre: Array, form: Array) -> Array:
+    """z' form z for each row z of [1 | matrix - centre]. Only a column that is held densely has a centre."""
+    if isinstance(matrix, np.ndarray):
+        Z = np.column_stack([np.ones(len(matrix)), matrix - centre])
+        return np.einsum("ij,ij->i", Z @ form, Z)
+    if not isinstance(matrix, Coded) or (matrix.codes == AVERAGED).any():
+        return quadratic_forms(matrix.toarray(), centre, form)
+    numeric = np.append(0, 1 + matrix.layout.numeric)
+    Z = np.column_stack([np.ones(len(matrix)), matrix.numbers - centre[matrix.layout.numeric]])
+    forms = np.einsum("ij,ij->i", Z @ form[np.ix_(numeric, numeric)], Z)
+    is_set = matrix.codes >= 0
+    terms = (1 + matrix.layout.starts + matrix.codes) * is_set
+    for c in range(terms.shape[1]):
+        with_numbers = np.einsum("ij,ij->i", form[terms[:, c, None], numeric], Z)
+        with_levels = (form[terms[:, c, None], terms] * is_set).sum(axis=1)
+        forms += is_set[:, c] * (2 * with_numbers + with_levels)
+    return forms

@@ -83,6 +83,20 @@ class LinearModel(Estimator):
         _, coef, intercept, _ = self._predictor()
         return np.column_stack([intercept, coef]).reshape(*np.shape(self.coef_)[:-1], -1)
 
+    @property
+    def _shown_theta(self) -> Array:
+        """`intercept_` beside `coef_`, with a row for each output."""
+        return np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
+
+    def _design_notes(self) -> list[str]:
+        """What a summary must say of the rows and the terms."""
+        formula, count, notes = self._design.formula, self._n_dropped, []
+        if count:
+            notes.append(f"Dropped for a gap or no target: {count:,} {'row' if count == 1 else 'rows'}.")
+        if formula is not None and formula.has_sampled_knots:
+            notes.append("The splines' inner knots are quantiles of a sample of the rows.")
+        return notes
+
     def _scores(self, X: Any) -> Array:
         """The linear predictor, (rows, outputs)."""
         return self._predictor().scores(X)

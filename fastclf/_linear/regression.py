@@ -1,22 +1,26 @@
 """Ordinary least squares, with its statistics."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from .._design.design import design_of
 from .._design.gaps import on_complete_rows
+from .._design.scaling import column_moments
 from .._estimator import Regressor, all_or_nothing
-from .._input.arrays import check_finite
 from .._input.coded import Coded
 from .._input.targets import as_numbers
-from .._parameters import check_number
 from .._state import State
+from .._statistics import by_row, wald
+from .._statistics.estimates import FIT_AGAIN, Estimates, critical_value
+from .._statistics.results import Equations
 from .._table import format_number
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel
-from .summary import INTERCEPT, Summary, dropped_note, format_count, format_p_value
+from .summary import INTERCEPT, Summary, format_count, format_p_value
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -64,6 +68,7 @@ class _Fit(NamedTuple):
     centre: Array | None = None  # lower lower' = Z'WZ for Z = [1 | design - centre], over the kept terms
     lower: Array | None = None
     singular: Array | None = None  # instead of those two, when there were more terms than rows
+    means: Array | None = None  # of the design, where `lower` does not give them
 
 
 def _centred_product(matrix: Any, centre: Any, coef: Array) -> Array:
@@ -87,6 +92,8 @@ class LinearRegression(LeastSquaresModel, Regressor):
     fit_intercept : bool
     degree : int
         Fit all products of up to this many columns.
+    formula : str, optional
+        The terms, in R's notation, such as ``"age + sex * smoker + spline(bmi, 4)"``.
     standardize : bool
         Store `mean_` and `scale_`. It changes the fit only by the units in which a least norm is measured.
     missing : {"raise", "impute", "drop"}, default="raise"
@@ -129,6 +136,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
         *,
         fit_intercept: bool = True,
         degree: int = 1,
+        formula: str | None = None,
         standardize: bool = False,
         missing: str = "raise",
         unknown: str = "raise",
@@ -140,6 +148,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
     ) -> None:
         self.fit_intercept = fit_intercept
         self.degree = degree
+        self.formula = formula
         self.standardize = standardize
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs
@@ -162,6 +171,8 @@ class LinearRegression(LeastSquaresModel, Regressor):
             fit = fit._replace(centre=triangle.centre[: self._n_terms].copy(), lower=triangle.lower)
         elif spectrum is not None:
             fit = fit._replace(singular=spectrum.values)
+        if triangle is None or not problem.intercept:
+            fit = fit._replace(means=column_moments(problem.X, weights, self.n_jobs)[0])
         self._set_fit(fit)
         return self
 
@@ -197,10 +208,7 @@ class LinearRegression(LeastSquaresModel, Regressor):
         return solve_triangular(lower[np.ix_(kept, kept)], np.eye(len(lower))[kept], lower=True)
 
     def _critical_t(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        tail = (1 - check_number("level", level, 0, 1, ends="()")) / 2
-        return -float(stdtrit(self._df_resid or math.nan, tail))
+        return critical_value(level, self._df_resid or math.nan)
 
     def predict_interval(self, X: Any, level: float = 0.95) -> Array:
         """Where a new observation falls with probability `level`, if the noise is normal with one variance.
@@ -215,16 +223,15 @@ class LinearRegression(LeastSquaresModel, Regressor):
             )
         root, leverage = self._covariance_root(), np.empty(len(rows))
         slopes = np.ascontiguousarray(root[:, 1:].T)
-        for start, matrix in self._design.blocks(rows, copied=True):
-            check_finite(matrix, rows.place(start), self.n_jobs)
+        for block, matrix in self._design.small_blocks(rows):
             whitened = _centred_product(matrix, self._fit.centre, slopes) + root[:, 0]
-            leverage[start : start + len(whitened)] = np.square(whitened).sum(axis=1)
+            leverage[block] = np.square(whitened).sum(axis=1)
         reach = critical * np.multiply.outer(np.sqrt(1 + leverage), self.sigma_)
         return self.predict(X)[..., None] + reach[..., None] * [-1, 1]
 
     def _unit_covariance(self) -> tuple[Array, list[str]]:
         """Of `intercept_` and `coef_` if the noise had variance 1, and remarks on what it lacks."""
-        size, (_, intercept, _, _, centre, lower, _) = 1 + self._n_terms, self._fit
+        size, (_, intercept, _, _, centre, lower, *_) = 1 + self._n_terms, self._fit
         if lower is None:
             remark = (
                 "More coefficients than rows: this is the solution of least norm, with no standard errors."
@@ -253,9 +260,9 @@ class LinearRegression(LeastSquaresModel, Regressor):
         critical, (n, intercept, rss, explained, *_) = self._critical_t(level), self._fit
         df, shown = self._df_resid or math.nan, slice(0 if intercept else 1, None)
         unit, remarks = self._unit_covariance()
-        remarks = [*dropped_note(self._n_dropped), *remarks]
+        remarks = [*self._design_notes(), *remarks]
         unit, variance = unit[shown, shown], self._variance
-        coef = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])[:, shown]
+        coef = self._shown_theta[:, shown]
         std_err = np.outer(np.sqrt(variance), np.sqrt(unit.diagonal()))
         if self._fit.lower is None:  # a view: the matrix itself might not fit in memory
             covariance = np.broadcast_to(unit, (len(coef), *unit.shape))
@@ -294,6 +301,46 @@ class LinearRegression(LeastSquaresModel, Regressor):
             **{name: self._by_output(values) for name, values in by_output.items()},
         )
 
+    def _estimates(self, method: str) -> Estimates:
+        self._require_fitted()
+        if self._fit.lower is None or not self._df_resid:
+            raise ValueError(f"{method} needs standard errors, and so more rows than coefficients.")
+        theta, collinear = self._shown_theta, self._fit.lower.diagonal() == 0
+        collinear[0] = False
+        unit, separated = self._unit_covariance()[0], np.zeros(theta.shape, bool)
+        return Estimates(
+            design_of(self),
+            self._equations,
+            theta,
+            unit,
+            collinear,
+            separated,
+            [],
+            self._variance,
+            self._df_resid,
+        )
+
+    @property
+    def _equations(self) -> Equations:
+        return Equations("output", list(range(np.size(self.intercept_))), np.ndim(self.coef_) > 1)
+
+    def term_tests(self) -> wald.TermTests:
+        """Wald's F test of each whole term: `terms`, `statistic`, `df`, `p_value` and `vif`."""
+        return wald.term_tests(self._estimates("term_tests"))
+
+    def contrast(self, weights: Mapping[str, float], level: float = 0.95) -> wald.Contrast:
+        """A weighted sum of coefficients, by their terms: `estimate`, `std_err`, `p_value` and `conf_int`."""
+        return wald.contrast(self._estimates("contrast"), weights, level)
+
+    def contributions(self, X: Any) -> by_row.Contributions:
+        """Each whole term's part of each prediction, from its training mean: `terms`, `base` and `values`."""
+        rows, (_, intercept, _, _, centre, lower, _, means) = self._rows(X), self._fit
+        if intercept and lower is not None:
+            means = centre + lower[1:, 0] / lower[0, 0]
+        if means is None:
+            raise ValueError(FIT_AGAIN.format("the means of the terms"))
+        return by_row.contributions(design_of(self), self._shown_theta, means, rows, self._equations)
+
     def _export(self) -> dict[str, Any]:
         return super()._export() | self._fit._asdict()
 
@@ -309,4 +356,6 @@ class LinearRegression(LeastSquaresModel, Regressor):
             lower = state.array("lower", (1 + d, 1 + d), np.float64)
             state.require(lower.diagonal().min() >= 0, "has a negative diagonal in 'lower'")
             fit = fit._replace(centre=state.array("centre", (d,), np.float64), lower=lower)
+        if state.has("means"):
+            fit = fit._replace(means=state.array("means", (d,), np.float64))
         self._set_fit(fit)

@@ -52,6 +52,8 @@ class Ridge(_RidgeModel, Regressor):
     fit_intercept : bool
     degree : int
         Fit all products of up to this many columns.
+    formula : str, optional
+        The terms, in R's notation, such as ``"age + sex * smoker + spline(bmi, 4)"``.
     standardize : bool
         Let the penalty act on standardized columns. `coef_` stays in the units of X.
     missing, unknown, min_level_count
@@ -82,6 +84,7 @@ class Ridge(_RidgeModel, Regressor):
         *,
         fit_intercept: bool = True,
         degree: int = 1,
+        formula: str | None = None,
         standardize: bool = False,
         missing: str = "raise",
         unknown: str = "raise",
@@ -97,6 +100,7 @@ class Ridge(_RidgeModel, Regressor):
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.degree = degree
+        self.formula = formula
         self.standardize = standardize
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs
@@ -133,7 +137,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         Multiplies `sample_weight`.
     alpha, fit_intercept, degree, standardize, n_jobs, copy_X, max_iter, tol, solver, positive, random_state
         As for `Ridge`.
-    missing, unknown, min_level_count
+    formula, missing, unknown, min_level_count
         As for `Ridge`.
 
     Attributes
@@ -157,6 +161,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         fit_intercept: bool = True,
         class_weight: Any = None,
         degree: int = 1,
+        formula: str | None = None,
         standardize: bool = False,
         missing: str = "raise",
         unknown: str = "raise",
@@ -173,6 +178,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.degree = degree
+        self.formula = formula
         self.standardize = standardize
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs

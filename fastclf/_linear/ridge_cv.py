@@ -43,7 +43,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         Accepted as in scikit-learn. It never changes the answer.
     fit_intercept, degree, standardize, n_jobs
         As for `Ridge`.
-    missing, unknown, min_level_count
+    formula, missing, unknown, min_level_count
         As for `Ridge`.
 
     Attributes
@@ -71,6 +71,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         store_cv_results: bool = False,
         alpha_per_target: bool = False,
         degree: int = 1,
+        formula: str | None = None,
         standardize: bool = False,
         missing: str = "raise",
         unknown: str = "raise",
@@ -85,6 +86,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
         self.degree = degree
+        self.formula = formula
         self.standardize = standardize
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.n_jobs = n_jobs

@@ -11,6 +11,12 @@ from ..kernels._compile import Array
 
 INTERCEPT = "intercept"  # as a term
 SIGNIFICANCE = 0.05
+NAMES_SHOWN = 12
+
+
+def list_terms(terms: Any) -> str:
+    rest = f" and {len(terms) - NAMES_SHOWN:,} more" if len(terms) > NAMES_SHOWN else ""
+    return ", ".join(terms[:NAMES_SHOWN]) + rest
 
 
 def format_statistic(value: float) -> str:
@@ -26,15 +32,6 @@ def format_p_value(value: float) -> str:
 def format_count(value: float) -> str:
     """Weights count rows, so a count need not be whole."""
     return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.6g}"
-
-
-def dropped_note(n_dropped: int) -> list[str]:
-    rows = (
-        "1 row with a gap or no target was"
-        if n_dropped == 1
-        else f"{n_dropped:,} rows with a gap or no target were"
-    )
-    return [f"{rows} dropped."] if n_dropped else []
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -81,18 +78,23 @@ class Summary:
         numbers |= {"conf_low": self.conf_int[..., 0], "conf_high": self.conf_int[..., 1]}
         return columns | {name: np.ravel(values).tolist() for name, values in numbers.items()}
 
+    def _printed_columns(self) -> dict[str, list[Any]]:
+        return self.to_dict()
+
     def _table(self) -> Table:
         tail = 50 * (1 - self.level)
         titles = {
             "p_value": f"P>|{self._statistic}|",
             "conf_low": f"[{tail:g}%",
             "conf_high": f"{100 - tail:g}%]",
+            "odds_ratio_low": f"OR [{tail:g}%",
+            "odds_ratio_high": f"OR {100 - tail:g}%]",
         }
         formats = {self._statistic: format_statistic, "p_value": format_p_value}
-        columns, notes = self.to_dict(), self._notes()
+        columns, notes = self._printed_columns(), self._notes()
         if np.isnan(self.std_err).all():
             for name in ("std_err", self._statistic, *titles):
-                del columns[name]
+                columns.pop(name, None)
         else:
             columns[""] = ["*" if p < SIGNIFICANCE else "" for p in columns["p_value"]]
             notes = [f"* p < {SIGNIFICANCE}", *notes]

@@ -58,7 +58,7 @@ class LogisticRegressionCV(LogisticModel):
     covariance, fit_intercept, class_weight, standardize, degree, tol, max_iter, n_jobs, solver, dual, \
 intercept_scaling, random_state, verbose
         As for `LogisticRegression`.
-    missing, unknown, min_level_count, threshold
+    formula, missing, unknown, min_level_count, threshold
         As for `LogisticRegression`.
 
     Attributes
@@ -104,6 +104,7 @@ intercept_scaling, random_state, verbose
         min_level_count: int = 1,
         threshold: float | None = None,
         degree: int = 1,
+        formula: str | None = None,
         tol: float = 1e-8,
         max_iter: int = 100,
         n_jobs: int | None = None,
@@ -127,6 +128,7 @@ intercept_scaling, random_state, verbose
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.threshold = threshold
         self.degree = degree
+        self.formula = formula
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs

@@ -38,8 +38,9 @@ class LogisticRegression(LogisticModel):
     firth : bool, default=False
         Use Firth's bias reduction in place of the default penalty. It gives finite estimates even for
         separated data. For two classes.
-    covariance : {"hessian", "HC0", "HC1"}, default="hessian"
-        The inverse Hessian, or a robust sandwich. `fit(clusters=)` overrides it.
+    covariance : {"hessian", "HC0", "HC1", "sampling"}, default="hessian"
+        The inverse Hessian, or a robust sandwich. "sampling" takes `sample_weight` as inverse probabilities.
+        `fit(clusters=)` makes any of them cluster-robust.
     fit_intercept : bool, default=True
         The intercept is never penalised.
     class_weight : dict or "balanced", optional
@@ -48,6 +49,8 @@ class LogisticRegression(LogisticModel):
         Let the penalty act on columns of mean 0 and deviation 1. `coef_` stays in the original units.
     degree : int, default=1
         Also fit the products of up to this many columns.
+    formula : str, optional
+        The terms, in R's notation, such as ``"age + sex * smoker + spline(bmi, 4)"``.
     missing : {"raise", "impute", "drop"}, default="raise"
         "impute" gives a numeric gap the training mean and a term that marks it, and makes a category's
         gaps a level. "drop" leaves rows with a gap or no target out of the fit.
@@ -109,6 +112,7 @@ class LogisticRegression(LogisticModel):
         min_level_count: int = 1,
         threshold: float | None = None,
         degree: int = 1,
+        formula: str | None = None,
         tol: float = 1e-8,
         max_iter: int = 100,
         warm_start: bool = False,
@@ -130,6 +134,7 @@ class LogisticRegression(LogisticModel):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
         self.threshold = threshold
         self.degree = degree
+        self.formula = formula
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start

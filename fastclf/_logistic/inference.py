@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._design.design import Design
+from .._input.coded import transposed_product
 from .._linear.factors import restrict
 from .._state import State
 from ..kernels._compile import Array
@@ -13,8 +15,10 @@ from .newton import SAFE_REACH
 from .penalty import Penalty
 from .problem import Problem, Solution
 from .sandwich import sandwich
+from .source import Block
 
-COVARIANCES = ("hessian", "HC0", "HC1")
+COVARIANCES = ("hessian", "HC0", "HC1", "sampling")
+FAR_CENTRE = 100  # spreads from 0. Beyond it, a variance in the original units would lose four digits
 LinearMap = Callable[[Array], Array]  # of the last axis
 
 
@@ -38,6 +42,14 @@ class Inference:
     covariance: Array | None
     covariance_kind: str  # one of COVARIANCES, or "cluster"
     n_clusters: int
+    # Format 1 has none of the rest.
+    has_sampling_weights: bool = False  # then `n` counts rows
+    has_fractional_weights: bool = False  # known only with a robust covariance
+    means: Array | None = None  # of the design matrix
+    # Where the original units would lose digits, `centred` is the covariance for [1 | design - centre].
+    centre: Array | None = None
+    centred: Array | None = None
+    inverse_hessian: Array | None = None  # beside a robust covariance of two classes; centred if that is
 
     def export(self) -> dict[str, Any]:
         C = self.penalty.C if self.penalty.shrinks else None
@@ -55,7 +67,14 @@ class Inference:
         kind = state.value("covariance_kind", str)
         state.require(kind in (*COVARIANCES, "cluster"), "has an unknown kind of covariance")
         state.require(number(state, "n") > 0, "has no rows")
-        has_covariance = state.has("covariance")
+        shapes = dict.fromkeys(("covariance", "centred", "inverse_hessian"), (size, size))
+        shapes |= dict.fromkeys(("means", "centre"), (shape[1] - 1,))  # type: ignore[arg-type]
+        arrays: Any = {
+            name: state.array(name, wanted, np.float64, finite=False) if state.has(name) else None
+            for name, wanted in shapes.items()
+        }
+        state.require(state.has("centre") == state.has("centred"), "has half of a centred covariance")
+        flags = ("has_sampling_weights", "has_fractional_weights")
         return cls(
             penalty=Penalty(C, number(given, "l1_ratio"), given.value("firth", bool)),
             **{name: state.value(name, bool) for name in ("has_intercept", "is_class_weighted", "converged")},
@@ -65,9 +84,8 @@ class Inference:
             n_parameters=number(state, "n_parameters") if state.has("n_parameters") else None,
             collinear=state.array("collinear", shape[1:], bool),
             separated=state.array("separated", shape, bool),
-            covariance=state.array("covariance", (size, size), np.float64, finite=False)
-            if has_covariance
-            else None,
+            **arrays,
+            **{name: state.has(name) and state.value(name, bool) for name in flags},
             covariance_kind=kind,
             n_clusters=state.integer("n_clusters"),
         )
@@ -101,48 +119,85 @@ def _embedded(matrix: Array, free: Array) -> Array:
     return full
 
 
+def _weight_counts(block: Block) -> tuple[int, int]:
+    """The rows that have any weight, and those whose weight is not whole."""
+    if block.weights is None:
+        return len(block.codes), 0
+    return int(np.count_nonzero(block.weights)), int(np.count_nonzero(block.weights % 1))
+
+
+def _weighted_sums(block: Block) -> tuple[Array]:
+    weights = np.ones(len(block.codes)) if block.weights is None else block.weights
+    return (transposed_product(block.matrix, weights[:, None])[:, 0],)
+
+
+def _mapped(inner: Array, free: Array, unknown: Array, mapping: LinearMap) -> Array:
+    """A covariance of the `free` coefficients, as that of all those which `mapping` gives."""
+    covariance = _embedded(inner, free.ravel())
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(2):
+            covariance = mapping(covariance.reshape(-1, *free.shape)).reshape(covariance.shape).T
+        covariance = np.add(covariance, covariance.T, order="C")
+        covariance /= 2
+    if unknown.any():
+        covariance[unknown] = covariance[:, unknown] = np.nan
+    return covariance
+
+
+def _count_parameters(solution: Solution, penalty: Penalty, inverse_hessian: Array | None) -> float | None:
+    objective, kept, rows = solution.objective, solution.basis.kept, max(1, len(solution.theta) - 1)
+    if penalty.has_lasso:
+        return float(np.minimum(np.count_nonzero(solution.theta, axis=0), rows)[1:].sum() + rows * kept[0])
+    if not penalty.shrinks:
+        return float(rows * kept.sum())
+    if inverse_hessian is None:
+        return None
+    shrunk = (inverse_hessian * restrict(objective.ridge_hessian(), objective.free)).sum()
+    return max(0.0, float(objective.free.sum() - shrunk))  # the trace of the hat matrix
+
+
 def infer(
     problem: Problem,
     solution: Solution,
     penalty: Penalty,
-    kind: str,
-    original_units: LinearMap,
+    design: Design,
+    covariance_kind: str,
+    has_clusters: bool,
     weighted: bool,
 ) -> Inference:
-    """`original_units` maps the coefficients of the design's columns to those that the user sees."""
-    objective, point, kept = solution.objective, solution.result.point, solution.basis.kept
-    rows, size = max(1, len(solution.theta) - 1), len(kept)
-    n, n_clusters = float(problem.training.class_totals.sum()), 0
+    objective, point, basis, source = (
+        solution.objective,
+        solution.result.point,
+        solution.basis,
+        problem.training.source,
+    )
+    kept, rows, total = (
+        basis.kept,
+        max(1, len(solution.theta) - 1),
+        float(problem.training.class_totals.sum()),
+    )
+    kind, is_sampled = "cluster" if has_clusters else covariance_kind, covariance_kind == "sampling"
+    n_rows, n_fractions = (0, 0) if covariance_kind == "hessian" else source.total(_weight_counts)
+    n, n_clusters = float(n_rows) if is_sampled else total, 0
 
     def to_original(theta: Array) -> Array:
-        return original_units(solution.basis.to_design(theta))
+        return design.original_units(basis.to_design(theta))
 
-    inner = objective.covariance(point) if objective.free.any() else np.empty((0, 0))
-    n_parameters: float | None = float(rows * kept.sum())
-    if penalty.has_lasso:
-        n_parameters = float(
-            np.minimum(np.count_nonzero(solution.theta, axis=0), rows)[1:].sum() + rows * kept[0]
-        )
-    elif penalty.shrinks:  # the trace of the hat matrix
-        shrunk = (
-            None if inner is None else (inner * restrict(objective.ridge_hessian(), objective.free)).sum()
-        )
-        n_parameters = None if shrunk is None else max(0.0, float(objective.free.sum() - shrunk))
-
-    collinear = ~kept & (np.arange(size) > 0)
-    separated, covariance = _separated_terms(solution, problem.is_wide, to_original), None
+    inverse = inner = objective.covariance(point) if objective.free.any() else np.empty((0, 0))
+    separated = _separated_terms(solution, problem.is_wide, to_original)
+    matrices: dict[str, Any] = {"covariance": None}
     if inner is not None:
         if kind != "hessian" and inner.size:
             inner, n_clusters = sandwich(solution, inner, kind, n, rows * kept.sum())
-        covariance = _embedded(inner, objective.free[-rows:].ravel())
-        del inner  # for thousands of terms, each such matrix counts
-        with np.errstate(over="ignore", invalid="ignore"):
-            for _ in range(2):
-                covariance = to_original(covariance.reshape(-1, rows, size)).reshape(covariance.shape).T
-            covariance = np.add(covariance, covariance.T, order="C")
-            covariance /= 2
-        if (unknown := (separated | ~kept).ravel()).any():
-            covariance[unknown] = covariance[:, unknown] = np.nan
+        places, reader = (objective.free[-rows:], (separated | ~kept).ravel()), basis.reader
+        matrices["covariance"], to_rows = _mapped(inner, *places, to_original), to_original
+        if not separated.any() and (
+            design.expansion or (abs(reader.centre) * reader.gain > FAR_CENTRE).any()
+        ):
+            to_rows = basis._replace(reader=reader._replace(centre=np.zeros(design.n_terms))).to_design
+            matrices |= {"centre": reader.centre, "centred": _mapped(inner, *places, to_rows)}
+        if kind != "hessian" and rows == 1 and inverse is not None:
+            matrices["inverse_hessian"] = _mapped(inverse, *places, to_rows)
     return Inference(
         penalty=penalty,
         has_intercept=bool(kept[0]),
@@ -151,10 +206,13 @@ def infer(
         n=n,
         loss=point.loss,
         null_loss=problem.null_loss(),
-        n_parameters=n_parameters,
-        collinear=collinear,
+        n_parameters=_count_parameters(solution, penalty, inverse),
+        collinear=~kept & (np.arange(len(kept)) > 0),
         separated=separated,
-        covariance=covariance,
         covariance_kind=kind,
         n_clusters=n_clusters,
+        has_sampling_weights=is_sampled,
+        has_fractional_weights=bool(n_fractions),
+        means=source.total(_weighted_sums)[0] / total,
+        **matrices,
     )

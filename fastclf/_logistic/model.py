@@ -9,19 +9,19 @@ from .._design.design import Design, design_of
 from .._design.options import DesignOptions
 from .._errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from .._input.arrays import check_finite
-from .._linear.summary import INTERCEPT
+from .._linear.summary import INTERCEPT, list_terms
 from .._parameters import check_choice, check_flag, check_integer, check_number, check_threshold
 from .._state import State
+from .._statistics.estimates import critical_value
 from ..kernels._compile import Array
 from .batches import as_block, learn_design, usable_rows
 from .inference import COVARIANCES, Inference, infer
 from .newton import Stopping
 from .penalty import Penalty
-from .prediction import LogisticPredictor
 from .problem import Problem, Solution, Training, Warm
 from .profile import profile_interval
 from .source import InMemory, MapBlocks, Source
-from .summary import LogisticSummary, list_terms, normal_quantile
+from .statistics import LogisticStatistics, inference_of
 from .training import (
     Batch,
     Classes,
@@ -33,17 +33,15 @@ from .training import (
 SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
-class LogisticModel(LogisticPredictor):
+class LogisticModel(LogisticStatistics):
     """A fit goes: `_learn_rows` or `_learn_batches`, then `_problem`, `Problem.solve` and `_conclude`."""
 
     tol: float
     max_iter: int
-    class_weight: Any
     covariance: str
     solver: str
     dual: bool
     intercept_scaling: float
-    _inference: Inference | None
 
     def _check_parameters(self) -> None:
         check_number("tol", self.tol, 0)
@@ -89,8 +87,10 @@ class LogisticModel(LogisticPredictor):
 
     def _conclude(self, problem: Problem, solution: Solution, penalty: Penalty, has_clusters: bool) -> None:
         self._set_coefficients(solution.coefficients)
-        kind, weighted = "cluster" if has_clusters else self.covariance, self.class_weight is not None
-        self._inference = fit = infer(problem, solution, penalty, kind, self._design.original_units, weighted)
+        weighted = self.class_weight is not None
+        self._inference = fit = infer(
+            problem, solution, penalty, self._design, self.covariance, has_clusters, weighted
+        )
         if fit.collinear.any():
             terms = self._named(fit.collinear)
             message = f"Set aside as constant, or collinear with earlier terms: {list_terms(terms)}."
@@ -121,34 +121,6 @@ class LogisticModel(LogisticPredictor):
     def _named(self, mask: Any) -> list[str]:
         return [term for term, is_chosen in zip([INTERCEPT, *self.terms_], mask, strict=True) if is_chosen]
 
-    def _require_inference(self) -> Inference:
-        self._require_fitted()
-        if self._inference is None:
-            raise ValueError("With refit=False the coefficients are an average, which has no statistics.")
-        return self._inference
-
-    def summary(self, level: float = 0.95) -> LogisticSummary:
-        """Coefficients with standard errors, z-scores, p-values and intervals, and measures of fit.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            The confidence level of the intervals.
-
-        Returns
-        -------
-        summary
-            It prints as a table. Its arrays are `terms`, `coef`, `std_err`, `z`, `p_value`, `conf_int`,
-            `odds_ratio` and `covariance`, intercept first; with more than two classes they have a row for
-            each class against the first. Its numbers are `n`, `log_likelihood`, `deviance`, `null_deviance`,
-            `aic`, `bic`, `lr_statistic`, `lr_df` and `lr_p_value`. `to_dict()` gives a frame's columns.
-        """
-        inference, level = self._require_inference(), check_number("level", level, 0, 1, ends="()")
-        theta = np.column_stack([self.intercept_, self.coef_])
-        return LogisticSummary.of(
-            inference, theta, [INTERCEPT, *self.terms_], self.classes_, level, self._n_dropped
-        )
-
     def profile_intervals(
         self, X: Any, y: Any, level: float = 0.95, *, sample_weight: Any = None, offset: Any = None
     ) -> Array:
@@ -165,7 +137,11 @@ class LogisticModel(LogisticPredictor):
         ndarray
             Shaped like `summary().conf_int`. A separated term has an infinite end; a collinear one NaN.
         """
-        fit, level = self._require_inference(), check_number("level", level, 0, 1, ends="()")
+        fit, level = inference_of(self), check_number("level", level, 0, 1, ends="()")
+        if fit.has_sampling_weights:
+            raise ValueError(
+                "With sampling weights there is no likelihood to profile. Use summary().conf_int."
+            )
         if fit.penalty.shrinks or fit.covariance is None:
             raise ValueError(
                 "Profile intervals need a fit with standard errors, by penalty=None or firth=True."
@@ -194,7 +170,7 @@ class LogisticModel(LogisticPredictor):
             for k, j in np.argwhere(objective.free):
                 normal = np.zeros(objective.free.shape)
                 normal[k] = normals[j] * basis.kept
-                intervals[k, j] = profile_interval(objective, best, normal, normal_quantile(level) ** 2 / 2)
+                intervals[k, j] = profile_interval(objective, best, normal, critical_value(level) ** 2 / 2)
         return intervals[0 if len(intervals) == 1 else slice(1, None), int(not fit.has_intercept) :]
 
     def _export(self) -> dict[str, Any]:

@@ -31,8 +31,8 @@ def _row_scores(reader: Reader, theta: Array, free: Array, power: float, block: 
     return sparse.hstack(by_class, format="csr")[:, np.flatnonzero(free)]
 
 
-def _row_meat(reader: Reader, theta: Array, free: Array, block: Block) -> tuple[Any]:
-    scores = _row_scores(reader, theta, free, 0.5, block)
+def _row_meat(reader: Reader, theta: Array, free: Array, power: float, block: Block) -> tuple[Any]:
+    scores = _row_scores(reader, theta, free, power, block)
     return (scores.T @ scores,)
 
 
@@ -72,8 +72,10 @@ def sandwich(solution: Solution, bread: Array, kind: str, n: float, n_parameters
     likelihood, free = solution.objective.likelihood, solution.objective.free
     pieces, args = likelihood.pieces(len(free)), (likelihood.reader, solution.result.theta, free)
     if kind != "cluster":
-        meat = pieces.total(functools.partial(_row_meat, *args))[0]
-        correction = 1 if kind == "HC0" else n / (n - n_parameters) if n > n_parameters else np.nan
+        # A frequency repeats a row's squared score. A sampling weight multiplies the score itself.
+        meat = pieces.total(functools.partial(_row_meat, *args, 1.0 if kind == "sampling" else 0.5))[0]
+        lost = {"HC0": 0, "HC1": n_parameters, "sampling": 1}[kind]
+        correction = n / (n - lost) if n > lost else np.nan
         return _between(bread, meat * correction), 0
     parts = []
     for part in pieces.map(functools.partial(_cluster_scores, *args)):

@@ -8,31 +8,53 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._linear.summary import Summary, dropped_note, format_count, format_p_value
+from .._linear.summary import Summary, format_count, format_p_value, list_terms
+from .._statistics.estimates import critical_value
 from ..kernels._compile import Array
 from .inference import Inference
 from .problem import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE
 
-LINE_WIDTH, NAMES_SHOWN = 100, 12
+LINE_WIDTH = 100
 
 
-def normal_quantile(level: float) -> float:
-    """The half-width of a central interval of the standard normal distribution."""
-    from statistics import NormalDist
+def why_no_errors(fit: Inference) -> str:
+    if fit.penalty.has_lasso:
+        return "An L1 penalty chooses the terms from the data, so no standard errors are valid for it."
+    limit = MAX_PENALISED_SIZE if fit.penalty.shrinks else MAX_UNPENALISED_SIZE
+    is_wide = len(fit.separated) * (len(fit.collinear) - 1) > limit
+    reason = f"is not formed for more than {limit:,} coefficients" if is_wide else "is singular"
+    return f"No standard errors: they need the Hessian, which {reason}."
 
-    return -NormalDist().inv_cdf((1 - level) / 2)
+
+def covariance_notes(fit: Inference) -> list[str]:
+    kind, notes = fit.covariance_kind, []
+    if fit.has_sampling_weights:
+        notes.append("The weights are inverse probabilities of sampling, and n counts rows.")
+    if kind == "cluster":
+        notes.append(f"Standard errors are cluster-robust, over {fit.n_clusters:,} clusters.")
+    elif kind in ("HC0", "HC1"):
+        notes.append(f"Standard errors are robust ({kind}).")
+        if fit.has_fractional_weights:
+            notes.append(
+                "Some weights are not whole, yet each counts as that many rows. If they are inverse "
+                "probabilities, these errors are wrong: use covariance='sampling'."
+            )
+    return notes
 
 
-def list_terms(terms: Any) -> str:
-    rest = f" and {len(terms) - NAMES_SHOWN:,} more" if len(terms) > NAMES_SHOWN else ""
-    return ", ".join(terms[:NAMES_SHOWN]) + rest
+def _against(reference: int, values: Array, axis: int = 0) -> Array:
+    """From an axis of the classes against the first, to one of the classes against `reference`."""
+    if not reference:
+        return values
+    with_first = np.insert(values, 0, 0, axis)
+    return np.delete(with_first - with_first.take([reference], axis), reference, axis)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class LogisticSummary(Summary):
-    """Coefficients as log odds against the first class, with Wald's z-scores and intervals.
+    """Coefficients as log odds against the `reference` class, with Wald's z-scores and intervals.
 
-    With more than two classes the arrays have a row for each class after the first, and `covariance` is that
+    With more than two classes the arrays have a row for each of the others, and `covariance` is that
     of `coef.ravel()`. `lr_statistic`, `lr_df` and `lr_p_value` test the model against its intercept alone;
     they are NaN for a penalised fit.
     """
@@ -40,11 +62,13 @@ class LogisticSummary(Summary):
     z: Array
     odds_ratio: Array
     classes: Array
+    reference: Any
     deviance: float
     null_deviance: float
     lr_statistic: float
     lr_df: float
     _inference: Inference
+    _remarks: list[str]
 
     _statistic = "z"
 
@@ -55,23 +79,28 @@ class LogisticSummary(Summary):
         theta: Array,
         terms: list[str],
         classes: Array,
+        reference: int,
         level: float,
         n_dropped: int,
+        remarks: list[str],
     ) -> Self:
-        """`theta` is in the user's units, and like `terms` it starts with the intercept."""
-        shown = np.arange(len(terms)) >= (not inference.has_intercept)
-        coef = theta[0, shown] if len(theta) == 1 else (theta[1:] - theta[0])[:, shown]
+        """`theta` is against the first class, in the user's units. The intercept comes first."""
+        shown = slice(int(not inference.has_intercept), None)
+        coef = _against(reference, theta)[0 if len(theta) == 1 else slice(None), shown]
         if inference.covariance is None:
             covariance = np.broadcast_to(np.nan, (coef.size, coef.size))
         else:
-            chosen = np.flatnonzero(np.tile(shown, len(classes) - 1))
-            covariance = inference.covariance.take(chosen, axis=0).take(chosen, axis=1)
+            blocks = inference.covariance.reshape(2 * theta.shape)[:, shown, :, shown]
+            covariance = np.array(_against(reference, _against(reference, blocks), 2)).reshape(
+                coef.size, coef.size
+            )
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             std_err = np.sqrt(covariance.diagonal()).reshape(coef.shape)
             z, odds_ratio = coef / std_err, np.exp(coef)
-        margin, deviance = normal_quantile(level) * std_err, 2 * inference.loss
-        count = math.nan if inference.n_parameters is None else inference.n_parameters
-        is_testable = not inference.penalty.shrinks and not inference.penalty.firth
+        margin, deviance = critical_value(level) * std_err, 2 * inference.loss
+        has_likelihood = not inference.has_sampling_weights
+        count = inference.n_parameters if has_likelihood and inference.n_parameters is not None else math.nan
+        is_testable = has_likelihood and not inference.penalty.shrinks and not inference.penalty.firth
         return cls(
             terms=np.array(terms, object)[shown],
             coef=coef,
@@ -85,6 +114,8 @@ class LogisticSummary(Summary):
             n=int(inference.n) if inference.n.is_integer() else inference.n,
             n_dropped=n_dropped,
             classes=classes,
+            reference=classes.tolist()[reference],
+            _remarks=remarks,
             log_likelihood=0.0 - inference.loss,
             deviance=deviance,
             null_deviance=2 * inference.null_loss,
@@ -101,26 +132,37 @@ class LogisticSummary(Summary):
 
         return float(chdtrc(self.lr_df, self.lr_statistic)) if self.lr_df > 0 else math.nan
 
+    @property
+    def odds_ratio_conf_int(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(self.conf_int)
+
     def to_dict(self) -> dict[str, list[Any]]:
         """Columns with one entry for each coefficient, as any data frame's constructor takes them."""
-        return super().to_dict() | {"odds_ratio": self.odds_ratio.ravel().tolist()}
+        low, high = self.odds_ratio_conf_int.reshape(-1, 2).T.tolist()
+        odds = {
+            "odds_ratio": self.odds_ratio.ravel().tolist(),
+            "odds_ratio_low": low,
+            "odds_ratio_high": high,
+        }
+        modelled = {"class": self._equations()[1] * len(self.terms)} if self.coef.ndim == 1 else {}
+        return super().to_dict() | odds | modelled
+
+    def _printed_columns(self) -> dict[str, list[Any]]:
+        columns = self.to_dict()
+        if self.coef.ndim == 1:  # the heading names it
+            del columns["class"]
+        return columns
 
     def _equations(self) -> tuple[str, list[Any]]:
-        return "class", self.classes[1:].tolist()
+        return "class", [label for label in self.classes.tolist() if label != self.reference]
 
     def _heading(self) -> list[str]:
-        fit, first = self._inference, self.classes.tolist()[0]
-        compared = repr(self.classes.tolist()[1]) if len(self.classes) == 2 else "each class"
-        lines = [f"Logistic regression of {compared} against {first!r}: {fit.penalty}"]
-        if fit.penalty.has_lasso:
-            lines.append(
-                "An L1 penalty chooses the terms from the data, so no standard errors are valid for it."
-            )
-        elif fit.covariance is None:
-            limit = MAX_PENALISED_SIZE if fit.penalty.shrinks else MAX_UNPENALISED_SIZE
-            is_wide = (len(self.classes) - 1) * (len(fit.collinear) - 1) > limit
-            reason = f"is not formed for more than {limit:,} coefficients" if is_wide else "is singular"
-            lines.append(f"No standard errors: they need the Hessian, which {reason}.")
+        fit = self._inference
+        compared = repr(self._equations()[1][0]) if len(self.classes) == 2 else "each class"
+        lines = [f"Logistic regression of {compared} against {self.reference!r}: {fit.penalty}"]
+        if fit.covariance is None:
+            lines.append(why_no_errors(fit))
         elif fit.penalty.shrinks:
             lines.append(
                 "The penalty shrinks estimates and errors. Fit with penalty=None for the classical table."
@@ -136,11 +178,8 @@ class LogisticSummary(Summary):
         return [*lines, "   ".join([f"n {format_count(self.n)}", *known]), deviances]
 
     def _notes(self) -> list[str]:
-        fit, notes = self._inference, dropped_note(self.n_dropped)
-        if fit.covariance is not None and fit.covariance_kind == "cluster":
-            notes.append(f"Standard errors are cluster-robust, over {fit.n_clusters:,} clusters.")
-        elif fit.covariance is not None and fit.covariance_kind != "hessian":
-            notes.append(f"Standard errors are robust ({fit.covariance_kind}).")
+        fit = self._inference
+        notes = self._remarks + ([] if fit.covariance is None else covariance_notes(fit))
         if fit.is_class_weighted:
             notes.append("class_weight multiplies the weight of each row, in n and in every other figure.")
         skipped = int(not fit.has_intercept)

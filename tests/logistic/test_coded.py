@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastclf._design.design import Design
+from fastclf._design.encoding import Encoding
 from fastclf._logistic.inference import infer
 from fastclf._logistic.newton import Stopping
 from fastclf._logistic.penalty import Penalty
@@ -20,7 +22,8 @@ def fit(matrix, y, penalty, *, weights=None, intercept=True, kind="hessian", str
     scale = np.ones(matrix.shape[1]) if penalty.shrinks else None
     problem = Problem(training, intercept, scale, Stopping(1e-10, 200), 1)
     solution = problem.solve(penalty)
-    return solution.coefficients, infer(problem, solution, penalty, kind, lambda theta: theta, False)
+    design = Design(Encoding(problem.training.n_terms))
+    return solution.coefficients, infer(problem, solution, penalty, design, kind, kind == "cluster", False)
 
 
 def assert_twins(matrix, y, penalty, **options):
