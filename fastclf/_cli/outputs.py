@@ -2,8 +2,12 @@
 
 import argparse
 import contextlib
+import os
+import stat
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +20,7 @@ from .._tables.writers import Output
 from . import report
 from .signals import stop_if_signalled
 
+SYNC_SECONDS = 0.2
 REJECTS = pa.schema(
     {
         "file": pa.string(),
@@ -32,10 +37,31 @@ def replacing_together(*paths: Path | None) -> Iterator[list[BinaryIO | None]]:
     """A file for each path. None takes its name until all are written, or after a signal."""
     with contextlib.ExitStack() as stack:
         files = [None if path is None else stack.enter_context(replacing(path)) for path in paths]
-        yield files
-        for file in filter(None, files):
-            file.flush()
+        with _syncing_ahead([file for file in files if file is not None]):
+            yield files
         stop_if_signalled()
+
+
+@contextlib.contextmanager
+def _syncing_ahead(files: list[BinaryIO]) -> Iterator[None]:
+    """Has the disk store what is written as the run goes on, so that little is left to wait for."""
+    on_disk = [file.fileno() for file in files if stat.S_ISREG(os.fstat(file.fileno()).st_mode)]
+    is_done = threading.Event()
+
+    def sync() -> None:
+        while not is_done.wait(SYNC_SECONDS):
+            for descriptor in on_disk:
+                os.fsync(descriptor)
+
+    with ThreadPoolExecutor(1, thread_name_prefix="fastclf-sync") as pool:
+        syncing = pool.submit(sync)
+        try:
+            yield
+        finally:
+            is_done.set()
+        syncing.result()  # a failed write is reported to the first fsync alone
+    for file in files:
+        file.flush()
 
 
 class Rejects:

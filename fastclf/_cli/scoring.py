@@ -148,6 +148,9 @@ def score_table(options: argparse.Namespace, model: Any, task: Task) -> None:
         kept = [dataset.find(name) for name in options.keep]
         features = model_columns(dataset, encoding, spelling(options), kept)
         columns = Columns(dataset, features, gap_marks(options))
+        dataset.with_levels = [
+            features[j].position for j in encoding.categories if features[j].position not in kept
+        ]
         width = columns.width + task.cells_per_row + task.lines_per_row * len(kept)
         batches = dataset.batches(columns.positions, kept, width)
         if output.is_parquet:

@@ -1,7 +1,7 @@
 """The formats whose columns have types: Parquet, Arrow IPC (Feather) and .npy."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .cells import is_text
 from .sources import Source, batch_height, numbered_names
 
 # Without a buffer, pyarrow reads a row group's whole column at once. A small one holds a page's header,
@@ -48,17 +49,25 @@ class Parquet(_ArrowSource):
         """`content` is that of a small file, which is quicker to read in one call than piece by piece."""
         self.path, self._is_small = path, content is not None
         with self._explaining_errors():
-            self._file = pq.ParquetFile(
-                pa.OSFile(str(path.absolute())) if content is None else pa.BufferReader(content),
-                pre_buffer=False,
-                buffer_size=PARQUET_BUFFER_BYTES if content is None else 0,
-                page_checksum_verification=True,
-            )
+            self._input = pa.OSFile(str(path.absolute())) if content is None else pa.BufferReader(content)
+            self._file = self._open()
             self._schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
         self.names = self._schema.names
 
+    def _open(self, **options: Any) -> Any:
+        buffer_size = 0 if self._is_small else PARQUET_BUFFER_BYTES
+        return pq.ParquetFile(
+            self._input, pre_buffer=False, buffer_size=buffer_size, page_checksum_verification=True, **options
+        )
+
     def close(self) -> None:
-        self._file.close(force=True)
+        self._input.close()
+
+    def expect_levels(self, positions: Sequence[int]) -> None:
+        """Parquet stores such text as codes, which then need not be spelled out and looked up again."""
+        names = [self.names[j] for j in positions if is_text(self._schema.types[j])]
+        if names:
+            self._file = self._open(metadata=self._file.metadata, read_dictionary=names)
 
     def _batches(self, positions: list[int], height: int) -> Iterator[Any]:
         names = [self.names[j] for j in positions]

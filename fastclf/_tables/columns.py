@@ -49,8 +49,8 @@ class Columns:
         self.positions = [column.position for column in columns]
         self.width = sum(getattr(column.reading, "width", 1) for column in columns)
 
-    def _cells(self, batch: Batch, column: Column) -> Any:
-        cells = plain(batch.columns[column.position])
+    def _cells(self, batch: Batch, column: Column, stored: Any) -> Any:
+        cells = plain(stored)
         if not (column.reading.takes(cells.type) or pa.types.is_null(cells.type)):
             raise ValueError(
                 f"Column {self.dataset.names[column.position]!r} of {batch.origins[0].path} holds "
@@ -62,7 +62,13 @@ class Columns:
         """An Arrow table, in which bad cells are only marked."""
         arrays = []
         for column in self.chosen:
-            values = column.reading.read(self._cells(batch, column))
+            stored = batch.columns[column.position]
+            if isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) < len(stored):
+                values = column.reading.read(self._cells(batch, column, stored.dictionary)).take(
+                    stored.indices
+                )
+            else:
+                values = column.reading.read(self._cells(batch, column, stored))
             arrays.append(self._marks.removed(values) if column.is_numeric else values)
         return pa.Table.from_arrays(arrays, [column.name for column in self.chosen])
 
@@ -77,7 +83,8 @@ class Columns:
 
     def _faults(self, batch: Batch, table: Any, j: int) -> Array:
         column = self.chosen[j]
-        return column.reading.faults(self._cells(batch, column), table.column(j).chunk(0))
+        cells = self._cells(batch, column, batch.columns[column.position])
+        return column.reading.faults(cells, table.column(j).chunk(0))
 
     def bad_cells(self, batch: Batch, table: Any, are_bad: Array) -> list[BadCell]:
         """Column by column."""

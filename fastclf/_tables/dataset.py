@@ -45,6 +45,7 @@ class Dataset:
         self.n_rows = self.first.n_rows if len(parts) == 1 else None  # once it is known
         self.label = str(self.path) + (f" and {len(parts) - 1:,} more" if len(parts) > 1 else "")
         self._refuses_others = False
+        self.with_levels: Sequence[int] = ()  # the columns that may come as dictionary arrays
 
     def close(self) -> None:
         self.first.close()
@@ -59,7 +60,7 @@ class Dataset:
     def batches(self, positions: Iterable[int], kept: Sequence[int] = (), width: int = 0) -> Iterator[Batch]:
         """At least one batch, even of a table without rows. `width` is the cells that a row will grow to."""
         chosen, first_row = sorted({*positions, *kept}), 0
-        height = batch_height(max(len(chosen), width))
+        height = batch_height(max(self.first.cell_cost * len(chosen), width))
         with contextlib.closing(self._pieces(chosen, height)) as pieces:
             for group in grouped(pieces, height):
                 columns, origins = joined(group, widen=len(self._parts) > 1)
@@ -88,6 +89,10 @@ class Dataset:
             elif source is None:
                 source = stack.enter_context(contextlib.closing(open_source(part.path, self._layout)))
             selection, first_row = self._selection(source, part, chosen), 0
+            if self.with_levels and part.size > SMALL_BYTES:
+                source.expect_levels(
+                    [j for k in self.with_levels for j in matches(source.names, self.names[k])]
+                )
             for rows in source.read(selection.positions, height):
                 yield Piece(part.path, first_row, selection.completed(rows), source.restore)
                 first_row += len(rows)

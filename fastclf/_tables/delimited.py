@@ -53,6 +53,8 @@ class Delimited(Source):
     An empty cell is "", and null stands for R's bare NA.
     """
 
+    cell_cost = 4
+
     def __init__(self, path: Path, start: bytes, layout: Layout) -> None:
         """`start` is the file's first bytes."""
         self.path, self._layout, self._cleanup = path, layout, contextlib.ExitStack()

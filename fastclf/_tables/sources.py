@@ -48,6 +48,7 @@ class Source:
     n_rows: int | None = None  # if the file says
     categorical: Collection[int] = ()  # the positions of the columns that the file says are categories
     missing_name_cure = ""
+    cell_cost = 1  # the memory of a cell as it is read, against that of a float64
     # Turns a column as it was read into the one to copy to an output. Only text files need to.
     restore: Callable[[Any], Any] | None = None
 
@@ -67,6 +68,9 @@ class Source:
     def index_columns(self) -> list[int]:
         """The positions of the row labels that a data frame library wrote."""
         return [j for j, name in enumerate(self.names) if INDEX_NAME.fullmatch(name)]
+
+    def expect_levels(self, positions: Sequence[int]) -> None:
+        """A hint that these columns have few distinct values, and may be read as dictionary arrays."""
 
     def read(self, positions: list[int], height: int) -> Iterator[Any]:
         """Record batches of these columns, of at most `height` rows. Even an empty table gives one."""
