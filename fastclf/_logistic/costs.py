@@ -8,6 +8,7 @@ from ..kernels._compile import Array
 from .likelihood import row_work
 
 CHEAP_WORK = 3e6  # a pass this small takes no longer than the Python around it
+SECANT_WORK = 2000  # for each coefficient: four operations of NumPy for each secant
 MAX_HESSIAN_COST = 30.0  # in gradient passes; counting more would trade Hessians for too many iterations
 
 
@@ -31,6 +32,11 @@ class Costs(NamedTuple):
         pairs = max(1, self.outputs * (self.outputs - 1) // 2)
         dense = self.outputs * packing_of(self.typical).factored_size
         return self.of_pass(pairs) + self.outputs * self.size * dense**2 / 2
+
+    @property
+    def of_secants(self) -> float:
+        """Correcting one step by L-BFGS."""
+        return CHEAP_WORK * 4 + SECANT_WORK * self.outputs * self.size
 
     @property
     def hessian_in_passes(self) -> float:

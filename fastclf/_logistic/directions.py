@@ -1,6 +1,7 @@
 """Steps from a Hessian that is held in memory, by Cholesky's factorisation."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,13 +19,37 @@ def dot(a: Array, b: Array) -> float:
     return float(np.vdot(a, b) if a.size <= SERIAL_DOT else np.einsum("i,i", a.ravel(), b.ravel()))
 
 
+class Secants:
+    """The latest steps and the changes that they made in the gradient: the memory of L-BFGS."""
+
+    def __init__(self) -> None:
+        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=SECANTS)
+
+    def add(self, step: Array, change: Array) -> None:
+        if (product := dot(step, change)) > 0:
+            self._pairs.append((step, change, product))
+
+    def solve(self, side: Array, rough_solve: Callable[[Array], Array]) -> Array:
+        """Apply the inverse that `rough_solve` does, corrected to agree with the secants."""
+        vector, shares = side.copy(), []
+        for step, change, product in reversed(self._pairs):
+            shares.append(dot(step, vector) / product)
+            vector -= shares[-1] * change
+        vector = rough_solve(vector)
+        for step, change, product in self._pairs:
+            vector += (shares.pop() - dot(change, vector) / product) * step
+        return vector
+
+
 class Factored:
     """Newton's step in the `free` coefficients. Used again, it is corrected by BFGS for what it has seen."""
+
+    effort = 1.0
 
     def __init__(self, hessian: Array, free: Array) -> None:
         self._free = free
         self.lower, self.is_singular = damped_factor(restrict(hessian, free))
-        self.secants: deque[tuple[Array, Array, float]] = deque(maxlen=SECANTS)
+        self.secants = Secants()
 
     def _solve_free(self, vector: Array) -> Array:
         return solve(self.lower, vector)
@@ -34,31 +59,22 @@ class Factored:
         return invert(self.lower)
 
     def solve(self, side: Array) -> Array:
-        vector, shares = side[self._free], []
-        for step, change, product in reversed(self.secants):
-            shares.append(dot(step, vector) / product)
-            vector -= shares[-1] * change
-        vector = self._solve_free(vector)
-        for step, change, product in self.secants:
-            vector += (shares.pop() - dot(change, vector) / product) * step
         solution = np.zeros(side.shape)
-        solution[self._free] = vector
+        solution[self._free] = self.secants.solve(side[self._free], self._solve_free)
         return solution
 
     def step(self, point: Point) -> Array:
         return -self.solve(point.gradient)
 
     def learn(self, step: Array, gradient_change: Array) -> None:
-        step, change = step[self._free], gradient_change[self._free]
-        if (product := dot(step, change)) > 0:
-            self.secants.append((step, change, product))
+        self.secants.add(step[self._free], gradient_change[self._free])
 
 
 class BorderedFactored(Factored):
     """The same for a design with categories, in time that grows only linearly with the largest."""
 
     def __init__(self, hessian: Bordered, free: Array) -> None:
-        self._free, self.secants = free, deque(maxlen=SECANTS)
+        self._free, self.secants = free, Secants()
         self.factor, self.is_singular = BorderedFactor.damped(hessian, free.ravel())
 
     def _solve_free(self, vector: Array) -> Array:

@@ -1,7 +1,6 @@
 """Firth's bias reduction: the likelihood times the root of the determinant of the Fisher information."""
 
 import functools
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from .._linear.bordered import leverages
 from ..kernels._compile import Array
-from .directions import SECANTS, BorderedFactored, Factored, factored
+from .directions import BorderedFactored, Factored, Secants, factored
 from .likelihood import Likelihood, Reader, class_probabilities
 from .newton import Point
 from .objective import Objective
@@ -46,7 +45,7 @@ def _leverage_sums(reader: Reader, theta: Array, forms: Leverages, block: Block)
 class FirthObjective(Objective):
     """Its gradient is exact. Its curvature leaves out how leverages change, and BFGS makes up for that."""
 
-    _secants: deque[Any] = field(default_factory=lambda: deque(maxlen=SECANTS))
+    _secants: Secants = field(default_factory=Secants)
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         loss, gradient, information = self.likelihood.derivatives(theta, True)

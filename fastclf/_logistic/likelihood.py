@@ -18,6 +18,7 @@ from ..kernels._threads import run_tasks
 from .source import Block, InMemory, Source
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
+SPACING_ROUNDS = 4  # each hands on the draws that heavy positions cannot use
 
 
 class Reader(NamedTuple):
@@ -124,6 +125,39 @@ def _block_curvature(
     return (packing.unpack(sums.sum(axis=0)),)
 
 
+def _sampled_blocks(
+    reader: Reader, theta: Array, states: Array | None, share: float, block: Block
+) -> tuple[Array]:
+    """Each class's own block of the Hessian, from the rows that bend it most."""
+    if states is None:
+        states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
+    n, (outputs, size) = len(block.codes), theta.shape
+    blocks = np.zeros((outputs, size, size))
+    for k in range(outputs):
+        bend = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
+        rows, weights = draw_in_proportion(bend.ravel()[:n], share * n)
+        if len(rows):  # at even odds, each row's second derivative is a quarter of its weight
+            drawn = Block(block.matrix[rows], np.zeros(len(rows), np.int32), 4 * weights)
+            sums = _block_sums(reader, np.zeros((1, size)), _class_pairs(1), drawn)
+            blocks[k] = sums.packing.unpack_grams(sums.grams)[0]
+    return (blocks,)
+
+
+def draw_in_proportion(weights: Array, count: float) -> tuple[Array, Array]:
+    """About `count` positions, evenly spaced along the sum of the weights; and weights that stand for all.
+
+    A position that would be drawn more than once is taken with its own weight.
+    """
+    if count >= np.count_nonzero(weights):
+        return np.flatnonzero(weights), weights[weights != 0]
+    spacing = weights.sum() / count
+    for _ in range(SPACING_ROUNDS):
+        spacing = np.minimum(weights, spacing).sum() / count
+    marks = np.floor(np.cumsum(np.minimum(weights, spacing)) / spacing + 0.5)
+    drawn = np.flatnonzero(np.diff(marks, prepend=0) > 0)
+    return drawn, np.maximum(weights[drawn], spacing)
+
+
 def _with_columns(columns: Array, block: Block) -> Block:
     return block._replace(matrix=packing_of(block.matrix).with_columns(block.matrix, columns))
 
@@ -139,7 +173,7 @@ class Operator(NamedTuple):
 
     times: Callable[[Array], Array]
     borders: Callable[[], Array]  # (2, outputs, size): the first row and the diagonal of each class's block
-    blocks: Callable[[], Array]  # (outputs, size, size): those blocks in full
+    blocks: Callable[[float], Array]  # (outputs, size, size): those blocks, from about this share of the rows
 
 
 class Likelihood:
@@ -166,17 +200,15 @@ class Likelihood:
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:
         keep = isinstance(self.source, InMemory)
         sums = self.sums(theta, _NO_PAIRS, keep)
+        states = sums.states if keep else None
 
         def run(task: Kernel, vector: Array) -> Array:
-            states = sums.states if keep else None
             return self.source.total(
                 functools.partial(_block_curvature, task, self.reader, theta, states, vector)
             )[0]
 
-        def blocks() -> Array:
-            pairs = np.repeat(np.arange(len(theta)), 2).reshape(-1, 2)
-            own = self.sums(theta, pairs)
-            return own.packing.unpack_grams(own.grams)
+        def blocks(share: float) -> Array:
+            return self.source.total(functools.partial(_sampled_blocks, self.reader, theta, states, share))[0]
 
         operator = Operator(functools.partial(run, sum_products), lambda: run(sum_diagonal, theta), blocks)
         return Derivatives(sums.loss, sums.gradient, None), operator

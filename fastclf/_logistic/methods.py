@@ -1,24 +1,25 @@
 """The ways to solve a problem. Each chooses a basis, an objective and a start for the one Newton loop."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels._compile import Array
 from .basis import Basis
-from .costs import CHEAP_WORK
 from .firth import FirthObjective
 from .groundwork import Groundwork
-from .newton import Result, Stopping, minimise
+from .newton import Point, Result, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
+from .preconditioner import Preconditioner
 from .separation import maximise
-from .start import Start, Warm, plain_start, thrifty_start
-from .wide import Preconditioner
+from .source import InMemory
+from .sparse_softmax import SparseSoftmax
+from .start import Start, Warm, null_model, plain_start, start_on_some_rows, thrifty_start
 from .working_sets import WorkingSets
 
-MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 2000, 1e8
+QUASI_NEWTON_STEPS = 160
+SECANT_PASSES = 2  # quasi-Newton steps save about a third of the passes, so their own work must be less
 
 
 class Solution(NamedTuple):
@@ -72,18 +73,42 @@ def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stoppi
 
 
 def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
-    basis, costs, outputs = ground.plain_basis, ground.costs, ground.outputs
-    has_blocks = outputs > 1 and costs.size <= MAX_BLOCK_SIZE and outputs * costs.size**2 < MAX_BLOCK_CELLS
-    work = costs.of_pass(outputs) + outputs * costs.size**3
-    rough_inverse = Preconditioner(work / (costs.of_pass() + CHEAP_WORK) if has_blocks else math.inf)
-    free = np.tile(basis.kept, (outputs, 1))
-    ridge, lasso = ground.strengths(penalty)
-    objective = WideObjective(ground.likelihood, free, ridge, lasso, 1.0, stopping.tol, rough_inverse)
+    basis, costs = ground.plain_basis, ground.costs
+    free, (ridge, lasso) = np.tile(basis.kept, (ground.outputs, 1)), ground.strengths(penalty)
+    steps = QUASI_NEWTON_STEPS if costs.of_pass() > SECANT_PASSES * costs.of_secants else 0
+    objective = WideObjective(
+        ground.likelihood, free, ridge, lasso, 1.0, stopping.tol, Preconditioner(costs), steps
+    )
     if stopping.max_iter == 0 and warm is None:
         point = objective.at(np.zeros(free.shape), True)
+    elif steps and warm is None:
+        point = start_on_some_rows(ground, objective)
     else:
         point = plain_start(ground, objective, basis, warm).point
     return _bounded(basis, objective, minimise(objective, point, stopping))
+
+
+def by_sparse_softmax(
+    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
+) -> Solution:
+    """For an L2 penalty, more than two classes, and sparse rows in memory."""
+    basis, classes, source = ground.plain_basis, ground.outputs, ground.training.source
+    free, (ridge, _) = np.tile(basis.kept, (classes, 1)), ground.strengths(penalty)
+    assert ridge is not None and isinstance(source, InMemory)
+    function = SparseSoftmax(
+        source.block, classes, ridge, bool(basis.kept[0]), stopping.tol, basis.reader.n_jobs
+    )
+    starts = [null_model(ground)[0], *([] if warm is None else [warm.theta(basis, free)])]
+    start = min(
+        (function.at(function.padded(theta), True) for theta in starts), key=lambda point: point.value
+    )
+    result = minimise(function, start, stopping)
+    theta, gradient, step = (
+        np.ascontiguousarray(part[:classes])
+        for part in (result.point.theta, result.point.gradient, result.step)
+    )
+    result = result._replace(point=Point(theta, result.point.loss, result.point.value, gradient), step=step)
+    return _bounded(basis, Objective(ground.likelihood, free, ridge), result)
 
 
 def by_working_sets(sets: WorkingSets, penalty: Penalty, stopping: Stopping) -> Solution:

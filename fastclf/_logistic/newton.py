@@ -26,6 +26,7 @@ class Curvature(Protocol):
     """A quadratic model, made at one point and usable at others."""
 
     is_singular: bool
+    effort: float  # the share of an iteration that one of its steps counts for, against `max_iter`
 
     def step(self, point: "Point") -> Array:
         """The step to the model's minimum, given the gradient at `point`."""
@@ -103,8 +104,9 @@ def minimise(
     """Descend from `point`. If that has no curvature, `borrowed` stands in for it."""
     curvature: Any = borrowed
     rate, age, first_decrement, last_exact = BORROWED_RATE, 0, math.inf, math.inf
-    iteration = 0
+    effort = 0.0
     while True:
+        iteration = math.ceil(effort)
         is_exact = point.curvature is not None
         if is_exact:
             curvature, age = point.curvature, 0
@@ -116,7 +118,7 @@ def minimise(
         is_stalled = is_exact and 0.9 * last_exact <= progress.decrement <= SMALL_DECREMENT
         converged = is_stalled or (is_close and (is_exact or not stopping.ends_exact))
         ran_off = not converged and _is_running_off(point, progress, stopping)
-        if converged or ran_off or iteration >= stopping.max_iter:
+        if converged or ran_off or effort >= stopping.max_iter:
             return Result(point, step, progress, iteration, converged, ran_off)
         last_exact = progress.decrement if is_exact else last_exact
 
@@ -136,7 +138,7 @@ def minimise(
         elif is_exact:
             return Result(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
         point = following or function.at(point.theta, True)
-        iteration, age = iteration + 1, age + 1
+        effort, age = effort + curvature.effort, age + 1
 
 
 def _measure(function: Function, point: Point, step: Array, slope: float) -> Progress:

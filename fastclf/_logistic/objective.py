@@ -7,11 +7,12 @@ import numpy as np
 
 from .._linear.bordered import Bordered
 from ..kernels._compile import Array
-from .directions import BorderedFactored, Factored, dot
+from .directions import BorderedFactored, Factored, Secants, dot
 from .likelihood import Derivatives, Likelihood, Operator
 from .newton import Point
+from .preconditioner import Preconditioner
 from .proximal import Proximal
-from .wide import ConjugateGradients, Preconditioner, ProximalGradients
+from .wide import ConjugateGradients, ProximalGradients, QuasiNewton
 
 
 def lasso_slope(point: Point, step: Array, lasso: Array) -> float:
@@ -112,7 +113,9 @@ class WideObjective(Objective):
     """Never forms the Hessian. Its `ridge` is a diagonal, and only the intercept can be held fixed."""
 
     tol: float = 0.0
-    preconditioner: Preconditioner = field(default_factory=lambda: Preconditioner(np.inf))
+    preconditioner: Preconditioner | None = None  # which a lasso does without
+    quasi_newton_steps: int = 0  # so many come first. A fit that needs more is better served by Newton's
+    _secants: Secants = field(default_factory=Secants, init=False)
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         (loss, gradient, _), operator = self.likelihood.implicit_derivatives(theta)
@@ -121,6 +124,9 @@ class WideObjective(Objective):
     def _curvature(self, operator: Operator) -> Any:
         ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
         shared = (operator, self._ridge_times, ridge, bool(self.free[:, 0].any()), self.tol)
-        if self.lasso is None:
-            return ConjugateGradients(*shared, self.preconditioner)
-        return ProximalGradients(*shared, self.lasso)
+        if self.lasso is not None:
+            return ProximalGradients(*shared, self.lasso)
+        assert self.preconditioner is not None
+        if self.preconditioner.uses < self.quasi_newton_steps:
+            return QuasiNewton(*shared, self.preconditioner, self._secants)
+        return ConjugateGradients(*shared, self.preconditioner)

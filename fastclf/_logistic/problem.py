@@ -1,15 +1,23 @@
 """From rows and a penalty to coefficients: chooses the method, and when it stops."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from .._input.arrays import is_sparse
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .basis import Basis
 from .costs import CHEAP_WORK
 from .groundwork import Groundwork, Training
-from .methods import Solution, by_working_sets, hessian_objective, with_hessian, without_hessian
+from .methods import (
+    Solution,
+    by_sparse_softmax,
+    by_working_sets,
+    hessian_objective,
+    with_hessian,
+    without_hessian,
+)
 from .newton import Stopping, minimise
 from .objective import Objective
 from .penalty import Penalty
@@ -87,6 +95,17 @@ class Problem:
             return self.is_wide
         return self.is_wide or costs.of_hessian > WORKING_SET_PASSES * (costs.of_pass() + CHEAP_WORK)
 
+    def _method(self, penalty: Penalty) -> Callable[[Groundwork, Penalty, Warm | None, Stopping], Solution]:
+        costs = self._ground.costs
+        if not self.is_wide:
+            return with_hessian
+        is_sparse_softmax = costs.in_memory and costs.outputs > 1 and is_sparse(costs.typical)
+        return (
+            by_sparse_softmax
+            if is_sparse_softmax and penalty.shrinks and self._stopping.max_iter
+            else without_hessian
+        )
+
     def solve(self, penalty: Penalty, warm: Warm | None = None) -> Solution:
         return next(self.path([penalty], warm))
 
@@ -102,6 +121,5 @@ class Problem:
                     sets = sets or WorkingSets(self._ground, warm)
                     solution = by_working_sets(sets, penalty, stopping)
                 else:
-                    method = without_hessian if self.is_wide else with_hessian
-                    solution = method(self._ground, penalty, warm, stopping)
+                    solution = self._method(penalty)(self._ground, penalty, warm, stopping)
             yield solution

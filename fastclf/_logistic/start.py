@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._input.arrays import CellError
 from ..kernels._compile import Array
 from .basis import Basis
-from .groundwork import Groundwork
-from .likelihood import Derivatives
+from .groundwork import MIN_SAMPLE_ROWS, Groundwork
+from .likelihood import Derivatives, Likelihood
 from .newton import Curvature, Point, Stopping, minimise
-from .objective import Objective
+from .objective import Objective, WideObjective
+from .preconditioner import Preconditioner
+from .source import InMemory
 
 SAMPLE_STOPPING = Stopping(tol=1e-2, max_iter=60, ends_exact=False)
+ROUGH_STRIDE, ROUGH_STOPPING = 8, Stopping(tol=5e-2, max_iter=3)
 
 
 class Warm(NamedTuple):
@@ -88,3 +92,25 @@ def _on_sample(ground: Groundwork, objective: Objective, theta: Array, descend: 
     if descend:
         theta = minimise(rough, rough.at(theta, True), SAMPLE_STOPPING).point.theta
     return theta, rough.at(theta, True).curvature
+
+
+def start_on_some_rows(ground: Groundwork, objective: WideObjective) -> Point:
+    """The first steps from the null model are the worst aimed, so they are taken on a few of the rows."""
+    (null, null_value), source, n = null_model(ground), ground.training.source, ground.training.n_rows
+    if not isinstance(source, InMemory) or n < ROUGH_STRIDE * MIN_SAMPLE_ROWS:
+        return objective.at(null, True)
+    codes = source.block.codes
+    by_class = np.argsort(codes, kind="stable")
+    ranks = np.arange(n) - np.searchsorted(codes[by_class], codes[by_class])
+    rows = source.block.take(np.sort(by_class[ranks % ROUGH_STRIDE == 0]))  # every class has one
+    rough = dataclasses.replace(
+        objective,
+        likelihood=Likelihood(InMemory(rows), ground.likelihood.reader),
+        preconditioner=Preconditioner(ground.costs._replace(n_rows=len(rows.codes)), blocks=False),
+    )
+    try:
+        theta = minimise(rough, rough.at(null, True), ROUGH_STOPPING).point.theta
+    except CellError:  # the pass over all the rows will report it, at its true row
+        theta = null
+    point = objective.at(theta, True)
+    return point if point.value <= null_value else objective.at(null, True)

@@ -16,10 +16,12 @@ from .tiles import BLOCK, LINE, prefetch_far, product_tile, repeat, row_totals
 
 SQUARE = LANES * LANES
 SHORT = 4  # the rows of a tile at the edge of a Gram matrix, and the classes that share a tile
+TALL = 6  # classes, where there are enough: twelve sums and their operands fill sixteen registers
 
 _add_square, _add_two_squares = (product_tile(LANES, blocks, 1, LANES) for blocks in (1, 2))
 _add_short, _add_two_short = (product_tile(SHORT, blocks, 1, LANES) for blocks in (1, 2))
 _add_classes, _add_classes_twice = (product_tile(SHORT, blocks, PANEL_ROWS, 1) for blocks in (1, 2))
+_add_tall, _add_tall_twice = (product_tile(TALL, blocks, PANEL_ROWS, 1) for blocks in (1, 2))
 
 
 class Dense(NamedTuple):
@@ -82,6 +84,19 @@ def score_rows(panel: Panel, top: int, coef: Array, k: int, scores: Array) -> No
 
 
 @inlined
+def score_rows_twice(panel: Panel, top: int, coef: Array, k: int, scores: Array) -> None:
+    """The same by two rows of the coefficients, which share each load of Z and keep the adders busy."""
+    Z, width = panel.values, coef.shape[1]
+    first = second = splat(0.0, SQUARE)
+    for block in range(len(Z)):
+        z, at = load(Z, block * BLOCK + top * LANES, SQUARE), k * width + 1 + block * LANES
+        first = fma(z, repeat(load(coef, at, LANES)), first)
+        second = fma(z, repeat(load(coef, at + width, LANES)), second)
+    store(scores, k * PANEL_ROWS + top, row_totals(first) + element(coef, k * width))
+    store(scores, (k + 1) * PANEL_ROWS + top, row_totals(second) + element(coef, (k + 1) * width))
+
+
+@inlined
 def add_to_intercepts(factors: Array, sums: Array) -> None:
     for k in range(len(sums)):
         sums[k, 0] += total(load(factors, k * PANEL_ROWS, PANEL_ROWS))
@@ -107,20 +122,23 @@ def add_one_row(design: Dense, panel: Panel, factors: Array, k: int, sums: Array
 
 @inlined
 def add_several_rows(design: Dense, panel: Panel, factors: Array, sums: Array) -> int:
-    """The same for each whole group of `SHORT` rows of `sums`. Returns how many rows that is."""
-    Z, width, count = panel.values, sums.shape[1], len(sums) // SHORT * SHORT
+    """The same in tiles of `TALL` and `SHORT` rows, for all but at most 3 rows. Returns how many it did."""
+    Z, width, talls = panel.values, sums.shape[1], len(sums) // TALL
+    if talls and (len(sums) - talls * TALL) % SHORT > 1:
+        talls -= 1
+    count = len(sums) - (len(sums) - talls * TALL) % SHORT
+    ahead = (panel.first + PANEL_ROWS + PANEL_ROWS // 2) * design.X.shape[1]
     for block in range(0, len(Z), 2):
-        ahead = (design.X, (panel.first + PANEL_ROWS + PANEL_ROWS // 2) * design.X.shape[1], LINE)
-        for k in range(0, count, SHORT):
-            c, a, b = (
-                (sums, k * width + 1 + block * LANES, width),
-                (factors, k * PANEL_ROWS),
-                (Z, block * BLOCK),
-            )
+        k = 0
+        while k < count:
+            c = (sums, k * width + 1 + block * LANES, width)
+            a, b, is_tall = (factors, k * PANEL_ROWS), (Z, block * BLOCK), k < talls * TALL
+            upcoming = (design.X, ahead + block * (PANEL_ROWS * LANES // 2), LANES)
             if block + 1 < len(Z):
-                _add_classes_twice(c, a, b, ahead)
+                _add_tall_twice(c, a, b, upcoming) if is_tall else _add_classes_twice(c, a, b, upcoming)
             else:
-                _add_classes(c, a, b, ahead)
+                _add_tall(c, a, b, upcoming) if is_tall else _add_classes(c, a, b, upcoming)
+            k += TALL if is_tall else SHORT
     return count
 
 

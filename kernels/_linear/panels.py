@@ -52,8 +52,10 @@ def multiply(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
     """scores = coef Z'"""
     for top in range(0, PANEL_ROWS, LANES):
         dense.load_rows(design, panel, top)
-        for k in range(len(coef)):
-            dense.score_rows(panel, top, coef, k, scores)
+        for k in range(0, len(coef) - 1, 2):
+            dense.score_rows_twice(panel, top, coef, k, scores)
+        if len(coef) % 2:
+            dense.score_rows(panel, top, coef, len(coef) - 1, scores)
 
 
 @multiply.register(Sparse)

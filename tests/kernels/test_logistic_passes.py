@@ -74,5 +74,5 @@ def test_derivatives(form, outputs, n, d):
     operator = likelihood.implicit_derivatives(theta)[1]
     blocks = np.einsum("kikj->kij", found.hessian.reshape(theta.shape * 2))
     assert_allclose(operator.times(vector).ravel(), found.hessian @ vector.ravel(), atol=1e-12)
-    assert_allclose(operator.blocks(), blocks, atol=1e-12)
+    assert_allclose(operator.blocks(1.0), blocks, atol=1e-12)
     assert_allclose(operator.borders(), [blocks[:, 0], np.einsum("kii->ki", blocks)], atol=1e-12)

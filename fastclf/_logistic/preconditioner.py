@@ -1,0 +1,114 @@
+"""Rough inverses of a Hessian that is too large to form."""
+
+import math
+
+import numpy as np
+
+from .._linear.factors import damped_factor, solve
+from ..kernels._compile import Array
+from .costs import CHEAP_WORK, Costs
+from .directions import dot
+from .likelihood import Operator
+
+DIAGONAL_USES, MAX_DIAGONAL_USES = 4, 40  # the Hessian settles, so each diagonal serves longer than the last
+MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 4100, 1e8
+BLOCK_ROWS_PER_COLUMN, MIN_BLOCK_ROWS = 6, 2000
+RARE_SHARE = 1e-4  # of the constant's curvature: a column with less in the sample may just have been missed
+FIRST_SHARE = 0.5  # of those rows, for the first blocks, which are soon out of date
+CELL_WORK = 200  # of copying and clearing a block
+EARLY_COST = 12  # in passes: what blocks nearly always save, so those that cost less are made at once
+STALE_FALL, STALE_PATIENCE = 0.03, 0.6  # of the objective, and of the blocks' cost, since they were made
+SLOW_USES, SLOW_PATIENCE = (
+    60,
+    8,
+)  # blocks that have served so long, and so many times their cost, are too rough
+
+
+class Diagonal:
+    """The Hessian that uncorrelated columns would have. It is diagonal once they are centred on `means`."""
+
+    def __init__(self, operator: Operator, ridge: Array, has_intercept: bool) -> None:
+        sums, squares = operator.borders()
+        self.means = sums / np.maximum(sums[:, :1], 1e-300) * has_intercept
+        self.means[:, 0] = 0
+        self.diagonal = np.maximum(squares - self.means * sums, 1e-12 * squares) + ridge
+        self.diagonal[self.diagonal < 1e-100] = 1e-100
+        if not has_intercept:
+            self.diagonal[:, 0] = np.inf
+
+    def centred_solve(self, side: Array) -> Array:
+        return (side - self.means * side[:, :1]) / self.diagonal
+
+    def uncentre(self, step: Array) -> Array:
+        step[:, 0] -= np.einsum("kj,kj->k", self.means, step)
+        return step
+
+    def squared_norm(self, step: Array) -> float:
+        centred = step[:, 0] + np.einsum("kj,kj->k", self.means, step)
+        intercepts = dot(centred, np.nan_to_num(self.diagonal[:, 0], posinf=0) * centred)
+        return intercepts + dot(step[:, 1:], self.diagonal[:, 1:] * step[:, 1:])
+
+
+class Preconditioner:
+    """It starts as a diagonal. Each class's own block does far better, but costs several passes.
+
+    So blocks are made once about that many have been spent. They are made again if the objective has since
+    fallen far, or from more rows if the fit drags on.
+    """
+
+    def __init__(self, costs: Costs, blocks: bool = True) -> None:
+        self._has_blocks = (
+            blocks and costs.size <= MAX_BLOCK_SIZE and costs.outputs * costs.size**2 <= MAX_BLOCK_CELLS
+        )
+        self._costs, self._rows = costs, max(MIN_BLOCK_ROWS, BLOCK_ROWS_PER_COLUMN * costs.size)
+        self._factors: list[Array] = []
+        self._value = math.inf  # of the objective, where the blocks were made
+        self._diagonal_expiry = self._made_at = self.uses = 0
+
+    @property
+    def block_cost(self) -> float:
+        """In passes."""
+        costs = self._costs
+        if not self._has_blocks:
+            return math.inf
+        drawn = costs._replace(n_rows=min(self._rows, costs.n_rows), outputs=1)
+        work = drawn.of_pass(1) + costs.size**3 / 2 + CELL_WORK * costs.size**2 + 4 * CHEAP_WORK
+        return 1 + costs.outputs * work / (costs.of_pass() + CHEAP_WORK)
+
+    def update(self, operator: Operator, ridge: Array, has_intercept: bool, value: float) -> None:
+        """`value` is the objective's, where the operator was made."""
+        self._first, age, cost = int(not has_intercept), self.uses - self._made_at, self.block_cost
+        if not self._factors:
+            is_due = age >= cost - EARLY_COST
+        else:
+            has_fallen = value < (1 - STALE_FALL) * self._value
+            is_due = age >= (STALE_PATIENCE * cost if has_fallen else max(SLOW_USES, SLOW_PATIENCE * cost))
+            if is_due and not has_fallen:
+                self._rows = min(2 * self._rows, self._costs.n_rows)
+        if is_due:
+            self._make_blocks(operator, ridge)
+            self._made_at, self._value = self.uses, value
+        elif not self._factors and self.uses >= self._diagonal_expiry:
+            self._diagonal = Diagonal(operator, ridge, has_intercept)
+            self._diagonal_expiry = self.uses + min(4 * self.uses + DIAGONAL_USES, MAX_DIAGONAL_USES)
+
+    def _make_blocks(self, operator: Operator, ridge: Array) -> None:
+        share, first = self._rows / self._costs.n_rows, self._first
+        share *= 1 if self._factors else FIRST_SHARE
+        self._factors = []
+        blocks = operator.blocks(share)
+        diagonals = np.einsum("kjj->kj", blocks)
+        # Without much of a ridge, the step of a column that the sample missed would be wild.
+        if share < 1 and (diagonals + ridge < RARE_SHARE * diagonals[:, :1]).any():
+            np.maximum(diagonals, operator.borders()[1] / 2, out=diagonals)
+        diagonals += ridge
+        self._factors = [damped_factor(block[first:, first:])[0] for block in blocks]
+
+    def __call__(self, residual: Array) -> Array:
+        self.uses += 1
+        if self._factors:
+            solved = np.zeros(residual.shape)
+            solved[:, self._first :] = list(map(solve, self._factors, residual[:, self._first :]))
+        else:
+            solved = self._diagonal.uncentre(self._diagonal.centred_solve(residual))
+        return solved - solved.mean(axis=0) if len(solved) > 1 else solved
