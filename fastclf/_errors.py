@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -82,10 +82,11 @@ def warn(category: type[Warning], message: str, *args: Any) -> None:
 
 
 @contextlib.contextmanager
-def gathered_warnings(*, in_a_fold: bool = False) -> Iterator[None]:
+def gathered_warnings(*, in_a_fold: bool = False, rename: Callable[[str], str] = str) -> Iterator[None]:
     """Hold back fastclf's warnings during many fits, and then issue the last of each kind.
 
-    Unlike `warnings.catch_warnings`, this leaves other threads alone.
+    `rename` rewrites their messages and terms. Other threads are left alone, as they would not be by
+    `warnings.catch_warnings`.
     """
     gathered: dict[Any, tuple[Any, ...]] = {}
     token = _gathered.set(gathered)
@@ -94,7 +95,8 @@ def gathered_warnings(*, in_a_fold: bool = False) -> Iterator[None]:
     finally:
         _gathered.reset(token)
     for category, message, *args in gathered.values():
-        warn(category, IN_A_FOLD + message.removeprefix(IN_A_FOLD) if in_a_fold else message, *args)
+        text = rename(IN_A_FOLD + message.removeprefix(IN_A_FOLD) if in_a_fold else message)
+        warn(category, text, *(list(map(rename, terms)) for terms in args))
 
 
 def missing_extra(feature: str, extra: str, error: ImportError) -> ImportError:

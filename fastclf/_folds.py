@@ -107,6 +107,11 @@ def make_folds(
     return folds
 
 
+def lists_rows(cv: Any) -> bool:
+    """Whether `cv` names rows by position, as index pairs and scikit-learn's `PredefinedSplit` do."""
+    return hasattr(cv, "test_fold") or (isinstance(cv, Iterable) and not isinstance(cv, str))
+
+
 def shuffler(random_state: Any) -> "np.random.RandomState":
     """NumPy's legacy generator: its stream is frozen, so a seed means the same folds for ever."""
     if isinstance(random_state, np.random.RandomState):

@@ -80,4 +80,6 @@ def select_model(
     if len(candidates) > 1:
         trial.check_choice(results[best])
     table = selection_table({"model": names}, results, best, "The lowest validation error.")
-    return Selection(unfitted_copy(candidates[best]).fit(X, trial.y), results[best].validation_error, table)
+    return Selection(
+        unfitted_copy(candidates[best]).fit(X, trial.given_y), results[best].validation_error, table
+    )

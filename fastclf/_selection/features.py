@@ -13,7 +13,7 @@ from .._parameters import check_choice, check_integer
 from .._scoring.best import at_most, first_lowest
 from .choice import Selection, selection_table
 from .estimators import unfitted_copy
-from .validation import Errors, Trial
+from .validation import Errors, Trial, term_renamer
 
 PATIENCE = 3  # fruitless steps before the search ends; more than one, as columns may help only together
 
@@ -85,7 +85,8 @@ def _refit(model: Any, subsets: Subsets, y: Any, columns: list[int], features: l
     """A model of the chosen columns alone, which still takes input that has them all."""
     source = ColumnChoice(subsets.shape[1], columns)
     if isinstance(model, Estimator):
-        fitted = unfitted_copy(model).fit(subsets.take(columns=columns), y)
+        with gathered_warnings(rename=term_renamer(subsets, columns)):
+            fitted = unfitted_copy(model).fit(subsets.take(columns=columns), y)
         widen_input(fitted, source)
         return fitted
     from sklearn.pipeline import Pipeline
@@ -159,5 +160,5 @@ def select_features(
         else "The fewest columns within a standard error of the lowest.",
     )
     features = [subsets.labels[column] for column in columns]
-    fitted = _refit(model, subsets, trial.y, columns, features)
+    fitted = _refit(model, subsets, trial.given_y, columns, features)
     return FeatureSelection(fitted, errors.validation_error, table, features)

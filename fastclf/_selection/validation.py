@@ -1,7 +1,9 @@
 """`cross_validation_error`, and the trial that every selection function puts its candidates through."""
 
+import functools
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,16 +13,16 @@ from .._design.options import DesignOptions
 from .._design.subsets import Subsets
 from .._errors import gathered_warnings, warn
 from .._estimator import Estimator
-from .._folds import make_folds, shuffler
 from .._input.targets import encode_labels, warn_if_misaligned
 from .._scoring.best import warn_of_majority
 from .._scoring.predictions import mistakes, squared_errors
 from .._table import Table, format_number
 from ..kernels._compile import Array
 from .class_scores import ClassScores
-from .estimators import as_targets, is_classifier, unfitted_copy
+from .estimators import is_classifier, unfitted_copy
 from .evaluation import Report
 from .losses import ERROR_RATE, resolve_scoring
+from .rows import TrialRows
 
 Columns = Sequence[int] | None  # positions in X; None is all
 
@@ -48,6 +50,14 @@ def error_columns(results: Sequence[Errors]) -> dict[str, list[float]]:
     return {name: [getattr(errors, name) for errors in results] for name in ERROR_FORMATS}
 
 
+def term_renamer(subsets: Subsets, columns: Columns) -> Callable[[str], str]:
+    """A model of some unnamed columns calls them x0, x1 and so on. This restores their places in X."""
+    if columns is None or all(isinstance(label, str) for label in subsets.labels):
+        return str
+    names = {f"x{new}": f"x{old}" for new, old in enumerate(columns)}
+    return functools.partial(re.sub, r"\bx\d+\b", lambda found: names.get(found[0], found[0]))
+
+
 class _Losses(NamedTuple):
     """The losses of one fold's rows. The mean is NaN if they cannot be scored."""
 
@@ -68,15 +78,18 @@ class Trial:
             raise ValueError("The models mix classifiers and regressors, whose errors cannot be compared.")
         self._classify = kinds.pop()
         warn_if_misaligned(X, y=y)
-        are_ours = {isinstance(model, Estimator) for model in models}
-        options = [DesignOptions.of(model) for model in models if isinstance(model, Estimator)]
-        self._subsets = {ours: Subsets(X, options if ours else ()) for ours in are_ours}
-        self.y = as_targets(y, len(self.subsets(models[0])), self._classify)
+        options = [DesignOptions.of(model) if isinstance(model, Estimator) else None for model in models]
+        ours = [asked for asked in options if asked is not None]
+        are_ours = {asked is not None for asked in options}
+        self._subsets = {is_ours: Subsets(X, ours if is_ours else ()) for is_ours in are_ours}
+        self._rows = TrialRows(X, y, len(self.subsets(models[0])), options, self._classify)
+        self.y = self._rows.y
+        self.given_y = self.y if self._rows.is_judged.all() else y  # for a refit
         self._scoring = resolve_scoring(scoring, models, self._classify, self.y)
-        self._folds = make_folds(cv, X, self.y, stratify=self._classify, shuffle=shuffler(random_state))
+        self._rows.split(cv, random_state)
         self._n_classes, self._majority, self._rare_share = 0, None, 0.0
         if self._classify and self.y.ndim == 1:
-            classes, codes = encode_labels(self.y)
+            classes, codes = encode_labels(self.y[self._rows.is_judged])
             counts = np.bincount(codes)
             self._n_classes, self._majority = len(classes), classes.tolist()[counts.argmax()]
             self._rare_share = 1 - counts.max() / len(codes)
@@ -89,14 +102,19 @@ class Trial:
         subsets, is_pairwise = self.subsets(model), getattr(model, "metric", None) == "precomputed"
         if is_pairwise and (columns is not None or subsets.shape != (len(self.y),) * 2):
             raise ValueError("Precomputed distances must be a square table, and have no features to select.")
-        on_train, on_validation = [], []
-        for train, validation in self._folds:
+        on_train, on_validation, rename = [], [], term_renamer(subsets, columns)
+        for train, validation in self._rows:
             columns = train.tolist() if is_pairwise else columns
             X_train = subsets.take(train, columns)
-            with gathered_warnings(in_a_fold=True):
+            with gathered_warnings(in_a_fold=True, rename=rename):
                 fitted = unfitted_copy(model).fit(X_train, self.y[train])
             on_validation.append(self._losses(fitted, subsets.take(validation, columns), validation))
+            if with_train and not (is_judged := self._rows.is_judged[train]).all():
+                train = train[is_judged]
+                X_train = subsets.take(train, columns)
             on_train.append(self._losses(fitted, X_train, train).mean if with_train else math.nan)
+        if not on_validation:
+            raise ValueError("Every validation row has a gap or no target, which missing='drop' leaves out.")
         return self._summed(np.array(on_train), np.array(on_validation))
 
     def _losses(self, fitted: Any, X: Any, rows: Array) -> _Losses:
@@ -120,12 +138,15 @@ class Trial:
         self._report_unscored(is_scored)
         rows, means, variances, rare_calls = on_validation[is_scored].T
         variance = np.average(variances + (means - np.average(means, weights=rows)) ** 2, weights=rows)
-        folds = "on held-out rows" if len(self._folds) == 1 else f"the mean of {len(rows):,} folds"
+        folds = "on held-out rows" if len(fold_errors) == 1 else f"the mean of {len(rows):,} folds"
+        n = int(self._rows.is_judged.sum())
+        if n < len(self.y):
+            folds += f", without the {len(self.y) - n:,} rows that have a gap or no target"
         return Errors(
             train_error=float(on_train[is_scored].mean()),
             validation_error=float(means.mean()),
             # Folds that come back to the same rows, as repeated K-fold does, add no evidence.
-            standard_error=math.sqrt(variance / min(rows.sum(), len(self.y))),
+            standard_error=math.sqrt(variance / min(rows.sum(), n)),
             fold_errors=fold_errors,
             _method=f"{self._scoring.title}, {folds}",
             _predicts_majority=bool(rare_calls.sum() < FEW_CALLS * self._rare_share * rows.sum()),
