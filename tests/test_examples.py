@@ -31,6 +31,19 @@ def test_demo(run, capsys):
     assert printed.count("rows a second") == 2
 
 
+def test_messy_table(run):
+    shown = run("messy_table")
+    assert "bracket 24" in set(shown["X"].income[750:]) - set(shown["X"].income[:750])
+    assert shown["report"].accuracy > 0.85
+
+
+def test_paper_table(run):
+    odds = run("paper_table")["odds"]
+    assert odds.odds_ratio_low["conservatism"] > 2
+    assert "conservatism:graduate" in odds.index
+    assert Path("paper_table.png").exists()
+
+
 def test_iris(run):
     report = run("iris")["report"]
     assert report.support.tolist() == [10, 10, 10]
