@@ -101,7 +101,8 @@ class Contest:
             if runs[0][0] <= OUT_OF_THE_RACE * (best or math.inf) + FIRST_RUN_SECONDS:
                 while self._wants_another([seconds for seconds, _ in runs[1:]]):
                     runs.append(worker.call("run"))
-            return Timing("done", min(seconds for seconds, _ in runs), runs[-1][1]), worker.call("finish")
+            memory = worker.call("memory") if job.leaner_than else runs[-1][1]
+            return Timing("done", min(seconds for seconds, _ in runs), memory), worker.call("finish")
         except TimeoutError:
             return Timing("stopped", timeout), None
         except ModuleNotFoundError:

@@ -1,6 +1,7 @@
 """What a measurement ran on, and the limits that this machine sets."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import platform
@@ -53,6 +54,12 @@ def versions() -> str:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found.append(f"{package} {metadata.version(package)}")
     return ", ".join(found)
+
+
+def release_memory() -> None:
+    """Give freed memory back to the system. A run that reused it would seem to need none. Only for glibc."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def peak_memory(*, reset: bool = False) -> int | None:

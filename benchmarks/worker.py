@@ -1,6 +1,7 @@
 """Runs a library's contenders in a process of its own, which can be stopped in mid-run."""
 
 import copy
+import gc
 import multiprocessing
 import pickle
 import sys
@@ -36,6 +37,13 @@ class _Session:
         seconds = time.perf_counter() - started
         after = machine.peak_memory()
         return seconds, None if before is None or after is None else max(0, after - before)
+
+    def memory(self) -> int | None:
+        """Of one more run, from an emptied heap. That slows it, so it is not timed."""
+        self._answer = None
+        gc.collect()
+        machine.release_memory()
+        return self.run()[1]
 
     def finish(self) -> Any:
         digest = self._job.digest(self._answer)

@@ -28,7 +28,7 @@ def test_a_check_passes_our_answer_and_catches_a_wrong_one(name):
     assert job.faults(data, {OURS: wrong}).keys() == {OURS}
 
 
-@pytest.mark.parametrize("name", ["table-fit", "table-predict", "table-row-frame"])
+@pytest.mark.parametrize("name", ["table-fit", "table-predict", "table-row"])
 def test_the_checks_of_a_table(name):
     job = WORKLOADS[name].job
     data = job.source.load(0.01)

@@ -303,6 +303,15 @@ class PolarsCells(Cells):
         import polars as pl
 
         series = self.array
+        if series.dtype == pl.Categorical:
+            # Its codes index a list that other columns share, so only the used ones are turned into text.
+            codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+            if (count := codes.max(initial=-1) + 1) <= len(codes):
+                row_of = np.full(count + 1, -1)
+                row_of[codes] = np.arange(len(codes))
+                used, position_of = np.flatnonzero(row_of[:-1] >= 0), np.full(count + 1, -1, np.int32)
+                position_of[used] = np.arange(len(used))
+                return Factorized(series.gather(row_of[used]).to_list(), position_of[codes])
         if series.dtype in (pl.String, pl.Categorical):
             series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
         if series.dtype != pl.Enum:
