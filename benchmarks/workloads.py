@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .data import Observations, Points, Public, SparseObservations
 from .jobs import Job
+from .jobs.effects import MarginalEffects
 from .jobs.linear import LassoPath, LeastSquares, Logistic, Probabilities
 from .jobs.neighbors import ChooseK, Search
 from .jobs.tables import Table, TableFit, TableProbabilities
@@ -69,6 +70,7 @@ WORKLOADS = {
     "table-predict": Workload(TableProbabilities(TABLE), 4, ("glum", "scikit-learn")),
     "table-row": Workload(TableProbabilities(TABLE, "record"), 100, ("scikit-learn",)),
     "table-row-frame": Workload(TableProbabilities(TABLE, "row"), 12, ("scikit-learn",)),
+    "effects": Workload(MarginalEffects(Observations(200 * K, 32)), 200, ("statsmodels",)),
     "ols-32": Workload(
         LeastSquares(Observations(M, 32, continuous=True)),
         1.2,
