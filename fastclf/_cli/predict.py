@@ -36,13 +36,13 @@ def codes_and_probabilities(model: Any, X: Any) -> tuple[Array, Array]:
     """`predict`, as positions in `classes_`, and `predict_proba`, for the price of one."""
     probabilities = model.predict_proba(X)
     if getattr(model, "threshold", None) is not None:
-        return (probabilities[:, 1] > model.threshold).astype(np.intp), probabilities
-    best, highest = np.zeros(len(probabilities), np.intp), probabilities[:, 0]
-    is_tied = np.zeros(len(probabilities), bool)
-    for code, column in enumerate(probabilities.T[1:], 1):
-        is_higher = column > highest
-        is_tied = (is_tied & ~is_higher) | (column == highest)
-        best, highest = np.maximum(best, code * is_higher), np.maximum(highest, column)
+        return (probabilities[:, 1] > model.threshold).view(np.int8), probabilities
+    if probabilities.shape[1] == 2:
+        first, second = probabilities.T
+        best, is_tied = (second > first).view(np.int8), second == first
+    else:
+        best = probabilities.argmax(axis=1)
+        is_tied = best != probabilities.shape[1] - 1 - probabilities[:, ::-1].argmax(axis=1)
     if is_tied.any():  # only ties need the model's own rule
         best[is_tied] = (model.predict(X.filter(is_tied))[:, None] == model.classes_).argmax(axis=1)
     return best, probabilities

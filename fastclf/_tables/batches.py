@@ -58,7 +58,7 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
             yield group
             group, n_rows, n_bytes = [], 0, 0
         group.append(piece)
-        n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.rows.nbytes, True
+        n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.rows.get_total_buffer_size(), True
         if 2 * n_rows > height or 2 * n_bytes > BATCH_BYTES:
             yield group
             group, n_rows, n_bytes = [], 0, 0
@@ -74,6 +74,8 @@ def joined(pieces: list[Piece], *, widen: bool) -> tuple[list[Any], list[Origin]
     origins = [
         Origin(start, piece.path, piece.first_row) for start, piece in zip(starts, pieces, strict=True)
     ]
+    if len(pieces) == 1 and not widen:
+        return pieces[0].rows.columns, origins
     columns = []
     for column in pa.Table.from_batches(piece.rows for piece in pieces).columns:
         if widen and pa.types.is_dictionary(column.type):

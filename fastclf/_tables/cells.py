@@ -90,8 +90,10 @@ class GapMarks:
         self._numbers = numbers.filter(pc.is_finite(numbers))
 
     def removed(self, column: Any) -> Any:
+        if not len(self._texts):
+            return column
         kind = column.type
-        if is_text(kind) and len(self._texts):
+        if is_text(kind):
             is_gap = pc.is_in(pc.utf8_trim_whitespace(column), self._texts)
         elif is_numeric(kind) and len(self._numbers) and kind not in (pa.bool_(), pa.null()):
             floats = kind if pa.types.is_floating(kind) else pa.float64()

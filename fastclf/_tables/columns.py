@@ -63,7 +63,9 @@ class Columns:
         arrays = []
         for column in self.chosen:
             stored = batch.columns[column.position]
-            if isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) < len(stored):
+            if isinstance(stored, pa.DoubleArray | pa.FloatArray) and type(column.reading) is Numbers:
+                values = stored
+            elif isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) < len(stored):
                 values = column.reading.read(self._cells(batch, column, stored.dictionary)).take(
                     stored.indices
                 )

@@ -91,7 +91,7 @@ class Output:
 @contextlib.contextmanager
 def _parquet_writer(file: Any) -> Iterator[Callable[[Any], None]]:
     """A function that writes a record batch. It must be called at least once."""
-    writer, waiting = None, []
+    writer, waiting, n_bytes = None, [], 0
 
     def write_row_group() -> None:
         if writer is not None and waiting:
@@ -99,13 +99,14 @@ def _parquet_writer(file: Any) -> Iterator[Callable[[Any], None]]:
             waiting.clear()
 
     def write(batch: Any) -> None:
-        nonlocal writer
+        nonlocal writer, n_bytes
         if writer is None:
             writer = stack.enter_context(pq.ParquetWriter(file, batch.schema, **_encodings(batch.schema)))
         if len(batch):
             waiting.append(batch)
-        if sum(part.nbytes for part in waiting) >= ROW_GROUP_BYTES:
+        if (n_bytes := n_bytes + batch.nbytes) >= ROW_GROUP_BYTES:
             write_row_group()
+            n_bytes = 0
 
     with contextlib.ExitStack() as stack:
         yield write
@@ -113,10 +114,11 @@ def _parquet_writer(file: Any) -> Iterator[Callable[[Any], None]]:
 
 
 def _encodings(schema: Any) -> dict[str, Any]:
-    """Scores neither repeat nor compress, and trying costs more than computing them did."""
+    """Scores neither repeat nor compress, and trying costs more than computing them did. Ids gain little."""
     others = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    compressed = [field.name for field in schema if not is_numeric(field.type)]
     return {
-        "use_dictionary": [name for name in others if name.startswith("prediction")],
-        "compression": dict.fromkeys(others, "snappy") or "none",
+        "use_dictionary": [name for name in others if name.startswith(("prediction", "rank"))],
+        "compression": dict.fromkeys(compressed, "snappy") or "none",
         "write_statistics": others,
     }
