@@ -5,6 +5,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import shlex
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,10 +13,11 @@ import pytest
 import statsmodels.api as sm
 
 import fastclf
+from fastclf._cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CODE_BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
 
 
@@ -37,9 +39,13 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 def run(page):
     text, namespace = page.read_text(), {"__name__": "__main__"}
-    for block in PYTHON_BLOCK.finditer(text):
-        padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
-        exec(compile(padding + block[1], page, "exec"), namespace)
+    for block in CODE_BLOCK.finditer(text):
+        if block[1] == "python":
+            padding = "\n" * text.count("\n", 0, block.start(2))  # so that a traceback gives the page's line
+            exec(compile(padding + block[2], page, "exec"), namespace)
+        elif page.name == "batch.md":  # whose commands are a whole job, on files that its Python makes
+            for line in block[2].replace("\\\n", "").splitlines():
+                assert main(shlex.split(line)[1:]) == 0, line
     return namespace
 
 
