@@ -12,6 +12,7 @@ from ._linear.ridge import Ridge, RidgeClassifier
 from ._linear.ridge_cv import RidgeCV
 from ._logistic.cross_validation import LogisticRegressionCV
 from ._logistic.estimator import LogisticRegression
+from ._logistic.path import logistic_path
 from ._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
 from ._neighbors.pairwise import pairwise_distances
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -46,6 +47,7 @@ __all__ = [
     "cross_validation_error",
     "evaluate",
     "load",
+    "logistic_path",
     "pairwise_distances",
     "predict_batches",
     "save",

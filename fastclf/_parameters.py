@@ -48,3 +48,11 @@ def check_threshold(threshold: Any, n_classes: int) -> float:
     if n_classes != 2:
         raise ValueError(f"threshold is for two classes, but there are {n_classes}. Leave it at None.")
     return check_number("threshold", threshold, 0, 1, ends="[]")
+
+
+def check_list(name: str, values: Any) -> list[Any]:
+    if np.ndim(values) != 1 or len(values) == 0:
+        raise ValueError(
+            f"The {name!r} parameter must be a list of at least one number. Got {values!r} instead."
+        )
+    return list(values)

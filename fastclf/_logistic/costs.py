@@ -1,8 +1,9 @@
 """What the parts of a fit are expected to cost, in multiply-adds of the Gram tile."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._input.arrays import Matrix
+from .._input.arrays import Matrix, is_sparse
+from .._input.coded import Coded
 from .._linear.packing import packing_of
 from ..kernels._compile import Array
 from .likelihood import row_work
@@ -21,6 +22,18 @@ class Costs(NamedTuple):
     @property
     def size(self) -> int:
         return 1 + self.typical.shape[1]
+
+    @property
+    def bytes_of_rows(self) -> float:
+        rows: Any = self.typical
+        parts = (
+            [rows.data, rows.indices]
+            if is_sparse(rows)
+            else [rows.numbers, rows.codes]
+            if isinstance(rows, Coded)
+            else [rows]
+        )
+        return self.n_rows * (4 + sum(part.nbytes for part in parts) / rows.shape[0])
 
     def of_pass(self, grams: int = 0) -> float:
         """A pass over the rows that sums this many Gram matrices."""

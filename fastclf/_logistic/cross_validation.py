@@ -12,7 +12,7 @@ from .._errors import gathered_warnings
 from .._estimator import all_or_nothing
 from .._folds import Fold, make_folds
 from .._input.targets import as_labels, warn_if_misaligned
-from .._parameters import check_choice, check_flag, check_integer, check_number
+from .._parameters import check_choice, check_flag, check_integer, check_list, check_number
 from .._scoring.best import first_highest
 from .._state import State
 from ..kernels._compile import Array
@@ -206,8 +206,8 @@ intercept_scaling, random_state, verbose
         if isinstance(self.Cs, numbers.Integral):
             Cs = list(np.logspace(-4, 4, check_integer("Cs", self.Cs)))
         else:
-            Cs = [check_number("Cs", C, 0, ends="(]") for C in _listed("Cs", self.Cs)]
-        given = [None] if self.l1_ratios is None else _listed("l1_ratios", self.l1_ratios)
+            Cs = [check_number("Cs", C, 0, ends="(]") for C in check_list("Cs", self.Cs)]
+        given = [None] if self.l1_ratios is None else check_list("l1_ratios", self.l1_ratios)
         return np.array(Cs), np.array([resolve_penalty(self.penalty, 1.0, ratio).l1_ratio for ratio in given])
 
     def _follow_paths(
@@ -222,14 +222,12 @@ intercept_scaling, random_state, verbose
             np.empty((*shape, classes.outputs, 1 + self._n_terms)), np.empty(shape), np.empty(shape, np.int32)
         )
         for r, ratio in enumerate(ratios):
-            guess = None
-            for c in np.argsort(Cs):
-                penalty = Penalty(float(Cs[c]), float(ratio))
-                solution = problem.solve(penalty, guess)
+            order = np.argsort(Cs)
+            penalties = [Penalty(float(C), float(ratio)) for C in Cs[order]]
+            for c, penalty, solution in zip(order, penalties, problem.path(penalties), strict=True):
                 if not solution.result.converged:
                     self._warn_unconverged(solution)
-                guess = problem.warm_start(solution)
-                model._set_coefficients(guess.coefficients)
+                model._set_coefficients(solution.coefficients)
                 theta = np.column_stack([model.intercept_, model.coef_])
                 paths.thetas[r, c] = self._design.translated(theta, model._design)
                 judged = model
@@ -297,11 +295,3 @@ def _conclude_as(
     new._adopt_design(fold._design)
     new.classes_, new.n_iter_ = fold.classes_, np.array([solution.result.n_iter], np.int32)
     new._conclude(problem, solution, penalty, has_clusters)
-
-
-def _listed(name: str, values: Any) -> list[Any]:
-    if np.ndim(values) != 1 or len(values) == 0:
-        raise ValueError(
-            f"The {name!r} parameter must be a list of at least one number. Got {values!r} instead."
-        )
-    return list(values)

@@ -213,6 +213,8 @@ class LogisticRegression(LogisticModel):
                 f"but there are {training.n_terms:,}. Use a penalty."
             )
         problem = self._problem(training, penalty.shrinks)
+        if not penalty.shrinks and not penalty.firth and self._design.expansion is None:
+            problem.narrow()
         solution = problem.solve(penalty, self._warm_start())
         if self.warm_start:
             self._warm = problem.warm_start(solution)

@@ -11,7 +11,7 @@ from .._input.coded import Coded
 from .._linear.bordered import Bordered
 from ..kernels._compile import Array
 from . import basis, coded_basis
-from .basis import TYPICAL_ROWS, Basis, choose_reader
+from .basis import TYPICAL_ROWS, WELL_CONDITIONED, Basis, choose_reader
 from .costs import Costs
 from .likelihood import Likelihood
 from .penalty import Penalty
@@ -95,11 +95,15 @@ class Groundwork:
             lasso = penalty.l1_ratio / penalty.C * self._units
         return ridge, lasso
 
+    @property
+    def sample_stride(self) -> int:
+        return _sample_stride(self.training.n_rows, len(self.columns), len(self.training.class_totals))
+
     @functools.cached_property
     def sample(self) -> Sample | None:
         """None if its rows would be too few, or nearly miss a class or a level."""
         totals, size = self.training.class_totals, len(self.columns)
-        stride = _sample_stride(self.training.n_rows, size, len(totals))
+        stride = self.sample_stride
         if not stride or _rarest_share(self.costs.typical) * self.training.n_rows < stride * MIN_LEVEL_ROWS:
             return None
         rows = self.training.source.every(stride)
@@ -119,6 +123,10 @@ class Groundwork:
 
     def conditioned_basis(self, ridge: Array | None) -> Basis:
         """One in which a Hessian keeps its digits. Without a ridge, it leaves out collinear columns."""
+        if ridge is not None and self.likelihood.extent.size:  # a pivot is never less than its ridge
+            diagonal = self.training.class_totals.sum() / 4 * self.likelihood.extent**2
+            if (ridge > WELL_CONDITIONED * diagonal)[1:].all():
+                return self.plain_basis
         bases, sample = coded_basis if isinstance(self.costs.typical, Coded) else basis, self.sample
         if sample is not None and bases.is_well_conditioned(_with_ridge(sample.gram, ridge), self.columns):
             return self.plain_basis  # columns that are independent in some of the rows are so in all

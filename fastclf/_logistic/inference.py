@@ -13,7 +13,7 @@ from .._state import State
 from ..kernels._compile import Array
 from .newton import SAFE_REACH
 from .penalty import Penalty
-from .problem import Problem, Solution
+from .problem import Problem, Solution, Warm
 from .sandwich import sandwich
 from .source import Block
 
@@ -156,7 +156,81 @@ def _count_parameters(solution: Solution, penalty: Penalty, inverse_hessian: Arr
     return max(0.0, float(objective.free.sum() - shrunk))  # the trace of the hat matrix
 
 
+class DeferredInference(Inference):
+    """One whose matrices would cost more than the fit did, and are made when something first needs them."""
+
+    def __init__(
+        self, complete: Callable[[], Inference], converged: bool, collinear: Array, separated: Array
+    ) -> None:
+        vars(self).update(_complete=complete, converged=converged, collinear=collinear, separated=separated)
+
+    def _whole(self) -> Inference:
+        whole = vars(self)["_complete"]()
+        vars(self)["_complete"] = lambda: whole  # which lets go of what it was made from
+        return whole
+
+    def __getattribute__(self, name: str) -> Any:
+        is_put_off = name in Inference.__dataclass_fields__ and name not in vars(self)
+        return getattr(self._whole(), name) if is_put_off else super().__getattribute__(name)
+
+    def export(self) -> dict[str, Any]:
+        return self._whole().export()
+
+
 def infer(
+    problem: Problem,
+    solution: Solution,
+    penalty: Penalty,
+    design: Design,
+    covariance_kind: str,
+    has_clusters: bool,
+    weighted: bool,
+) -> Inference:
+    options = (penalty, design, covariance_kind, has_clusters, weighted)
+    if solution.n_omitted:
+        return _widened(_infer(problem, solution, *options), solution.n_omitted)
+    if not solution.awaits_hessian:
+        return _infer(problem, solution, *options)
+    warm, (outputs, size), detached = Warm(solution.coefficients), solution.theta.shape, problem.detached()
+
+    def complete() -> Inference:
+        return _infer(detached, detached.solve_with_hessian(penalty, warm), *options)
+
+    if has_clusters:  # a fault in them should stop the fit
+        return complete()
+    return DeferredInference(
+        complete, True, np.zeros(size, bool), np.zeros((max(1, outputs - 1), size), bool)
+    )
+
+
+def _widened(fit: Inference, omitted: int) -> Inference:
+    """With so many collinear terms after its own."""
+    collinear = np.append(fit.collinear, np.ones(omitted, bool))
+    separated = np.pad(fit.separated, ((0, 0), (0, omitted)))
+    is_known = np.tile(np.arange(len(collinear)) < len(fit.collinear), len(separated))
+
+    def widen(matrix: Array | None) -> Array | None:
+        if matrix is None:
+            return None
+        full = np.full((len(is_known), len(is_known)), np.nan)
+        full[np.ix_(is_known, is_known)] = matrix
+        return full
+
+    def complete() -> Inference:
+        return dataclasses.replace(
+            fit,
+            collinear=collinear,
+            separated=separated,
+            covariance=widen(fit.covariance),
+            centre=None if fit.centre is None else np.pad(fit.centre, (0, omitted)),
+            centred=widen(fit.centred),
+            inverse_hessian=widen(fit.inverse_hessian),
+        )
+
+    return DeferredInference(complete, fit.converged, collinear, separated)
+
+
+def _infer(
     problem: Problem,
     solution: Solution,
     penalty: Penalty,
@@ -194,7 +268,7 @@ def infer(
         if not separated.any() and (
             design.expansion or (abs(reader.centre) * reader.gain > FAR_CENTRE).any()
         ):
-            to_rows = basis._replace(reader=reader._replace(centre=np.zeros(design.n_terms))).to_design
+            to_rows = basis._replace(reader=reader._replace(centre=np.zeros(len(kept) - 1))).to_design
             matrices |= {"centre": reader.centre, "centred": _mapped(inner, *places, to_rows)}
         if kind != "hessian" and rows == 1 and inverse is not None:
             matrices["inverse_hessian"] = _mapped(inverse, *places, to_rows)

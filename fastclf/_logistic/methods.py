@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._input.arrays import is_sparse
 from ..kernels._compile import Array
 from .basis import Basis
 from .firth import FirthObjective
@@ -28,6 +29,8 @@ class Solution(NamedTuple):
     objective: Objective  # under separation, that of the limit
     result: Result
     unbounded: Array  # (count, outputs, size): the directions in which the likelihood rises without end
+    awaits_hessian: bool = False  # whether standard errors are due, but their Hessian was put off
+    n_omitted: int = 0  # the last terms, which are collinear, and have no place in the arrays above
 
     @property
     def coefficients(self) -> Array:
@@ -36,7 +39,7 @@ class Solution(NamedTuple):
         if len(theta) > 1:
             columns = slice(None) if self.objective.lasso is None else slice(1)
             theta[:, columns] -= theta[:, columns].mean(axis=0)
-        return theta
+        return np.pad(theta, ((0, 0), (0, self.n_omitted))) if self.n_omitted else theta
 
 
 def _bounded(basis: Basis, objective: Objective, result: Result) -> Solution:
@@ -74,6 +77,14 @@ def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stoppi
 
 def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     basis, costs = ground.plain_basis, ground.costs
+    if (
+        costs.in_memory
+        and costs.outputs > 1
+        and is_sparse(costs.typical)
+        and penalty.shrinks
+        and stopping.max_iter
+    ):
+        return _by_sparse_softmax(ground, penalty, warm, stopping)
     free, (ridge, lasso) = np.tile(basis.kept, (ground.outputs, 1)), ground.strengths(penalty)
     steps = QUASI_NEWTON_STEPS if costs.of_pass() > SECANT_PASSES * costs.of_secants else 0
     objective = WideObjective(
@@ -88,7 +99,7 @@ def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, sto
     return _bounded(basis, objective, minimise(objective, point, stopping))
 
 
-def by_sparse_softmax(
+def _by_sparse_softmax(
     ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
 ) -> Solution:
     """For an L2 penalty, more than two classes, and sparse rows in memory."""

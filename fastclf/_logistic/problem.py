@@ -1,10 +1,11 @@
 """From rows and a penalty to coefficients: chooses the method, and when it stops."""
 
-from collections.abc import Callable, Iterable, Iterator
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from .._input.arrays import is_sparse
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .basis import Basis
@@ -12,25 +13,29 @@ from .costs import CHEAP_WORK
 from .groundwork import Groundwork, Training
 from .methods import (
     Solution,
-    by_sparse_softmax,
     by_working_sets,
     hessian_objective,
     with_hessian,
     without_hessian,
 )
-from .newton import Stopping, minimise
+from .narrowing import narrowed
+from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
-from .start import Warm, null_model
+from .source import InMemory
+from .start import Warm, fit_intercepts
 from .working_sets import WorkingSets
 
 __all__ = ["MAX_PENALISED_SIZE", "MAX_UNPENALISED_SIZE", "Problem", "Solution", "Training", "Warm"]
 
 # The most coefficients that get standard errors. Without a penalty, more depends on having a Hessian.
 MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
-WORKING_SET_PASSES = (
-    10  # about what a lasso spends on finding its columns, so a cheaper Hessian takes them all
-)
+
+# What other methods spend in all, in passes: a Hessian that costs less than this is formed from the start.
+WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
+PATH_REUSE = 4  # the fits of a path that one Hessian serves
+PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
+KEPT_ROWS_PER_COVARIANCE = 4  # in bytes: the most that is kept in order to put off the standard errors
 
 
 class Problem:
@@ -48,34 +53,68 @@ class Problem:
         n_jobs: int | None,
     ) -> None:
         self.training, self._stopping = training, stopping
+        self._settings = has_intercept, penalty_scale, n_jobs
         classes = len(training.class_totals)
         limit = MAX_UNPENALISED_SIZE if penalty_scale is None else MAX_PENALISED_SIZE
         self.is_wide = (classes - 1) * training.n_terms > limit
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
         require_memory(8 * 20 * count, f"Fitting {count:,} coefficients", "Use fewer.")
-        self._ground = Groundwork(training, has_intercept, penalty_scale, n_jobs)
+        self._ground = Groundwork(training, *self._settings)
+
+    def narrow(self) -> None:
+        """For unpenalised fits: leave out the terms after those that span the rows, as collinear."""
+        if not self.is_wide and (fewer := narrowed(self._ground)):
+            self._ground = Groundwork(fewer, *self._settings)
+
+    def detached(self) -> "Problem":
+        """The same problem on a copy of the rows, which the caller is then free to change."""
+        source, (has_intercept, penalty_scale, n_jobs) = self.training.source, self._settings
+        assert isinstance(source, InMemory)
+        training = self.training._replace(source=InMemory(copy.deepcopy(source.block)))
+        return Problem(training, has_intercept, penalty_scale, self._stopping, n_jobs)
 
     def objective(self, penalty: Penalty) -> tuple[Objective, Basis]:
         """The one that has a Hessian."""
         return hessian_objective(self._ground, penalty)
 
     def null_loss(self) -> float:
+        return fit_intercepts(self._ground)[1]
+
+    def entry_C(self, l1_ratio: float) -> float:
+        """The largest C that leaves every term at zero."""
         ground = self._ground
-        theta, loss = null_model(ground)
-        if not self.training.has_offset:
-            return loss
-        free = np.ones((ground.outputs, 1), bool)
-        free[0] = ground.outputs == 1
-        objective = Objective(ground.likelihood.with_columns(np.arange(0)), free)
-        point = objective.at(theta[:, :1], True)
-        return (
-            minimise(objective, point, Stopping(1e-10, 200)).point.loss if ground.columns[0] else point.loss
-        )
+        gradient = ground.likelihood.derivatives(fit_intercepts(ground)[0], False).gradient
+        _, lasso = ground.strengths(Penalty(1.0, l1_ratio))
+        assert lasso is not None
+        pressure = float((abs(gradient[:, 1:]) / lasso[1:]).max(initial=0))
+        return 1 / pressure if pressure > 0 else 1.0
 
     def warm_start(self, solution: Solution) -> Warm:
-        is_plain = solution.basis.rotation is None and not len(solution.unbounded)
+        is_plain = solution.basis.rotation is None and not len(solution.unbounded) and not solution.n_omitted
         derivatives = solution.objective.without_penalty(solution.result.point) if is_plain else None
         return Warm(solution.coefficients, derivatives, self._ground.signature)
+
+    def solve(self, penalty: Penalty, warm: Warm | None = None) -> Solution:
+        omitted = self.training.n_terms - self._ground.training.n_terms
+        return next(self.path([penalty], None if omitted else warm))._replace(n_omitted=omitted)
+
+    def path(self, penalties: Iterable[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
+        """The solutions in turn, each starting from the last. Strong penalties should come first."""
+        sets = solution = None
+        for penalty in penalties:
+            with _quietly():
+                if solution is not None and not (sets and penalty.has_lasso):
+                    sets, warm = None, self.warm_start(solution)
+                if self._suits_working_sets(penalty):
+                    sets = sets or WorkingSets(self._ground, warm)
+                    solution = by_working_sets(sets, penalty, self._stopping_for(penalty))
+                else:
+                    solution = self._solve_whole(penalty, warm)
+            yield solution
+
+    def solve_with_hessian(self, penalty: Penalty, warm: Warm | None) -> Solution:
+        with _quietly():
+            return with_hessian(self._ground, penalty, warm, self._stopping_for(penalty))
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
         tol, max_iter, ends_exact, _ = self._stopping
@@ -95,31 +134,41 @@ class Problem:
             return self.is_wide
         return self.is_wide or costs.of_hessian > WORKING_SET_PASSES * (costs.of_pass() + CHEAP_WORK)
 
-    def _method(self, penalty: Penalty) -> Callable[[Groundwork, Penalty, Warm | None, Stopping], Solution]:
+    def _suits_products(self, penalty: Penalty) -> bool:
+        """Whether to do without a Hessian that could be formed, at least until the end."""
+        costs, stopping = self._ground.costs, self._stopping
+        if (
+            not penalty.shrinks
+            or penalty.has_lasso
+            or not costs.in_memory
+            or stopping.max_iter < 2 * PRODUCT_ITERATIONS
+        ):
+            return False
+        passes = PRODUCT_PASSES * (1 if stopping.ends_exact else PATH_REUSE)
+        if costs.of_hessian < passes * (costs.of_pass() + 2 * CHEAP_WORK):
+            return False
+        return self._can_put_off_hessian or not self._ground.sample_stride  # a sample's Hessian would serve
+
+    @property
+    def _can_put_off_hessian(self) -> bool:
         costs = self._ground.costs
-        if not self.is_wide:
-            return with_hessian
-        is_sparse_softmax = costs.in_memory and costs.outputs > 1 and is_sparse(costs.typical)
-        return (
-            by_sparse_softmax
-            if is_sparse_softmax and penalty.shrinks and self._stopping.max_iter
-            else without_hessian
-        )
+        return costs.bytes_of_rows <= KEPT_ROWS_PER_COVARIANCE * 8 * (costs.outputs * costs.size) ** 2
 
-    def solve(self, penalty: Penalty, warm: Warm | None = None) -> Solution:
-        return next(self.path([penalty], warm))
+    def _solve_whole(self, penalty: Penalty, warm: Warm | None) -> Solution:
+        ground, stopping = self._ground, self._stopping_for(penalty)
+        if self.is_wide:
+            return without_hessian(ground, penalty, warm, stopping)
+        if not self._suits_products(penalty):
+            return with_hessian(ground, penalty, warm, stopping)
+        # Products only estimate the error. The margin lets the Hessian confirm it at the first try.
+        first = without_hessian(ground, penalty, warm, Stopping(stopping.tol / 5, PRODUCT_ITERATIONS))
+        if first.result.converged and (self._can_put_off_hessian or not stopping.ends_exact):
+            return first._replace(awaits_hessian=stopping.ends_exact)
+        rest = stopping._replace(max_iter=stopping.max_iter - first.result.n_iter)
+        last = with_hessian(ground, penalty, Warm(first.coefficients), rest)
+        return last._replace(result=last.result._replace(n_iter=first.result.n_iter + last.result.n_iter))
 
-    def path(self, penalties: Iterable[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
-        """The solutions in turn, each starting from the last. Strong penalties should come first."""
-        sets = solution = None
-        for penalty in penalties:
-            stopping = self._stopping_for(penalty)
-            with np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore"):
-                if solution is not None and not (sets and penalty.has_lasso):
-                    sets, warm = None, self.warm_start(solution)
-                if self._suits_working_sets(penalty):
-                    sets = sets or WorkingSets(self._ground, warm)
-                    solution = by_working_sets(sets, penalty, stopping)
-                else:
-                    solution = self._method(penalty)(self._ground, penalty, warm, stopping)
-            yield solution
+
+def _quietly() -> Any:
+    """A trial step may overflow. The line search then refuses it."""
+    return np.errstate(over="ignore", invalid="ignore", under="ignore", divide="ignore")

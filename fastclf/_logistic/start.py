@@ -46,6 +46,21 @@ def null_model(ground: Groundwork) -> tuple[Array, float]:
     return theta, float(-(totals * np.log(shares)).sum())
 
 
+def fit_intercepts(ground: Groundwork) -> tuple[Array, float]:
+    """The same, with any offset taken into account."""
+    theta, loss = null_model(ground)
+    if not ground.training.has_offset:
+        return theta, loss
+    free = np.ones((ground.outputs, 1), bool)
+    free[0] = ground.outputs == 1
+    objective = Objective(ground.likelihood.with_columns(np.arange(0)), free)
+    point = objective.at(theta[:, :1], True)
+    if ground.columns[0]:
+        point = minimise(objective, point, Stopping(1e-10, 200)).point
+    theta[:, :1] = point.theta
+    return theta, point.loss
+
+
 def plain_start(ground: Groundwork, objective: Objective, basis: Basis, warm: Warm | None) -> Start:
     """At the earlier fit, unless the null model is better."""
     null = null_model(ground)[0]

@@ -10,7 +10,7 @@ try:
 except ImportError as error:
     raise missing_extra("fastclf.plot", "plot", error) from error
 
-from ._fits import coefficients, error_against_k
+from ._fits import coefficients, error_against_k, path
 from ._performance import calibration, confusion_matrix, precision_recall, roc_curve
 from ._predictions import decision_regions, probability_curve
 
@@ -20,6 +20,7 @@ __all__ = [
     "confusion_matrix",
     "decision_regions",
     "error_against_k",
+    "path",
     "precision_recall",
     "probability_curve",
     "roc_curve",

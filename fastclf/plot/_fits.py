@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from .._parameters import check_flag
+from .._logistic.path import LogisticPath
+from .._parameters import check_flag, check_integer
 from .._selection.estimators import is_classifier
 from ..kernels._compile import Array
-from ._canvas import GUIDE, add_legend_above, as_text, axes, dodged, palette
+from ._canvas import GUIDE, add_legend, add_legend_above, as_text, axes, dodged, palette
 
 MAX_LOG_ODDS = 100  # further out an odds ratio may overflow
 
@@ -101,7 +103,9 @@ def coefficients(
         lines += ax.plot(estimates[i][known], heights[known], "o", color=colour, markersize=5)
         for side in np.unique(beyond[i][~known]):
             hollow, marker = ~known & (beyond[i] == side), "<o>"[side + 1]
-            ax.plot(estimates[i][hollow], heights[hollow], marker, color=colour, markersize=5, fillstyle="none")
+            ax.plot(
+                estimates[i][hollow], heights[hollow], marker, color=colour, markersize=5, fillstyle="none"
+            )
     labels = [f"output {i}" for i in range(len(lines))]
     if is_classifier(model):
         labels = [f"{label} against {model.classes_[0]}" for label in model.classes_[1:]]
@@ -115,4 +119,48 @@ def coefficients(
     compared = f"\n{as_text(labels[0])}" if len(lines) == 1 and is_classifier(model) else ""
     measure = "odds ratio" if odds_ratio else "coefficient"
     ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=measure + with_interval + compared)
+    return ax
+
+
+def path(result: LogisticPath, *, label: Any = None, named: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw each coefficient against C, as the penalty weakens. Terms that stay at zero are left out.
+
+    Parameters
+    ----------
+    result : what `logistic_path` returned
+    label : optional
+        The class whose coefficients to draw. None is the last.
+    named : int, default=10
+        How many terms get a colour and a name, in the order in which they enter. The others are grey.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> import fastclf
+    >>> result = fastclf.logistic_path([[1, 0], [2, 1], [3, 1], [4, 0], [5, 1]], [0, 1, 0, 1, 1], 10)
+    >>> fastclf.plot.path(result).get_xlabel()
+    'C'
+    """
+    if not isinstance(result, LogisticPath):
+        raise TypeError(f"plot.path draws the result of logistic_path, not a {type(result).__name__}.")
+    labels = result.classes.tolist()[-result.coef.shape[1] :]
+    if label is not None and label not in labels:
+        raise ValueError(f"The path has no coefficients for {label!r}. Choose among {labels}.")
+    output, order = len(labels) - 1 if label is None else labels.index(label), np.argsort(result.Cs)
+    Cs, coef = result.Cs[order], result.coef[order, output]
+    terms = np.flatnonzero(coef.any(axis=0))
+    terms = terms[np.lexsort((-abs(coef[-1, terms]), (coef[:, terms] != 0).argmax(axis=0)))]
+    first, others = np.split(terms, [check_integer("named", named, 0)])
+    ax = axes(ax)
+    ax.set(xscale="log", xlabel="C", ylabel=as_text(f"coefficient for {labels[output]}"))
+    curves = [np.column_stack([Cs, coef[:, j]]) for j in others]
+    ax.add_collection(LineCollection(curves, colors="0.75", linewidths=0.7, zorder=1))
+    lines = [
+        ax.plot(Cs, coef[:, j], color=colour)[0] for j, colour in zip(first, palette(len(first)), strict=True)
+    ]
+    add_legend(
+        ax, lines, [result.terms[j] for j in first], loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
+    )
+    ax.axhline(0, **GUIDE)
+    ax.autoscale_view()
     return ax
