@@ -15,7 +15,7 @@ from .._input.targets import as_weights
 from .._parameters import check_flag
 from ..kernels._compile import Array
 from .base import LinearModel
-from .packing import packing_of, with_small_categories_spread
+from .packing import packing_of, quickest_form
 from .solutions import Solution, solutions, starting_sums
 from .triangle import Problem, Sums, moments
 
@@ -55,7 +55,7 @@ class LeastSquaresModel(LinearModel):
         design, X = design.complete(rows, weights, penalised=penalised or is_wide, scale=False)
         self._adopt_design(design)
         if isinstance(X, Coded):
-            X = with_small_categories_spread(X)
+            X = quickest_form(X)
         elif is_sparse(X) and X.shape[0] * X.shape[1] <= MAX_DENSIFIED_ELEMENTS:
             X = X.toarray()
         return Problem(X, y.reshape(len(y), -1), weights, design.has_intercept, rows.place(), self.n_jobs)

@@ -249,12 +249,16 @@ def packing_of(matrix: Matrix | Coded) -> Packing:
 
 
 def with_small_categories_spread(matrix: Coded) -> Coded | Array:
-    """The same rows to fit on, in the form that is quickest. Memory grows by a bounded factor."""
-    n, terms = matrix.shape
-    if (n + terms) * DensePacking(terms).row_work(1, 1) < SMALL_TABLE_WORK:
-        return matrix.toarray()
+    """The same rows to fit on, in a form that depends on the layout alone, and little more memory."""
     is_small = matrix.layout.widths <= MAX_SPREAD_TERMS
     return matrix.with_numeric(is_small) if is_small.any() else matrix
+
+
+def quickest_form(matrix: Coded) -> Coded | Array:
+    """Of all the rows of a fit."""
+    n, terms = matrix.shape
+    is_small = (n + terms) * DensePacking(terms).row_work(1, 1) < SMALL_TABLE_WORK
+    return matrix.toarray() if is_small else with_small_categories_spread(matrix)
 
 
 def centred_gram(X: Array | Coded, Y: Array, centre: Array, weights: Array | None, n_jobs: int | None) -> Any:

@@ -14,9 +14,10 @@ from .._design.options import DesignOptions
 from .._design.scaling import partial_moments
 from .._design.survey import Survey
 from .._input.arrays import Matrix, as_array, check_finite, counted_from, is_sparse
-from .._input.coded import dense
+from .._input.coded import Coded, dense
 from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import encode_labels
+from .._linear.packing import with_small_categories_spread
 from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
 from .source import Block, MapBlocks
@@ -142,4 +143,6 @@ def learn_design(map_batches: MapBlocks, options: DesignOptions, penalised: bool
 def as_block(design: Design, classes: Classes, whole: Batch) -> Block:
     with usable_rows(design.options, whole) as (batch, _):
         matrix = _checked(design, batch)
+        if isinstance(matrix, Coded):
+            matrix = with_small_categories_spread(matrix)
         return _labelled(batch).block(matrix.toarray() if is_sparse(matrix) else matrix, batch, classes)

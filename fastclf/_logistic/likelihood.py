@@ -70,6 +70,11 @@ class BlockSums(NamedTuple):
     packing: Packing
 
 
+def is_usable(reader: Reader, extent: Array) -> bool:
+    """Whether columns of Z with these largest magnitudes are sure to come from values that are allowed."""
+    return bool((extent[1:] / reader.gain + abs(reader.centre) <= MAX_MAGNITUDE).all())
+
+
 def _block_sums(
     reader: Reader, theta: Array, pairs: Array, block: Block, *, survey: bool = False, keep: bool = False
 ) -> BlockSums:
@@ -93,9 +98,7 @@ def _block_sums(
         run_tasks(sum_derivatives, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
     gradient = packing.unpack(sums.gradient.sum(axis=0))
     extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0] if survey else np.empty(0)
-    if survey and not (
-        np.isfinite(gradient).all() and (extent[1:] / reader.gain + abs(reader.centre) <= MAX_MAGNITUDE).all()
-    ):
+    if survey and not (np.isfinite(gradient).all() and is_usable(reader, extent)):
         check_finite(block.matrix, block.place, reader.n_jobs)
     return BlockSums(float(sums.loss.sum()), gradient, sums.grams.sum(axis=0), extent, sums.states, packing)
 

@@ -14,6 +14,7 @@ from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .preconditioner import Preconditioner
 from .separation import maximise
+from .small import fit_small
 from .source import InMemory
 from .sparse_softmax import SparseSoftmax
 from .start import Start, Warm, null_model, plain_start, start_on_some_rows, thrifty_start
@@ -62,6 +63,8 @@ def hessian_objective(ground: Groundwork, penalty: Penalty) -> tuple[Objective, 
 
 
 def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    if warm is None and (small := fit_small(ground, penalty, stopping)):
+        return _bounded(ground.plain_basis, *small)
     objective, basis = hessian_objective(ground, penalty)
     if stopping.max_iter == 0 and warm is None:
         start = Start(objective.at(np.zeros(objective.free.shape), True))

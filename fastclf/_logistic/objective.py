@@ -69,7 +69,11 @@ class Objective:
         return Point(theta, loss, value, gradient + pull, curvature)
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
-        loss, gradient, hessian = self.likelihood.derivatives(theta, with_curvature)
+        return self.point(theta, self.likelihood.derivatives(theta, with_curvature))
+
+    def point(self, theta: Array, derivatives: Derivatives) -> Point:
+        """From the likelihood's derivatives there."""
+        loss, gradient, hessian = derivatives
         return self._point(theta, loss, gradient, None if hessian is None else self.curvature(hessian))
 
     def curvature(self, hessian: Array | Bordered) -> Factored | Proximal:

@@ -7,7 +7,7 @@ import numpy as np
 from .._input.arrays import Matrix, is_sparse
 from .._input.coded import Coded
 from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
-from .._linear.packing import with_small_categories_spread
+from .._linear.packing import quickest_form
 from ..kernels._compile import Array
 from .source import Block
 
@@ -67,7 +67,7 @@ def as_offset(offset: Any, n: int, outputs: int) -> Array:
 def dense_if_compact(matrix: Matrix) -> Matrix:
     """Dense rows can be centred, and their products run in vectors."""
     if isinstance(matrix, Coded):
-        return with_small_categories_spread(matrix)
+        return quickest_form(matrix)
     if not is_sparse(matrix):
         return matrix
     is_compact = matrix.shape[0] * matrix.shape[1] <= max(SMALL_CELLS, CELLS_PER_ENTRY * matrix.nnz)
