@@ -8,9 +8,10 @@ from ._linear.regression import LinearRegression
 from ._linear.ridge_cv import RidgeCV
 from ._logistic.estimator import LogisticRegression
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from ._search.dense_index import routes_for
 from ._search.distances import Distance
-from ._search.index import routes_for
 from ._search.projection import FITTED_ROWS, MIN_COLUMNS
+from ._search.space import Space
 from .kernels._columns import MAX_MAGNITUDE, all_within
 from .kernels._compile import Array
 from .kernels._interleave import interleave
@@ -72,7 +73,8 @@ def _votes(X: Array, y: Array) -> None:
 
 def _every_route(X: Array) -> None:
     """Past the planner, which would take only the quickest."""
-    for route in routes_for(Distance("euclidean").metric(X.shape[1]), X, "auto"):
+    for route in routes_for(Space(Distance.parse("euclidean").traits(X.shape[1]), X), "auto", math.inf):
+        route.foresee_effort(X, 5, len(X))
         built = route.build(THREADS)
         for n_queries in (1, 2048):  # threads share out the rows, and then the queries
             route.search(built, X[:n_queries], empty_best(n_queries, 5), math.inf, math.inf, THREADS)

@@ -94,7 +94,7 @@ def _score(model: Any, method: str, X: Any) -> Any:
     return mapped(model, method, X, form)
 
 
-def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
+def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vote_weight: Any = None) -> Any:
     """Fit to rows that stay in their partitions.
 
     Parameters
@@ -102,8 +102,9 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> 
     estimator : LogisticRegression, KNeighborsClassifier, KNeighborsRegressor or NearestNeighbors
     X : Dask array or data frame
         A logistic fit computes it about ten times, so `persist` it first if it fits in the cluster's memory.
-    y, sample_weight : Dask array, Dask series or array in memory
-        Matched to X by position, however they are partitioned. Weights are for logistic regression.
+    y, sample_weight, vote_weight : Dask array, Dask series or array in memory
+        Matched to X by position, however they are partitioned. `sample_weight` is for logistic regression,
+        and `vote_weight` for neighbours that vote.
 
     Returns
     -------
@@ -124,6 +125,8 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> 
     """
     if y is None and not isinstance(estimator, NearestNeighbors):
         raise ValueError(f"Fitting {estimator!r} needs y.")
+    if vote_weight is not None and isinstance(estimator, LogisticRegression | NearestNeighbors):
+        raise ValueError(f"{estimator!r} takes no vote_weight.")
     if isinstance(estimator, LogisticRegression):
         return _fit_logistic(estimator, Partitions(X), y, sample_weight)
     if type(estimator) not in _SHARDED:
@@ -133,7 +136,7 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> 
         )
     if sample_weight is not None:
         raise ValueError("A neighbours model takes no sample_weight.")
-    return _SHARDED[type(estimator)](estimator, Partitions(X), y)
+    return _SHARDED[type(estimator)](estimator, Partitions(X), y, vote_weight)
 
 
 def _on_batch(function: Callable[[Batch], Any], X: Any, y: Any, weights: Any, first_row: int) -> Any:

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 SUMS = 8
+UNDEFINED = -math.inf  # as the kernels mark such a distance
 
 
 def ordered_sum(terms):
@@ -29,13 +31,17 @@ def _power(values, exponent):
     return np.vectorize(one, otypes=[float])(values)
 
 
-def _sum_of_powers(gaps, p):
+def _raised(gaps, p):
     if p > 16 or p != int(p):
-        return ordered_sum(_power(gaps, p))
+        return _power(gaps, p)
     terms = gaps
     for _ in range(int(p) - 1):
         terms = terms * gaps
-    return ordered_sum(terms)
+    return terms
+
+
+def _sum_of_powers(gaps, p):
+    return ordered_sum(_raised(gaps, p))
 
 
 def _minkowski(gaps, p):
@@ -47,41 +53,92 @@ def _minkowski(gaps, p):
     return result
 
 
-def _cosine(Q, X):
-    def tamed(rows):
-        squares = (rows * rows).sum(axis=1, keepdims=True)
-        exponents = np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1]
-        return np.where((squares < 1e-120) | (squares > 1e120), np.ldexp(rows, -exponents), rows)
+def _tamed(rows):
+    squares = (rows * rows).sum(axis=1, keepdims=True)
+    exponents = np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1]
+    return np.where((squares < 1e-100) | (squares > 1e100), np.ldexp(rows, -exponents), rows)
 
-    Q, X = tamed(Q), tamed(X)
+
+def _cosine(Q, X, for_zeros):
     norms = np.sqrt(ordered_sum(Q * Q)[:, None] * ordered_sum(X * X))
-    return np.where(norms > 0, np.clip(1 - ordered_sum(Q[:, None] * X) / norms, 0, 2), 1.0)
+    return np.where(norms > 0, np.clip(1 - ordered_sum(Q[:, None] * X) / norms, 0, 2), for_zeros)
 
 
-def distances(Q, X, metric="euclidean", p=None):
+def _centred(rows):
+    return rows - ordered_sum(rows)[:, None] / rows.shape[1]
+
+
+def _weighted(gaps, p, weights):
+    total = ordered_sum(np.where(weights > 0, weights * _raised(gaps, p), 0))
+    return total if p == 1 else np.sqrt(total) if p == 2 else _power(total, 1 / p)
+
+
+def _mahalanobis(differences, form):
+    square = 0.0
+    for i, line in enumerate(form):
+        square = square + ordered_sum(line * differences) * differences[..., i]
+    return np.where(square >= 0, np.sqrt(square), UNDEFINED)
+
+
+@np.vectorize
+def _haversine(latitude, longitude, other_latitude, other_longitude):
+    north, east = math.sin((latitude - other_latitude) / 2), math.sin((longitude - other_longitude) / 2)
+    square = north * north + math.cos(latitude) * math.cos(other_latitude) * (east * east)
+    return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
+
+
+def distances(Q, X, metric="euclidean", p=None, *, w=None, V=None, VI=None):
     Q, X = np.asarray(Q, np.float64), np.asarray(X, np.float64)
     with np.errstate(all="ignore"):
-        if metric == "cosine":
-            return _cosine(Q, X)
         gaps = np.abs(Q[:, None] - X)
-        if metric == "euclidean":
-            return np.sqrt(ordered_sum(gaps * gaps))
-        if metric == "manhattan":
-            return ordered_sum(gaps)
-        return gaps.max(axis=-1) if metric == "chebyshev" else _minkowski(gaps, p)
+        match metric:
+            case "euclidean":
+                return np.sqrt(ordered_sum(gaps * gaps))
+            case "sqeuclidean":
+                return ordered_sum(gaps * gaps)
+            case "manhattan":
+                return ordered_sum(gaps)
+            case "chebyshev":
+                return gaps.max(axis=-1)
+            case "minkowski" if w is None and p >= 1:
+                return _minkowski(gaps, p)
+            case "minkowski":
+                return _weighted(gaps, p, np.ones(X.shape[1]) if w is None else np.asarray(w))
+            case "seuclidean":
+                return _weighted(gaps, 2, 1 / np.asarray(V))
+            case "mahalanobis":
+                return _mahalanobis(Q[:, None] - X, VI)
+            case "cosine":
+                return _cosine(_tamed(Q), _tamed(X), 1.0)
+            case "correlation":
+                return _cosine(_centred(_tamed(Q)), _centred(_tamed(X)), UNDEFINED)
+            case "inner_product":
+                return 0.0 - ordered_sum(Q[:, None] * X)
+            case "haversine":
+                return _haversine(Q[:, :1], Q[:, 1:], X[:, 0], X[:, 1])
+            case "braycurtis":
+                sizes = ordered_sum(np.abs(Q[:, None] + X))
+                return np.where(sizes > 0, ordered_sum(gaps) / sizes, UNDEFINED)
+            case "canberra":
+                sizes = np.abs(Q[:, None]) + np.abs(X)
+                return ordered_sum(np.where(sizes > 0, gaps / sizes, 0))
+            case "hamming":
+                return (gaps != 0).sum(axis=-1) / X.shape[1]
+            case _:  # of sets, whose counts are exact in any order
+                return np.nan_to_num(cdist(Q != 0, X != 0, metric), nan=UNDEFINED)
 
 
-def _ranked(Q, X, metric, p):
+def _ranked(Q, X, metric, p, **options):
     """Every training row for each query, by (distance, row). `Q=None` is X, each row without itself."""
-    table = distances(X if Q is None else Q, X, metric, p)
+    table = distances(X if Q is None else Q, X, metric, p, **options)
     order = np.argsort(table, axis=1, kind="stable")
     if Q is None:
         order = order[order != np.arange(len(X))[:, None]].reshape(len(X), -1)
     return np.take_along_axis(table, order, axis=1), order
 
 
-def kneighbors(X, Q, k, metric="euclidean", p=None):
-    found, rows = _ranked(Q, X, metric, p)
+def kneighbors(X, Q, k, metric="euclidean", p=None, **options):
+    found, rows = _ranked(Q, X, metric, p, **options)
     return found[:, :k], rows[:, :k]
 
 

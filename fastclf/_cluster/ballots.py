@@ -6,20 +6,33 @@ import numpy as np
 
 from .._input.arrays import counted_from
 from .._input.targets import encode_labels
-from .._neighbors.voting import Ballot, Labels, Targets, vote_weights
+from .._neighbors.voting import Ballot, Labels, Targets, factors_by_output, vote_weights
+from .._parameters import check_threshold
 from ..kernels._compile import Array
 from .shards import Found
 
 
-def _ballot(found: Found, weights: Any, n_jobs: int | None) -> Ballot:
+def _ballot(
+    found: Found, weights: Any, n_jobs: int | None, class_factors: list[Array] | None = None
+) -> Ballot:
     """Its rows are positions in `found.targets`, flattened."""
     positions = np.arange(found.rows.size).reshape(found.rows.shape)
-    return Ballot(positions, vote_weights(weights, found.distances, range(len(positions))), n_jobs)
+    numbers, row_factors = range(len(positions)), found.votes.ravel() if found.votes.size else None
+    return Ballot(
+        positions,
+        vote_weights(weights, found.distances, numbers),
+        n_jobs,
+        numbers,
+        row_factors,
+        class_factors,
+    )
 
 
-def classes_in(y: Array, first_row: int) -> list[Array]:
+def classes_in(y: Array, first_row: int) -> list[tuple[Array, Array]]:
+    """For each output, the classes and their counts of rows."""
     with counted_from(first_row):
-        return Labels.learn(y, len(y)).classes
+        labels = Labels.learn(y, len(y))
+    return list(zip(labels.classes, labels.totals(), strict=True))
 
 
 class NoVote(NamedTuple):
@@ -33,13 +46,25 @@ class ClassVote(NamedTuple):
     classes: list[Array]  # for each output
     weights: Any
     tie_break: str
+    class_factors: list[Array] | None
+    threshold: float | None
     n_jobs: int | None
 
     @classmethod
-    def of(cls, estimator: Any, parts: tuple[list[Array], ...]) -> Self:
+    def of(cls, estimator: Any, parts: tuple[list[tuple[Array, Array]], ...]) -> Self:
         """From the `classes_in` each partition."""
-        classes = [encode_labels(np.concatenate(output))[0] for output in zip(*parts, strict=True)]
-        return cls(classes, estimator.weights, estimator.tie_break, estimator.n_jobs)
+        classes, totals = [], []
+        for output in zip(*parts, strict=True):
+            seen, counts = map(np.concatenate, zip(*output, strict=True))
+            distinct, codes = encode_labels(seen)
+            classes.append(distinct)
+            totals.append(np.bincount(codes, counts))
+            if estimator.threshold is not None:
+                check_threshold(estimator.threshold, len(distinct))
+        factors = factors_by_output(classes, totals, estimator.class_weight)
+        return cls(
+            classes, estimator.weights, estimator.tie_break, factors, estimator.threshold, estimator.n_jobs
+        )
 
     def targets(self, y: Array, n_rows: int) -> Array:
         outputs = zip(self.classes, *Labels.learn(y, n_rows), strict=True)
@@ -54,11 +79,12 @@ class ClassVote(NamedTuple):
 
     def predict(self, found: Found) -> Array:
         labels, counts = self._labels(found), np.array(found.rows.shape[1:])
-        codes = labels.winners(_ballot(found, self.weights, self.n_jobs), counts, self.tie_break)
+        ballot = _ballot(found, self.weights, self.n_jobs, self.class_factors)
+        codes = labels.winners(ballot, counts, self.tie_break, self.threshold)
         return labels.decode(codes[:, :, 0])
 
     def predict_proba(self, found: Found) -> Any:
-        labels, ballot = self._labels(found), _ballot(found, self.weights, self.n_jobs)
+        labels, ballot = self._labels(found), _ballot(found, self.weights, self.n_jobs, self.class_factors)
         shares = [np.empty((len(found.rows), len(classes))) for classes in self.classes]
         for output, out in enumerate(shares):
             labels.shares(ballot, output, out)

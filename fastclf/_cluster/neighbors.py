@@ -13,6 +13,7 @@ from .._design.design import Design
 from .._design.options import DesignOptions
 from .._input.arrays import Matrix, counted_from
 from .._input.coded import Coded
+from .._neighbors.voting import as_vote_weights
 from .._parameters import check_integer
 from .._search.distances import Distance
 from ..kernels._columns import merge_moments
@@ -43,11 +44,14 @@ def _make_shard(
     algorithm: str,
     block: Any,
     y: Any,
+    vote_weight: Any,
     first_row: int,
 ) -> Shard:
     matrix = training_rows(block, first_row, design)
     with counted_from(first_row):
-        return Shard(matrix, vote.targets(y, len(matrix)), first_row, distance, algorithm)
+        n = len(matrix)
+        votes = np.empty((n, 0)) if vote_weight is None else as_vote_weights(vote_weight, n)[:, None]
+        return Shard(matrix, vote.targets(y, n), votes, first_row, distance, algorithm)
 
 
 def _encoded(design: Design, name: str, X: Any) -> Matrix:
@@ -58,7 +62,7 @@ def _encoded(design: Design, name: str, X: Any) -> Matrix:
 class ShardedNeighbors:
     """What `fastclf.dask.fit` makes of a `NearestNeighbors`. Its methods take queries in memory."""
 
-    def __init__(self, estimator: Any, rows: Partitions, y: Any) -> None:
+    def __init__(self, estimator: Any, rows: Partitions, y: Any, vote_weight: Any) -> None:
         self._name, self._n_jobs, self._k = repr(estimator), estimator.n_jobs, estimator._count()
         thread_count(self._n_jobs)
         distance = estimator._distance()
@@ -72,13 +76,13 @@ class ShardedNeighbors:
         self._encode = functools.partial(_encoded, design, type(estimator).__name__)
         self.n_samples_fit_, self.n_features_in_ = rows.n_rows, design.encoding.n_columns
 
-        targets = rows.alongside(y, "y")
+        targets, votes = rows.alongside(y, "y"), rows.alongside(vote_weight, "vote_weight")
         self._vote = self._learn_vote(estimator, targets, rows.starts)
         make = _task(_make_shard, design, self._vote, distance, estimator.algorithm)
         self._token = token = uuid.uuid4().hex
         shards = [
             make(*part, dask_key_name=f"shard-{token}-{number}")
-            for number, part in enumerate(zip(rows.blocks, targets, rows.starts, strict=True))
+            for number, part in enumerate(zip(rows.blocks, targets, votes, rows.starts, strict=True))
         ]
         self._shards = dask.persist(*shards)
         dask.compute(*map(dask.delayed(len), self._shards))  # so that a bad cell raises here
@@ -128,7 +132,7 @@ class ShardedNeighbors:
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """As for `NearestNeighbors`. Training rows are counted over all partitions, from 0."""
-        distances, rows, _ = self._search_from_memory(X, self._count(n_neighbors)).compute()
+        distances, rows, *_ = self._search_from_memory(X, self._count(n_neighbors)).compute()
         return (distances, rows) if return_distance else rows
 
 

@@ -12,8 +12,8 @@ from .._design.design import Design
 from .._design.scaling import Scaling
 from .._input.arrays import Matrix, counted_from
 from .._input.coded import dense
-from .._neighbors.fitting import make_index
 from .._neighbors.search import Search
+from .._search.building import make_index
 from .._search.distances import Distance
 from ..kernels._columns import block_moments
 from ..kernels._compile import Array
@@ -25,16 +25,17 @@ class Found(NamedTuple):
     distances: Array  # (queries, k)
     rows: Array  # (queries, k), counted over all shards
     targets: Array  # (queries, k, outputs)
+    votes: Array  # (queries, k, 1) of `vote_weight`, or (queries, k, 0)
 
 
 class Shard:
-    """Consecutive training rows, encoded and scaled, with their `targets` (rows, outputs)."""
+    """Consecutive training rows, encoded and scaled, with their `targets` (rows, outputs) and `votes`."""
 
     def __init__(
-        self, matrix: Array, targets: Array, first_row: int, distance: Distance, algorithm: str
+        self, matrix: Array, targets: Array, votes: Array, first_row: int, distance: Distance, algorithm: str
     ) -> None:
         self._index, self._algorithm = make_index(matrix, distance, algorithm), algorithm
-        self._targets, self._first_row = targets, first_row
+        self._targets, self._votes, self._first_row = targets, votes, first_row
 
     def __len__(self) -> int:
         return self._index.n_rows
@@ -46,11 +47,18 @@ class Shard:
     def __reduce__(self) -> tuple[Any, ...]:
         """Without what the index has built, which suits only this worker's processor."""
         index = self._index
-        return Shard, (index.matrix, self._targets, self._first_row, index.distance, self._algorithm)
+        return Shard, (
+            index.matrix,
+            self._targets,
+            self._votes,
+            self._first_row,
+            index.distance,
+            self._algorithm,
+        )
 
     def search(self, queries: Matrix, *, k: int, scaling: Scaling | None, n_jobs: int | None) -> Found:
         distances, rows = Search.among(self._index, scaling, queries, n_jobs).nearest(min(k, len(self)))
-        return Found(distances, self._first_row + rows, self._targets[rows])
+        return Found(distances, self._first_row + rows, self._targets[rows], self._votes[rows])
 
 
 def merge(*parts: Found, k: int) -> Found:

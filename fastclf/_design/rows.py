@@ -129,6 +129,10 @@ class Rows:
             bottom = min(len(self), top + height)
             yield top, bottom, [np.require(column[top:bottom], dtype, ["C", "A"]) for column in columns]
 
+    def common_type(self) -> np.dtype[Any]:
+        """Of a frame without categories: the one that NumPy would give the values of its first row."""
+        return np.result_type(*self._numeric_parts(0, 1))
+
     def _float_type(self, parts: list[Array]) -> type:
         is_narrow = all(float_type(part.dtype) == np.float32 for part in parts)
         is_exact = self.encoding.fills is None and not self.encoding.categories

@@ -18,9 +18,11 @@ from .._linear.ridge import Ridge, RidgeClassifier
 from .._linear.ridge_cv import RidgeCV
 from .._logistic.cross_validation import LogisticRegressionCV
 from .._logistic.estimator import LogisticRegression
+from .._neighbors.base import NeighborsModel
 from .._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
+from .._parameters import check_flag
 from .._state import State, check_version
 from ..kernels._compile import Array
 from .atomic import replacing
@@ -36,6 +38,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 MAGIC = b"fastclf model "
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 CHUNK_BYTES = 1 << 20
+ALIGNMENT = 64  # of each array in the file, so that a mapped one starts on a cache line
 TAG = "$"  # the key that marks a JSON object as a value that JSON lacks
 # The same on every processor, which long doubles are not.
 ARRAY_TYPES = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9]\d*|<[mM]8\[\w+\]")
@@ -93,7 +96,8 @@ def write_model(
         "fitted": {key: packer.pack(value, f"fitted {key!r}") for key, value in state["fitted"].items()},
         "ids": packer.pack(ids, "ids"),
     }
-    lines = MAGIC + f"{state['format']}\n{json.dumps(header, allow_nan=False)}\n".encode()
+    lines = MAGIC + f"{state['format']}\n{json.dumps(header, allow_nan=False)}".encode()
+    lines += b" " * (-(len(lines) + 1) % ALIGNMENT) + b"\n"
     digest = hashlib.sha256()
     for part in (lines, *packer.buffers):
         digest.update(part)
@@ -101,12 +105,15 @@ def write_model(
     file.write(digest.digest())
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     """Read an estimator that `save` wrote. No code from the file is run.
 
     Parameters
     ----------
     path : str or path
+    mmap : bool
+        Whether to map a neighbours model's training rows from the file, so that processes share them. The
+        file may then be replaced, as `save` does, but not written to.
 
     Returns
     -------
@@ -129,24 +136,25 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     fastclf.load(path)
     Ridge(alpha=2.0)
     """
-    return read_model(path).model
+    return read_model(path, check_flag("mmap", mmap)).model
 
 
-def read_model(path: str | os.PathLike[str]) -> SavedModel:
+def read_model(path: str | os.PathLike[str], mmap: bool = False) -> SavedModel:
     with open(path, "rb") as file:
         try:
-            return _parse(file)
+            return _parse(file, mmap)
         except ValueError as error:
             raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
 
 
-def _parse(file: BinaryIO) -> SavedModel:
+def _parse(file: BinaryIO, mmap: bool) -> SavedModel:
     version = _read_version(file)
     end = _verify_checksum(file)
     check_version(version)  # only now, since a changed digit is no newer format
     line = file.readline()
     try:
-        header = State(json.loads(line, object_hook=_Unpacker(file, end).unpack))
+        is_mapped = mmap and issubclass(ESTIMATORS.get(json.loads(line)["estimator"], object), NeighborsModel)
+        header = State(json.loads(line, object_hook=_Unpacker(file, end, is_mapped).unpack))
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise ValueError(f"The saved model is inconsistent: its header is malformed ({error}).") from None
     name = header.value("estimator", str)
@@ -226,6 +234,7 @@ class _Packer:
         dtype = array.dtype.newbyteorder("<")
         if not ARRAY_TYPES.fullmatch(dtype.str):
             raise ValueError(f"The {owner} cannot be saved: a model file cannot hold {array.dtype}.")
+        self.buffers.append(bytes(-sum(map(len, self.buffers)) % ALIGNMENT))
         offset = sum(map(len, self.buffers))
         self.buffers.append(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8))
         return {TAG: "array", "dtype": dtype.str, "shape": array.shape, "offset": offset}
@@ -234,8 +243,9 @@ class _Packer:
 class _Unpacker:
     """The inverse of `_Packer`, for a file whose arrays lie between its position and `end`."""
 
-    def __init__(self, file: BinaryIO, end: int) -> None:
+    def __init__(self, file: BinaryIO, end: int, is_mapped: bool) -> None:
         self._file, self._start, self._end = file, file.tell(), end
+        self._mapped = np.memmap(file, mode="r") if is_mapped else None
 
     def unpack(self, fields: dict[str, Any]) -> Any:
         match fields.get(TAG):
@@ -263,5 +273,7 @@ class _Unpacker:
         count = math.prod(shape)
         if self._start + offset + count * np.dtype(dtype).itemsize > self._end:
             raise ValueError("an array reaches past the end of the file")
+        if self._mapped is not None:
+            return np.frombuffer(self._mapped, dtype, count, self._start + offset).reshape(shape)
         self._file.seek(self._start + offset)
         return np.fromfile(self._file, dtype, count).reshape(shape)

@@ -1,5 +1,7 @@
 """The neighbour estimators, over the engine in `_search`.
 
-unsupervised, supervised, cross_validation -> base -> fitting, search -> _search
-                                           -> voting
+cross_validation -> choice_of_k -.
+supervised ----------------------+-> voters -> base -> search, fitting -> _search
+unsupervised --------------------------|--------^
+                                       `-> voting
 """

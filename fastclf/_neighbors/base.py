@@ -1,22 +1,23 @@
 """What the neighbour estimators share: fitting an index, and the queries that return rows."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .._design.design import Design
 from .._design.options import DesignOptions
-from .._design.scaling import column_moments
 from .._estimator import Estimator
-from .._input.arrays import Matrix
-from .._input.coded import Coded
-from .._parameters import check_choice, check_integer
+from .._input.arrays import as_array
+from .._parameters import check_choice, check_flag, check_integer
+from .._search.building import make_index
 from .._search.distances import Distance
 from .._search.index import Index, restore_matrix
+from .._search.subset import Subset
 from .._sklearn import csr_type
 from .._state import State
 from ..kernels._compile import Array
-from .fitting import make_index
+from .fitting import extend_index, fit_index
 from .search import Neighborhoods, Search
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -26,6 +27,7 @@ GRAPH_MODES = ("connectivity", "distance")
 class NeighborsModel(Estimator):
     n_neighbors: Any
     algorithm: str
+    copy: bool
     leaf_size: int
     metric: Any
     p: float
@@ -40,35 +42,64 @@ class NeighborsModel(Estimator):
             raise ValueError("standardize=True scales columns, so it cannot apply to precomputed distances.")
         return distance
 
-    def _fit_rows(self, X: Any) -> Matrix:
-        """Index a copy of the rows. Returns them as they were encoded, before any scaling."""
-        distance = self._distance()
-        design, rows = Design.learn(X, DesignOptions.of(self))
-        is_scaled_anew = self.standardize and not rows.is_sparse
-        encoded = rows.read() if is_scaled_anew else rows.read_own()
-        encoded = encoded.toarray() if isinstance(encoded, Coded) else encoded
-        if self.standardize:
-            design = design.with_moments(*column_moments(encoded, None, self.n_jobs))
-        matrix = encoded if design.scaling is None else design.scaling.apply(encoded)
+    def _fit_rows(self, X: Any) -> None:
+        distance, copy = self._distance(), check_flag("copy", self.copy)
+        design, index = fit_index(X, DesignOptions.of(self), distance, self.algorithm, copy)
         self._adopt_design(design)
-        self._adopt(make_index(matrix, distance, self.algorithm))
-        return encoded
+        self._adopt(index)
+
+    def _resume(self) -> bool:
+        """In a draft, take over the earlier fit so as to add to it. Returns whether there was one."""
+        earlier = self._previous
+        vars(self).update({name: vars(earlier)[name] for name in earlier._learned & vars(earlier).keys()})
+        return self.__sklearn_is_fitted__()
+
+    @contextlib.contextmanager
+    def _counting_dropped(self) -> Iterator[None]:
+        """`on_complete_rows` counts the rows of one call, and this adds those of the calls before."""
+        earlier, self._n_dropped = self._n_dropped, 0
+        yield
+        self._n_dropped += earlier
+
+    def _add_rows(self, X: Any) -> int:
+        """Returns how many."""
+        if self.effective_metric_ == "precomputed":
+            raise ValueError("partial_fit cannot add to precomputed distances. Fit on the larger matrix.")
+        rows = self._rows(X)
+        self._adopt(extend_index(self._index, self._design.scaling, rows, self.algorithm))
+        return len(rows)
 
     def _adopt(self, index: Index) -> None:
         self._index = index
         self.n_samples_fit_ = index.n_rows
-        name, p, options = index.distance
-        self.effective_metric_ = name
-        self.effective_metric_params_ = dict(options or ({"p": p} if name == "minkowski" else {}))
+        self.effective_metric_ = index.distance.name
+        self.effective_metric_params_ = dict(index.distance.options)
 
-    def _search(self, X: Any) -> Search:
+    def _search(self, X: Any, where: Any = None) -> Search:
         self._require_fitted()
-        return Search(self._index, self._design.scaling, None if X is None else self._rows(X), self.n_jobs)
+        index = self._index if where is None else Subset(self._index, self._mask(where), self.algorithm)
+        return Search(index, self._design.scaling, None if X is None else self._rows(X), self.n_jobs)
+
+    def _mask(self, where: Any) -> Array:
+        mask, n = as_array(where, "where"), self.n_samples_fit_
+        if mask.dtype != bool or mask.shape != (n,):
+            raise ValueError(
+                f"where must be a boolean mask with a value for each of the {n} training rows, and no gaps. "
+                f"Got {mask.dtype} of shape {mask.shape}."
+            )
+        return mask
 
     def _count(self, n_neighbors: Any = None) -> int:
         return check_integer("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
 
-    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        where: Any = None,
+    ) -> Any:
         """The nearest training rows of each query, ordered by distance and then by row.
 
         Parameters
@@ -79,6 +110,8 @@ class NeighborsModel(Estimator):
             How many to find, if not the model's own number.
         return_distance : bool
             Whether to return the distances too.
+        where : boolean array of shape (training rows,), optional
+            The rows that may be found. Indices still count all the rows.
 
         Returns
         -------
@@ -86,15 +119,15 @@ class NeighborsModel(Estimator):
             Only with `return_distance`.
         indices : int64 array of shape (queries, n_neighbors)
         """
-        distances, rows = self._search(X).nearest(self._count(n_neighbors))
+        distances, rows = self._search(X, where).nearest(self._count(n_neighbors))
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity", *, where: Any = None
     ) -> Any:
         """The answer of `kneighbors` as a CSR matrix (queries, training rows), of ones or of distances."""
         check_choice("mode", mode, GRAPH_MODES)
-        distances, rows = self.kneighbors(X, n_neighbors)
+        distances, rows = self.kneighbors(X, n_neighbors, where=where)
         starts: Array = np.arange(0, rows.size + 1, rows.shape[1])
         return self._graph(Neighborhoods(distances.ravel(), rows.ravel(), starts), mode)
 
@@ -112,4 +145,5 @@ class NeighborsModel(Estimator):
 
     def _restore(self, state: State) -> None:
         matrix = restore_matrix(state, self._design.n_terms)
-        self._adopt(make_index(matrix, Distance.restore(state.group("metric")), self.algorithm))
+        is_mapped = isinstance(matrix, np.ndarray) and not matrix.flags.writeable
+        self._adopt(make_index(matrix, Distance.restore(state.group("metric")), self.algorithm, is_mapped))

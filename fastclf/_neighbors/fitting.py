@@ -1,25 +1,92 @@
-"""From training rows to their scaling, and to the kind of index that suits them."""
+"""From training rows to their design and their index, at first and as more are added."""
+
+from typing import Any
 
 import numpy as np
 
-from .._design.encoding import Encoding
+from .._design.design import Design
+from .._design.options import DesignOptions
+from .._design.rows import Rows
 from .._design.scaling import Scaling, column_moments
-from .._input.arrays import Matrix
+from .._input.arrays import Matrix, Place, check_finite
+from .._input.coded import Coded
+from .._search.building import make_index
 from .._search.distances import Distance
-from .._search.index import DenseIndex, Index
-from .._search.precomputed import FormulaIndex, PrecomputedIndex
-from .._search.sparse_index import SparseIndex
+from .._search.index import Index, as_dense
+from .._search.segments import extended
+from .._search.sparse_index import as_sparse
+from ..kernels._compile import Array
+from ..kernels._metrics.narrow import NARROW_TYPES, all_finite
 
 
-def make_index(matrix: Matrix, distance: Distance, algorithm: str) -> Index:
-    if distance.name == "precomputed":
-        return PrecomputedIndex(matrix, distance)
-    if distance.options is not None:
-        return FormulaIndex(matrix, distance)
-    if isinstance(matrix, np.ndarray):
-        return DenseIndex(distance.prepare(matrix), distance, algorithm)
-    return SparseIndex(distance.prepare(matrix), distance)
+def _narrowed(matrix: Array, dtype: np.dtype[Any]) -> Array:
+    """In the type of the first row, if that is narrow and holds the others: lists can differ in type."""
+    if dtype not in NARROW_TYPES:
+        return matrix
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = matrix.astype(dtype)
+    return narrow if np.array_equal(narrow, matrix) else matrix
 
 
-def learn_scaling(matrix: Matrix, encoding: Encoding, n_jobs: int | None) -> Scaling:
-    return Scaling.from_moments(*column_moments(matrix, None, n_jobs), encoding.is_indicator)
+def _read_whole(rows: Rows, copy: bool) -> Matrix:
+    """Checked rows. Those of a narrow type keep it."""
+    table, encoding = rows.table, rows.encoding
+    if rows.is_frame and not encoding.categories and encoding.fills is None and len(rows):
+        return _narrowed(rows.read(), rows.common_type())
+    if not (type(table) is np.ndarray and table.dtype in NARROW_TYPES and encoding.fills is None):
+        return rows.read_own() if copy else rows.read()
+    matrix = np.array(table, order="C") if copy else np.require(table, requirements=["C", "A"])
+    if not all_finite(matrix):
+        for span in rows.spans():
+            rows.read(*span)  # raises, and names the cell
+    return matrix
+
+
+def fit_index(
+    X: Any, options: DesignOptions, distance: Distance, algorithm: str, copy: bool
+) -> tuple[Design, Index]:
+    design, rows = Design.learn(X, options)
+    if not options.standardize:
+        matrix = _read_whole(rows, copy)
+        is_borrowed = not copy and type(rows.table) is np.ndarray and np.may_share_memory(matrix, rows.table)
+        return design, make_index(matrix, distance, algorithm, is_borrowed)
+    matrix = rows.read_own() if rows.is_sparse else rows.read()
+    design = design.with_moments(*column_moments(matrix, None, options.n_jobs))
+    assert design.scaling is not None
+    return design, make_index(design.scaling.apply(matrix), distance, algorithm)
+
+
+def scaled_for(index: Index, scaling: Scaling, matrix: Matrix, place: Place, n_jobs: int | None) -> Matrix:
+    """Scaled as the index's own rows were, which were not centred if they came as a sparse matrix."""
+    if not isinstance(matrix, Coded):
+        matrix = as_sparse(matrix) if index.is_sparse else as_dense(matrix)
+    with np.errstate(over="ignore"):
+        matrix = scaling.apply(matrix)
+    check_finite(matrix, place._replace(argument="X, once scaled,"), n_jobs)
+    return matrix
+
+
+def extend_index(index: Index, scaling: Scaling | None, rows: Rows, algorithm: str) -> Index:
+    """Added rows are always copied."""
+    matrix = _read_whole(rows, True)
+    if scaling is not None:
+        matrix = scaled_for(index, scaling, matrix, rows.place(), rows.n_jobs)
+    return extended(index, matrix, algorithm) if len(rows) else index
+
+
+class Appender:
+    """Keeps room after a model's arrays, so that appending costs time in proportion to what is added."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, Array] = {}
+
+    def append(self, name: str, values: Array, more: Array, axis: int = 0) -> Array:
+        """`values`, which stays as it is, and then `more`."""
+        buffer, n = self._buffers.get(name), values.shape[axis]
+        total, before = n + more.shape[axis], (slice(None),) * axis
+        if buffer is None or values.base is not buffer or buffer.shape[axis] < total:
+            shape = (*values.shape[:axis], 2 * total, *values.shape[axis + 1 :])
+            buffer = self._buffers[name] = np.empty(shape, values.dtype)
+            buffer[(*before, slice(n))] = values
+        buffer[(*before, slice(n, total))] = more
+        return buffer[(*before, slice(total))]

@@ -2,19 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._design.design import Design
 from .._design.options import DesignOptions
-from .._design.rows import Rows
-from .._input.coded import Coded
 from .._memory import require_memory
+from .._search.all_pairs import all_pairs
 from .._search.distances import Distance
-from .._search.formulas import check_rows, distance_tables
-from .._search.sparse_index import as_sparse, sparse_rows
 from ..kernels._compile import Array
-from ..kernels._neighbors.direct import pairwise
-from ..kernels._neighbors.sparse import pairwise_sparse
 from ..kernels._threads import thread_count
 
 
@@ -55,24 +48,5 @@ def pairwise_distances(
     others = rows if Y is None else design.rows(Y, "pairwise_distances", "Y")
     shape = (len(rows), len(others))
     require_memory(8 * shape[0] * shape[1], f"{shape[0]:,} x {shape[1]:,} distances", "Take X in batches.")
-    A = distance.prepare(_read(rows))
-    B = A if Y is None else distance.prepare(_read(others))
-    out = np.empty(shape)
-    if distance.options is not None:
-        for matrix in (A, B):
-            check_rows(distance.name, distance.options, matrix)
-        for part, table in distance_tables(distance.name, distance.options, A, B):
-            out[part] = table
-        return out
-    kernel_metric = distance.metric(design.n_terms)
-    if rows.is_sparse or others.is_sparse:
-        A, B = (sparse_rows(kernel_metric, as_sparse(matrix)) for matrix in (A, B))
-        pairwise_sparse(kernel_metric, A, B, out, n_jobs)
-    else:
-        pairwise(kernel_metric, A, B, out, n_jobs)
-    return out
-
-
-def _read(rows: Rows) -> Any:
-    matrix = rows.read()
-    return matrix.toarray() if isinstance(matrix, Coded) else matrix
+    A = rows.read()
+    return all_pairs(distance, A, A if Y is None else others.read(), n_jobs)

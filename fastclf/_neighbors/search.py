@@ -1,6 +1,7 @@
 """Whole searches over an index: in blocks of bounded memory, without each row itself, or by radius."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,16 +9,19 @@ import numpy as np
 from .._design.encoding import Encoding
 from .._design.rows import Rows
 from .._design.scaling import Scaling
-from .._input.arrays import Matrix, check_finite
-from .._input.coded import Coded
+from .._input.arrays import Matrix
+from .._input.coded import dense
 from .._memory import require_memory
 from .._search.index import Index
+from .._search.subset import keep_first
 from ..kernels._compile import Array
 from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
+from .fitting import scaled_for
 
 BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
 BLOCK_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
 MAX_BLOCK_QUERIES = 1 << 18
+MIN_GRAPH_ROWS, MAX_GRAPH_SLOTS = 4096, 1 << 26  # the heaps of that many slots take 1 GB
 FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS = 128, 24
 
 
@@ -30,12 +34,13 @@ class Neighborhoods(NamedTuple):
 
 
 class Search(NamedTuple):
-    """`queries=None` stands for the training rows, each without itself."""
+    """`queries=None` stands for the training rows, each without itself unless it `keeps_self`."""
 
     indexed: Index
     scaling: Scaling | None
     queries: Rows | None
     n_jobs: int | None
+    keeps_self: bool = False
 
     @classmethod
     def among(cls, index: Index, scaling: Scaling | None, matrix: Matrix, n_jobs: int | None) -> Self:
@@ -46,47 +51,86 @@ class Search(NamedTuple):
     def n_queries(self) -> int:
         return self.indexed.n_rows if self.queries is None else len(self.queries)
 
+    @property
+    def _drops_self(self) -> bool:
+        return self.queries is None and not self.keeps_self
+
     def _height(self, slots: int) -> int:
-        matrix, queries = self.indexed.matrix, self.queries
-        stays_sparse = not isinstance(matrix, np.ndarray) and (queries is None or queries.is_sparse)
-        values = 1 if stays_sparse else matrix.shape[1]
+        queries, values = self.queries, self.indexed.n_columns
+        if self.indexed.is_sparse and (queries is None or queries.is_sparse):
+            values = 1
+        elif self.indexed.is_sparse and queries is not None and queries.encoding.categories:
+            values = len(queries.encoding.layout.numeric) + len(queries.encoding.categories)
         return max(1, min(MAX_BLOCK_QUERIES, BLOCK_SLOTS // slots, BLOCK_VALUES // values))
 
     def _read(self, start: int, stop: int) -> Matrix:
         if self.queries is None:
-            return self.indexed.matrix[start:stop]
+            return self.indexed.take(slice(start, stop))
         matrix = self.queries.read(start, stop)
-        matrix = self.indexed.conform(matrix.toarray() if isinstance(matrix, Coded) else matrix)
-        if self.scaling is not None:
-            with np.errstate(over="ignore"):
-                matrix = self.scaling.apply(matrix)
-            check_finite(matrix, self.queries.place(start)._replace(argument="X, once scaled,"), self.n_jobs)
-        return self.indexed.distance.prepare(matrix)
+        if self.scaling is None:
+            return matrix
+        return scaled_for(self.indexed, self.scaling, matrix, self.queries.place(start), self.n_jobs)
+
+    def _are_training_rows(self) -> bool:
+        """Whether the queries are, as in `fit(X).kneighbors(X)`. Others fail on the first row."""
+        n, height = self.indexed.n_rows, self._height(1)
+        if self.queries is None:
+            return True
+        if self.n_queries != n or self.indexed.is_sparse:
+            return False
+        spans = ((start, min(n, start + height)) for start in range(0, n, height))
+        return all(
+            np.array_equal(dense(self._read(*span)), self.indexed.take(slice(*span)))
+            for span in chain([(0, 1)], spans)
+        )
 
     def check_count(self, k: int) -> None:
-        n = self.indexed.n_rows
-        if k + (self.queries is None) > n:
-            relation = "<" if self.queries is None else "<="
+        n, allowed = self.indexed.n_rows, self.indexed.n_allowed
+        if k + self._drops_self > n:
+            relation = "<" if self._drops_self else "<="
             raise ValueError(
                 f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, n_samples_fit = {n}, "
                 f"n_samples = {self.n_queries}. Ask for fewer neighbours, or fit on more rows."
             )
+        if k + self._drops_self > allowed:
+            own = ", and a row is not its own neighbour" * self._drops_self
+            raise ValueError(
+                f"n_neighbors = {k}, but where= allows only {allowed} of the {n} rows{own}. Ask for fewer "
+                "neighbours, or allow more rows."
+            )
+
+    def _refuse_undefined(self, best: Best, numbers: Array | range) -> None:
+        if self.indexed.may_fail and (is_bad := np.isinf(best.distances) & (best.rows != NO_ROW)).any():
+            query, slot = np.argwhere(is_bad)[0]
+            raise self.indexed.distance.undefined(
+                best.distances[query, slot], numbers[query], best.rows[query, slot]
+            )
+
+    def _graph(self, slots: int) -> Best | None:
+        """The whole answer at once, where that is quicker and of a modest size."""
+        if not MIN_GRAPH_ROWS <= self.n_queries <= MAX_GRAPH_SLOTS // slots or not self._are_training_rows():
+            return None
+        return self.indexed.graph(slots, self.n_jobs)
 
     def blocks(self, k: int, out: Best | None = None) -> Iterator[tuple[slice, Best]]:
         """The k nearest rows of each block of queries, which are also written to `out`."""
-        m, drops_self = self.n_queries, self.queries is None
-        height = self._height(k + drops_self)
+        m, drops_self = self.n_queries, self._drops_self
+        height, graph = self._height(k + drops_self), self._graph(k + drops_self)
         for start in range(0, m, height):
             stop = min(m, start + height)
-            if out is None or drops_self:
+            is_in_place = out is not None and graph is None and not drops_self
+            whole = out if is_in_place else graph
+            if whole is None:
                 best = empty_best(stop - start, k + drops_self)
             else:
-                best = Best(out.distances[start:stop], out.rows[start:stop])
-            self.indexed.nearest(self._read(start, stop), best, upcoming=m - stop, n_jobs=self.n_jobs)
+                best = Best(whole.distances[start:stop], whole.rows[start:stop])
+            if graph is None:
+                self.indexed.nearest(self._read(start, stop), best, upcoming=m - stop, n_jobs=self.n_jobs)
             if drops_self:
                 best = keep_first(best, best.rows != np.arange(start, stop)[:, None], k)
-                if out is not None:
-                    out.distances[start:stop], out.rows[start:stop] = best
+            if out is not None and not is_in_place:
+                out.distances[start:stop], out.rows[start:stop] = best
+            self._refuse_undefined(best, range(start, stop))
             if self.indexed.distance.name == "precomputed" and (best.rows == NO_ROW).any():
                 row = start + int(best.rows[:, -1].argmax())
                 raise ValueError(
@@ -133,13 +177,14 @@ class Search(NamedTuple):
             best, radius = empty_best(len(owners), k), float(radii[owners].max())
             upcoming = (self.n_queries - stop) * len(owners) // (stop - start)
             self.indexed.nearest(Q[owners], best, radius=radius, upcoming=upcoming, n_jobs=self.n_jobs)
+            self._refuse_undefined(best, start + owners)
             is_near = (best.rows != NO_ROW) & (best.distances <= radii[owners, None])
             if k < n and (is_full := is_near[:, -1].copy()).any():
                 is_near[is_full], full, more = False, owners[is_full], min(n, 8 * k)
                 waiting += [
                     (part, more) for part in np.array_split(full, -(-len(full) // self._height(more)))
                 ]
-            if self.queries is None:
+            if self._drops_self:
                 is_near &= best.rows != start + owners[:, None]
             pairs.append(
                 (np.repeat(owners, is_near.sum(axis=1)), best.distances[is_near], best.rows[is_near])
@@ -147,9 +192,3 @@ class Search(NamedTuple):
         owners, distances, rows = map(np.concatenate, zip(*pairs, strict=True))
         order = np.argsort(owners, kind="stable")
         return owners[order], distances[order], rows[order]
-
-
-def keep_first(best: Best, is_wanted: Array, k: int) -> Best:
-    """The first k wanted neighbours of each query, all of which have that many."""
-    is_kept = is_wanted & (np.cumsum(is_wanted, axis=1, dtype=np.int32) <= k)
-    return Best(best.distances[is_kept].reshape(-1, k), best.rows[is_kept].reshape(-1, k))

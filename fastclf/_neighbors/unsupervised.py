@@ -1,6 +1,8 @@
 """The neighbour estimators that need no targets."""
 
 import itertools
+import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +21,24 @@ def _ragged(values: Array, starts: Array) -> Array:
     return np.fromiter((values[a:b] for a, b in itertools.pairwise(starts.tolist())), object, len(starts) - 1)
 
 
-class NearestNeighbors(NeighborsModel):
+class _WithoutTargets(NeighborsModel):
+    fit: Callable[..., Self]
+
+    @all_or_nothing
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows after those fitted so far, encoded and scaled as the first were. `y` is ignored."""
+        if not self._resume():
+            return self.fit(X)
+        with self._counting_dropped():
+            self._add(X)
+        return self
+
+    @on_complete_rows
+    def _add(self, X: Any) -> None:
+        self._add_rows(X)
+
+
+class NearestNeighbors(_WithoutTargets):
     """Exact search for the nearest training rows.
 
     Parameters
@@ -34,10 +53,11 @@ class NearestNeighbors(NeighborsModel):
         Accepted for scikit-learn's sake, and ignored.
     metric : str or callable
         "minkowski", "euclidean" ("l2"), "manhattan" ("l1", "cityblock"), "chebyshev" ("infinity"),
-        "cosine" or "precomputed". Without tuned kernels: "haversine", a function of two rows, and others of
-        SciPy's `cdist`, such as "correlation", "hamming", "jaccard" and "mahalanobis".
+        "sqeuclidean", "seuclidean", "mahalanobis", "cosine", "correlation", "inner_product" (minus the dot
+        product), "haversine", "braycurtis", "canberra", "hamming", "jaccard", "dice", "rogerstanimoto",
+        "russellrao", "sokalsneath", "yule" or "precomputed". A function of two rows is slow.
     p : float
-        The power of the Minkowski metric. Below 1 there is no tuned kernel.
+        The power of the Minkowski metric.
     metric_params : dict, optional
         May hold "p", which then replaces the argument; "w" for "minkowski"; "V" for "seuclidean"; "VI" for
         "mahalanobis"; or the keyword arguments of a function.
@@ -52,6 +72,9 @@ class NearestNeighbors(NeighborsModel):
         "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
     min_level_count : int, default=1
         Levels with fewer training rows are pooled, as "other".
+    copy : bool, default=True
+        False searches the caller's C-ordered array or memory map in place, which must then not change.
+        Input that has to be converted or scaled is still copied.
 
     Attributes
     ----------
@@ -88,31 +111,35 @@ class NearestNeighbors(NeighborsModel):
         missing: str = "raise",
         unknown: str = "raise",
         min_level_count: int = 1,
+        copy: bool = True,
     ) -> None:
         self.n_neighbors, self.radius = n_neighbors, radius
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.n_jobs, self.standardize = n_jobs, standardize
+        self.n_jobs, self.standardize, self.copy = n_jobs, standardize, copy
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
     @on_complete_rows
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows. `y` is ignored."""
+        """Keep the rows. `y` is ignored."""
         if self.n_neighbors is not None:
             self._count()
         if self.radius is not None:
-            check_number("radius", self.radius, 0, ends="[]")
+            self._checked_radius(self.radius)
         self._fit_rows(X)
         return self
+
+    def _checked_radius(self, radius: Any) -> float:
+        return check_number("radius", radius, -math.inf if self.metric == "inner_product" else 0, ends="[]")
 
     def _within(self, X: Any, radius: Any) -> Neighborhoods:
         search = self._search(X)
         radius = self.radius if radius is None else radius
         if np.ndim(radius) == 0:
-            return search.within(np.full(search.n_queries, check_number("radius", radius, 0, ends="[]")))
+            return search.within(np.full(search.n_queries, self._checked_radius(radius)))
         radii = as_numbers(radius, search.n_queries, "radius")
-        check_number("radius", radii.min(initial=0), 0)
+        self._checked_radius(radii.min(initial=0))
         return search.within(radii)
 
     def radius_neighbors(
@@ -148,7 +175,7 @@ class NearestNeighbors(NeighborsModel):
         return self._graph(self._within(X, radius), mode)
 
 
-class KNeighborsTransformer(NeighborsModel, SparseOutput):
+class KNeighborsTransformer(_WithoutTargets, SparseOutput):
     """Turns rows into the sparse graph of their nearest training rows, for `metric="precomputed"`.
 
     Parameters
@@ -158,7 +185,7 @@ class KNeighborsTransformer(NeighborsModel, SparseOutput):
         training row is its own nearest.
     n_neighbors, algorithm, leaf_size, metric, p, metric_params, n_jobs, standardize
         As for `NearestNeighbors`.
-    missing, unknown, min_level_count
+    missing, unknown, min_level_count, copy
         As for `NearestNeighbors`.
 
     Examples
@@ -185,17 +212,18 @@ class KNeighborsTransformer(NeighborsModel, SparseOutput):
         missing: str = "raise",
         unknown: str = "raise",
         min_level_count: int = 1,
+        copy: bool = True,
     ) -> None:
         self.mode, self.n_neighbors = mode, n_neighbors
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.n_jobs, self.standardize = n_jobs, standardize
+        self.n_jobs, self.standardize, self.copy = n_jobs, standardize, copy
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
     @on_complete_rows
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows. `y` is ignored."""
+        """Keep the rows. `y` is ignored."""
         self._count()
         check_choice("mode", self.mode, GRAPH_MODES)
         self._fit_rows(X)

@@ -1,4 +1,4 @@
-"""From scikit-learn's metric names to the metrics of the kernels."""
+"""From scikit-learn's metric names and parameters to a checked `Distance`."""
 
 import math
 from typing import Any, NamedTuple, Self
@@ -9,8 +9,7 @@ from .._input.arrays import Matrix
 from .._parameters import check_choice, check_number
 from .._state import State
 from ..kernels._compile import Array
-from ..kernels._neighbors.metrics import Metric, cosine_metric, lp_metric
-from .formulas import FORMULAS, check_options, minkowski_options
+from .traits import DECLARATIONS, Traits, declare
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _ALIASES = {
@@ -20,14 +19,37 @@ _ALIASES = {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
-_NAMES = (*_POWERS, "minkowski", "cosine", "precomputed", *FORMULAS)
-SAFE_SQUARES = 1e120  # cosine multiplies two sums of squares, so each is kept within this of 1
+_NAMES = (*DECLARATIONS, "precomputed")
+_NEEDED = {"mahalanobis": "VI", "seuclidean": "V"}  # in `metric_params`
+# Models of format 1 had SciPy sum these, and weighted Minkowski. Its rounding may order near ties otherwise.
+_ONCE_BY_SCIPY = ("braycurtis", "canberra", "correlation", "mahalanobis", "seuclidean", "sqeuclidean")
+_NOT_PLACES = "metric='haversine' needs two columns: latitude, then longitude, in radians."
+SAFE_SQUARES = 1e100  # cosine multiplies two sums of squares, so each is kept within this of 1
+
+
+def _checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """V and VI are never estimated, as SciPy would from each block of queries: batches would differ."""
+    needed = _NEEDED.get(name)
+    if needed is None and options:
+        raise ValueError(f"metric={name!r} does not take {sorted(options)}: it takes no metric_params.")
+    if needed is not None and list(options) != [needed]:
+        raise ValueError(f"metric={name!r} needs metric_params={{{needed!r}: ...}}. Got {sorted(options)}.")
+    return {key: np.array(value, np.float64) for key, value in options.items()}
+
+
+def _minkowski_options(p: float, w: Any) -> dict[str, Any]:
+    if w is None:
+        return {"p": p}
+    weights = np.array(w, np.float64)
+    if p == np.inf or not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError("metric_params['w'] needs a finite p, and weights that are finite and not negative.")
+    return {"p": p, "w": weights}
 
 
 class Distance(NamedTuple):
     name: Any  # or a user's function
-    p: float = 2.0
-    options: dict[str, Any] | None = None  # a formula's arguments; None for a metric that has a kernel
+    options: dict[str, Any]
+    by_scipy: bool = False  # whether `cdist` computes it, and not a kernel
 
     @classmethod
     def parse(cls, metric: Any, p: Any = 2, metric_params: Any = None) -> Self:
@@ -37,25 +59,47 @@ class Distance(NamedTuple):
         if not isinstance(metric_params, dict | None):
             raise ValueError(f"The 'metric_params' parameter must be a dict. Got {metric_params!r} instead.")
         options = {key: value for key, value in (metric_params or {}).items() if value is not None}
-        if callable(name) or name in FORMULAS:
-            return cls(name, options=check_options(name, options))
+        if callable(name):
+            return cls(name, options, by_scipy=True)
         p = options.pop("p", p)
-        weights = options.pop("w", None) if name == "minkowski" else None
+        if name != "minkowski":
+            options = _checked_options(name, options)
+            # A variance that is zero or negative makes no weight, but need not spoil every pair.
+            return cls(name, options, by_scipy=not np.all(options.get("V", 1.0) > 1e-300))
+        weights = options.pop("w", None)
         if options:
             raise ValueError(f"metric={name!r} does not take the metric_params {sorted(options)}.")
-        if name != "minkowski":
-            return cls(name, _POWERS.get(name, 2.0))
         p = check_number("p", p, 0, ends="(]")
-        if p < 1 or weights is not None:
-            return cls(name, p, minkowski_options(p, weights))
-        return cls(next((known for known, power in _POWERS.items() if power == p), name), p)
+        known = next((known for known, power in _POWERS.items() if power == p), None)
+        return cls(known, {}) if known and weights is None else cls(name, _minkowski_options(p, weights))
 
-    def metric(self, columns: int) -> Metric:
-        return cosine_metric(columns) if self.name == "cosine" else lp_metric(self.p, columns)
+    def traits(self, columns: int) -> Traits:
+        return declare(self.name, columns, self.options)
+
+    def check_columns(self, d: int) -> None:
+        if self.name == "haversine" and d != 2:
+            raise ValueError(_NOT_PLACES)
+        for key, value in () if callable(self.name) else self.options.items():
+            if np.shape(value) != (shape := {"VI": (d, d), "p": ()}.get(key, (d,))):
+                raise ValueError(f"metric_params[{key!r}] must have shape {shape}, not {np.shape(value)}.")
+
+    def check_rows(self, matrix: Array) -> None:
+        if (
+            self.name == "haversine"
+            and np.abs(matrix[:, 0], dtype=np.float64).max(initial=0) > np.pi / 2 + 1e-6
+        ):
+            raise ValueError(_NOT_PLACES)
+
+    def undefined(self, distance: float, query: int, row: int) -> ValueError:
+        """For a pair whose distance a kernel gave as UNDEFINED or as infinite."""
+        return ValueError(
+            f"metric={self.name!r} gives the distance {math.nan if distance < 0 else distance} from query "
+            f"{query} to row {row}. Drop the rows on which it is undefined, or use another metric."
+        )
 
     def prepare(self, matrix: Matrix) -> Matrix:
-        """`matrix`, or for cosine a copy in which rows of extreme length are rescaled by powers of two."""
-        if self.name != "cosine" or matrix.dtype == np.float32 or matrix.shape[0] == 0:
+        """`matrix`, or for the cosine and correlation a copy with extreme rows rescaled by powers of two."""
+        if self.name not in ("cosine", "correlation") or matrix.dtype != np.float64 or matrix.shape[0] == 0:
             return matrix
         is_dense = isinstance(matrix, np.ndarray)
         with np.errstate(over="ignore", under="ignore"):
@@ -74,8 +118,9 @@ class Distance(NamedTuple):
         return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
 
     def export(self) -> dict[str, Any]:
-        fields = {"name": self.name, "p": self.p if self.name == "minkowski" else None}
-        return fields | ({"options": self.options} if self.options else {})
+        options = dict(self.options)
+        p = options.pop("p") if self.name == "minkowski" else None
+        return {"name": self.name, "p": p, "options": options or None, "by_scipy": self.by_scipy}
 
     @classmethod
     def restore(cls, state: State) -> Self:
@@ -85,4 +130,9 @@ class Distance(NamedTuple):
         )
         p = state.value("p", float, int) if name == "minkowski" else 2
         state.require(p > 0, "has a 'p' that is not positive")
-        return cls.parse(name, p, state.value("options", dict) if state.has("options") else None)
+        distance = cls.parse(name, p, state.value("options", dict) if state.has("options") else None)
+        could_be_scipy = name in _ONCE_BY_SCIPY or (
+            name == "minkowski" and (p < 1 or "w" in distance.options)
+        )
+        was_scipy = state.value("by_scipy", bool) if state.has("by_scipy") else True
+        return distance._replace(by_scipy=True) if could_be_scipy and was_scipy else distance

@@ -1,50 +1,57 @@
-"""The training rows of a neighbours model, and the search among them."""
+"""The training rows of a neighbours model: what every kind of index offers, and how rows are saved."""
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from .._input.arrays import Matrix
+from .._memory import require_memory
 from .._state import State
 from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
-from ..kernels._neighbors.direct import direct_cycles, search_rows
+from ..kernels._metrics.narrow import NARROW_TYPES, all_finite
 from ..kernels._neighbors.heap import Best
-from ..kernels._neighbors.metrics import Cosine, Euclidean, Metric
-from ..kernels._neighbors.split import Split
 from .distances import Distance
-from .filters import PROJECTED_FORMATS, Filter, formats_for
-from .planner import Planner, Request
-from .projection import FITTED_ROWS, MIN_COLUMNS, Projection
-from .routes import CALL_CYCLES, Direct, KdTree, Route
-
-MAX_TREE_COLUMNS = 48
-MAX_FILTER_COLUMNS = 1 << 17  # the bounds on sums of float32 hold well beyond this
-MIN_FILTER_ROWS = 256
 
 
 class Index:
-    """`matrix` holds the rows as distances see them: encoded, scaled and `Distance.prepare`d."""
+    """Rows that are encoded, scaled and `Distance.prepare`d. An index never changes its rows."""
+
+    may_fail = False  # whether an answer can hold distances that are UNDEFINED or infinite
+    is_sparse = False  # whether queries that are sparse or `Coded` stay so
+    is_borrowed = False  # whether the rows belong to the caller or to a mapped file
 
     def __init__(self, matrix: Matrix, distance: Distance) -> None:
-        self.matrix, self.distance = matrix, distance
-        self.n_rows: int = matrix.shape[0]
-        self.metric = distance.metric(matrix.shape[1])
+        self._matrix, self.distance = matrix, distance
+        self.n_rows, self.n_columns = matrix.shape
 
-    def conform(self, queries: Matrix) -> Matrix:
-        """The same values, in the storage that `nearest` takes."""
-        raise NotImplementedError
+    @property
+    def n_allowed(self) -> int:
+        """The rows that an answer can hold."""
+        return self.n_rows
+
+    @property
+    def matrix(self) -> Matrix:
+        return self._matrix
+
+    def take(self, rows: Array | slice) -> Matrix:
+        """Some of the rows, in rising order."""
+        return self._matrix[rows]
 
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
         """Fill `best` with each query's nearest rows within `radius`, and any spare slots with NO_ROW.
 
-        There are no more slots than rows. `upcoming` more queries are known to follow.
+        `Q` is encoded and scaled, in any storage. There are no more slots than rows. `upcoming` more queries
+        are known to follow.
         """
         raise NotImplementedError
+
+    def graph(self, k: int, n_jobs: int | None) -> Best | None:
+        """The answer for all the rows as queries, if there is a quicker way to it than `nearest`."""
+        return None
 
     def export(self) -> dict[str, Any]:
         matrix = self.matrix
@@ -53,10 +60,19 @@ class Index:
         return {"sparse_rows": {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}}
 
 
+def as_dense(matrix: Matrix) -> Array:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    n, d = matrix.shape
+    require_memory(8 * n * d, f"{n:,} dense rows of {d:,} terms", "Use a metric that takes sparse rows.")
+    return matrix.toarray()
+
+
 def restore_matrix(state: State, columns: int) -> Matrix:
     """The reverse of `Index.export`."""
     if not state.has("sparse_rows"):
-        values = matrix = state.array("rows", (None, columns), np.float32, np.float64, finite=False)
+        dtypes = (np.float32, np.float64, *NARROW_TYPES)
+        values = matrix = state.array("rows", (None, columns), *dtypes, finite=False)
     else:
         from scipy.sparse import csr_array
 
@@ -69,48 +85,8 @@ def restore_matrix(state: State, columns: int) -> Matrix:
         matrix = csr_array((values, indices, starts), (len(starts) - 1, columns))
         state.require(matrix.has_canonical_format, "has 'columns' out of order")
     state.require(matrix.shape[0] > 0, "has no training rows")
-    state.require(all_within(values, MAX_MAGNITUDE, None), "has NaN or too large a value in its rows")
+    is_usable = (
+        all_finite(values) if values.dtype in NARROW_TYPES else all_within(values, MAX_MAGNITUDE, None)
+    )
+    state.require(is_usable, "has NaN or too large a value in its rows")
     return matrix
-
-
-def routes_for(metric: Metric, X: Array, algorithm: str) -> list[Route]:
-    """In the order in which they pass on the queries that they cannot answer."""
-    n, d = X.shape
-    routes: list[Route] = []
-    if not isinstance(metric, Cosine):
-        if algorithm == "kd_tree":
-            return [KdTree(metric, X)]
-        if algorithm != "brute" and d <= MAX_TREE_COLUMNS:
-            routes.append(KdTree(metric, X))
-    if n >= MIN_FILTER_ROWS and d <= MAX_FILTER_COLUMNS:
-        filters: list[Route] = [Filter(metric, X, format) for format in formats_for(metric, d)]
-        if d >= MIN_COLUMNS and n >= 2 * FITTED_ROWS and isinstance(metric, Euclidean | Cosine):
-            first = Projection(metric, X, PROJECTED_FORMATS[0])
-            filters[:0] = [first, *(Projection(metric, X, format, first) for format in PROJECTED_FORMATS[1:])]
-        routes = filters + routes
-    return [*routes, Direct(metric, X)]
-
-
-class DenseIndex(Index):
-    def __init__(self, matrix: Array, distance: Distance, algorithm: str) -> None:
-        super().__init__(matrix, distance)
-        self._algorithm = algorithm
-
-    @functools.cached_property
-    def _planner(self) -> Planner:
-        return Planner(routes_for(self.metric, self.matrix, self._algorithm))
-
-    def conform(self, queries: Matrix) -> Array:
-        if not isinstance(queries, np.ndarray):
-            return queries.toarray()
-        return queries.astype(np.float64) if queries.itemsize < self.matrix.itemsize else queries
-
-    def nearest(
-        self, Q: Array, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
-    ) -> None:
-        queries, k = best.rows.shape
-        cycles = (queries + upcoming) * direct_cycles(self.metric, self.matrix, queries, k)
-        if cycles < 2 * CALL_CYCLES and self._algorithm != "kd_tree":  # planning would cost more
-            search_rows(0, Split(queries, 1, radius), self.metric, self.matrix, Q, best)
-        else:
-            self._planner.search(Q, best, Request(k, radius, n_jobs), upcoming)

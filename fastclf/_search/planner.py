@@ -18,7 +18,6 @@ from ..kernels._neighbors.tile import TILE_QUERIES
 from ..kernels._threads import thread_count
 from .routes import Route
 
-COPY_SHARE = 1.5  # of the training rows' memory, for all built routes together
 PILOT_TILES_PER_THREAD = 6
 MEMORY_QUERIES = 256  # an estimate follows about this many of the latest queries
 TRUSTED_QUERIES = 8  # fewer observations than this are blended with the hope
@@ -53,12 +52,17 @@ class Request(NamedTuple):
     def kind(self) -> tuple[int, bool]:
         return self.k.bit_length(), self.radius < math.inf
 
+    @property
+    def pilot(self) -> int:
+        """The queries that test a new route."""
+        return PILOT_TILES_PER_THREAD * TILE_QUERIES * thread_count(self.n_jobs)
+
 
 class Planner:
-    """The last of the routes must answer every query."""
+    """The last of the routes must answer every query. `room` is the bytes for all their copies together."""
 
-    def __init__(self, routes: list[Route]) -> None:
-        self._options = [Option(route) for route in routes]
+    def __init__(self, routes: list[Route], room: float) -> None:
+        self._options, self._room = [Option(route) for route in routes], room
 
     def search(self, Q: Array, best: Best, request: Request, upcoming: int = 0, first: int = 0) -> None:
         """`upcoming` more queries are known to follow. Only the routes from `first` on are used."""
@@ -67,9 +71,7 @@ class Planner:
             left = len(Q) - done
             position, built, budget = self._choose(Q[done:], left + upcoming, request, first)
             option = self._options[position]
-            pilot = PILOT_TILES_PER_THREAD * TILE_QUERIES * thread_count(request.n_jobs)
-            is_known = position == len(self._options) - 1 or self._record(option, request).queries > 0
-            count = left if is_known or left < 3 * pilot else pilot
+            count = left if self._is_known(option, request) or left < 3 * request.pilot else request.pilot
             queries, part = Q[done : done + count], Best(*(array[done : done + count] for array in best))
             efforts = option.route.search(built, queries, part, request.radius, budget, request.n_jobs)
             unanswered = self._learn(option, request, efforts, count, budget)
@@ -79,6 +81,24 @@ class Planner:
                 self.search(queries[unanswered], again, request, later, position + 1)
                 part.distances[unanswered], part.rows[unanswered] = again
             done += count
+
+    def favourite(self, Q: Array, request: Request, queries: int) -> tuple[Route, Any, float]:
+        """The route for so many queries like `Q`, tested by pilots; its structure and its budget."""
+        while True:
+            position, built, budget = self._choose(Q, queries, request, 0)
+            if self._is_known(self._options[position], request):
+                return self._options[position].route, built, budget
+            self.search(
+                Q[: request.pilot], empty_best(min(len(Q), request.pilot), request.k), request, queries
+            )
+
+    def search_after(self, route: Route, Q: Array, best: Best, request: Request, upcoming: int) -> None:
+        """For queries that the route has left unanswered."""
+        position = [option.route for option in self._options].index(route)
+        self.search(Q, best, request, upcoming, position + 1)
+
+    def _is_known(self, option: Option, request: Request) -> bool:
+        return option is self._options[-1] or self._record(option, request).queries > 0
 
     def _record(self, option: Option, request: Request) -> Record:
         return option.records.get(request.kind) or Record(option.route.hoped_effort(request.k), 0.0, 0)
@@ -105,7 +125,7 @@ class Planner:
             if (built := option.built) is not None:
                 break
             is_new = request.kind not in option.records and chosen < len(options) - 1
-            if is_new and (effort := option.route.foresee_effort(Q, request.k)) is not None:
+            if is_new and (effort := option.route.foresee_effort(Q, request.k, queries)) is not None:
                 option.records[request.kind] = Record(effort, 0.0, 0)
             elif (built := self._build(option, request.n_jobs)) is not None:
                 break
@@ -116,16 +136,15 @@ class Planner:
         return first + chosen, built, budget
 
     def _build(self, option: Option, n_jobs: int | None) -> Any:
-        built = option.route.build(n_jobs)
+        """Other copies are dropped first, as far as this one needs their room."""
+        room = self._room - option.route.copy_bytes
+        for other in self._options:
+            if other.built is not None and other.route.copy_bytes > max(room, 0):
+                other.built = None
+            elif other.built is not None:
+                room -= other.route.copy_bytes
+        built = option.built = option.route.build(n_jobs)
         option.suits, option.forgone = built is not None, 0.0
-        if built is not None:
-            room = COPY_SHARE * option.route.X.nbytes - option.route.copy_bytes
-            for other in self._options:
-                if other.built is not None and other.route.copy_bytes > max(room, 0):
-                    other.built = None
-                elif other.built is not None:
-                    room -= other.route.copy_bytes
-            option.built = built
         return built
 
     def _learn(

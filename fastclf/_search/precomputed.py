@@ -1,17 +1,20 @@
-"""Search in a table of distances, which the user gives with `metric="precomputed"`, or a formula fills."""
+"""Search in a table of distances: the user's, with `metric="precomputed"`, or one that SciPy fills."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from .._input.arrays import Matrix
+from ..kernels._compile import Array
 from ..kernels._neighbors.heap import NO_ROW, Best
 from .distances import Distance
-from .formulas import check_rows, distance_tables
-from .index import Index
+from .index import Index, as_dense
+
+TABLE_CELLS = 1 << 20  # 8 MB of distances, and a few times that to sort them where all tie
 
 
-def _keep_nearest(Q: Matrix, best: Best, radius: float) -> None:
+def keep_nearest(Q: Matrix, best: Best, radius: float) -> None:
     """Fill `best` from each query's row of distances."""
     queries, k = best.rows.shape
     if isinstance(Q, np.ndarray):
@@ -30,40 +33,51 @@ def _keep_nearest(Q: Matrix, best: Best, radius: float) -> None:
     best.distances[slots], best.rows[slots] = distances[kept], rows[kept]
 
 
+def _refuse_negatives(table: Matrix) -> None:
+    if (table if isinstance(table, np.ndarray) else table.data).min(initial=0) < 0:
+        raise ValueError("Negative values in data passed to precomputed distance matrix.")
+
+
 class PrecomputedIndex(Index):
     """In a sparse matrix, only the stored entries are neighbours."""
 
     def __init__(self, matrix: Matrix, distance: Distance) -> None:
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"Precomputed matrix must be square. Input has shape {matrix.shape}.")
-        super().__init__(self.conform(matrix), distance)
-
-    def conform(self, queries: Matrix) -> Matrix:
-        if (queries if isinstance(queries, np.ndarray) else queries.data).min(initial=0) < 0:
-            raise ValueError("Negative values in data passed to precomputed distance matrix.")
-        return queries
+        _refuse_negatives(matrix)
+        super().__init__(matrix, distance)
+        self.is_sparse = not isinstance(matrix, np.ndarray)
 
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
-        _keep_nearest(Q, best, radius)
+        _refuse_negatives(Q)
+        keep_nearest(Q, best, radius)
 
 
-class FormulaIndex(Index):
+def scipy_tables(distance: Distance, A: Array, B: Array) -> Iterator[tuple[slice, Array]]:
+    """The distances from each block of A's rows to all of B's."""
+    from scipy.spatial.distance import cdist
+
+    A, B = (rows.astype(np.float64, copy=False) for rows in (A, B))
+    height = max(1, TABLE_CELLS // max(1, len(B)))
+    for top in range(0, len(A), height):
+        table = cdist(A[top : top + height], B, distance.name, **distance.options)
+        is_usable = (table >= 0) & (table < np.inf)
+        if not is_usable.all():
+            i, j = np.unravel_index(is_usable.argmin(), table.shape)
+            raise ValueError(
+                f"metric={distance.name!r} gives the distance {table[i, j]} from {A[top + i]} to row {j}, "
+                f"{B[j]}. Drop the rows on which it is undefined, or use another metric."
+            )
+        yield slice(top, top + height), table
+
+
+class ScipyIndex(Index):
     """Measures every pair, a few queries at a time, on one thread."""
 
-    def __init__(self, matrix: Matrix, distance: Distance) -> None:
-        self._formula = distance.name, distance.options or {}
-        check_rows(*self._formula, matrix)
-        super().__init__(matrix.astype(np.float64, copy=False), distance)
-
-    def conform(self, queries: Matrix) -> Matrix:
-        queries = queries if isinstance(queries, np.ndarray) else queries.toarray()
-        check_rows(*self._formula, queries)
-        return queries
-
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
-        for part, table in distance_tables(*self._formula, Q, self.matrix):
-            _keep_nearest(table, Best(best.distances[part], best.rows[part]), radius)
+        for part, table in scipy_tables(self.distance, as_dense(Q), self.matrix):
+            keep_nearest(table, Best(best.distances[part], best.rows[part]), radius)

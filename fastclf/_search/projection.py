@@ -1,81 +1,43 @@
 """The route for wide rows with structure: scan only their leading principal components.
 
 A projection never lengthens a difference, so any directions give a valid bound. Good ones give a tight one.
+More of them leave fewer candidates but take longer to scan, so a trial on a sample chooses how many.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels._compile import Array
-from ..kernels._neighbors.hits import Panels
-from ..kernels._neighbors.metrics import Metric
-from ..kernels._neighbors.pack import Grid, Packed
-from ..kernels._neighbors.project import WIDTH, as_panels, project
-from ..kernels._neighbors.screen import Screen, byte_codes
-from ..kernels._neighbors.shortlist import Bound
-from ..kernels._simd import FLOAT32_LANES
-from .filters import (
-    BYTE_QUADS,
-    FLOAT_FLOOR,
-    FLOATS,
-    MARGIN,
-    ROUNDOFF,
-    Coded,
-    Filter,
-    Format,
-    rounding_slacks,
-    unit_error,
-)
-from .sample import MIN_SPREAD, Spread, sample_rows
+from ..kernels._neighbors.pack import Grid
+from ..kernels._neighbors.project import as_panels
+from ..kernels._neighbors.shortlist import HIT_CYCLES
+from . import costs
+from .codes import ROUNDOFF, Coder, Codes, Projector
+from .filters import Filter
+from .formats import BYTE_QUADS, FLOATS, Format, formats_for
+from .sample import MIN_SPREAD, SAMPLE_ROWS, Spread, far_distance
+from .space import Space
 
 MIN_COLUMNS = 128
-MAX_COMPONENTS, COLUMNS_PER_COMPONENT = 128, 6  # for 16-bit codes; more pay when they are cheaper to scan
-FITTED_ROWS, HELD_OUT_ROWS = 2048, 128
-TRIAL_ROWS = 48
-POWER_STEPS = 2
-MIN_KEPT_VARIANCE = 0.7  # with less, the bound rules out too few rows
+FITTED_ROWS, HELD_OUT_ROWS = 2048, 96
+GLANCE_ROWS = 48
+MAX_SOLVED_COLUMNS = 512  # up to here all the components are found; beyond, an iteration finds the leading
+FIRST_SUBSPACE, POWER_STEPS = 192, 2
+HOPED_SHARE, MAX_SHARE = 1 / 4, 3 / 4  # of the columns, as components
+MIN_UNEVENNESS = 1.5  # the columns over the dimensions that an even spread like the rows' would fill
+COUNT_STEP = 32  # whole panels of directions on every processor
+MIN_PLANNED_QUERIES = 4096  # the plan lasts, so a few first queries must not decide it
+DEVIATIONS_IN_WIDTH = 7  # of the widest of many normal columns, in a sample
 
 
-class Bytes(NamedTuple):
-    """All the columns of the rows, for a `Screen`."""
-
-    grid: Grid
-    codes: Array
-    worst_error: float
-
-    @classmethod
-    def of(cls, grid: Grid, X: Array, n_jobs: int | None) -> "Bytes":
-        codes, errors = byte_codes(grid, X, n_jobs)
-        return cls(grid, codes, float(errors.max()))
-
-    def screen(self, Q: Array, n_jobs: int | None) -> Screen:
-        codes, errors = byte_codes(self.grid, Q, n_jobs)
-        slacks = rounding_slacks(self.grid, errors + self.worst_error)
-        return Screen(self.codes, codes, self.grid.scale * MARGIN, slacks)
-
-
-class Projected(NamedTuple):
-    grid: Grid
-    directions: Array  # in panels
-    norm: float  # no difference grows by more than this factor
-    error: float  # of a projected row, relative to the row's length
-    coded: Coded
-    bytes: Bytes
-
-    @property
-    def panels(self) -> Panels:
-        return self.coded.panels
-
-    def encode(self, Q: Array, n_jobs: int | None) -> tuple[Packed, Bound, Screen]:
-        projected, lengths = project(self.grid, self.directions, Q, n_jobs)
-        packed, inner, _ = self.coded.encode(projected, n_jobs)
-        growth = (self.norm + self.error) * self.grid.scale
-        slacks = 2 * self.error * lengths + FLOAT_FLOOR + growth * unit_error(self.grid)
-        stretch = inner.stretch * MARGIN
-        slacks = stretch * slacks + inner.slacks[: len(Q)]
-        return packed, inner._replace(stretch=stretch * growth, slacks=slacks), self.bytes.screen(Q, n_jobs)
+class Plan(NamedTuple):
+    cycles: float  # for each query, with its share of the build
+    format: Format
+    crowd: float  # the candidates for each row that is truly within reach
+    directions: Array  # (columns, count)
 
 
 def _orthonormal(columns: Array) -> Array:
@@ -87,64 +49,147 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _leading_directions(sample: Array, count: int) -> Array:
-    """Columns that nearly span the leading components, by subspace iteration.
-
-    They are mixed at random, so that each has a like share of the variance and one grid suits them all.
-    """
+    """Columns that are nearly the leading components of centred rows, the largest first."""
+    if sample.shape[1] <= MAX_SOLVED_COLUMNS:
+        return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1].copy()
     scores = np.random.default_rng(0).standard_normal((len(sample), count), np.float32)
-    mixture = _orthonormal(np.random.default_rng(1).standard_normal((count, count)))
     for _ in range(POWER_STEPS):
         scores = sample @ _orthonormal(sample.T @ scores)
-    return _orthonormal(sample.T @ scores) @ mixture
+    variances, rotation = np.linalg.eigh(scores.T @ scores)
+    rotation = rotation[:, ::-1] / np.maximum(variances[::-1], 1e-20)  # so that the columns have like lengths
+    return _orthonormal(sample.T @ scores @ rotation)
+
+
+def _squared_distances(A: Array, B: Array) -> Array:
+    squares = A @ (-2 * B.T)
+    squares += np.einsum("ij,ij->i", A, A)[:, None]
+    squares += np.einsum("ij,ij->i", B, B)
+    return squares
+
+
+def _crowds(queries: Array, rows: Array, directions: Array) -> Iterator[tuple[Format, int, float]]:
+    """For each format and count: the rows that a query's codes cannot tell from its nearest, on average."""
+    reaches = np.sqrt(np.maximum(_squared_distances(queries, rows).min(axis=1, keepdims=True), 0))
+    queries, rows, squares = queries @ directions, rows @ directions, np.float32(0)
+    for count in range(COUNT_STEP, directions.shape[1] + 1, COUNT_STEP):
+        added = slice(count - COUNT_STEP, count)
+        squares = squares + _squared_distances(queries[:, added], rows[:, added])
+        pairs = np.concatenate([squares.diagonal(shift) for shift in range(0, 500, 100)])
+        width = max(DEVIATIONS_IN_WIDTH * math.sqrt(max(pairs.mean(), 0) / (2 * count)), MIN_SPREAD)
+        spread = Spread(np.zeros(1), np.zeros(1), width, max(far_distance(pairs) / width, 0.5), False)
+        for format in formats_for(2, count)[:2]:
+            # Both rows' rounding errors, each of which is uniform within half a step in every column.
+            slack = 2.15 * math.sqrt(count / 12) / format.grid(spread, False).scale * format.rows.rounds
+            yield format, count, max(1.0, np.count_nonzero(squares <= (reaches + slack) ** 2) / len(queries))
 
 
 class Projection(Filter):
-    def __init__(self, metric: Metric, X: Array, format: Format, wider: "Projection | None" = None) -> None:
-        """If `wider`, which has more components, keeps too little variance, this one is not tried."""
-        self._wider, self._keeps_too_little = wider, False
-        n, d = X.shape
-        count = min(MAX_COMPONENTS, d / COLUMNS_PER_COMPONENT) * (1.5 if format is BYTE_QUADS else 1)
-        self._count = WIDTH * max(1, round(count / WIDTH))
-        super().__init__(metric, X, format, self._count)
-        self._project_cycles = d * (2 + self._count / (1.5 * FLOAT32_LANES))
-        self.copy_bytes += n * d
-        self._screen_cycles = 100 + d / 2
-        self.build_cycles += 2 * n * d + (n + (2 + 2 * POWER_STEPS) * FITTED_ROWS) * self._project_cycles
+    def __init__(self, space: Space, room: float) -> None:
+        """Its copies of the rows may take `room` bytes."""
+        self._room = room
+        self._plan: Plan | None = None
+        hoped_count = COUNT_STEP * max(
+            1, round(min(FIRST_SUBSPACE, HOPED_SHARE * space.columns) / COUNT_STEP)
+        )
+        super().__init__(space, formats_for(2, hoped_count)[0])
+        self._use(self.format, hoped_count)
+        self.build_cycles += 8 * FITTED_ROWS * self._project_cycles  # the trial
+
+    def _use(self, format: Format, columns: int) -> None:
+        super()._use(format, columns)
+        n, d = len(self.X), self.space.columns
+        self._project_cycles = costs.projecting(d, columns)
+        self._has_screen = self.copy_bytes + n * d <= self._room
+        self.screen_cycles = costs.screening(d) * self._has_screen
+        self.copy_bytes += n * d * self._has_screen
+        self.build_cycles += n * (self._project_cycles + 2 * d * self._has_screen)
 
     def fixed_cycles(self, queries: int, k: int) -> float:
         return super().fixed_cycles(queries, k) + max(queries, 100) * self._project_cycles
 
     def hoped_effort(self, k: int) -> float:
-        return 3 * super().hoped_effort(k)
+        if self._plan is None:
+            return 3 * super().hoped_effort(k)
+        return super().hoped_effort(k) + self._crowd_cycles(self._plan.crowd, k)
 
-    def foresee_effort(self, Q: Array, k: int) -> float | None:
-        """Hopeless if the variance is spread evenly, which the products of a few rows already show."""
-        sample = sample_rows(self.X, TRIAL_ROWS, self.normalizes)
+    def _crowd_cycles(self, crowd: float, k: int) -> float:
+        """A scan's guesses reach about twice as many rows as it needs."""
+        return min(len(self.X), crowd * (1.5 * k + 4)) * (
+            HIT_CYCLES + (self.screen_cycles or self.measure_cycles)
+        )
+
+    def _is_even(self) -> bool:
+        """Whether the variance is spread evenly, which the products of a few rows already show."""
+        sample = self.space.sample(GLANCE_ROWS)
         sample -= np.median(sample, axis=0)
         sample /= np.maximum(np.abs(sample).sum(axis=1, keepdims=True), MIN_SPREAD)
         products = np.einsum("ik,jk->ij", sample, sample)
         across = np.square(products[np.triu_indices(len(sample), 1)]).mean()
-        is_even = across * self._count < (MIN_KEPT_VARIANCE * products.diagonal().mean()) ** 2
-        return math.inf if is_even else None
+        return across * self.space.columns < MIN_UNEVENNESS * products.diagonal().mean() ** 2
+
+    def _sample(self, spread: Spread, count: int) -> tuple[Array, Array]:
+        """Queries and rows, centred and in widths."""
+        sample = self.space.sample(HELD_OUT_ROWS + count, slice(HELD_OUT_ROWS))
+        sample -= spread.middle
+        sample *= 1 / spread.width
+        narrow = np.clip(sample, -1, 1, out=sample).astype(np.float32)
+        narrow -= narrow.mean(axis=0)
+        return narrow[:HELD_OUT_ROWS], narrow[-count:]
+
+    def _best_plan(self, queries: Array, rows: Array, directions: Array, k: int, upcoming: int) -> Plan:
+        n, d = len(self.X), self.space.columns
+        plans = []
+        for format, count, crowd in _crowds(queries, rows, directions):
+            if n * count * format.rows.dtype.itemsize <= self._room or not plans:
+                building = n * costs.projecting(d, count) / max(upcoming, MIN_PLANNED_QUERIES)
+                cycles = n * format.scan_cycles(count) + self._crowd_cycles(crowd, k) + building
+                plans.append(Plan(cycles, format, crowd, directions[:, :count]))
+        return min(plans, key=lambda plan: plan.cycles)
+
+    def _make_plan(self, k: int, upcoming: int) -> Plan:
+        d = self.space.columns
+        spread, most = (
+            Spread.of(self.space.sample(SAMPLE_ROWS)),
+            int(MAX_SHARE * d) // COUNT_STEP * COUNT_STEP,
+        )
+        count = most if d <= MAX_SOLVED_COLUMNS else FIRST_SUBSPACE
+        while True:
+            queries, rows = self._sample(spread, max(FITTED_ROWS, 10 * count))
+            directions = _leading_directions(rows, count)
+            plan = self._best_plan(queries, rows, directions, k, upcoming)
+            if plan.directions.shape[1] < count or count == most:
+                return plan
+            count = min(most, 2 * count)
+
+    def adopt(self, plan: Plan) -> None:
+        self._use(plan.format, plan.directions.shape[1])
+        self._plan = plan
+
+    def foresee_effort(self, Q: Array, k: int, queries: int) -> float | None:
+        if self._plan is None:
+            if self._is_even():
+                return math.inf
+            self.adopt(self._make_plan(k, queries))
+        return self.hoped_effort(k)
 
     def build(self, n_jobs: int | None) -> Any:
-        if self._wider and self._wider._keeps_too_little:
+        """The directions are mixed at random, so that each has a like share of the variance for one grid."""
+        if self._plan is None:  # the variance is even
             return None
-        spread = Spread.of(self.X, self.normalizes)
-        grid = Grid(spread.median.copy(), 1 / spread.width, FLOATS.low, FLOATS.high, self.normalizes)
-        sample = sample_rows(self.X, FITTED_ROWS + HELD_OUT_ROWS, self.normalizes)
-        sample -= spread.middle
-        np.clip(sample, -spread.width, spread.width, out=sample)
-        sample = ((sample - sample.mean(axis=0)) * grid.scale).astype(np.float32)
-        held_out, fitted = sample[:HELD_OUT_ROWS], sample[-FITTED_ROWS:]
-        directions = _leading_directions(fitted, self._count)
-        if np.square(held_out @ directions).sum() < MIN_KEPT_VARIANCE * np.square(held_out).sum():
-            self._keeps_too_little = True
-            return None
+        space, (_, format, _, leading) = self.space, self._plan
+        count, normalizes = leading.shape[1], space.traits.normalizes
+        sample = space.sample(SAMPLE_ROWS)
+        spread = Spread.of(sample)
+        grid = Grid(spread.median.copy(), 1 / spread.width, FLOATS.low, FLOATS.high, normalizes)
+        directions = leading @ _orthonormal(np.random.default_rng(1).standard_normal((count, count)))
         exact = directions.astype(np.float64)
         norm = math.sqrt(np.abs(exact.T @ exact).sum(axis=1).max()) * (1 + 2 * ROUNDOFF)  # by Gershgorin
-        error = 2 * (self.X.shape[1] + 2) * ROUNDOFF * norm * math.sqrt(self._count)
-        panels = as_panels(directions)
-        coded = Coded.of(self.format, project(grid, panels, self.X, n_jobs)[0], False, n_jobs)
-        whole_rows = Bytes.of(BYTE_QUADS.grid(spread, self.normalizes), self.X, n_jobs)
-        return Projected(grid, panels, norm, error, coded, whole_rows)
+        error = 2 * (space.columns + 2) * ROUNDOFF * norm * math.sqrt(count)
+        projected = np.clip((sample - grid.origin) * grid.scale, grid.low, grid.high) @ exact
+        coder = Coder(
+            format,
+            format.grid(Spread.of(projected), False),
+            Projector(grid, as_panels(directions), norm, error),
+            BYTE_QUADS.grid(spread, normalizes) if self._has_screen else None,
+        )
+        return Codes.of(coder, space, n_jobs)

@@ -1,21 +1,26 @@
-"""The ways to answer a query, and what each is expected to cost. Costs are rough cycles of one core."""
+"""The ways to answer a query, and what each is expected to cost."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels._compile import Array
-from ..kernels._neighbors import tree_build
-from ..kernels._neighbors.direct import direct_cycles, search_directly
+from ..kernels._metrics.base import Metric
+from ..kernels._metrics.narrow import for_kernels
+from ..kernels._neighbors import bitsets
+from ..kernels._neighbors.direct import search_directly
 from ..kernels._neighbors.heap import Best, empty_best
-from ..kernels._neighbors.metrics import Metric
+from ..kernels._neighbors.leaf import Recheck
+from ..kernels._neighbors.tree_build import Tree, build_tree
 from ..kernels._neighbors.tree_search import search_tree
-from .sample import dimension_exceeds, scattered_rows
+from . import costs
+from .sample import SAMPLE_ROWS, dimension_exceeds, scattered_rows
+from .space import Space
 
-CALL_CYCLES = 100_000  # of the Python around a search
 TRIAL_ROWS = (512, 4096)  # the least and most rows of the tree that is built to judge a whole one
 TRIAL_QUERIES = 24
+DIMENSION_ROWS = 2048
 SURE_TREE_COLUMNS = 4  # up to here, a tree needs no trial
 
 
@@ -25,19 +30,22 @@ class Route:
     build_cycles = 0.0
     copy_bytes = 0  # of the structure, beside a few words for each row
 
-    def __init__(self, metric: Metric, X: Array) -> None:
-        self.metric, self.X = metric, X
+    def __init__(self, space: Space) -> None:
+        self.space, self.X = space, space.X
 
     def fixed_cycles(self, queries: int, k: int) -> float:
         """The part of a batch's cost that does not depend on the values in it."""
-        return CALL_CYCLES
+        return costs.CALL_CYCLES
 
     def hoped_effort(self, k: int) -> float:
         """The rest of one query's cost, on data that suits the route."""
         return 0.0
 
-    def foresee_effort(self, Q: Array, k: int) -> float | None:
-        """A better guess than `hoped_effort`, if one can be had for much less than a build."""
+    def foresee_effort(self, Q: Array, k: int, queries: int) -> float | None:
+        """A better guess than `hoped_effort`, if one can be had for much less than a build.
+
+        `Q` is the first of so many `queries`.
+        """
         return None
 
     def build(self, n_jobs: int | None) -> Any:
@@ -55,57 +63,108 @@ class Route:
 
 class Direct(Route):
     def fixed_cycles(self, queries: int, k: int) -> float:
-        read = self.X.nbytes / 5
-        return max(read, queries * direct_cycles(self.metric, self.X, queries, k))
+        reading = self.X.nbytes / costs.READ_BYTES_PER_CYCLE
+        return max(reading, queries * costs.direct(self.space.traits, self.X, queries, k))
 
     def search(
         self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
     ) -> float:
-        search_directly(self.metric, self.X, Q, radius, best, n_jobs)
+        traits, X = self.space.traits, self.X
+        by_leaves, cycles = (
+            costs.uses_leaves(traits, len(Q), len(X)),
+            costs.direct(traits, X, *best.rows.shape),
+        )
+        search_directly(traits.metric, X, Q, radius, best, by_leaves=by_leaves, cycles=cycles, n_jobs=n_jobs)
         return 0.0
 
 
+class Bits(Route):
+    """For the metrics of sets, and for any other that equals one of them between rows of 0 and 1."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.build_cycles, self.copy_bytes = costs.bit_packing(self.X), self.X.size // 8
+        self._needs_binary = space.traits.bits is not space.traits.metric
+
+    def fixed_cycles(self, queries: int, k: int) -> float:
+        return costs.CALL_CYCLES + queries * costs.bit_scan(*self.X.shape, k)
+
+    def build(self, n_jobs: int | None) -> Any:
+        packed = bitsets.pack_bits(self.X, bitsets.LANES, n_jobs)
+        return None if self._needs_binary and not packed.is_binary.all() else packed
+
+    def search(
+        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+    ) -> Array:
+        metric, queries = self.space.traits.bits, bitsets.pack_bits(Q, 1, n_jobs)
+        assert metric is not None
+        cycles = costs.bit_scan(*self.X.shape, best.rows.shape[1])
+        bitsets.search_bitsets(metric, built, queries, radius, best, cycles=cycles, n_jobs=n_jobs)
+        return np.where(self._needs_binary & ~queries.is_binary, math.inf, 0.0)
+
+
+class _Planted(NamedTuple):
+    tree: Tree
+    worst_error: float  # of its points
+
+
 class KdTree(Route):
-    def __init__(self, metric: Metric, X: Array) -> None:
-        super().__init__(metric, X)
-        self.build_cycles = 5 * CALL_CYCLES + tree_build.build_cycles(*X.shape)
-        self.copy_bytes = X.nbytes * 5 // 4
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        n, traits = len(self.X), space.traits
+        self.build_cycles = costs.tree_build(n, space.columns) + n * costs.mapping(traits)
+        self.copy_bytes = n * space.columns * (8 if traits.mapping else max(4, self.X.itemsize)) * 5 // 4
+        self._norm: Metric = traits.metric if traits.has_leaves else space.norm
         self._last_effort = 0.0
 
     def fixed_cycles(self, queries: int, k: int) -> float:
-        return CALL_CYCLES / 2 + queries * (600 + 80 * k * math.log2(2 + k / 4))
+        rechecks = 0 if self.space.traits.has_leaves else (2 * k + 4) * self.space.traits.cycles
+        return costs.CALL_CYCLES / 2 + queries * (costs.tree_query(k) + rechecks)
 
     def hoped_effort(self, k: int) -> float:
-        return (200 + 6 * k) * (2 + self.X.shape[1])
+        return costs.hoped_tree_effort(self.space.columns, k)
 
-    def foresee_effort(self, Q: Array, k: int) -> float | None:
+    def foresee_effort(self, Q: Array, k: int, queries: int) -> float | None:
         """Search a tree of a sample. The more of it a query visits, the faster effort grows with the rows."""
-        n, d = self.X.shape
+        space, n, d = self.space, len(self.X), self.space.columns
         # A large batch can afford a larger sample, in which small clusters fill leaves of their own.
-        size = min(max(n // 16, min(len(Q) // 3, n // 2), TRIAL_ROWS[0]), TRIAL_ROWS[1])
-        if d <= SURE_TREE_COLUMNS:
+        size = min(max(n // 16, min(queries // 3, n // 2), TRIAL_ROWS[0]), TRIAL_ROWS[1])
+        if d <= SURE_TREE_COLUMNS or n < SAMPLE_ROWS:
             return None
-        if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), self.X):
+        sample = space.sample(min(DIMENSION_ROWS, max(SAMPLE_ROWS, n // 16)))
+        if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), sample):
             return math.inf  # without compiling the tree's kernels
         if n < 2 * size:
             return None
-        queries, sample = np.split(self.X[scattered_rows(n, TRIAL_QUERIES + size)], [TRIAL_QUERIES])
-        if len(Q) >= TRIAL_QUERIES:  # the verdict lasts, so a few odd queries must not decide it
-            queries = Q[scattered_rows(len(Q), TRIAL_QUERIES)]
-        trial_k = min(k, size // 128)
-        tree, best = tree_build.build_tree(sample, 1), empty_best(len(queries), trial_k)
-        effort = search_tree(self.metric, sample, tree, queries, math.inf, best, cycles=1, n_jobs=1)
-        visited = min(1.0, effort / (size * (6 + 0.8 * d)))
+        own, rows = np.split(scattered_rows(n, TRIAL_QUERIES + size), [TRIAL_QUERIES])
+        # The verdict lasts, so a few odd queries must not decide it.
+        trial = Q[scattered_rows(len(Q), TRIAL_QUERIES)] if len(Q) >= TRIAL_QUERIES else _floats(self.X[own])
+        small, trial_k = KdTree(Space(space.traits, self.X[rows])), min(k, size // 128)
+        effort = small.search(small.build(1), trial, empty_best(len(trial), trial_k), math.inf, math.inf, 1)
+        visited = min(1.0, effort / (size * costs.tree_visit(d)))
         return effort * (n / size) ** (0.1 + 0.8 * visited) * (k / trial_k) ** (0.6 * (1 - visited))
 
     def build(self, n_jobs: int | None) -> Any:
-        return tree_build.build_tree(self.X, n_jobs)
+        if self.space.traits.mapping is None:
+            return _Planted(build_tree(_floats(self.X), n_jobs), 0.0)
+        images, _, errors = self.space.of_rows(np.arange(len(self.X)), n_jobs)
+        return _Planted(build_tree(images, n_jobs), float(np.max(errors)))
 
     def search(
         self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
     ) -> float:
-        k = best.rows.shape[1]
+        space, k, points, recheck = self.space, best.rows.shape[1], Q, None
+        if not space.traits.has_leaves:
+            points, _, errors = space.of_queries(Q, n_jobs)
+            slacks = np.full(len(Q), built.worst_error) + errors
+            recheck = Recheck(space.traits.metric, for_kernels(self.X), Q, space.scales(Q, n_jobs), slacks)
         cycles = max(self._last_effort, self.hoped_effort(k)) + 100 * k
-        effort = search_tree(self.metric, self.X, built, Q, radius, best, cycles=cycles, n_jobs=n_jobs)
+        effort = search_tree(
+            self._norm, recheck, built.tree, points, radius, best, cycles=cycles, n_jobs=n_jobs
+        )
         self._last_effort = effort
         return effort
+
+
+def _floats(X: Array) -> Array:
+    return X.astype(np.promote_types(X.dtype, np.float32), copy=False)

@@ -8,7 +8,7 @@ import numpy as np
 from ..kernels._compile import Array
 
 SAMPLE_ROWS = 256
-DIMENSION_ROWS, DIMENSION_QUERIES = 2048, 12
+DIMENSION_QUERIES = 12
 MIN_SPREAD = 1e-140  # keeps a scale, and a scaled difference, finite
 
 
@@ -24,24 +24,19 @@ def scattered_rows(n: int, count: int) -> Array:
     return np.arange(min(n, count)) * scattering_stride(n) % n
 
 
-def sample_rows(X: Array, count: int, normalizes: bool) -> Array:
-    sample = X[scattered_rows(len(X), count)].astype(np.float64)
-    if normalizes:
-        lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
-        sample /= np.where(lengths > 0, lengths, 1)[:, None]
-    return sample
-
-
-def dimension_exceeds(limit: float, X: Array) -> bool:
+def dimension_exceeds(limit: float, sample: Array) -> bool:
     """Whether, around most rows, the count of others grows faster than the radius to this power."""
-    if len(X) < SAMPLE_ROWS:
-        return False
-    sample = sample_rows(X, min(DIMENSION_ROWS, max(SAMPLE_ROWS, len(X) // 16)), False)
     queries, rows = np.split(sample - sample[0], [DIMENSION_QUERIES])
     lengths = np.add.outer(*(np.einsum("ij,ij->i", side, side) for side in (queries, rows)))
     squares = np.sort(lengths - 2 * np.einsum("ik,jk->ij", queries, rows))  # einsum starts no threads
     second, middle = squares[:, 1], squares[:, len(rows) // 2]
     return bool(np.mean(second > middle * (4 / len(rows)) ** (2 / limit)) > 0.7)
+
+
+def far_distance(squares: Array) -> float:
+    """From the squared distances of random pairs: one that few pass by more than that to a neighbour."""
+    squares = np.sort(squares)
+    return math.sqrt(max(squares[len(squares) * 9 // 10], 1.3 * squares[-1] - 0.8 * squares[0], 0.0))
 
 
 class Spread(NamedTuple):
@@ -50,12 +45,12 @@ class Spread(NamedTuple):
     middle: Array  # of each column's range
     median: Array
     width: float  # of the widest column
-    far: float  # a distance that few pairs pass by more than the distance to a neighbour, in widths
+    far: float  # the `far_distance`, in widths
     is_whole: bool
 
     @classmethod
-    def of(cls, X: Array, normalizes: bool) -> Self:
-        sample = sample_rows(X, SAMPLE_ROWS, normalizes)
+    def of(cls, sample: Array) -> Self:
+        """`sample` has up to SAMPLE_ROWS rows, of float64."""
         ordered, trim = np.sort(sample, axis=0), len(sample) // SAMPLE_ROWS
         low, high = ordered[trim], ordered[-1 - trim]
         width = float((high - low).max()) or float((ordered[-1] - ordered[0]).max()) or 1.0
@@ -63,8 +58,7 @@ class Spread(NamedTuple):
         middle = low + (high - low) / 2
         clipped = np.clip(sample - middle, -width / 2, width / 2) / width
         gaps = np.concatenate([clipped - np.roll(clipped, shift, axis=0) for shift in (1, 7)])
-        squares = np.sort(np.einsum("ij,ij->i", gaps, gaps))
-        far = math.sqrt(max(squares[len(squares) * 9 // 10], 1.3 * squares[-1] - 0.8 * squares[0], 0.25))
+        far = max(far_distance(np.einsum("ij,ij->i", gaps, gaps)), 0.5)
         return cls(middle, ordered[len(sample) // 2], width, far, bool((sample == np.rint(sample)).all()))
 
     def grid(self, codes: float, max_distance: float) -> tuple[Array, float]:

@@ -11,7 +11,7 @@ from numba.core.errors import TypingError
 
 from .._columns import BLOCK_ELEMENTS, MAX_MAGNITUDE, check_block
 from .._compile import Array, Function, chosen_by_types, kernel
-from .._neighbors.metrics import lp_metric
+from .._metrics.powers import lp_metric
 from .._simd import put
 
 # Beyond `stretch`, which only allows for rounding, these do not depend on the number of columns.

@@ -1,44 +1,20 @@
 """The direct float64 scan, which measures every row and needs no index, and all-pairs distances."""
 
-import math
-
 import numpy as np
 
 from .._compile import Array, inlined, kernel, shared
+from .._metrics.base import Metric, measure
+from .._metrics.gaps import from_reduced
+from .._metrics.narrow import for_kernels
 from .._simd import element, put, store
 from .._threads import run_tasks
 from .heap import Best, clear, finish, offer
 from .leaf import LEAF_LANES, copy_row, pack_leaf, reduced_distances, search_leaf
-from .metrics import MAX_MULTIPLIED_POWER, Cosine, Metric, Minkowski, from_reduced, measure
 from .split import Split, plan_split, run_search, task_share
 
 SPAN_ELEMENTS = 1 << 14  # the rows that all of a task's queries visit in turn: 128 kB, within L2
 QUERY_BLOCKS = (1, 96)
-MIN_LEAF_WORK = 1 << 18  # pairs; a smaller job is not worth compiling or loading a second kernel
-MIN_LEAF_QUERIES = 8  # to repay turning rows into leaves
 PAIRWISE_BLOCK = 128
-
-
-def measure_cycles(metric: Metric, d: int) -> float:
-    """Roughly, for one pair that is in the cache."""
-    if isinstance(metric, Minkowski):
-        is_multiplied = metric.p.is_integer() and metric.p <= MAX_MULTIPLIED_POWER
-        return 100 + d * (1 + metric.p / 4 if is_multiplied else 40)
-    return 30 + d / 1.5 if isinstance(metric, Cosine) else 10 + d / 2.5
-
-
-def _uses_leaves(metric: Metric, queries: int, rows: int) -> bool:
-    is_large = queries >= MIN_LEAF_QUERIES and queries * rows >= MIN_LEAF_WORK
-    return is_large and not isinstance(metric, Cosine | Minkowski)
-
-
-def direct_cycles(metric: Metric, X: Array, queries: int, k: int) -> float:
-    """Roughly, for each query of a batch."""
-    n, d = X.shape
-    row = measure_cycles(metric, d)
-    if _uses_leaves(metric, queries, n):  # each block of queries packs the leaves anew
-        row = 1 + d / 3.3 + 1.5 * d / min(queries, QUERY_BLOCKS[1])
-    return n * row + (30 + 20 * math.log2(k)) * k * (1 + math.log(max(1, n / k)))
 
 
 @shared
@@ -84,18 +60,26 @@ def search_leaves(task: int, split: Split, metric: Metric, X: Array, Q: Array, b
             copy_row(Q, query, point)
             for i in range(0, count, LEAF_LANES):
                 leaf = (leaves, i * d, rows, i, min(LEAF_LANES, count - i))
-                search_leaf(metric, point, X, leaf, spill, best, query + shift)
+                search_leaf(metric, None, query, point, leaf, spill, best, query + shift)
     for query in range(first, stop):
         finish(best, query + shift)
 
 
 def search_directly(
-    metric: Metric, X: Array, Q: Array, radius: float, best: Best, n_jobs: int | None
+    metric: Metric,
+    X: Array,
+    Q: Array,
+    radius: float,
+    best: Best,
+    *,
+    by_leaves: bool,
+    cycles: float,
+    n_jobs: int | None,
 ) -> None:
-    cycles = direct_cycles(metric, X, *best.rows.shape)
+    """`cycles` is the cost of one query. Only a metric of `gaps` can go `by_leaves`."""
     split = plan_split(best, len(X), radius, cycles, QUERY_BLOCKS, n_jobs)
-    task = search_leaves if _uses_leaves(metric, len(Q), len(X)) else search_rows
-    run_search(task, split, (metric, X, Q), best, cycles, n_jobs)
+    task = search_leaves if by_leaves else search_rows
+    run_search(task, split, (metric, for_kernels(X), Q), best, cycles, n_jobs)
 
 
 @shared
@@ -141,9 +125,9 @@ def pairwise_leaves(task: int, metric: Metric, A: Array, B: Array, out: Array) -
                     put(out, a * n + top + i + lane, element(spill, lane))
 
 
-def pairwise(metric: Metric, A: Array, B: Array, out: Array, n_jobs: int | None) -> None:
-    """`out[a, b]` is the distance from `A[a]` to `B[b]`."""
-    n, d = B.shape
-    count = pairwise_tasks(A, B)
-    task = pairwise_leaves if _uses_leaves(metric, len(A), n) else pairwise_rows
-    run_tasks(task, count, (metric, A, B, out), work=out.size * measure_cycles(metric, d), n_jobs=n_jobs)
+def pairwise(
+    metric: Metric, A: Array, B: Array, out: Array, *, by_leaves: bool, cycles: float, n_jobs: int | None
+) -> None:
+    """`out[a, b]` is the distance from `A[a]` to `B[b]`. `cycles` is the cost of one pair."""
+    task = pairwise_leaves if by_leaves else pairwise_rows
+    run_tasks(task, pairwise_tasks(A, B), (metric, A, B, out), work=out.size * cycles, n_jobs=n_jobs)

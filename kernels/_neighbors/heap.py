@@ -100,6 +100,30 @@ def finish(best: Best, query: int) -> None:
         _replace_top(distances, rows, low, 1 if is_sorted else high - top, distance, row)
 
 
+@inlined
+def reopen(best: Best, query: int) -> None:
+    """The reverse of `finish`: farthest first is a heap."""
+    k = best.rows.shape[1]
+    for step in range(k // 2):
+        low, high = query * k + step, query * k + k - 1 - step
+        distance, row = element(best.distances, low), element(best.rows, low)
+        put(best.distances, low, element(best.distances, high))
+        put(best.rows, low, element(best.rows, high))
+        put(best.distances, high, distance)
+        put(best.rows, high, row)
+
+
+@kernel
+def finish_into(heaps: Best, queries: Array, best: Best) -> None:
+    """Heap i becomes the answer of query `queries[i]`."""
+    k = best.rows.shape[1]
+    for heap in range(len(queries)):
+        finish(heaps, heap)
+        for slot in range(k):
+            put(best.distances, element(queries, heap) * k + slot, element(heaps.distances, heap * k + slot))
+            put(best.rows, element(queries, heap) * k + slot, element(heaps.rows, heap * k + slot))
+
+
 @kernel
 def merge_parts(parts: Best, radius: float, best: Best) -> None:
     """Combine searches of disjoint rows. Query q of part p is at `p * queries + q` in `parts`."""

@@ -7,9 +7,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, inlined, routine
+from .._metrics.base import Metric
 from .._simd import element, item_bytes, put
-from .metrics import Metric
-from .pack import row_at
+from .pack import Packed
 from .shortlist import HIT_CYCLES, Bound, Shortlists
 from .tile import (
     PANEL_BYTES,
@@ -25,17 +25,11 @@ from .tile import (
 GAVE_UP = -math.inf  # as a ceiling
 
 
-class Panels(NamedTuple):
-    words: Array
-    starts: Array
-    stride: int  # for `row_at`
-
-
 class Tiles(NamedTuple):
     """What a task's tiles read, and their scratch."""
 
-    metric: Metric
-    panels: Panels
+    norm: Metric  # that a tile of floats sums
+    panels: Packed
     queries: Array
     first: int  # the task's first query; `local` counts from it
     n: int  # rows, without the padding
@@ -72,7 +66,7 @@ def _score(tiles: Tiles, biases: Array, local: int, panel: int) -> Any:
     tile = start_tile(tiles.panels.starts, panel * width, biases, local)
     for j in range(words):
         at, query_at = (panel * words + j) * width, (tiles.first + local) * words + j * TILE_QUERIES
-        tile = step_tile(tiles.metric, tile, tiles.panels.words, at, tiles.queries, query_at, 1)
+        tile = step_tile(tiles.norm, tile, tiles.panels.words, at, tiles.queries, query_at, 1)
     return tile
 
 
@@ -82,7 +76,7 @@ def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets
 
     The `count` panels from `top` take turns in those sets. Nothing branches on a score.
     """
-    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.rows.shape[1]
+    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.positions.shape[1]
     size, turn = tiles.lanes.shape[1], 0
     for at in range(tiles.marks.size):
         put(tiles.marks, at, at % size // width)
@@ -100,7 +94,7 @@ def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets
             position = (top + int(element(tiles.marks, i * size + lane))) * width + lane % width
             score = base + element(tiles.lanes, i * size + lane)
             put(lists.scores, (local + i) * capacity + lane, score)
-            put(lists.rows, (local + i) * capacity + lane, row_at(position, tiles.panels.stride, tiles.n))
+            put(lists.positions, (local + i) * capacity + lane, position)
             highest = max(highest, score)
         if ceiling >= 0:
             put(lists.counts, local + i, sets * width)
@@ -110,7 +104,7 @@ def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets
 @routine
 def scan_panels(tiles: Tiles, lists: Shortlists, local: int, start: int, stop: int) -> int:
     """Scan for one group of queries. Returns the panel to go on from, early if a shortlist is full."""
-    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.rows.shape[1]
+    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.positions.shape[1]
     for panel in range(start, stop):
         tile = _score(tiles, lists.biases, local, panel)
         if not any_negative(tile):
@@ -128,7 +122,7 @@ def scan_panels(tiles: Tiles, lists: Shortlists, local: int, start: int, stop: i
                 hits &= hits - 1
                 position, slot = panel * width + lane, (local + i) * capacity + count
                 put(lists.scores, slot, base + element(tiles.lanes, i * width + lane))
-                put(lists.rows, slot, row_at(position, tiles.panels.stride, tiles.n))
+                put(lists.positions, slot, position)
                 count += position < tiles.n
             put(lists.counts, local + i, count)
             put(lists.efforts, local + i, element(lists.efforts, local + i) + (count - before) * HIT_CYCLES)

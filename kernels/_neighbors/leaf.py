@@ -4,15 +4,19 @@ A leaf of `count` rows at position `at` has feature j of row i at `at + j * coun
 LEAF_LANES elements past it, so its array is padded by that much.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, by_type, inlined, routine
+from .._metrics.base import SUMS, Metric, measure, number, reach
+from .._metrics.gaps import add_term, from_reduced, join, reduced_limit
 from .._simd import FLOAT64_LANES, Vector, bits, convert, element, load, put, splat, store
 from .heap import Best, offer, worst
-from .metrics import SUMS, Metric, Minkowski, add_term, from_reduced, join, measure, reduced_limit
 
 LEAF_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition
+MAX_LEAF_ROWS = 64
 
 
 @routine
@@ -22,7 +26,7 @@ def pack_leaf(X: Array, rows: Array, first: int, count: int, leaves: Array, at: 
     for i in range(count):
         start = element(rows, first + i) * d
         for j in range(d):
-            put(leaves, at + j * count + i, element(X, start + j))
+            put(leaves, at + j * count + i, number(X, start + j))
 
 
 @inlined
@@ -54,21 +58,48 @@ def reduced_distances(metric: Metric, query: Array, leaves: Array, at: int, coun
     return join(metric, even, odd)
 
 
+class Recheck(NamedTuple):
+    """For leaves whose distances only bound those of `metric`, by which each row that is left is measured.
+
+    A row within r of query q lies within `reach(scales[q] * r) + slacks[q]` of its point.
+    """
+
+    metric: Metric
+    X: Array
+    Q: Array
+    scales: Array
+    slacks: Array
+
+
 @by_type
-def _distance(metric: Metric, reduced: float, query: Array, X: Array, row: int) -> float:
-    return from_reduced(metric, reduced)
+def limit_for(recheck: Recheck | None, norm: Metric, query: int, distance: float) -> float:
+    """The largest reduced distance in a leaf, for a row within `distance` of the query."""
+    return reduced_limit(norm, distance)
 
 
-@_distance.register(Minkowski)
-def _(metric: Metric, reduced: float, query: Array, X: Array, row: int) -> float:
-    return measure(metric, query, 0, X, row * len(query), len(query))
+@limit_for.register(Recheck)
+def _(recheck: Recheck, norm: Metric, query: int, distance: float) -> float:
+    radius = reach(recheck.metric, element(recheck.scales, query) * distance)
+    return reduced_limit(norm, (radius + element(recheck.slacks, query)) * norm.stretch)
+
+
+@by_type
+def distance_for(recheck: Recheck | None, norm: Metric, reduced: float, query: int, row: int) -> float:
+    return from_reduced(norm, reduced)
+
+
+@distance_for.register(Recheck)
+def _(recheck: Recheck, norm: Metric, reduced: float, query: int, row: int) -> float:
+    d = recheck.X.shape[1]
+    return measure(recheck.metric, recheck.Q, query * d, recheck.X, row * d, d)
 
 
 @inlined
 def search_leaf(
-    metric: Metric,
-    query: Array,
-    X: Array,
+    norm: Metric,
+    recheck: Recheck | None,
+    query: int,
+    point: Array,
     leaf: tuple[Array, int, Array, int, int],
     spill: Array,
     best: Best,
@@ -77,8 +108,8 @@ def search_leaf(
     """Offer the rows of `leaf`, which is (leaves, at, rows, first, count) as for `pack_leaf`."""
     leaves, at, rows, first, count = leaf
     for lane in range(0, count, LEAF_LANES):
-        reduced = reduced_distances(metric, query, leaves, at + lane, count)
-        hits = bits(reduced <= reduced_limit(metric, worst(best, heap)))
+        reduced = reduced_distances(norm, point, leaves, at + lane, count)
+        hits = bits(reduced <= limit_for(recheck, norm, query, worst(best, heap)))
         hits &= (1 << min(count - lane, LEAF_LANES)) - 1
         if hits:
             store(spill, 0, reduced)
@@ -86,10 +117,10 @@ def search_leaf(
             i = trailing_zeros(hits)
             hits &= hits - 1
             row = element(rows, first + lane + i)
-            offer(best, heap, _distance(metric, element(spill, i), query, X, row), row)
+            offer(best, heap, distance_for(recheck, norm, element(spill, i), query, row), row)
 
 
 @inlined
 def copy_row(X: Array, row: int, out: Array) -> None:
     for j in range(len(out)):
-        put(out, j, element(X, row * len(out) + j))
+        put(out, j, number(X, row * len(out) + j))

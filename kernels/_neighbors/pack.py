@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined, kernel, routine
+from .._metrics.base import SUMS, chunk
+from .._metrics.narrow import for_kernels
 from .._simd import (
     convert,
     element,
@@ -25,8 +27,6 @@ from .._simd import (
     total,
 )
 from .._threads import run_tasks
-from .metrics import SUMS, chunk
-from .tile import PANEL_BYTES, TILE_QUERIES
 
 TASK_ELEMENTS = 1 << 16
 PREFETCH_BYTES = 2048  # of rows that are soon to be read, so that several cache misses overlap
@@ -55,14 +55,26 @@ class Coding(NamedTuple):
 class Packed(NamedTuple):
     words: Array  # (panels, words in a row, rows in a panel); the last row is repeated to fill the last panel
     starts: Array  # each row's own share of a score, in the signed type of a word
-    errors: Array  # the length of each row's rounding error; for floats, the length of z
+
+    def part(self, start: int, stop: int) -> "Packed":
+        """The panels of these positions. `start` is the first of a panel."""
+        width = self.words.shape[2]
+        first, last = start // width, -(-stop // width)
+        return Packed(self.words[first:last], self.starts[start : last * width])
 
 
 @inlined
-def row_at(position: int, stride: int, n: int) -> int:
-    """`position * stride % n`, without a division. The estimated quotient is out by at most one."""
-    row = position * stride - int(position * (stride / n)) * n
-    return row + n * (row < 0) - n * (row >= n)
+def prefetch_row(X: Array, row: int) -> None:
+    line = CACHE_LINE // item_bytes(X)
+    for at in range(row * X.shape[1], (row + 1) * X.shape[1] + line - 1, line):
+        prefetch(X, at)
+
+
+@inlined
+def prefetch_ahead(X: Array, rows: Array, position: int) -> None:
+    """For a loop that reads `X[rows[position]]` at rising positions."""
+    lead = 1 + min(16, PREFETCH_BYTES // (X.shape[1] * item_bytes(X)))
+    prefetch_row(X, element(rows, min(position + lead, len(rows) - 1)))
 
 
 @routine
@@ -96,21 +108,18 @@ def encode_row(grid: Grid, coding: Coding, X: Array, row: int, codes: Array, at:
 
 @kernel
 def _pack_panels(
-    task: int, panels: int, grid: Grid, coding: Coding, X: Array, stride: int, out: Packed
+    task: int, panels: int, grid: Grid, coding: Coding, X: Array, rows: Array, out: Packed, errors: Array
 ) -> None:
-    n, d = X.shape
     count, words, width = out.words.shape
-    codes = np.empty(-(-d // SUMS) * SUMS, coding.dtype.dtype)
-    row_words, lead = codes.view(out.words.dtype), 1 + min(16, PREFETCH_BYTES // (d * item_bytes(X)))
+    codes = np.empty(-(-X.shape[1] // SUMS) * SUMS, coding.dtype.dtype)
+    row_words = codes.view(out.words.dtype)
     for panel in range(task * panels, min(count, (task + 1) * panels)):
         for lane in range(width):
-            position = panel * width + lane
-            row, ahead = row_at(min(position, n - 1), stride, n), row_at(position + lead, stride, n)
-            for j in range(0, d, CACHE_LINE // item_bytes(X)):
-                prefetch(X, ahead * d + j)
-            error, start = encode_row(grid, coding, X, row, codes, 0)
-            put(out.errors, position, error)
-            put(out.starts, position, start)
+            position = min(panel * width + lane, len(rows) - 1)
+            prefetch_ahead(X, rows, position)
+            error, start = encode_row(grid, coding, X, element(rows, position), codes, 0)
+            put(errors, position, error)
+            put(out.starts, panel * width + lane, start)
             for word in range(words):
                 put(out.words, (panel * words + word) * width + lane, element(row_words, word))
 
@@ -123,16 +132,24 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def pack(grid: Grid, coding: Coding, word: Any, X: Array, stride: int | None, n_jobs: int | None) -> Packed:
-    """Panels of rows in the order of `row_at`; or with no stride, queries in groups of TILE_QUERIES."""
-    n, d = X.shape
-    word_bytes = np.dtype(word).itemsize
-    width = TILE_QUERIES if stride is None else PANEL_BYTES // word_bytes
+def empty_packed(coding: Coding, word: Any, n: int, d: int, width: int) -> Packed:
+    """Room for n rows of d codes, in panels of `width` rows."""
     count = -(-n // width)
-    words = aligned_empty((count, -(-d * coding.dtype.itemsize // word_bytes), width), word)
-    starts = aligned_empty((count * width,), np.int32 if word == np.uint32 else word)
-    packed = Packed(words, starts, np.empty(count * width))
-    panels = max(1, TASK_ELEMENTS // (width * (d + SUMS)))
-    args = (panels, grid, coding, X, stride or 1, packed)
-    run_tasks(_pack_panels, -(-count // panels), args, work=n * (d + 30), n_jobs=n_jobs)
-    return packed
+    words = aligned_empty((count, -(-d * coding.dtype.itemsize // np.dtype(word).itemsize), width), word)
+    return Packed(words, aligned_empty((count * width,), np.int32 if word == np.uint32 else word))
+
+
+def pack(grid: Grid, coding: Coding, X: Array, rows: Array, out: Packed, n_jobs: int | None) -> Array:
+    """Code `X[rows]` into `out`. Returns the length of each rounding error; for floats, the length of z."""
+    count, _, width = out.words.shape
+    panels, errors = max(1, TASK_ELEMENTS // (width * (X.shape[1] + SUMS))), np.empty(len(rows))
+    args = (panels, grid, coding, for_kernels(X), rows, out, errors)
+    run_tasks(_pack_panels, -(-count // panels), args, work=len(rows) * (X.shape[1] + 30), n_jobs=n_jobs)
+    return errors
+
+
+def for_broadcast(queries: Packed) -> Packed:
+    """With each 16-bit word doubled: to broadcast 32 bits is a plain load, and 16 bits is not."""
+    if queries.words.dtype != np.int16:
+        return queries
+    return queries._replace(words=queries.words.view(np.uint16) * np.uint32(0x10001))

@@ -3,10 +3,11 @@
 import numpy as np
 
 from .._compile import Array, kernel
-from .._simd import put
+from .._metrics.base import SUMS
+from .._metrics.narrow import for_kernels
+from .._simd import element, put
 from .._threads import run_tasks
-from .metrics import SUMS
-from .pack import Coding, Grid, aligned_empty, encode_row
+from .pack import Coding, Grid, aligned_empty, encode_row, prefetch_ahead
 from .tile import PANEL_BYTES, TILE_QUERIES, start_tile, step_tile, store_tile
 
 WIDTH = PANEL_BYTES // 4  # directions in a panel
@@ -24,13 +25,15 @@ def as_panels(directions: Array) -> Array:
 
 @kernel
 def _project_block(
-    task: int, grid: Grid, coding: Coding, panels: Array, X: Array, out: Array, lengths: Array
+    task: int, grid: Grid, coding: Coding, panels: Array, X: Array, rows: Array, out: Array, lengths: Array
 ) -> None:
-    n, d = X.shape
+    d = X.shape[1]
     first, stride = task * BLOCK_ROWS, -(-d // SUMS) * SUMS
     centred, zeros = np.empty(BLOCK_ROWS * stride, np.float32), np.zeros(WIDTH, np.float32)
     for i in range(BLOCK_ROWS):
-        put(lengths, first + i, encode_row(grid, coding, X, min(first + i, n - 1), centred, i * stride)[0])
+        position = min(first + i, len(rows) - 1)
+        prefetch_ahead(X, rows, position)
+        put(lengths, first + i, encode_row(grid, coding, X, element(rows, position), centred, i * stride)[0])
     for panel in range(len(panels)):
         for i in range(0, BLOCK_ROWS, TILE_QUERIES):
             tile = start_tile(zeros, 0, zeros, 0)
@@ -39,13 +42,11 @@ def _project_block(
             store_tile(tile, out, (first + i) * out.shape[1] + panel * WIDTH, out.shape[1])
 
 
-def project(grid: Grid, panels: Array, X: Array, n_jobs: int | None) -> tuple[Array, Array]:
-    """The product of each row's z (see `pack`) with the directions, and the length of each z."""
-    count = -(-len(X) // BLOCK_ROWS)
-    out, lengths = (
-        np.empty((count * BLOCK_ROWS, len(panels) * WIDTH), np.float32),
-        np.empty(count * BLOCK_ROWS),
-    )
-    args = (grid, _FLOATS, panels, X, out, lengths)
-    run_tasks(_project_block, count, args, work=len(X) * panels.size / 8, n_jobs=n_jobs)
-    return out[: len(X)], lengths[: len(X)]
+def project(grid: Grid, panels: Array, X: Array, rows: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """For each of `X[rows]`: the product of its z (see `pack`) with the directions, and the length of z."""
+    n, count = len(rows), -(-len(rows) // BLOCK_ROWS)
+    out = np.empty((count * BLOCK_ROWS, len(panels) * WIDTH), np.float32)
+    lengths = np.empty(count * BLOCK_ROWS)
+    args = (grid, _FLOATS, panels, for_kernels(X), rows, out, lengths)
+    run_tasks(_project_block, count, args, work=n * panels.size / 8, n_jobs=n_jobs)
+    return out[:n], lengths[:n]

@@ -5,25 +5,26 @@ prefix, a query guesses how far its k-th neighbour will be, and ignores rows bey
 in phases that multiply the rows seen by GROWTH, and the guess is sharpened after each. A query whose guess
 proves too small, or that keeps too many rows, reports an infinite effort, and the caller answers it another
 way. Every other answer is exact.
+
+A row is discarded in only two places, both against a query's ceiling: by `scan_panels` and by `settle`. Only
+`settle` lowers a ceiling, to that of min(guess, k-th distance), and `_report` checks the guess.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile import Array, inlined, kernel, shared
+from .._compile import Array, inlined, kernel, shared, spliced
+from .._metrics.base import Metric
 from .._simd import element, put
 from .heap import Best, clear, finish, worst
-from .hits import GAVE_UP, Panels, Tiles, aim, scan_panels, seed
-from .metrics import Metric
-from .pack import Packed
+from .hits import GAVE_UP, Tiles, aim, scan_panels, seed
+from .pack import Packed, for_broadcast
 from .screen import Screen
 from .shortlist import BUCKETS, Bound, Costs, Scan, Shortlists, settle
 from .split import Split, plan_split, run_search, task_share
-from .tile import (
-    PANEL_BYTES,
-    TILE_QUERIES,
-)
+from .tile import PANEL_BYTES, TILE_QUERIES
 
 SPAN_BYTES = 96 * 1024  # the panels that all of a task's queries visit in turn: within L2
 QUERY_BLOCKS = (TILE_QUERIES, 120)
@@ -33,6 +34,18 @@ FEW_SEEDS = 24  # a seed is measured twice, so a large k is seeded from a small 
 MAX_SEED_PANELS = 2**15 - 1  # that the narrowest word can number
 SHORTLIST_ROWS, SHORTLIST_ROWS_PER_NEIGHBOR = 1024, 4
 MAX_SHORTLIST_ENTRIES = 1 << 19  # of one task: 8 MB, unless one tile of queries needs more
+
+
+class _Task(NamedTuple):
+    """One block of queries against one range of panels. Query `first + local` has `lists[local]`."""
+
+    first: int
+    count: int
+    first_heap: int
+    top: int  # the first panel
+    panels: int
+    starts: Array  # each query's own share of a score
+    radius: float
 
 
 @shared
@@ -55,120 +68,175 @@ def _is_active(lists: Shortlists, local: int) -> bool:
     return highest >= 0
 
 
-@kernel
-def _scan_block(
-    task: int,
-    split: Split,
-    metric: Metric,
-    X: Array,
-    Q: Array,
-    panels: Panels,
-    queries: Packed,
-    bound: Bound,
-    screen: Screen,
-    costs: Costs,
-    efforts: Array,
-    best: Best,
-) -> None:
-    count, words, width = panels.words.shape
-    first, stop, top, bottom, shift = task_share(split, task, len(Q), count)
-    k, size, total, word = best.rows.shape[1], split.block, bottom - top, panels.starts.dtype
-    capacity = _capacity(k)
-    search, starts, budget = Scan(metric, X, Q, bound, screen, costs, best), queries.starts, costs.budget
-    ceilings, guesses, counts, spent = (
-        np.empty(size),
-        np.empty(size),
-        np.empty(size, np.int64),
-        np.empty(size),
-    )
+@spliced
+def _new_shortlists(size: int, capacity: int, word: Any) -> Shortlists:
     entries = np.empty((2, size, capacity))  # glibc would return two smaller blocks to the system each time
-    lists = Shortlists(
+    return Shortlists(
         entries[0],
         entries[1].view(np.int64),
-        counts,
-        guesses,
-        ceilings,
+        np.empty(size, np.int64),
+        np.empty(size),
+        np.empty(size),
         np.empty(size, word),
-        spent,
+        np.empty(size),
         np.empty(capacity),
         np.empty(capacity, np.int64),
         np.empty(BUCKETS + 2, np.int64),
     )
-    span = max(1, SPAN_BYTES // (words * PANEL_BYTES))
 
-    whole = min(bottom, len(X) // width) - top  # a padded panel would seed one row twice
-    share = min(costs.seed_share if costs.seed_share < 1 / 2 else 1.0, 1.0 if k <= FEW_SEEDS else 1 / 10)
-    rank = _safe_rank(k, share)
-    sets = min(whole, -(-SEED_LANES_PER_RANK * rank // width))
-    done = min(whole, max(sets, min(MAX_SEED_PANELS, int(share * total))))
-    rank = _safe_rank(k, done / total)
-    shape = (TILE_QUERIES, max(1, sets) * width)
-    lanes, marks = np.empty(shape, word), np.empty(shape, word)
-    masks = np.empty(TILE_QUERIES, np.int64)
-    tiles = Tiles(metric, panels, queries.words, first, len(X), bound.headroom > 0, lanes, marks, masks)
-    for local in range(size):
-        put(counts, local, 0)
-        put(guesses, local, math.inf)
-        put(spent, local, 0.0)
-        put(
-            ceilings,
-            local,
-            GAVE_UP if first + local >= stop else 0.0 if bound.headroom else bound.max_ceiling,
-        )
-        aim(bound, budget, lists, local, element(starts, min(first + local, stop - 1)))
-    for local in range(stop - first):
-        query = first + local
+
+@inlined
+def _plan_seeds(seed_share: float, k: int, panels: int, whole: int, width: int) -> tuple[int, int]:
+    """How many panels to seed from, among the `whole` that have no padding, and into how many sets."""
+    share = min(seed_share if seed_share < 1 / 2 else 1.0, 1.0 if k <= FEW_SEEDS else 1 / 10)
+    sets = min(whole, -(-SEED_LANES_PER_RANK * _safe_rank(k, share) // width))
+    return min(whole, max(sets, min(MAX_SEED_PANELS, int(share * panels)))), sets
+
+
+@inlined
+def _aim(search: Scan, task: _Task, lists: Shortlists, local: int) -> None:
+    own_start = element(task.starts, task.first + min(local, task.count - 1))
+    aim(search.bound, search.costs.budget, lists, local, own_start)
+
+
+@inlined
+def _start(search: Scan, task: _Task, lists: Shortlists) -> None:
+    """Empty lists and no guesses. The spare queries of the last tile have given up."""
+    highest = 0.0 if search.bound.headroom else search.bound.max_ceiling
+    for local in range(len(lists.counts)):
+        put(lists.counts, local, 0)
+        put(lists.guesses, local, math.inf)
+        put(lists.efforts, local, 0.0)
+        put(lists.ceilings, local, highest if local < task.count else GAVE_UP)
+        _aim(search, task, lists, local)
+
+
+@spliced
+def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: int, sets: int) -> None:
+    """Set each query's guess and ceiling from its seeds, and forget those: the scan finds them again."""
+    best = search.best
+    rank = _safe_rank(best.rows.shape[1], seeded / task.panels)
+    for local in range(task.count):
+        heap = task.first_heap + local
         if local % TILE_QUERIES == 0:
-            seed(tiles, lists, local, top, done, sets)
-        clear(best, query + shift, split.radius)
-        settle(search, lists, local, query, query + shift, rank, rank)
-        put(guesses, local, min(element(guesses, local), worst(best, query + shift)))
-        put(counts, local, 0)
-        clear(best, query + shift, split.radius)  # the scan will find the seeds again
-        aim(bound, budget, lists, local, element(starts, query))
+            seed(tiles, lists, local, task.top, seeded, sets)
+        clear(best, heap, task.radius)
+        settle(search, lists, local, task.first + local, heap, rank, rank)
+        put(lists.guesses, local, min(element(lists.guesses, local), worst(best, heap)))
+        put(lists.counts, local, 0)
+        clear(best, heap, task.radius)
+        _aim(search, task, lists, local)
 
-    scanned = 0  # like `done`, in panels from `top`
-    while scanned < total:
-        end = total  # phases are counted back from the end, so that the last is a whole one
-        while end // GROWTH >= 2 * max(1, done):
-            end //= GROWTH
-        for start in range(top + scanned, top + end, span):
-            for local in range(0, stop - first, TILE_QUERIES):
-                panel, last = start, min(top + end, start + span)
-                while panel < last and _is_active(lists, local):
-                    panel = scan_panels(tiles, lists, local, panel, last)
-                    for i in range(local, local + TILE_QUERIES):
-                        if element(counts, i) + width > capacity:
-                            settle(search, lists, i, first + i, first + i + shift, 2 * rank, k)
-                            if 4 * element(counts, i) > 3 * capacity:
-                                settle(search, lists, i, first + i, first + i + shift, capacity, k)
-                            aim(bound, budget, lists, i, element(starts, first + i))
-        scanned = done = end
-        rank = _safe_rank(k, done / total)
-        for local in range(stop - first):
-            query = first + local
-            if element(ceilings, local) >= 0:
-                settle(search, lists, local, query, query + shift, rank if done < total else capacity, rank)
-                if done < total:
-                    aim(bound, budget, lists, local, element(starts, query))
 
-    for local in range(stop - first):
-        heap = first + local + shift
-        is_exact = element(ceilings, local) >= 0 and worst(best, heap) <= element(guesses, local)
-        put(efforts, heap, element(spent, local) if is_exact else math.inf)
+@spliced
+def _make_room(search: Scan, task: _Task, lists: Shortlists, local: int, rank: int) -> None:
+    """Measure the best of a full shortlist, or all of it if that drops too few."""
+    query, heap = task.first + local, task.first_heap + local
+    k, capacity = search.best.rows.shape[1], lists.scores.shape[1]
+    settle(search, lists, local, query, heap, 2 * rank, k)
+    if 4 * element(lists.counts, local) > 3 * capacity:
+        settle(search, lists, local, query, heap, capacity, k)
+    _aim(search, task, lists, local)
+
+
+@spliced
+def _scan_phase(
+    search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, top: int, bottom: int, rank: int
+) -> None:
+    """Shortlist every row of these panels whose score is within a query's ceiling."""
+    _, words, width = tiles.panels.words.shape
+    span = max(1, SPAN_BYTES // (words * PANEL_BYTES))
+    for start in range(top, bottom, span):
+        for group in range(0, task.count, TILE_QUERIES):
+            panel, last = start, min(bottom, start + span)
+            while panel < last and _is_active(lists, group):
+                panel = scan_panels(tiles, lists, group, panel, last)
+                for local in range(group, group + TILE_QUERIES):
+                    if element(lists.counts, local) + width > lists.scores.shape[1]:
+                        _make_room(search, task, lists, local, rank)
+
+
+@spliced
+def _end_phase(search: Scan, task: _Task, lists: Shortlists, rank: int, is_last: bool) -> None:
+    """Sharpen the guesses. After the last phase, measure all that is left."""
+    quota = lists.scores.shape[1] if is_last else rank
+    for local in range(task.count):
+        if element(lists.ceilings, local) >= 0:
+            settle(search, lists, local, task.first + local, task.first_heap + local, quota, rank)
+            if not is_last:
+                _aim(search, task, lists, local)
+
+
+@inlined
+def _report(best: Best, task: _Task, lists: Shortlists, efforts: Array) -> None:
+    """An answer is exact if its query never gave up, and its k-th distance is within the guess."""
+    for local in range(task.count):
+        heap = task.first_heap + local
+        is_exact = element(lists.ceilings, local) >= 0 and worst(best, heap) <= element(lists.guesses, local)
+        put(efforts, heap, element(lists.efforts, local) if is_exact else math.inf)
         finish(best, heap)
 
 
+@kernel
+def _scan_block(
+    index: int,
+    split: Split,
+    metric: Metric,
+    X: Array,
+    rows: Array,
+    Q: Array,
+    bound: Bound,
+    screen: Screen,
+    costs: Costs,
+    norm: Metric,
+    panels: Packed,
+    queries: Packed,
+    efforts: Array,
+    best: Best,
+) -> None:
+    count, _, width = panels.words.shape
+    first, stop, top, bottom, shift = task_share(split, index, len(Q), count)
+    task = _Task(first, stop - first, first + shift, top, bottom - top, queries.starts, split.radius)
+    search, k, word = (
+        Scan(metric, X, rows, Q, bound, screen, costs, best),
+        best.rows.shape[1],
+        panels.starts.dtype,
+    )
+    whole = min(bottom, len(rows) // width) - top  # a padded panel would seed one row twice
+    seen, sets = _plan_seeds(costs.seed_share, k, task.panels, whole, width)
+    lists = _new_shortlists(split.block, _capacity(k), word)
+    shape = (TILE_QUERIES, max(1, sets) * width)
+    lanes, marks, masks = np.empty(shape, word), np.empty(shape, word), np.empty(TILE_QUERIES, np.int64)
+    tiles = Tiles(norm, panels, queries.words, first, len(rows), bound.headroom > 0, lanes, marks, masks)
+
+    _start(search, task, lists)
+    _guess(search, task, tiles, lists, seen, sets)
+    scanned = 0  # like `seen`, in panels from `top`
+    while scanned < task.panels:
+        end = task.panels  # phases are counted back from the end, so that the last is a whole one
+        while end // GROWTH >= 2 * max(1, seen):
+            end //= GROWTH
+        _scan_phase(search, task, tiles, lists, top + scanned, top + end, _safe_rank(k, seen / task.panels))
+        scanned = seen = end
+        _end_phase(search, task, lists, _safe_rank(k, seen / task.panels), seen == task.panels)
+    _report(best, task, lists, efforts)
+
+
 def scan(
-    search: Scan, panels: Panels, queries: Packed, radius: float, *, cycles: float, n_jobs: int | None
+    search: Scan,
+    norm: Metric,
+    panels: Packed,
+    queries: Packed,
+    radius: float,
+    *,
+    cycles: float,
+    n_jobs: int | None,
 ) -> Array:
     """Fill `search.best`, and return each query's cycles on candidates: infinite if it is unanswered."""
-    metric, X, Q, bound, screen, costs, best = search
-    if queries.words.dtype == np.int16:  # broadcasting 32 bits is a plain load, and 16 bits is not
-        queries = queries._replace(words=queries.words.view(np.uint16) * np.uint32(0x10001))
+    best = search.best
     blocks = (TILE_QUERIES, min(QUERY_BLOCKS[1], MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
-    split = plan_split(best, len(X), radius, cycles, blocks, n_jobs)
-    efforts = np.empty((split.parts, len(Q)))
-    args = (metric, X, Q, panels, queries, bound, screen, costs, efforts)
+    split = plan_split(best, len(search.rows), radius, cycles, blocks, n_jobs)
+    efforts = np.empty((split.parts, len(search.Q)))
+    args = (*search[:-1], norm, panels, for_broadcast(queries), efforts)
     run_search(_scan_block, split, args, best, cycles, n_jobs)
     return efforts.sum(axis=0)

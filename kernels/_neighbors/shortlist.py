@@ -8,11 +8,11 @@ import math
 from typing import NamedTuple
 
 from .._compile import Array, inlined, routine
+from .._metrics.base import Metric, measure, reach
 from .._ranks import select_rank
-from .._simd import element, item_bytes, prefetch, put
+from .._simd import element, item_bytes, put
 from .heap import NO_ROW, Best, offer, worst
-from .metrics import Metric, measure, reach
-from .pack import CACHE_LINE, PREFETCH_BYTES
+from .pack import PREFETCH_BYTES, prefetch_row
 from .screen import Screen, squared_code_distance
 
 BUCKETS = 16  # candidates are ordered only this finely
@@ -20,8 +20,9 @@ HIT_CYCLES = 60.0  # to note a candidate, mostly in mispredicted branches
 
 
 class Bound(NamedTuple):
-    """A row within r of query q has a code within `stretch * reach(r) + slacks[q]` of the query's."""
+    """A row within r of query q has a code within `stretch * reach(scales[q] * r) + slacks[q]` of its own."""
 
+    scales: Array
     stretch: float
     slacks: Array
     power: int  # a score is at most `factor * code distance ** power`
@@ -40,6 +41,7 @@ class Costs(NamedTuple):
 class Scan(NamedTuple):
     metric: Metric
     X: Array
+    rows: Array  # of X, at each position of the panels
     Q: Array
     bound: Bound
     screen: Screen
@@ -51,36 +53,38 @@ class Shortlists(NamedTuple):
     """One task's state. All but the last three have an entry for each of its queries."""
 
     scores: Array  # (queries, capacity)
-    rows: Array  # (queries, capacity)
+    positions: Array  # (queries, capacity)
     counts: Array
     guesses: Array  # distances beyond which rows are ignored, to be checked against the final k-th
     ceilings: Array  # the highest score that could matter; -inf for a query that has given up
     biases: Array  # added to a lane, makes it negative just when the score is under the ceiling
     efforts: Array  # cycles spent on candidates
     spare_scores: Array
-    spare_rows: Array
+    spare_positions: Array
     buckets: Array
 
 
 @inlined
-def _ceiling_for(search: Scan, query: int, distance: float) -> float:
+def _reach(search: Scan, query: int, distance: float) -> float:
+    return reach(search.metric, element(search.bound.scales, query) * distance)
+
+
+@inlined
+def ceiling_for(search: Scan, query: int, distance: float) -> float:
+    """The highest score of a row within `distance` of the query."""
     bound = search.bound
-    radius = bound.stretch * reach(search.metric, distance) + element(bound.slacks, query)
+    radius = bound.stretch * _reach(search, query, distance) + element(bound.slacks, query)
     return bound.factor * (radius * radius if bound.power == 2 else radius)
 
 
 @inlined
-def _passes_screen(search: Scan, query: int, row: int, distance: float) -> bool:
+def screen_limit_for(search: Scan, query: int, distance: float) -> float:
+    """The highest `squared_code_distance` of such a row, if there is a screen."""
     screen = search.screen
-    radius = screen.stretch * reach(search.metric, distance) + element(screen.slacks, query)
-    return squared_code_distance(screen, query, row) <= radius * radius
-
-
-@inlined
-def _prefetch_row(X: Array, row: int) -> None:
-    line = CACHE_LINE // item_bytes(X)
-    for at in range(row * X.shape[1], (row + 1) * X.shape[1] + line - 1, line):
-        prefetch(X, at)
+    if len(screen.rows) == 0:
+        return math.inf
+    radius = screen.stretch * _reach(search, query, distance) + element(screen.slacks, query)
+    return radius * radius
 
 
 @routine
@@ -103,7 +107,7 @@ def _order_by_score(lists: Shortlists, start: int, count: int, ceiling: float) -
         to = element(buckets, bucket)
         put(buckets, bucket, to + 1)
         put(lists.spare_scores, to, score)
-        put(lists.spare_rows, to, element(lists.rows, at))
+        put(lists.spare_positions, to, element(lists.positions, at))
 
 
 @routine
@@ -125,33 +129,38 @@ def settle(search: Scan, lists: Shortlists, local: int, query: int, heap: int, q
     With `rank` below k, also guess that the final k-th distance is within the rank-th found so far.
     """
     X, best, d = search.X, search.best, search.X.shape[1]
-    start, count = local * lists.rows.shape[1], element(lists.counts, local)
+    start, count = local * lists.positions.shape[1], element(lists.counts, local)
     guess, ceiling = element(lists.guesses, local), element(lists.ceilings, local)
     _order_by_score(lists, start, count, ceiling)
     codes, limit = search.screen.rows, min(guess, worst(best, heap))
     lead = min(8, max(1, PREFETCH_BYTES // (codes.shape[1] or d * item_bytes(X))))
+    screen_limit = screen_limit_for(search, query, limit)
     kept = examined = measured = fetched = 0
     for at in range(count):
-        score, row = element(lists.spare_scores, at), element(lists.spare_rows, at)
+        score, position = element(lists.spare_scores, at), element(lists.spare_positions, at)
         if examined < quota and score <= ceiling:
             while fetched < min(count, at + 1 + min(lead, quota - examined - 1)):
-                ahead = element(lists.spare_rows, fetched)
-                _prefetch_row(codes, ahead) if len(codes) else _prefetch_row(X, ahead)
+                ahead = element(lists.spare_positions, fetched)
+                prefetch_row(codes, ahead) if len(codes) else prefetch_row(X, element(search.rows, ahead))
                 fetched += 1
-            if len(codes) == 0 or _passes_screen(search, query, row, limit):
+            if len(codes) == 0 or squared_code_distance(search.screen, query, position) <= screen_limit:
+                row = element(search.rows, position)
                 offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
                 limit = min(guess, worst(best, heap))
-                ceiling = _ceiling_for(search, query, limit)
+                ceiling, screen_limit = (
+                    ceiling_for(search, query, limit),
+                    screen_limit_for(search, query, limit),
+                )
                 measured += 1
             examined += 1
         else:
             put(lists.scores, start + kept, score)
-            put(lists.rows, start + kept, row)
+            put(lists.positions, start + kept, position)
             kept += score <= ceiling
     if rank < best.rows.shape[1]:
         guess = min(guess, _ranked_distance(best, heap, rank, lists.spare_scores))
     put(lists.counts, local, kept)
     put(lists.guesses, local, guess)
-    put(lists.ceilings, local, _ceiling_for(search, query, min(guess, worst(best, heap))))
+    put(lists.ceilings, local, ceiling_for(search, query, min(guess, worst(best, heap))))
     effort = examined * search.costs.screen_cycles + measured * search.costs.measure_cycles
     put(lists.efforts, local, element(lists.efforts, local) + effort)

@@ -7,7 +7,7 @@ several features, and the word's type says what a step adds to it:
     int32     2 features   int16 x int16, summed modulo 2**32
     uint32    4 features   unsigned query byte x signed row byte, summed modulo 2**32 in lanes of int32
     int64     8 features   |uint8 - uint8|
-    float32   1 feature    the metric's term, or the product when the metric is None
+    float32   1 feature    the norm's term, or the product when the norm is None
 
 Each integer step is one x86 instruction, and has a portable form that gives the same bits.
 """
@@ -20,6 +20,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .._metrics.gaps import Manhattan
 from .._simd import (
     FEATURES,
     I64,
@@ -33,7 +34,6 @@ from .._simd import (
     emit_shuffle,
     emit_splat,
 )
-from .metrics import Manhattan
 
 PANEL_BYTES = 2 * REGISTER_BYTES
 # Two accumulators for each query, beside the panel's two vectors, a broadcast and two products.
@@ -62,13 +62,13 @@ def _portable_step(builder: Any, words: Any, queries: Any, rows: Any) -> Any:
     return builder.zext(terms, words)
 
 
-def _emit_step(builder: Any, metric: Any, word: Any, sums: Any, queries: Any, rows: Any) -> Any:
+def _emit_step(builder: Any, norm: Any, word: Any, sums: Any, queries: Any, rows: Any) -> Any:
     words = sums.type
     if isinstance(words.element, ir.FloatType):
-        if metric == types.none:
+        if norm == types.none:
             return emit_generic(builder, "fmuladd", queries, rows, sums)
         gap = builder.fsub(queries, rows)
-        if metric.instance_class is Manhattan:
+        if norm.instance_class is Manhattan:
             return builder.fadd(sums, emit_generic(builder, "fabs", gap))
         return emit_generic(builder, "fmuladd", gap, gap, sums)
     if word == types.uint32 and HAS_BYTE_DOT:
@@ -127,8 +127,24 @@ def start_tile(_: Any, starts: Any, row: Any, biases: Any, query: Any) -> Any:
 
 
 @intrinsic
+def lower_by_limits(_: Any, tile: Any, limits: Any, row: Any, query: Any) -> Any:
+    """Take the larger of `limits[query + i]` and `limits[row + j]` off the lane for query i and row j."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = cgutils.unpack_tuple(builder, args[0])
+        halves = _load_panel(context, builder, limits, args[1], args[2])
+        for i in range(TILE_QUERIES):
+            own = _broadcast(context, builder, limits, args[1], builder.add(args[3], I64(i)))
+            for side, half in enumerate(halves):
+                sums[2 * i + side] = builder.sub(sums[2 * i + side], emit_generic(builder, "smax", own, half))
+        return context.make_tuple(builder, tile, sums)
+
+    return tile(tile, limits, types.int64, types.int64), emit
+
+
+@intrinsic
 def step_tile(
-    _: Any, metric: Any, tile: Any, panels: Any, at: Any, queries: Any, first: Any, stride: Any
+    _: Any, norm: Any, tile: Any, panels: Any, at: Any, queries: Any, first: Any, stride: Any
 ) -> Any:
     """Add one word of features: the rows' at `panels[at]`, query i's at `queries[first + i * stride]`."""
 
@@ -140,10 +156,10 @@ def step_tile(
             query = _broadcast(context, builder, queries, args[4], position)
             for side, half in enumerate(halves):
                 at = 2 * i + side
-                sums[at] = _emit_step(builder, metric, panels.dtype, sums[at], query, half)
+                sums[at] = _emit_step(builder, norm, panels.dtype, sums[at], query, half)
         return context.make_tuple(builder, tile, sums)
 
-    return tile(metric, tile, panels, types.int64, queries, types.int64, types.int64), emit
+    return tile(norm, tile, panels, types.int64, queries, types.int64, types.int64), emit
 
 
 def _sign_bits(builder: Any, vector: Any) -> Any:

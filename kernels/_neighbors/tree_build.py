@@ -4,17 +4,16 @@ A cut that would leave one side nearly empty slides until it does not, which bou
 of nodes. Splitting is stable, so a node's first row is its lowest.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._compile import Array, inlined, kernel, routine
+from .._metrics.base import SUMS
 from .._ranks import select_rank
 from .._simd import element, load_first, maximum, minimum, put, store
 from .._threads import run_tasks, thread_count
-from .leaf import LEAF_LANES, pack_leaf
-from .metrics import SUMS
+from .leaf import LEAF_LANES, MAX_LEAF_ROWS, pack_leaf
 
 MIN_LEAF = 8
 SAMPLE_ROWS = 32  # whose box chooses a cut
@@ -175,10 +174,6 @@ def _grow(task: int, X: Array, tree: Tree, roots: Array, leaf_rows: int, task_ro
             depth = depth + 2 if size <= task_rows else 0
 
 
-def build_cycles(n: int, d: int) -> float:
-    return n * (math.log2(max(2, n / 16)) * (9 + 3 * math.ceil(d / SUMS)) + 3 * d + 20)
-
-
 def build_tree(X: Array, n_jobs: int | None) -> Tree:
     n, d = X.shape
     room = 2 * (n // MIN_LEAF + 1)
@@ -187,7 +182,8 @@ def build_tree(X: Array, n_jobs: int | None) -> Tree:
     nodes = np.zeros((room, FIELDS), np.int64)
     tree = Tree(nodes, np.zeros(room), np.empty((room, 2, d), X.dtype), np.arange(n), leaves)
     nodes[0, STOP] = n
-    leaf_rows = 32 if d <= 4 else 64  # in more dimensions a box rules out less, and costs more to test
+    # In more dimensions a box rules out less, and costs more to test.
+    leaf_rows = MAX_LEAF_ROWS // 2 if d <= 4 else MAX_LEAF_ROWS
     task_rows = min(max(MIN_TASK_ROWS, n // (4 * thread_count(n_jobs))), 1 << 18)
     roots, levels = np.zeros(1, np.int64), []
     while len(roots):

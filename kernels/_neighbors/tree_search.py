@@ -4,14 +4,19 @@ The distance to a box is summed in the same order as that to a row. Rounding is 
 above the computed distance to any row inside, and needs no margin.
 """
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from .._compile import Array, inlined, kernel
+from .._metrics.base import SUMS, Metric, chunk
+from .._metrics.gaps import add_term, fold, from_reduced
 from .._simd import element, maximum, prefetch, put, splat
 from .._threads import run_tasks, thread_count
-from .heap import Best, clear, finish, worst, would_enter
-from .leaf import LEAF_LANES, copy_row, search_leaf
-from .metrics import SUMS, Metric, add_term, chunk, fold, from_reduced, reduced_limit
+from .heap import Best, clear, finish, offer, worst, would_enter
+from .leaf import Recheck, copy_row, distance_for, limit_for, search_leaf
+from .notes import FEW, MAX_NOTED, Notes, clear_notes, drop_beyond, new_notes, note_leaf, rank_notes
 from .split import TASK_CYCLES, TASKS_PER_THREAD
 from .tree_build import ALL_EQUAL, AXIS, CHILD, FIELDS, FIRST, IS_LEAF, LOWEST, MAX_DEPTH, STOP, Tree
 
@@ -62,12 +67,100 @@ def _locate(task: int, tree: Tree, Q: Array, keys: Array) -> None:
                     is_moving = True
 
 
+class _Walk(NamedTuple):
+    """One query's way through the tree."""
+
+    point: Array
+    waiting: Array  # a stack of nodes, the nearest on top
+    bounds: Array  # no row of a waiting node has a lower reduced distance
+
+
+@inlined
+def _start(walk: _Walk) -> int:
+    """Returns the depth of the stack."""
+    put(walk.waiting, 0, 0)
+    put(walk.bounds, 0, 0.0)
+    return np.int64(1)
+
+
+@inlined
+def _descend(metric: Metric, tree: Tree, walk: _Walk, node: int, bound: float, depth: int) -> tuple[Any, int]:
+    """To the node's nearest leaf, as `search_leaf` takes it, while the far sides wait. Also the new depth."""
+    while _child(tree, node) != IS_LEAF:
+        child, offset = _child(tree, node), _offset(tree, node, walk.point, 0)
+        node = child + (offset > 0)
+        put(walk.waiting, depth, child + (offset <= 0))
+        put(walk.bounds, depth, max(bound, fold(metric, add_term(metric, splat(0.0, 1), splat(offset, 1)))))
+        depth += 1
+    first = element(tree.nodes, node * FIELDS + FIRST)
+    count = element(tree.nodes, node * FIELDS + STOP) - first
+    return (tree.leaves, first * len(walk.point), tree.rows, first, count), depth
+
+
+@inlined
+def _effort(d: int, boxes: int, rows: int) -> int:
+    return boxes * (BOX_CYCLES + 2 * d) + rows * (ROW_CYCLES + 2 * d // 3)
+
+
+@inlined
+def _walk_with_notes(metric: Metric, tree: Tree, walk: _Walk, notes: Notes) -> tuple[int, float, int]:
+    """Note every row within a limit just beyond the k-th. Returns their count, the limit and the effort.
+
+    The count is 0 if there were too many.
+    """
+    depth, limit, noted, boxes, rows = _start(walk), math.inf, np.int64(0), np.int64(0), np.int64(0)
+    while depth:
+        depth -= 1
+        if element(walk.bounds, depth) > limit:
+            continue
+        node = element(walk.waiting, depth)
+        bound = _box_distance(metric, walk.point, tree.boxes, node)
+        boxes += 1
+        if bound > limit:
+            continue
+        if noted > MAX_NOTED:
+            noted = drop_beyond(notes, noted, limit)
+            if noted > MAX_NOTED // 2:
+                return 0, limit, _effort(len(walk.point), boxes, rows)
+        leaf, depth = _descend(metric, tree, walk, node, bound, depth)
+        limit, noted = note_leaf(metric, walk.point, leaf, limit, notes, noted)
+        rows += leaf[4]
+    return drop_beyond(notes, noted, limit), limit, _effort(len(walk.point), boxes, rows)
+
+
+@inlined
+def _walk_with_heap(
+    metric: Metric, recheck: Recheck | None, tree: Tree, walk: _Walk, query: int, spill: Array, own: Best
+) -> int:
+    """Fill the first heap of `own`, and return the effort."""
+    heap, depth, boxes, rows = np.int64(0), _start(walk), np.int64(0), np.int64(0)
+    limit = limit_for(recheck, metric, query, worst(own, heap))
+    while depth:
+        depth -= 1
+        if element(walk.bounds, depth) > limit:
+            continue
+        node = element(walk.waiting, depth)
+        bound, lowest = (
+            _box_distance(metric, walk.point, tree.boxes, node),
+            element(tree.nodes, node * FIELDS + LOWEST),
+        )
+        boxes += 1
+        may_tie = recheck is None and bound >= limit * 0.999999 - 1e-300
+        if bound > limit or (may_tie and not would_enter(own, heap, from_reduced(metric, bound), lowest)):
+            continue
+        leaf, depth = _descend(metric, tree, walk, node, bound, depth)
+        search_leaf(metric, recheck, query, walk.point, leaf, spill, own, heap)
+        limit = limit_for(recheck, metric, query, worst(own, heap))
+        rows += leaf[4]
+    return _effort(len(walk.point), boxes, rows)
+
+
 @kernel
 def _search_block(
     task: int,
     block: int,
     metric: Metric,
-    X: Array,
+    recheck: Recheck | None,
     tree: Tree,
     Q: Array,
     order: Array,
@@ -75,60 +168,41 @@ def _search_block(
     efforts: Array,
     best: Best,
 ) -> None:
-    d, k, nodes = X.shape[1], best.rows.shape[1], tree.nodes
-    point, spill = np.empty(d), np.empty(LEAF_LANES)
-    waiting, bounds = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH)
+    """Notes answer most queries. The heap's walk answers the rest, within the distance that notes found."""
+    d, k, heap = Q.shape[1], best.rows.shape[1], np.int64(0)
+    walk, notes = _Walk(np.empty(d), np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH)), new_notes()
     own = Best(np.empty((1, k)), np.empty((1, k), np.int64))  # stays in L1, unlike the scattered outputs
-    heap = np.int64(0)
     for turn in range(task * block, min(len(Q), (task + 1) * block)):
         query, upcoming = element(order, turn), element(order, min(turn + 1, len(Q) - 1))
         prefetch(Q, upcoming * d)
         for slot in (query * k, query * k + k - 1):
             prefetch(best.distances, slot)
             prefetch(best.rows, slot)
-        copy_row(Q, query, point)
+        copy_row(Q, query, walk.point)
+        noted, limit, effort = np.int64(0), math.inf, 0
+        if k <= FEW and radius == math.inf:
+            clear_notes(notes, k)
+            noted, limit, effort = _walk_with_notes(metric, tree, walk, notes)
+        put(efforts, turn, effort)
+        if recheck is None and 0 < noted <= FEW:
+            rank_notes(metric, notes, noted, best, query)
+            continue
         clear(own, heap, radius)
-        limit = reduced_limit(metric, radius)
-        put(waiting, 0, 0)
-        put(bounds, 0, 0.0)
-        depth, boxes, rows = 1, 0, 0
-        while depth:
-            depth -= 1
-            if element(bounds, depth) > limit:
-                continue
-            node = element(waiting, depth)
-            bound = _box_distance(metric, point, tree.boxes, node)
-            boxes += 1
-            if bound > limit:
-                continue
-            lowest = element(nodes, node * FIELDS + LOWEST)
-            if bound >= limit * 0.999999 - 1e-300 and not would_enter(
-                own, heap, from_reduced(metric, bound), lowest
-            ):
-                continue  # at best it ties, and would lose the tie
-            while _child(tree, node) != IS_LEAF:
-                child, offset = _child(tree, node), _offset(tree, node, point, 0)
-                node = child + (offset > 0)
-                put(waiting, depth, child + (offset <= 0))
-                put(
-                    bounds, depth, max(bound, fold(metric, add_term(metric, splat(0.0, 1), splat(offset, 1))))
-                )
-                depth += 1
-            first = element(nodes, node * FIELDS + FIRST)
-            count = element(nodes, node * FIELDS + STOP) - first
-            search_leaf(metric, point, X, (tree.leaves, first * d, tree.rows, first, count), spill, own, heap)
-            limit = reduced_limit(metric, worst(own, heap))
-            rows += count
+        for at in range(noted):
+            row = element(notes.rows, at)
+            offer(own, heap, distance_for(recheck, metric, element(notes.reduced, at), query, row), row)
+        if noted == 0 or limit_for(recheck, metric, query, worst(own, heap)) > limit:
+            clear(own, heap, worst(own, heap))
+            put(efforts, turn, effort + _walk_with_heap(metric, recheck, tree, walk, query, notes.spill, own))
         finish(own, heap)
         for slot in range(k):
             put(best.distances, query * k + slot, element(own.distances, slot))
             put(best.rows, query * k + slot, element(own.rows, slot))
-        put(efforts, turn, boxes * (BOX_CYCLES + 2 * d) + rows * (ROW_CYCLES + 2 * d // 3))
 
 
 def search_tree(
     metric: Metric,
-    X: Array,
+    recheck: Recheck | None,
     tree: Tree,
     Q: Array,
     radius: float,
@@ -148,6 +222,6 @@ def search_tree(
         max(1, min(MAX_BLOCK, TASK_CYCLES / cycles, m / (4 * TASKS_PER_THREAD * thread_count(n_jobs))))
     )
     efforts = np.empty(m, np.int64)
-    args = (block, metric, X, tree, Q, order, radius, efforts, best)
+    args = (block, metric, recheck, tree, Q, order, radius, efforts, best)
     run_tasks(_search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
     return efforts.sum() / m

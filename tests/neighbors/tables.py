@@ -40,7 +40,8 @@ EXTREME_SCALES = {np.float32: [1e-42, 1e-25, 1e20], np.float64: [1e-320, 1e-160,
 def rows_and_queries(kind, n, m, d, seed=0, dtype=np.float64, scale=1.0):
     """Some of the queries are training rows."""
     rng = np.random.default_rng(seed)
-    table = (KINDS[kind](rng, (n + m, d)) * scale).astype(dtype)
+    largest = float(np.finfo(dtype).max)
+    table = (KINDS[kind](rng, (n + m, d)) * scale).clip(-largest, largest).astype(dtype)
     is_query = rng.permutation(n + m) < m
     X, Q = table[~is_query], table[is_query]
     Q[2::5] = X[rng.integers(n, size=len(Q[2::5]))]

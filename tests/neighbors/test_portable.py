@@ -19,6 +19,8 @@ ROUTES = [
     "floats",
     "tree",
     "direct",
+    "bits",
+    "half-bytes",
 ]
 
 

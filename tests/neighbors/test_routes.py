@@ -6,48 +6,73 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numba import njit
 from numpy.testing import assert_array_equal
 
 from fastclf import NearestNeighbors, pairwise_distances
-from fastclf._search import filters, projection
+from fastclf._search import costs, formats, projection
 from fastclf._search.distances import Distance
+from fastclf._search.filters import Filter
 from fastclf._search.planner import Planner, Request
-from fastclf._search.routes import Direct, KdTree
-from fastclf._search.sample import scattering_stride
-from fastclf.kernels._neighbors import direct, split
+from fastclf._search.routes import Bits, Direct, KdTree
+from fastclf._search.space import Space
+from fastclf.kernels._metrics.ratios import SET_METRICS
+from fastclf.kernels._neighbors import split
 from fastclf.kernels._neighbors.heap import NO_ROW, empty_best
-from fastclf.kernels._neighbors.pack import row_at
 from tests import naive
 from tests.neighbors.tables import EXTREME_SCALES, KINDS, assert_same_bits, rows_and_queries
 
-kernel_row_at = njit(lambda position, stride, n: row_at(position, stride, n))
-f4, f8 = np.float32, np.float64
+f2, f4, f8 = np.float16, np.float32, np.float64
+
+
+def space_of(X, metric="euclidean", p=2, **options):
+    distance = Distance.parse(metric, p, options)
+    return Space(distance.traits(X.shape[1]), distance.prepare(X))
 
 
 def scanning(format):
-    return lambda metric, X: filters.Filter(metric, X, format)
+    return lambda space: Filter(space, format)
 
 
 def projecting(format):
-    return lambda metric, X: projection.Projection(metric, X, format)
+    def make(space):
+        route = projection.Projection(space, math.inf)
+        rows = space.sample(100).astype(f4)
+        count = max(1, min(len(rows), space.columns // 2))
+        directions = np.linalg.qr(np.nan_to_num(rows[:count].T.clip(-1e30, 1e30)).astype(f8))[0]
+        route.adopt(
+            projection.Plan(0, format, 0, np.pad(directions, [(0, 0), (0, 32 - count % 32)]).astype(f4))
+        )
+        return route
+
+    return make
 
 
 # Each entry compiles kernels of its own, so routes, metrics and types are paired instead of crossed.
 ROUTES = {
-    "byte-pairs": (scanning(filters.BYTE_PAIRS), "euclidean", 2, f4),
-    "byte-quads": (scanning(filters.BYTE_QUADS), "euclidean", 2, f4),
-    "shorts": (scanning(filters.SHORTS), "euclidean", 2, f4),
-    "floats": (scanning(filters.FLOATS), "euclidean", 2, f8),
-    "bytes-double": (scanning(filters.formats_for(None, 1)[0]), "euclidean", 2, f8),
-    "projection": (projecting(filters.SHORTS), "euclidean", 2, f4),
-    "projection-quads": (projecting(filters.BYTE_QUADS), "euclidean", 2, f4),
-    "manhattan-bytes": (scanning(filters.MANHATTAN_BYTES), "manhattan", 1, f8),
-    "manhattan-floats": (scanning(filters.MANHATTAN_FLOATS), "manhattan", 1, f8),
-    "cosine-shorts": (scanning(filters.SHORTS), "cosine", 2, f8),
-    "cosine-projection": (projecting(filters.SHORTS), "cosine", 2, f8),
-    "chebyshev-shorts": (scanning(filters.SHORTS), "chebyshev", 2, f8),
-    "minkowski-shorts": (scanning(filters.SHORTS), "minkowski", None, f8),
+    "byte-pairs": (scanning(formats.BYTE_PAIRS), "euclidean", 2, f4),
+    "byte-quads": (scanning(formats.BYTE_QUADS), "euclidean", 2, f4),
+    "shorts": (scanning(formats.SHORTS), "euclidean", 2, f4),
+    "floats": (scanning(formats.FLOATS), "euclidean", 2, f8),
+    "bytes-double": (scanning(formats.formats_for(2, 1)[0]), "euclidean", 2, f8),
+    "projection": (projecting(formats.SHORTS), "euclidean", 2, f4),
+    "projection-quads": (projecting(formats.BYTE_QUADS), "euclidean", 2, f4),
+    "manhattan-bytes": (scanning(formats.MANHATTAN_BYTES), "manhattan", 1, f8),
+    "manhattan-floats": (scanning(formats.MANHATTAN_FLOATS), "manhattan", 1, f8),
+    "cosine-shorts": (scanning(formats.SHORTS), "cosine", 2, f8),
+    "cosine-projection": (projecting(formats.SHORTS), "cosine", 2, f8),
+    "chebyshev-shorts": (scanning(formats.SHORTS), "chebyshev", 2, f8),
+    "minkowski-shorts": (scanning(formats.SHORTS), "minkowski", None, f8),
+    "half-bytes": (scanning(formats.BYTE_PAIRS), "sqeuclidean", 2, f2),
+    "correlation-shorts": (scanning(formats.SHORTS), "correlation", 2, f8),
+    "inner-product-shorts": (scanning(formats.SHORTS), "inner_product", 2, f8),
+    "inner-product-projection": (projecting(formats.SHORTS), "inner_product", 2, f8),
+    "weighted-shorts": (scanning(formats.SHORTS), "weighted", None, f8),
+    "weighted-tree": (KdTree, "weighted", None, f8),
+    "mahalanobis-tree": (KdTree, "mahalanobis", 2, f8),
+    "correlation-tree": (KdTree, "correlation", 2, f8),
+    "haversine-tree": (KdTree, "haversine", 2, f8),
+    "bits": (Bits, "sets", 2, f8),
+    "hamming-direct": (Direct, "hamming", 2, f8),
     "tree": (KdTree, "euclidean", 2, f4),
     "tree-double": (KdTree, "euclidean", 2, f8),
     "manhattan-tree": (KdTree, "manhattan", 1, f8),
@@ -57,6 +82,7 @@ ROUTES = {
     "manhattan-direct": (Direct, "manhattan", 1, f8),
     "cosine-direct": (Direct, "cosine", 2, f8),
 }
+PLAIN_METRICS = ("euclidean", "manhattan", "cosine", "correlation", "inner_product")
 
 
 @st.composite
@@ -64,50 +90,74 @@ def problems(draw, dtype):
     """Sizes lie on both sides of every vector width, tile and leaf."""
     n = draw(st.one_of(st.integers(1, 140), st.integers(500, 2500)))
     d = draw(st.sampled_from([1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 67]))
-    scale = draw(st.sampled_from([1.0] * 6 + EXTREME_SCALES[dtype]))
+    scale = draw(st.sampled_from([1.0] * 6 + EXTREME_SCALES.get(dtype, [1e-6])))
     kind, m, seed = draw(st.sampled_from(sorted(KINDS))), draw(st.integers(1, 19)), draw(st.integers(0, 999))
     X, Q = rows_and_queries(kind, n, m, d, seed, dtype, scale)
-    Q[0] *= draw(st.sampled_from([1, 1, 0, -30]))
+    Q[0] *= draw(st.sampled_from([1, 1, 0, -1 if dtype is f2 else -30]))
     return X, Q, min(n, draw(st.sampled_from([1, 2, 10, 24, 25, 150])))
 
 
 @pytest.fixture
 def eager(monkeypatch):
     """Small problems take the paths of large ones."""
-    monkeypatch.setattr(projection, "MIN_KEPT_VARIANCE", 0)
-    monkeypatch.setattr(direct, "MIN_LEAF_WORK", 0)
+    monkeypatch.setattr(costs, "MIN_LEAF_WORK", 0)
     monkeypatch.setattr(split, "TASK_CYCLES", 2000)
     monkeypatch.setattr(split, "MIN_PART_ROWS_PER_NEIGHBOR", 64)
+
+
+def draw_metric(data, metric, p, X, Q):
+    """The metric's name, power and options, and rows that it can take."""
+    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+    if metric in ("minkowski", "weighted", "mahalanobis", "haversine"):  # their naive forms are slow
+        X, Q = X[:300, :17].copy(), Q[:, :17].copy()
+    d, options = X.shape[1], {}
+    scales = 10.0 ** rng.integers(-4, 5, d) if data.draw(st.booleans()) else rng.uniform(1, 2, d)
+    if metric == "minkowski":
+        p = data.draw(st.sampled_from([1.5, 3, 40]))
+    elif metric == "weighted":
+        metric, p = "minkowski", data.draw(st.sampled_from([0.5, 1, 2, 3, 40]))
+        options = {"w": scales * (rng.random(d) < 0.9)}
+    elif metric == "mahalanobis":
+        factor, skew = rng.normal(size=(2, d, d))
+        options = {"VI": (factor @ factor.T + 1e-6 * np.eye(d) + skew - skew.T) * np.outer(scales, scales)}
+    elif metric == "haversine":  # with poles, and longitudes of many turns
+        X, Q = (np.column_stack([A[:, 0].clip(-np.pi / 2, np.pi / 2), A[:, -1]]) for A in (X, Q))
+    elif metric == "sets":
+        metric, repeats = data.draw(st.sampled_from(SET_METRICS)), data.draw(st.sampled_from([1, 1, 16]))
+        X, Q = (
+            np.tile(A[:700] > np.median(X), repeats) * (1.0 if metric == "hamming" else -2.5) for A in (X, Q)
+        )
+    return metric, p, options, X, Q
 
 
 @pytest.mark.parametrize("name", ROUTES)
 @given(data=st.data())
 def test_a_route_never_discards_a_true_neighbor(name, eager, data):
     make_route, metric, p, dtype = ROUTES[name]
-    p = p or data.draw(st.sampled_from([1.5, 3, 40]))
     X, Q, k = data.draw(problems(dtype))
-    if metric == "minkowski":  # the naive `pow` is slow
-        X, k = X[:300, :17].copy(), min(k, 300)
-        Q = Q[:, :17].copy()
-    distances, rows = naive.kneighbors(X, Q, k, metric, p)
+    metric, p, options, X, Q = draw_metric(data, metric, p, X, Q)
+    k = min(k, len(X))
+    distances, rows = naive.kneighbors(X, Q, k, metric, p, **options)
     radius = data.draw(st.sampled_from([math.inf, math.inf, float(distances[-1, k // 2])]))
+    radius = math.inf if radius == naive.UNDEFINED else radius
     rows[distances > radius] = NO_ROW
 
-    distance = Distance.parse(metric, p)
-    route, best = make_route(distance.metric(X.shape[1]), distance.prepare(X)), empty_best(len(Q), k)
-    efforts = route.search(route.build(1), distance.prepare(Q), best, radius, math.inf, 1)
+    space, best = space_of(X, metric, p, **options), empty_best(len(Q), k)
+    route, Q = (
+        make_route(space),
+        Distance.parse(metric, p, options).prepare(Q.astype(np.promote_types(dtype, f4))),
+    )
+    efforts = route.search(route.build(1), Q, best, radius, math.inf, 1)
     answered = np.broadcast_to(np.isfinite(efforts), len(Q))
     expected = (np.minimum(distances, radius)[answered], rows[answered])
     assert_same_bits([side[answered] for side in best], expected)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in ROUTES if ROUTES[name][1] in ("euclidean", "manhattan", "cosine")]
-)
+@pytest.mark.parametrize("name", [name for name in ROUTES if ROUTES[name][1] in PLAIN_METRICS])
 def test_a_route_answers_ordinary_data_with_little_effort(name):
     make_route, metric, p, dtype = ROUTES[name]
     X, Q = rows_and_queries("low rank", 6000, 24, 20, dtype=dtype)
-    route, best = make_route(Distance.parse(metric, p).metric(20), X), empty_best(len(Q), 5)
+    route, best = make_route(space_of(X, metric, p)), empty_best(len(Q), 5)
     efforts = route.search(route.build(None), Q, best, math.inf, math.inf, None)
     assert np.max(efforts) < 10 * len(X)
     assert_same_bits(best, naive.kneighbors(X, Q, 5, metric))
@@ -117,9 +167,9 @@ def test_a_route_answers_ordinary_data_with_little_effort(name):
 def test_unanswered_queries_step_down_to_an_exact_answer(kind):
     X, Q = rows_and_queries(kind, 4000, 400, 9, dtype=f4)
     Q[::7] *= 1e4
-    metric, best = Distance("euclidean").metric(9), empty_best(len(Q), 3)
-    ladder = [filters.Filter(metric, X, format) for format in (filters.BYTE_PAIRS, filters.SHORTS)]
-    planner = Planner([*ladder, KdTree(metric, X), Direct(metric, X)])
+    space, best = space_of(X), empty_best(len(Q), 3)
+    ladder = [Filter(space, format) for format in (formats.BYTE_PAIRS, formats.SHORTS)]
+    planner = Planner([*ladder, KdTree(space), Direct(space)], math.inf)
     planner.search(Q, best, Request(3, math.inf, None), upcoming=10**6)
     assert_same_bits(best, naive.kneighbors(X, Q, 3))
 
@@ -139,12 +189,6 @@ def test_threads_batches_and_algorithms_change_no_bit(metric, kind, d, k):
         model = NearestNeighbors(n_neighbors=k, metric=metric, algorithm=algorithm, n_jobs=n_jobs).fit(X)
         parts = [model.kneighbors(Q[start : start + batch]) for start in range(0, len(Q), batch)]
         assert_same_bits([np.vstack(side) for side in zip(*parts, strict=True)], expected)
-
-
-@given(st.integers(1, 10**12), st.floats(0, 1))
-def test_the_scattered_order_needs_no_division(n, share):
-    stride, position = scattering_stride(n), int(share * n)
-    assert kernel_row_at(position, stride, n) == position * stride % n
 
 
 def test_few_queries_build_nothing_until_they_have_paid_for_it():
@@ -170,8 +214,8 @@ def test_a_large_batch_sees_that_small_clusters_suit_the_tree():
 
 def test_one_far_query_does_not_rule_out_the_tree():
     X, Q = rows_and_queries("low rank", 50_000, 1, 8, dtype=f4)
-    route = KdTree(Distance("euclidean").metric(8), X)
-    assert route.foresee_effort(Q + 1e4, 5) == route.foresee_effort(Q, 5) < len(X)
+    route = KdTree(space_of(X))
+    assert route.foresee_effort(Q + 1e4, 5, 1) == route.foresee_effort(Q, 5, 1) < len(X)
 
 
 @pytest.mark.parametrize(("metric", "p"), [("l2", 2), ("l1", 2), ("infinity", 2), ("cosine", 2), ("p", 2.5)])

@@ -1,16 +1,31 @@
-"""The metrics without a kernel give scikit-learn's distances, in fastclf's order."""
+"""Every metric gives scikit-learn's distances, with the naive bits and in fastclf's order."""
 
 import pickle
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 import fastclf
-from fastclf._search import formulas
-from fastclf._search.formulas import FORMULAS, OF_SETS
+from fastclf._search import precomputed
+from fastclf.kernels._metrics.ratios import SET_METRICS
+from tests import naive
+from tests.neighbors.tables import assert_same_bits, rows_and_queries
 
+OF_SETS = SET_METRICS[1:]
+NAMES = (
+    *SET_METRICS,
+    "braycurtis",
+    "canberra",
+    "correlation",
+    "haversine",
+    "sqeuclidean",
+    "mahalanobis",
+    "seuclidean",
+)
 rng = np.random.default_rng(0)
 ROWS = rng.integers(0, 3, (70, 5)) / 2
 ROWS[:, 0] = 1.5  # no row is constant or empty
@@ -21,9 +36,9 @@ def largest_gap(a, b, times=1):
     return times * np.abs(a - b).max()
 
 
-@pytest.mark.parametrize("metric", [*FORMULAS, largest_gap])
+@pytest.mark.parametrize("metric", [*NAMES, largest_gap])
 def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
-    monkeypatch.setattr(formulas, "TABLE_CELLS", 7 * 50)
+    monkeypatch.setattr(precomputed, "TABLE_CELLS", 7 * 50)
     rows = ROWS[:, 1:3] if metric == "haversine" else ROWS
     X, Q, params = rows[:50], rows[50:], {"times": 3} if callable(metric) else PARAMS.get(metric, {})
     model = fastclf.NearestNeighbors(n_neighbors=50, metric=metric, metric_params=params).fit(X)
@@ -31,6 +46,8 @@ def test_neighbours_are_the_first_rows_of_the_sorted_table(metric, monkeypatch):
     given = (Q != 0, X != 0) if metric in OF_SETS else (Q, X)
     table = metrics.pairwise_distances(*given, metric=metric, **params)
     assert distances == pytest.approx(np.take_along_axis(table, indices, 1), rel=1e-12, abs=1e-15)
+    if not callable(metric):
+        assert_same_bits((distances, indices), naive.kneighbors(X, Q, 50, metric, **params))
     assert (np.lexsort((indices, distances)) == np.arange(50)).all()
     assert np.array_equal(pickle.loads(pickle.dumps(model)).kneighbors(Q, 4)[1], indices[:, :4])
     within = model.radius_neighbors(Q, distances[0, 9], return_distance=False)
@@ -65,7 +82,10 @@ def test_a_model_file_keeps_the_metrics_parameters(tmp_path):
         ("seuclidean", {"V": [1, 2]}, ROWS, r"must have shape \(5,\)"),
         ("hamming", {"w": [1] * 5}, ROWS, "takes no metric_params"),
         ("haversine", None, [[52.5, 13.4], [48.9, 2.4]], "in radians"),
-        ("correlation", None, [[1, 2], [3, 3]], "the distance nan .* row 1"),
+        ("correlation", None, [[1, 2], [3, 3]], "the distance nan from query 0 to row 1"),
+        ("dice", None, [[1, 0], [0, 0], [0, 0]], "the distance nan from query 1 to row 2"),
+        ("seuclidean", {"V": [0] * 5}, ROWS, "the distance nan"),
+        ("mahalanobis", {"VI": -np.eye(5)}, ROWS, "the distance nan"),
         (lambda a, b: -1, None, ROWS, "the distance -1"),
         ("jaccard", None, sparse.csr_array(ROWS), "needs dense data"),
     ],
@@ -73,3 +93,39 @@ def test_a_model_file_keeps_the_metrics_parameters(tmp_path):
 def test_what_has_no_answer_is_refused(metric, params, X, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fastclf.NearestNeighbors(n_neighbors=1, metric=metric, metric_params=params).fit(X).kneighbors()
+
+
+def test_a_singular_form_is_measured_directly():
+    X, Q = rows_and_queries("normal", 300, 20, 4)
+    VI = np.diag([1.0, 2, 0, 1])
+    model = fastclf.NearestNeighbors(metric="mahalanobis", metric_params={"VI": VI}, algorithm="kd_tree")
+    assert_same_bits(model.fit(X).kneighbors(Q), naive.kneighbors(X, Q, 5, "mahalanobis", VI=VI))
+
+
+def test_hamming_compares_values_unless_all_are_bits():
+    X, Q = rows_and_queries("binary", 3000, 60, 40)
+    Q[::4] *= 2
+    for rows in (X, 2 * X):
+        found = fastclf.NearestNeighbors(metric="hamming").fit(rows).kneighbors(Q)
+        assert_same_bits(found, naive.kneighbors(rows, Q, 5, "hamming"))
+
+
+def test_the_inner_product_is_negated_and_takes_a_negative_radius():
+    X, y = [[1, 0], [3, 1], [-1, 0], [0, 0]], [0, 1, 0, 1]
+    model = fastclf.NearestNeighbors(n_neighbors=4, metric="inner_product").fit(X)
+    distances, rows = model.kneighbors([[2, 0]])
+    assert (distances.tolist(), rows.tolist()) == ([[-6, -2, 0, 2]], [[1, 0, 3, 2]])
+    assert model.radius_neighbors([[2, 0]], -2, return_distance=False)[0].tolist() == [1, 0]
+    with pytest.raises(ValueError, match="weights='distance'"):
+        fastclf.KNeighborsClassifier(1, weights="distance", metric="inner_product").fit(X, y)
+
+
+def test_a_model_saved_when_scipy_summed_its_metric_keeps_those_sums(tmp_path):
+    X, Q = rows_and_queries("tenths", 200, 20, 11)
+    state = fastclf.NearestNeighbors(n_neighbors=200, metric="sqeuclidean").fit(X).__getstate__()
+    del state["fitted"]["metric"]["by_scipy"]
+    old = fastclf.NearestNeighbors()
+    old.__setstate__(state)
+    fastclf.save(old, tmp_path / "model")
+    for model in (old, fastclf.load(tmp_path / "model")):
+        assert_array_equal(model.kneighbors(Q)[1], cdist(Q, X, "sqeuclidean").argsort(kind="stable"))

@@ -1,0 +1,165 @@
+"""Chooses the number of neighbours, with the errors of every candidate from one search.
+
+A row's nearest rows in a training fold are its nearest rows overall, less those outside the fold. So one
+search, a little past the largest k, serves every fold. Only the rows that it leaves short are searched again.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.options import DesignOptions
+from .._design.subsets import Subsets
+from .._folds import Fold, Folds, make_folds
+from .._input.coded import Coded
+from .._parameters import check_integer
+from .._scoring.best import last_lowest
+from .._search.subset import depth_for, keep_first
+from .._state import State
+from ..kernels._compile import Array
+from ..kernels._neighbors.heap import Best
+from .fitting import fit_index
+from .search import Search
+from .voters import VotingModel
+from .voting import Ballot
+
+DEFAULT_LARGEST = 30
+MAX_SHARED_FOLDS = 64  # each takes a byte for every row
+
+
+class _SharedFold(NamedTuple):
+    is_train: Array
+    is_waiting: Array  # validation rows that are not yet judged
+    size: int
+    class_factors: list[Array] | None
+
+
+def _candidates(n_neighbors: Any, limit: int) -> Array:
+    if n_neighbors is None:
+        return np.arange(1, min(DEFAULT_LARGEST, limit) + 1)
+    listed = list(n_neighbors) if isinstance(n_neighbors, Iterable) else [n_neighbors]
+    if not listed:
+        raise ValueError("The 'n_neighbors' parameter lists no candidates.")
+    candidates = sorted({check_integer("n_neighbors", k) for k in listed})
+    if candidates[-1] > limit:
+        raise ValueError(
+            f"n_neighbors lists {candidates[-1]}, but cross-validation trains on as few as {limit} rows."
+        )
+    return np.array(candidates)
+
+
+def _holds_every_level(table: Coded, rows: Array) -> bool:
+    return all(len(np.unique(codes[rows])) == len(np.unique(codes)) for codes in table.codes.T)
+
+
+class CrossValidated(VotingModel):
+    cv: Any
+
+    def _mistakes(self, ballot: Ballot, counts: Array, queries: Array) -> Array:
+        """For each count of neighbours, the summed loss of the training rows `queries`."""
+        raise NotImplementedError
+
+    def _count(self, n_neighbors: Any = None) -> int:
+        return self.n_neighbors_ if n_neighbors is None else super()._count(n_neighbors)
+
+    def _losses(self, best: Best, queries: Array, class_factors: list[Array] | None) -> Array:
+        if not callable(self.weights):
+            return self._mistakes(self._ballot(best, queries, class_factors), self.candidates_, queries)
+        losses = []  # the weight of a neighbour may depend on how many there are
+        for k in self.candidates_:
+            nearest = Best(best.distances[:, :k].copy(), best.rows[:, :k].copy())
+            losses.append(self._mistakes(self._ballot(nearest, queries, class_factors), k[None], queries))
+        return np.concatenate(losses)
+
+    def _choose(self, X: Any, strata: Array, stratify: bool, groups: Any) -> None:
+        n = self.n_samples_fit_
+        if self.effective_metric_ == "precomputed":
+            raise ValueError(f"{type(self).__name__} needs rows, not metric='precomputed'.")
+        folds = make_folds(self.cv, X, strata, stratify=stratify, groups=groups)
+        if isinstance(self.cv, str):
+            self.candidates_ = _candidates(self.n_neighbors, n - 1)
+            self.train_errors_, self.cv_errors_ = self._leave_one_out()
+        else:
+            smallest = min(len(fold.train) for fold in folds)
+            self.candidates_ = _candidates(self.n_neighbors, min(n, smallest))
+            self.train_errors_, self.cv_errors_ = self._over_folds(X, folds, smallest / n)
+        self.n_neighbors_ = int(self.candidates_[last_lowest(self.cv_errors_)])
+
+    def _among_themselves(self, k: int) -> Iterator[tuple[slice, Best]]:
+        return Search(self._index, None, None, self.n_jobs, keeps_self=True).blocks(k)
+
+    def _leave_one_out(self) -> Array:
+        n, largest, factors = self.n_samples_fit_, int(self.candidates_[-1]), self._class_factors()
+        losses = np.zeros((2, len(self.candidates_)))
+        for block, best in self._among_themselves(largest + 1):
+            queries = np.arange(block.start, block.stop)
+            losses[0] += self._losses(best, queries, factors)
+            losses[1] += self._losses(
+                keep_first(best, best.rows != queries[:, None], largest), queries, factors
+            )
+        return losses / n
+
+    def _share(self, X: Any, folds: Folds) -> dict[int, _SharedFold]:
+        """The folds that would encode, measure and break ties just as the whole data does."""
+        encoding, shared = self._design.encoding, {}
+        pools_levels = bool(encoding.categories) and self.min_level_count > 1
+        if self.standardize or self.missing == "impute" or pools_levels or len(folds) > MAX_SHARED_FOLDS:
+            return {}
+        table = self._rows(X).read() if encoding.categories else None
+        for number, (train, validation) in enumerate(folds):
+            is_train, is_validation = np.zeros((2, self.n_samples_fit_), bool)
+            is_train[train], is_validation[validation] = True, True
+            is_plain = (np.diff(train) > 0).all() and is_validation.sum() == len(validation)
+            if is_plain and (table is None or _holds_every_level(table, train)):
+                shared[number] = _SharedFold(
+                    is_train, is_validation, len(validation), self._class_factors(train)
+                )
+        return shared
+
+    def _over_folds(self, X: Any, folds: Folds, train_share: float) -> Array:
+        n, largest, factors = self.n_samples_fit_, int(self.candidates_[-1]), self._class_factors()
+        shared, errors = self._share(X, folds), np.zeros((2, len(self.candidates_)))
+        depth = depth_for(largest, max(train_share, 1 / 3)) if shared else largest
+        for block, best in self._among_themselves(min(n, depth)):
+            errors[0] += self._losses(best, np.arange(block.start, block.stop), factors) / n
+            for fold in shared.values():
+                own = np.flatnonzero(fold.is_waiting[block])
+                is_train = fold.is_train[best.rows[own]]
+                has_enough = is_train.sum(axis=1) >= largest
+                own = own[has_enough]
+                nearest = keep_first(Best(best.distances[own], best.rows[own]), is_train[has_enough], largest)
+                errors[1] += self._losses(nearest, block.start + own, fold.class_factors) / fold.size
+                fold.is_waiting[block.start + own] = False
+        parts = Subsets(X, [DesignOptions.of(self)] if self._design.encoding.categories else [])
+        for number, (train, validation) in enumerate(folds):
+            waiting = np.flatnonzero(shared[number].is_waiting) if number in shared else validation
+            if len(waiting):
+                errors[1] += self._refit_losses(parts, Fold(train, waiting)) / len(validation)
+        errors[1] /= len(folds)
+        return errors
+
+    def _refit_losses(self, parts: Subsets, fold: Fold) -> Array:
+        options, distance = DesignOptions.of(self), self._index.distance
+        design, index = fit_index(parts.take(fold.train), options, distance, self.algorithm, copy=False)
+        queries = design.rows(parts.take(fold.validation), type(self).__name__)
+        losses, factors = np.zeros(len(self.candidates_)), self._class_factors(fold.train)
+        for block, best in Search(index, design.scaling, queries, self.n_jobs).blocks(
+            int(self.candidates_[-1])
+        ):
+            losses += self._losses(
+                Best(best.distances, fold.train[best.rows]), fold.validation[block], factors
+            )
+        return losses
+
+    def _export(self) -> dict[str, Any]:
+        errors = {"cv_errors": self.cv_errors_, "train_errors": self.train_errors_}
+        return super()._export() | {"candidates": self.candidates_, "n_neighbors": self.n_neighbors_} | errors
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self.candidates_ = state.indices("candidates", (None,), self.n_samples_fit_ + 1)
+        self.cv_errors_ = state.array("cv_errors", self.candidates_.shape, np.float64)
+        self.train_errors_ = state.array("train_errors", self.candidates_.shape, np.float64)
+        self.n_neighbors_ = state.integer("n_neighbors", 1)
+        state.require(self.n_neighbors_ in self.candidates_, "has 'n_neighbors' outside its candidates")

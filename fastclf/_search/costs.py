@@ -1,0 +1,118 @@
+"""What the planner expects each step to cost, in rough cycles of one core. They affect only speed.
+
+The cost of one exact distance is declared with its metric, in `traits`. Kernels count their own effort on
+boxes and candidates, in the same unit.
+"""
+
+import math
+
+from ..kernels._compile import Array
+from ..kernels._metrics.base import SUMS
+from ..kernels._neighbors.direct import QUERY_BLOCKS
+from ..kernels._neighbors.shortlist import HIT_CYCLES
+from ..kernels._simd import FLOAT32_LANES, REGISTER_BYTES
+from .traits import Traits
+
+CALL_CYCLES = 100_000  # of the Python around a search
+READ_BYTES_PER_CYCLE = 5  # from memory, in order: a floor under any scan of few queries
+CACHED_BYTES = 2 << 20  # rows beyond this are mostly fetched from memory to be measured
+STEP_CYCLES = 1.15 if REGISTER_BYTES == 64 else 0.6  # for one register of words against one query
+TILE_STEPS = 1.2  # to start a tile and test it, counted as steps
+SEED_ROWS = 6  # the candidates that a first guess saves, at a small k
+MIN_LEAF_WORK = 1 << 18  # pairs; a smaller job is not worth compiling or loading a second kernel
+MIN_LEAF_QUERIES = 8  # to repay turning rows into leaves
+BIT_WORD_CYCLES = 9 / REGISTER_BYTES  # to count the common bits of one word, in a vector
+
+
+def uses_leaves(traits: Traits, queries: int, rows: int) -> bool:
+    return traits.has_leaves and queries >= MIN_LEAF_QUERIES and queries * rows >= MIN_LEAF_WORK
+
+
+def keeping(n: int, k: int) -> float:
+    """For one query to keep the best k of n rows that come in no order."""
+    return (30 + 20 * math.log2(k)) * k * (1 + math.log(max(1, n / k)))
+
+
+def direct(traits: Traits, X: Array, queries: int, k: int) -> float:
+    """For each query of a batch."""
+    n, d = X.shape
+    row = traits.cycles
+    if uses_leaves(traits, queries, n):  # each block of queries packs the leaves anew
+        row = 1 + d / 3.3 + 1.5 * d / min(queries, QUERY_BLOCKS[1])
+    return n * row + keeping(n, k)
+
+
+def measuring(traits: Traits, X: Array) -> float:
+    """One candidate, which may lie anywhere among the rows."""
+    fetch = (40 + X.shape[1] * X.itemsize / 6) if X.nbytes > CACHED_BYTES else 0
+    return 40 + traits.cycles + fetch
+
+
+def screening(columns: int) -> float:
+    """One candidate, by its bytes."""
+    return 100 + columns / 2
+
+
+def mapping(traits: Traits) -> float:
+    """One row: about as much as one distance, and the writing of its image."""
+    return traits.cycles + 2 * traits.mapping.columns if traits.mapping else 0.0
+
+
+def projecting(columns: int, components: int) -> float:
+    """One row, at one and a half vectors of products a cycle."""
+    return columns * (2 + components / (1.5 * FLOAT32_LANES))
+
+
+def coding(n: int, columns: int, words: float) -> float:
+    """A sample's spread, and then each row's fetch, its codes and their words."""
+    return 10 * CALL_CYCLES + 8000 * columns + n * (70 + 1.5 * columns + words)
+
+
+def scanning(words: float, word_bytes: int, pace: float) -> float:
+    """One row against one query. `pace` is the time of the format's step over that of the usual one."""
+    return (math.ceil(words) * pace + TILE_STEPS) * STEP_CYCLES * word_bytes / REGISTER_BYTES
+
+
+def seeding(k: int, measure_cycles: float) -> float:
+    """To spend on a first guess: about what the hits and measurements that it saves would cost."""
+    return SEED_ROWS * (1 + k / 20) * (measure_cycles + 3 * HIT_CYCLES)
+
+
+def scan_query(columns: int, k: int) -> float:
+    """To code one query, and to keep its lists and its heap."""
+    return 1000 + 2 * columns + 20 * k * math.log2(2 + k)
+
+
+def hoped_candidates(n: int, k: int, measure_cycles: float) -> float:
+    """One query's, where codes are as good as distances: k, and a few more in each phase."""
+    return (1.5 * k + 3 * math.log(2 + n / 64)) * (measure_cycles + 2.5 * HIT_CYCLES)
+
+
+def tree_build(n: int, columns: int) -> float:
+    """A pass over the rows for each level, and a last one into the leaves."""
+    levels = math.log2(max(2, n / 16))
+    return 5 * CALL_CYCLES + n * (levels * (9 + 3 * math.ceil(columns / SUMS)) + 3 * columns + 20)
+
+
+def tree_query(k: int) -> float:
+    """To find one query's leaf, and to keep its heap."""
+    return 600 + 80 * k * math.log2(2 + k / 4)
+
+
+def hoped_tree_effort(columns: int, k: int) -> float:
+    """One query's boxes and leaves, where the rows lie near two or three dimensions."""
+    return (200 + 6 * k) * (2 + columns)
+
+
+def tree_visit(columns: int) -> float:
+    """A row's share of a leaf and of the boxes above it."""
+    return 6 + 0.8 * columns
+
+
+def bit_packing(X: Array) -> float:
+    return 2 * CALL_CYCLES + len(X) * 30 + X.nbytes / 4
+
+
+def bit_scan(n: int, columns: int, k: int) -> float:
+    """For each query."""
+    return n * BIT_WORD_CYCLES * (math.ceil(columns / 32) + 3) + keeping(n, k)

@@ -1,0 +1,129 @@
+"""The neighbours of all the rows among themselves, from the codes of a filter, with each pair scanned once.
+
+The rows are dealt into blocks of similar ones. A row's own block then holds most of its neighbours, so its
+ceiling is tight before it meets the others, and the candidates of two blocks share the cache.
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from ..kernels._compile import Array
+from ..kernels._metrics.narrow import for_kernels
+from ..kernels._neighbors.graph import join_blocks, keys_along
+from ..kernels._neighbors.heap import Best, empty_best, finish_into
+from ..kernels._neighbors.pack import Grid, Packed, for_broadcast, pack
+from ..kernels._neighbors.scan import scan
+from ..kernels._neighbors.screen import NO_SCREEN, Screen
+from ..kernels._neighbors.shortlist import Scan
+from ..kernels._threads import thread_count
+from .codes import Codes
+from .filters import Filter
+from .space import BLOCK_MULTIPLE
+
+BLOCK_ROWS = 2048  # about: two blocks' codes and bytes then stay near the cores
+MIN_BLOCK_ROWS_PER_NEIGHBOR = 24
+MIN_SCAN_CYCLES = 16_000  # for each row; a shorter scan is not worth the dealing and the second kernel
+SPLIT_ROWS, POWER_STEPS = 256, 4  # to find the direction across which a node is halved
+
+
+def block_count(route: Filter, k: int, n_jobs: int | None) -> int | None:
+    """A power of two, or None if searching each row on its own would be as quick."""
+    n = len(route.X)
+    fewest, most = 4 * thread_count(n_jobs), n // max(2 * BLOCK_MULTIPLE, MIN_BLOCK_ROWS_PER_NEIGHBOR * k)
+    suits = route.format.rows.rounds and route.format.rows.squares and route.space.is_symmetric
+    if not suits or route.scan_cycles < MIN_SCAN_CYCLES or most < fewest:
+        return None
+    return 2 ** min(round(math.log2(max(fewest, n / BLOCK_ROWS))), int(math.log2(most)))
+
+
+def _by_row(codes: Codes) -> Array:
+    """The integer codes (positions, columns), out of their panels."""
+    words, n, columns = codes.panels.words, len(codes.rows), len(codes.coder.grid.origin)
+    rows = np.ascontiguousarray(words.transpose(0, 2, 1)).reshape(-1, words.shape[1])
+    return np.ascontiguousarray(rows.view(codes.coder.format.rows.dtype.dtype)[:n, :columns])
+
+
+def _widest_directions(samples: Array) -> Array:
+    """The leading component of each sample (nodes, rows, columns)."""
+    samples = samples - samples.mean(axis=1, keepdims=True)
+    directions = samples[:, 0]
+    for _ in range(POWER_STEPS):
+        directions = np.einsum("nij,ni->nj", samples, np.einsum("nij,nj->ni", samples, directions))
+        directions /= np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1)
+    return directions.astype(np.float64)
+
+
+def _deal(table: Array, edges: Array, n_jobs: int | None) -> Array:
+    """Positions in an order that halves them again and again. Within a block they stay scattered."""
+    order, step = np.arange(len(table)), len(edges) - 1
+    while step > 1:
+        starts, middles, sizes = edges[:-1:step], edges[step // 2 :: step], np.diff(edges[::step])
+        chosen = starts[:, None] + np.arange(SPLIT_ROWS) * sizes[:, None] // SPLIT_ROWS
+        directions = _widest_directions(table[order[chosen]].astype(np.float32))
+        keys = keys_along(table, order, np.repeat(np.arange(len(sizes)), sizes), directions, n_jobs)
+        for start, middle, size in zip(starts, middles, sizes, strict=True):
+            node = order[start : start + size]
+            is_first = np.zeros(size, bool)
+            is_first[np.argpartition(keys[start : start + size], middle - start)[: middle - start]] = True
+            node[:] = np.concatenate([node[is_first], node[~is_first]])
+        step //= 2
+    return order
+
+
+def _repack(codes: Codes, table: Array, order: Array, n_jobs: int | None) -> tuple[Packed, Packed]:
+    """The same codes in the new order, as rows and as queries."""
+    coder, format = codes.coder, codes.coder.format
+    unit = Grid(np.zeros(table.shape[1]), 1.0, float(format.low), float(format.high), False)
+    panels, queries = coder.empty_rows(len(order)), coder.empty_queries(len(order))
+    pack(unit, format.rows, table, order, panels, n_jobs)
+    pack(unit, format.queries, table, order, queries, n_jobs)
+    return panels, for_broadcast(queries)
+
+
+def _search_own_block(
+    route: Filter, whole: Scan, panels: Packed, queries: Packed, start: int, stop: int, n_jobs: int | None
+) -> Array:
+    part, k = slice(start, stop), whole.best.rows.shape[1]
+    rows, share = whole.rows[part], (stop - start) / len(whole.rows)
+    screen, bound = whole.screen, whole.bound
+    search = whole._replace(
+        rows=rows,
+        Q=route.X[rows].astype(whole.Q.dtype, copy=False),
+        bound=bound._replace(scales=bound.scales[part], slacks=bound.slacks[part]),
+        screen=Screen(screen.rows[part], screen.queries[part], screen.stretch, screen.slacks[part]),
+        costs=route.scan_costs(k, whole.costs.budget, share),
+        best=Best(whole.best.distances[part], whole.best.rows[part]),
+    )
+    cycles = share * route.scan_cycles + route.hoped_effort(k)
+    own = panels.part(start, stop), queries.part(start, stop)
+    return scan(search, route.space.norm, *own, math.inf, cycles=cycles, n_jobs=n_jobs)
+
+
+def search_graph(
+    route: Filter, codes: Codes, blocks: int, best: Best, budget: float, n_jobs: int | None
+) -> Array:
+    """Fill `best` for every row, itself included. Returns the rows that are left unanswered."""
+    n, k = best.rows.shape
+    edges = np.arange(blocks + 1) * n // (blocks * BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+    edges[-1] = n
+    table = _by_row(codes)
+    order = _deal(table, edges, n_jobs)
+    panels, queries = _repack(codes, table, order, n_jobs)
+    bound, screen = codes.bound(np.ones(n), np.take(codes.slack.as_query, order)), NO_SCREEN
+    if (slack := codes.screen_slack) is not None:
+        ordered = codes.screen.take(order, axis=0)
+        screen = Screen(ordered, ordered, slack.stretch, np.take(slack.as_query, order) + slack.as_row)
+    X, no_queries = for_kernels(route.X), np.empty((0, 0), np.promote_types(route.X.dtype, np.float32))
+    metric, rows, costs = route.space.traits.metric, codes.rows[order], route.scan_costs(k, budget)
+    search = Scan(metric, X, rows, no_queries, bound, screen, costs, empty_best(n, k))
+    efforts = np.concatenate(
+        [
+            _search_own_block(route, search, panels, queries, *block, n_jobs)
+            for block in pairwise(edges.tolist())
+        ]
+    )
+    join_blocks(search, edges, panels, queries, efforts, n_jobs)
+    finish_into(search.best, rows, best)
+    return np.sort(rows[efforts == math.inf])

@@ -1,0 +1,114 @@
+"""Keeps a query's few best rows without a branch on any distance, which a tree would mostly mispredict.
+
+The least reduced distances so far lie sorted in one vector, whose last lane bounds the search. Every row
+within that bound is noted. Only at the end are those that remain put in order, by counting.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from .._compile import Array, inlined, spliced
+from .._metrics.base import Metric
+from .._metrics.gaps import from_reduced
+from .._simd import bits, element, emit_shuffle, load, maximum, minimum, put, splat, store
+from .heap import Best
+from .leaf import LEAF_LANES, MAX_LEAF_ROWS, reduced_distances
+
+FEW = 16  # lanes of the sorted vector, and so the largest k
+MAX_NOTED = 128  # more than this are mostly ties, which a heap must sort out by row
+MARGIN = 1 + 2.0**-20  # on the k-th reduced distance: far above the rounding of a root or of an image
+
+
+class Notes(NamedTuple):
+    least: Array  # (FEW,): -inf in all but the last k, which rise
+    reduced: Array
+    rows: Array
+    spill: Array
+
+
+@spliced
+def new_notes() -> Notes:
+    room = MAX_NOTED + MAX_LEAF_ROWS + FEW
+    return Notes(np.empty(FEW), np.zeros(room), np.zeros(room, np.int64), np.empty(LEAF_LANES))
+
+
+@intrinsic
+def _moved_up(_: Any, vector: Any, first: Any) -> Any:
+    """Each lane moved to the next, and lane 0 taken from `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_shuffle(builder, args[0], [vector.lanes, *range(vector.lanes - 1)], args[1])
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def _count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@inlined
+def clear_notes(notes: Notes, k: int) -> None:
+    store(notes.least, 0, splat(math.inf, FEW))
+    for lane in range(FEW - k):
+        put(notes.least, lane, -math.inf)
+
+
+@inlined
+def note_leaf(
+    norm: Metric,
+    point: Array,
+    leaf: tuple[Array, int, Array, int, int],
+    limit: float,
+    notes: Notes,
+    noted: int,
+) -> tuple[float, int]:
+    """Note the rows of a leaf (see `search_leaf`) within `limit`. Returns the new limit and count."""
+    leaves, at, rows, first, count = leaf
+    for lane in range(0, count, LEAF_LANES):
+        reduced = reduced_distances(norm, point, leaves, at + lane, count)
+        hits = bits(reduced <= limit) & ((1 << min(count - lane, LEAF_LANES)) - 1)
+        if hits:
+            store(notes.spill, 0, reduced)
+            least = load(notes.least, 0, FEW)
+            while hits:
+                i = trailing_zeros(hits)
+                hits &= hits - 1
+                put(notes.reduced, noted, element(notes.spill, i))
+                put(notes.rows, noted, element(rows, first + lane + i))
+                least = minimum(
+                    least, maximum(_moved_up(least, splat(-math.inf, FEW)), element(notes.spill, i))
+                )
+                noted += 1
+            store(notes.least, 0, least)
+            limit = min(limit, element(notes.least, FEW - 1) * MARGIN + 2e-323)
+    return limit, noted
+
+
+@inlined
+def drop_beyond(notes: Notes, noted: int, limit: float) -> int:
+    kept = 0
+    for at in range(noted):
+        reduced = element(notes.reduced, at)
+        put(notes.reduced, kept, reduced)
+        put(notes.rows, kept, element(notes.rows, at))
+        kept += reduced <= limit
+    return kept
+
+
+@inlined
+def rank_notes(norm: Metric, notes: Notes, noted: int, best: Best, query: int) -> None:
+    """Write the answer, from k to FEW notes. A row's rank is the count of those that precede it."""
+    k, used = best.rows.shape[1], (1 << noted) - 1
+    distances, rows = from_reduced(norm, load(notes.reduced, 0, FEW)), load(notes.rows, 0, FEW)
+    store(notes.reduced, 0, distances)
+    for at in range(noted):
+        distance, row = element(notes.reduced, at), element(notes.rows, at)
+        rank = _count_bits(bits((distances < distance) | ((distances == distance) & (rows < row))) & used)
+        if rank < k:
+            put(best.distances, query * k + rank, distance)
+            put(best.rows, query * k + rank, row)
