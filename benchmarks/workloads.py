@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from .data import Observations, Points, Public, SparseObservations
+from .geometry import Components, Places
+from .glosses import Glosses
 from .jobs import Job
 from .jobs.effects import MarginalEffects
 from .jobs.linear import LassoPath, LeastSquares, Logistic, Probabilities
-from .jobs.neighbors import ChooseK, Search
+from .jobs.neighbors import ChooseK, Graph, Search
 from .jobs.tables import Table, TableFit, TableProbabilities
 
 
@@ -20,7 +22,7 @@ class Workload(NamedTuple):
 
 
 SCANS = ("intelex", "FAISS", "scikit-learn")
-TREES = ("pykdtree", "intelex tree", "cKDTree")
+TREES = ("quitefastmst", "pykdtree", "intelex tree", "cKDTree")
 SOLVERS = ("intelex L-BFGS", "scikit-learn Newton", "scikit-learn L-BFGS", "glum", "statsmodels")
 SPARSE_SOLVERS = ("scikit-learn Newton-CG", "scikit-learn L-BFGS", "scikit-learn liblinear")
 SOFTMAX_SOLVERS = ("intelex L-BFGS", "scikit-learn Newton", "scikit-learn Newton-CG")
@@ -48,11 +50,22 @@ WORKLOADS = {
         Search(Public("Fashion-MNIST", 60 * K, 784, 4 * K), metric="manhattan"), 7, SCANS[:2]
     ),
     "l2-letter": Workload(Search(Public("letter", 16 * K, 16, 4 * K)), 2, SCANS + TREES),
-    "l2-3": Workload(Search(Points(M, 3, M)), 2, TREES),
+    "l2-3": Workload(Search(Points(M, 3, M)), 2.2, TREES),
     "l2-8": Workload(
         Search(Points(200 * K, 8, 50 * K)), 1.5, ("intelex tree", "pykdtree", "cKDTree", "intelex")
     ),
-    "l2-shuttle": Workload(Search(Public("shuttle", 43_500, 9, 14_500)), 1.5, (*TREES, "intelex")),
+    "l2-shuttle": Workload(Search(Public("shuttle", 43_500, 9, 14_500)), 2.5, (*TREES, "intelex")),
+    "cos-embed": Workload(Search(Glosses(queries=10 * K), metric="cosine"), 7, ("FAISS", "intelex")),
+    "ip-embed": Workload(Search(Glosses("scaled", 10 * K), metric="inner_product"), 5, ("FAISS",)),
+    "graph-embed": Workload(Graph(Glosses(), 15, "cosine"), 1.2, ("pynndescent", "FAISS")),
+    "graph-50": Workload(Graph(Components(Public("Fashion-MNIST", 70 * K, 784), 50), 15), 9, SCANS),
+    "cos-tfidf": Workload(
+        Search(Glosses("tfidf", 10 * K), metric="cosine"), 2, ("sparse_dot_topn", "scikit-learn")
+    ),
+    "haversine": Workload(Search(Places(100 * K, 5 * K), 5, "haversine"), 8, ("scikit-learn ball tree",)),
+    "hamming": Workload(Search(Glosses("signs", K), metric="hamming"), 2, ("FAISS", "USearch")),
+    "jaccard": Workload(Search(Glosses("signs", K), metric="jaccard"), 12, ("USearch", "scikit-learn")),
+    "correlation": Workload(Search(Points(50 * K, 64, K), metric="correlation"), 10, ("scikit-learn",)),
     "choose-k": Workload(ChooseK(Public("letter", 20 * K, 16)), 30, ("intelex", "scikit-learn")),
     "logit-10": Workload(Logistic(Observations(M, 10)), 15, SOLVERS),
     "logit-32": Workload(Logistic(Observations(M, 32)), 12, SOLVERS),

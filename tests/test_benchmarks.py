@@ -11,6 +11,7 @@ from benchmarks import publish, race, report
 from benchmarks.contest import Contest, Result, Timing
 from benchmarks.data import Observations, Points, Unavailable
 from benchmarks.jobs import OURS, Job
+from benchmarks.jobs.neighbors import Graph
 from benchmarks.machine import Limit
 from benchmarks.workloads import WORKLOADS
 
@@ -41,6 +42,14 @@ def test_memory_is_judged_where_a_workload_promises_less():
     timings = {OURS: Timing("done", 1, 300_000_000), "glum": Timing("done", 5, 200_000_000)}
     rows = report.overview({"table-fit": Result(timings, None)})
     assert [row[6] for row in rows[1:]] == ["met", "SHORT"]
+
+
+@pytest.mark.parametrize("job", [WORKLOADS["haversine"].job, Graph(Points(1000, 3, 0))], ids=str)
+def test_other_searches_are_checked_too(job):
+    data = job.source.load(0.01)
+    right = job.digest(job.ours(data)())
+    faults = job.faults(data, {OURS: right, "peer": right[::-1], "pynndescent": right})
+    assert faults.keys() == {"peer", "pynndescent"} and "recall of 100%" in faults["pynndescent"]
 
 
 def test_synthetic_data_is_as_described():

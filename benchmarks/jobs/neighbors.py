@@ -1,7 +1,7 @@
 """Neighbour search, and the choice of k."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,13 +9,82 @@ from .. import machine
 from ..data import Data
 from . import OURS, Job, Run, library, sklearn_style
 
-CHECKED_QUERIES = 24
 CHECKED_ROWS_AT_ONCE = 4096
+APPROXIMATE = ("pynndescent",)
 SCIPY_METRICS = {"manhattan": "cityblock"}
 
 
-def _checked(queries: int) -> np.ndarray:
-    return np.unique(np.linspace(0, queries - 1, CHECKED_QUERIES).astype(np.int64))
+def _true_distances(queries: Any, X: Any, metric: str) -> np.ndarray:
+    from scipy.spatial.distance import cdist
+    from sklearn.metrics.pairwise import cosine_distances, haversine_distances
+
+    if not isinstance(X, np.ndarray):
+        return cosine_distances(queries, X)
+    queries, X = queries.astype(np.float64), X.astype(np.float64)
+    if metric == "inner_product":
+        return -(queries @ X.T)
+    if metric == "haversine":
+        return haversine_distances(queries, X)
+    return cdist(queries, X, SCIPY_METRICS.get(metric, metric))
+
+
+def _faiss(X: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Run:
+    """It is given packed bits, and rows of unit length for the cosine, before the clock starts."""
+    import faiss
+
+    if metric == "hamming":
+        X, queries = np.packbits(X, axis=1), np.packbits(queries, axis=1)
+        return lambda: faiss.knn_hamming(queries, X, k)
+    if metric == "cosine":
+        X, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (X, queries))
+    kind = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}.get(
+        metric, faiss.METRIC_INNER_PRODUCT
+    )
+    return lambda: faiss.knn(queries, X, k, kind)
+
+
+def _usearch(X: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Run:
+    from usearch.index import MetricKind, search
+
+    kind = {"hamming": MetricKind.Hamming, "jaccard": MetricKind.Tanimoto}[metric]
+    X, queries = np.packbits(X, axis=1), np.packbits(queries, axis=1)
+    return lambda: (None, search(X, queries, k, kind, exact=True, threads=machine.cores()).keys)
+
+
+def _sparse_dot_topn(X: Any, queries: Any, k: int, metric: str) -> Run:
+    """For rows of unit length."""
+    from sparse_dot_topn import sp_matmul_topn
+
+    return lambda: (None, sp_matmul_topn(queries, X.T.tocsr(), k, sort=True, n_threads=machine.cores()))
+
+
+def _ckdtree(X: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Run:
+    from scipy.spatial import cKDTree
+
+    fast_build = {"balanced_tree": False, "compact_nodes": False}
+    return lambda: cKDTree(X, **fast_build).query(queries, k, workers=machine.cores())
+
+
+def _pykdtree(X: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Run:
+    from pykdtree.kdtree import KDTree
+
+    return lambda: KDTree(X).query(queries, k)
+
+
+def _quitefastmst(X: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Run:
+    from quitefastmst import knn_euclid
+
+    return lambda: knn_euclid(X, k, queries)
+
+
+_LIBRARIES = {
+    "FAISS": _faiss,
+    "USearch": _usearch,
+    "sparse_dot_topn": _sparse_dot_topn,
+    "cKDTree": _ckdtree,
+    "pykdtree": _pykdtree,
+    "quitefastmst": _quitefastmst,
+}
 
 
 @dataclass(frozen=True)
@@ -24,15 +93,18 @@ class Search(Job):
 
     k: int = 10
     metric: str = "euclidean"
+    checked_queries: ClassVar[int] = 24
 
     def __str__(self) -> str:
         unusual = [f"k={self.k}"] * (self.k != 10) + [self.metric] * (self.metric != "euclidean")
         return ", ".join([str(self.source), *unusual])
 
+    def _queries(self, data: Data) -> Any:
+        return data.queries
+
     def _estimator(self, kind: Any, data: Data, **options: Any) -> Run:
-        return lambda: (
-            kind(n_neighbors=self.k, metric=self.metric, **options).fit(data.X).kneighbors(data.queries)
-        )
+        queries = self._queries(data)
+        return lambda: kind(n_neighbors=self.k, metric=self.metric, **options).fit(data.X).kneighbors(queries)
 
     def ours(self, data: Data, **options: Any) -> Run:
         from fastclf import NearestNeighbors
@@ -40,50 +112,93 @@ class Search(Job):
         return self._estimator(NearestNeighbors, data, **options)
 
     def peer(self, name: str, data: Data) -> Run:
-        X, queries, k = data.X, data.queries, self.k
-        if name == "FAISS":
-            import faiss
-
-            metric = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}[self.metric]
-            return lambda: faiss.knn(queries, X, k, metric)
-        if name == "cKDTree":
-            from scipy.spatial import cKDTree
-
-            fast_build = {"balanced_tree": False, "compact_nodes": False}
-            return lambda: cKDTree(X, **fast_build).query(queries, k, workers=machine.cores())
-        if name == "pykdtree":
-            from pykdtree.kdtree import KDTree
-
-            return lambda: KDTree(X).query(queries, k)
-        algorithm = "kd_tree" if name.endswith(" tree") else "brute"
+        if name in _LIBRARIES:
+            return _LIBRARIES[name](data.X, data.queries, self.k, self.metric)
+        algorithm = {"": "brute", "tree": "kd_tree", "ball tree": "ball_tree"}[name.partition(" ")[2]]
         kind = sklearn_style(name, "neighbors", "NearestNeighbors")
         return self._estimator(kind, data, algorithm=algorithm, n_jobs=-1)
 
+    def _checked(self, queries: int) -> np.ndarray:
+        return np.unique(np.linspace(0, queries - 1, self.checked_queries).astype(np.int64))
+
     def digest(self, answer: Any) -> np.ndarray:
-        indices = answer[1].reshape(-1, self.k)
-        return indices[_checked(len(indices))].astype(np.int64)
+        found = answer[1]
+        if not isinstance(found, np.ndarray):  # a sparse matrix, which lists only rows that share a column
+            lists = [
+                found.indices[slice(*found.indptr[row : row + 2])] for row in self._checked(found.shape[0])
+            ]
+            return np.array([np.pad(rows, (0, self.k - len(rows))) for rows in lists], np.int64)
+        indices = found.reshape(-1, self.k)
+        return indices[self._checked(len(indices))].astype(np.int64)
+
+    def _table(self, data: Data) -> np.ndarray:
+        """The true distances of the checked queries."""
+        queries = data.X if self._queries(data) is None else data.queries
+        queries, tops = (
+            queries[self._checked(queries.shape[0])],
+            range(0, data.X.shape[0], CHECKED_ROWS_AT_ONCE),
+        )
+        blocks = (data.X[top : top + CHECKED_ROWS_AT_ONCE] for top in tops)
+        return np.hstack([_true_distances(queries, block, self.metric) for block in blocks])
 
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
         """Rows at the same distance are equally right, so the rows' true distances are compared."""
-        from scipy.spatial.distance import cdist
-
-        queries, metric = (
-            data.queries[_checked(len(data.queries))],
-            SCIPY_METRICS.get(self.metric, self.metric),
-        )
-        blocks = np.array_split(data.X, 1 + len(data.X) // CHECKED_ROWS_AT_ONCE)
-        distances = np.hstack([cdist(queries, block, metric) for block in blocks])
+        distances = self._table(data)
         nearest = np.sort(np.partition(distances, self.k - 1)[:, : self.k])
         faults = {}
         for name, indices in digests.items():
-            is_right = np.isclose(np.take_along_axis(distances, indices, 1), nearest, rtol=1e-12, atol=0)
+            found = np.take_along_axis(distances, indices, 1)
+            is_right = np.isclose(found, nearest, rtol=1e-12, atol=1e-15)
             wrong = ~is_right.all(axis=1) | (np.diff(np.sort(indices)) == 0).any(axis=1)
-            if wrong.any():
+            if name in APPROXIMATE:
+                faults[name] = f"approximate, with a recall of {np.mean(found <= nearest[:, -1:]):.0%}"
+            elif wrong.any():
                 faults[name] = f"wrong neighbours or order for {wrong.sum()} of {len(wrong)} checked queries"
         return faults
 
     def limit(self, data: Data) -> machine.Limit:
-        return machine.matrix_product(data.X, len(data.queries))
+        if not isinstance(data.X, np.ndarray):
+            return machine.one_read(data.X)
+        queries = data.X if self._queries(data) is None else data.queries
+        return machine.matrix_product(
+            data.X.astype(np.promote_types(data.X.dtype, "f4"), copy=False), len(queries)
+        )
+
+
+@dataclass(frozen=True)
+class Graph(Search):
+    """The neighbours of every row among the others."""
+
+    checked_queries: ClassVar[int] = 100
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, all rows against themselves"
+
+    def _queries(self, data: Data) -> None:
+        return None
+
+    def peer(self, name: str, data: Data) -> Run:
+        if name == "pynndescent":
+            from pynndescent import NNDescent
+
+            options = {"metric": self.metric, "n_neighbors": self.k + 1, "n_jobs": -1, "random_state": 0}
+            return lambda: (None, _without_self(NNDescent(data.X, **options).neighbor_graph[0]))
+        if name in _LIBRARIES:
+            run = _LIBRARIES[name](data.X, data.X, self.k + 1, self.metric)
+            return lambda: (None, _without_self(run()[1]))
+        return super().peer(name, data)
+
+    def _table(self, data: Data) -> np.ndarray:
+        table = super()._table(data)
+        table[np.arange(len(table)), self._checked(len(data.X))] = np.inf
+        return table
+
+
+def _without_self(indices: np.ndarray) -> np.ndarray:
+    """Where copies have pushed a row out of its own list, the last is dropped instead."""
+    is_dropped = indices == np.arange(len(indices))[:, None]
+    is_dropped[:, -1] |= ~is_dropped.any(axis=1)
+    return indices[~is_dropped].reshape(len(indices), -1)
 
 
 @dataclass(frozen=True)
