@@ -54,8 +54,11 @@ def test_any_other_column_in_another_order_warns(argument):
 
 
 def test_so_do_the_functions_that_take_rows_and_targets():
-    model = fastclf.LogisticRegression().fit(X, Y)
+    model = fastclf.LogisticRegression(penalty=None).fit(X, Y)
     check_warns_once("offset", model.predict_proba, X, offset=SORTED.a)
+    check_warns_once("offset", model.predict_interval, X, offset=SORTED.a)
+    check_warns_once("sample_weight", model.marginal_effects, X, sample_weight=SORTED.a.abs())
+    check_warns_once("y", model.diagnostics, SORTED, Y)
     check_warns_once("y", fastclf.cross_validation_error, model, SORTED, Y)
     check_warns_once("y", fastclf.select_model, [model, model], SORTED, Y, scoring="brier")
     check_warns_once("y", fastclf.select_features, model, SORTED, Y, scoring="brier")

@@ -9,6 +9,7 @@ from .._design.design import Design, design_of
 from .._design.options import DesignOptions
 from .._errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from .._input.arrays import check_finite
+from .._input.targets import warn_if_misaligned
 from .._linear.summary import INTERCEPT, list_terms
 from .._parameters import check_choice, check_flag, check_integer, check_number, check_threshold
 from .._state import State
@@ -147,6 +148,7 @@ class LogisticModel(LogisticStatistics):
                 "Profile intervals need a fit with standard errors, by penalty=None or firth=True."
             )
         design = design_of(self)
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, offset=offset)
         with usable_rows(DesignOptions.of(self), Batch(X, y, sample_weight, offset)) as (data, _):
             rows = self._rows(data.X)
             labelled, matrix = Labelled.read(data, len(rows)), dense_if_compact(design.read(rows))

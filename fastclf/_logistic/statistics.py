@@ -8,7 +8,7 @@ import numpy as np
 from .._design.design import design_of
 from .._errors import SeparationWarning, warn
 from .._input.arrays import Place
-from .._input.targets import as_labels, as_weights, class_factors
+from .._input.targets import as_labels, as_weights, class_factors, warn_if_misaligned
 from .._linear.summary import INTERCEPT, list_terms
 from .._parameters import check_number
 from .._statistics import by_row, effects, wald
@@ -128,6 +128,7 @@ class LogisticStatistics(LogisticPredictor):
     def predict_interval(self, X: Any, level: float = 0.95, *, offset: Any = None) -> Array:
         """Confidence limits (rows, 2) for the second class's probability, made on the scale of log odds."""
         self._require_two_classes("predict_interval")
+        warn_if_misaligned(X, offset=offset)
         estimates, fit, rows = self._estimates("predict_interval"), inference_of(self), self._rows(X)
         model = self._row_model(estimates.covariance if fit.centred is None else fit.centred)
         intervals = by_row.probability_intervals(model, rows, level, self._log_odds_offset(offset, len(rows)))
@@ -153,6 +154,7 @@ class LogisticStatistics(LogisticPredictor):
         """
         estimates, fit, rows = self._estimates("marginal_effects"), inference_of(self), self._rows(X)
         check_number("level", level, 0, 1, ends="()")
+        warn_if_misaligned(X, sample_weight=sample_weight, offset=offset)
         if not len(rows):
             raise ValueError("X has 0 sample(s), so there is nothing to average over.")
         model, weights = (
@@ -181,6 +183,7 @@ class LogisticStatistics(LogisticPredictor):
             if fit.inverse_hessian is None:
                 raise ValueError(FIT_AGAIN.format("the Hessian beside a robust covariance"))
             inverse = fit.inverse_hessian
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, offset=offset)
         labels, weights = as_labels(y, len(rows)), as_weights(sample_weight, len(rows))
         is_first, is_second = (labels == label for label in self.classes_)
         if not (is_known := is_first | is_second).all():

@@ -74,16 +74,17 @@ class ClassificationReport(Report):
     error_rate: float
     accuracy: float
     cross_entropy: float
-    brier: float
     roc_auc: float
-    average_precision: float
     classes: Array
     confusion: Array
     precision: Array
     recall: Array
     f1: Array
     support: Array
-    _ranked: str  # which classes the areas are of
+    # With defaults, which a report that was pickled before they were added falls back on.
+    brier: float = math.nan
+    average_precision: float = math.nan
+    _ranked: str = ""  # which classes the areas are of
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The overall figures as one row, so that the reports of several models stack into a data frame."""
@@ -101,7 +102,7 @@ class ClassificationReport(Report):
         names = list(map(str, self.classes))
         shares = {"precision": self.precision, "recall": self.recall, "F1": self.f1}
         by_class = {"class": names, **shares, "rows": self.support}
-        notes = [] if math.isnan(self.roc_auc) else [f"The last two are {self._ranked}."]
+        notes = [] if math.isnan(self.average_precision) else [f"The last two are {self._ranked}."]
         tables = [
             _figures(self.n, overall, notes),
             Table(by_class, formats=dict.fromkeys(shares, "{:.3f}".format)),

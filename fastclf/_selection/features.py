@@ -9,6 +9,9 @@ from .._design.subsets import Subsets
 from .._design.training_table import ColumnChoice
 from .._errors import gathered_warnings
 from .._estimator import Estimator
+from .._formula.parsing import parse
+from .._formula.writing import restricted
+from .._input.encoding import Source
 from .._parameters import check_choice, check_integer
 from .._scoring.best import at_most, first_lowest
 from .choice import Selection, selection_table
@@ -31,20 +34,76 @@ class _Step(NamedTuple):
     errors: Errors
 
 
-def _steps(trial: Trial, model: Any, usable: list[int], forward: bool) -> Iterator[_Step]:
+class _Columns:
+    """Tries and fits the model on some columns of X. `usable` are the positions worth trying."""
+
+    def __init__(self, trial: Trial, model: Any) -> None:
+        self._trial, self._model, self._subsets = trial, model, trial.subsets(model)
+        self.usable, self.labels = self._subsets.usable_columns(), self._subsets.labels
+
+    def can_fit(self, columns: list[int]) -> bool:
+        return True
+
+    def errors(self, columns: list[int], *, with_train: bool = True) -> Errors:
+        return self._trial.errors(self._model, columns, with_train=with_train)
+
+    def fit(self, columns: list[int]) -> Any:
+        """A model of the chosen columns alone, which still takes input that has them all."""
+        model, subsets, y = unfitted_copy(self._model), self._subsets, self._trial.given_y
+        if isinstance(model, Estimator):
+            with gathered_warnings(rename=term_renamer(subsets, columns)):
+                model.fit(subsets.take(columns=columns), y)
+            widen_input(model, ColumnChoice(len(self.labels), columns))
+            return model
+        from sklearn.pipeline import Pipeline
+        from sklearn.preprocessing import FunctionTransformer
+
+        chosen = {"features": [self.labels[j] for j in columns], "source": Source(len(self.labels), columns)}
+        picker = FunctionTransformer(_pick_columns, kw_args=chosen)
+        return Pipeline([("columns", picker), ("model", model)]).fit(subsets.take(), y)
+
+
+class _FormulaColumns(_Columns):
+    """A formula picks its own columns, so it is the formula that changes: a column takes its terms along."""
+
+    def __init__(self, trial: Trial, model: Any) -> None:
+        super().__init__(trial, model)
+        is_named = all(isinstance(label, str) for label in self.labels)
+        self._names = self.labels if is_named else [f"x{j}" for j in range(len(self.labels))]
+        self._formula = parse(model.formula, self._names)
+        self.usable = [j for j in self.usable if self._names[j] in self._formula.columns]
+
+    def _text(self, columns: list[int]) -> str | None:
+        return restricted(self._formula, {self._names[j] for j in columns})
+
+    def _candidate(self, columns: list[int]) -> Any:
+        return unfitted_copy(self._model).set_params(formula=self._text(columns))
+
+    def can_fit(self, columns: list[int]) -> bool:
+        return self._text(columns) is not None
+
+    def errors(self, columns: list[int], *, with_train: bool = True) -> Errors:
+        return self._trial.errors(self._candidate(columns), like=self._model, with_train=with_train)
+
+    def fit(self, columns: list[int]) -> Any:
+        return self._candidate(columns).fit(self._subsets.take(), self._trial.given_y)
+
+
+def _steps(table: _Columns, forward: bool) -> Iterator[_Step]:
     """Add, or drop, the one column that leaves the lowest error; and again."""
-    labels = trial.subsets(model).labels
-    kept = set() if forward else set(usable)
+    kept = set() if forward else set(table.usable)
     if not forward:
-        yield _Step("all", usable, trial.errors(model, usable))
-    while len(kept) != (len(usable) if forward else 1):
-        moves = [column for column in usable if (column in kept) != forward]
+        yield _Step("all", table.usable, table.errors(table.usable))
+    while len(kept) != (len(table.usable) if forward else 1):
+        moves = [j for j in table.usable if (j in kept) != forward and table.can_fit(sorted(kept ^ {j}))]
+        if not moves:
+            return
         # Training errors cost more than validation errors, so only the move that is made gets one.
-        results = [trial.errors(model, sorted(kept ^ {column}), with_train=False) for column in moves]
+        results = [table.errors(sorted(kept ^ {column}), with_train=False) for column in moves]
         move = moves[first_lowest([errors.validation_error for errors in results])]
         kept ^= {move}
-        change = f"{'add' if forward else 'drop'} {labels[move]}"
-        yield _Step(change, sorted(kept), trial.errors(model, sorted(kept)))
+        change = f"{'add' if forward else 'drop'} {table.labels[move]}"
+        yield _Step(change, sorted(kept), table.errors(sorted(kept)))
 
 
 def _lowest_and_smallest(steps: Sequence[_Step]) -> tuple[int, int]:
@@ -69,31 +128,18 @@ def _search(path: Iterator[_Step], n_features: int | None) -> tuple[list[_Step],
         lowest, smallest = _lowest_and_smallest(steps)
         if n_features is None and last - max(lowest, smallest) >= PATIENCE:
             break
+    if not steps or n_features is not None:
+        raise ValueError("Too few columns have a term of their own in the formula. Write a * b, not a:b.")
     return steps, smallest
 
 
-def _pick_columns(X: Any, features: list[Any], source: ColumnChoice) -> Any:
+def _pick_columns(X: Any, features: list[Any], source: Source) -> Any:
     """The first step of the pipeline in which a scikit-learn model is returned."""
     subsets = Subsets(X)
     labels = subsets.labels
     if isinstance(features[0], str) and set(features) <= set(labels):
         return subsets.take(columns=[labels.index(name) for name in features])
     return subsets.take(columns=source.positions) if len(labels) == source.n_columns else X
-
-
-def _refit(model: Any, subsets: Subsets, y: Any, columns: list[int], features: list[Any]) -> Any:
-    """A model of the chosen columns alone, which still takes input that has them all."""
-    source = ColumnChoice(subsets.shape[1], columns)
-    if isinstance(model, Estimator):
-        with gathered_warnings(rename=term_renamer(subsets, columns)):
-            fitted = unfitted_copy(model).fit(subsets.take(columns=columns), y)
-        widen_input(fitted, source)
-        return fitted
-    from sklearn.pipeline import Pipeline
-    from sklearn.preprocessing import FunctionTransformer
-
-    picker = FunctionTransformer(_pick_columns, kw_args={"features": features, "source": source})
-    return Pipeline([("columns", picker), ("model", unfitted_copy(model))]).fit(subsets.take(), y)
 
 
 @gathered_warnings()
@@ -110,7 +156,8 @@ def select_features(
 ) -> FeatureSelection:
     """Choose columns one at a time by cross-validated error, and refit the model on them.
 
-    A categorical column is kept or dropped whole.
+    A categorical column is kept or dropped whole. With a `formula`, a column comes and goes with the terms
+    that use it, and the chosen model's formula has those that are left.
 
     Parameters
     ----------
@@ -143,11 +190,11 @@ def select_features(
     """
     forward = check_choice("direction", direction, ("forward", "backward")) == "forward"
     trial = Trial([model], X, y, cv, random_state, scoring)
-    subsets = trial.subsets(model)
-    usable = subsets.usable_columns()
+    candidates = (_Columns if getattr(model, "formula", None) is None else _FormulaColumns)(trial, model)
+    usable = candidates.usable
     if n_features is not None and check_integer("n_features", n_features) > len(usable):
         raise ValueError(f"n_features={n_features} is more than the {len(usable)} usable columns of X.")
-    steps, chosen = _search(_steps(trial, model, usable, forward), n_features)
+    steps, chosen = _search(_steps(candidates, forward), n_features)
     _, columns, errors = steps[chosen]
     if len(usable) > (n_features or 1):
         trial.check_choice(errors)
@@ -159,6 +206,6 @@ def select_features(
         if n_features
         else "The fewest columns within a standard error of the lowest.",
     )
-    features = [subsets.labels[column] for column in columns]
-    fitted = _refit(model, subsets, trial.given_y, columns, features)
+    features = [candidates.labels[column] for column in columns]
+    fitted = candidates.fit(columns)
     return FeatureSelection(fitted, errors.validation_error, table, features)

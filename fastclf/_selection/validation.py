@@ -58,6 +58,10 @@ def term_renamer(subsets: Subsets, columns: Columns) -> Callable[[str], str]:
     return functools.partial(re.sub, r"\bx\d+\b", lambda found: names.get(found[0], found[0]))
 
 
+def _options(model: Any) -> DesignOptions | None:
+    return DesignOptions.of(model) if isinstance(model, Estimator) else None
+
+
 class _Losses(NamedTuple):
     """The losses of one fold's rows. The mean is NaN if they cannot be scored."""
 
@@ -78,10 +82,9 @@ class Trial:
             raise ValueError("The models mix classifiers and regressors, whose errors cannot be compared.")
         self._classify = kinds.pop()
         warn_if_misaligned(X, y=y)
-        options = [DesignOptions.of(model) if isinstance(model, Estimator) else None for model in models]
-        ours = [asked for asked in options if asked is not None]
-        are_ours = {asked is not None for asked in options}
-        self._subsets = {is_ours: Subsets(X, ours if is_ours else ()) for is_ours in are_ours}
+        options = list(map(_options, models))
+        # Not one for all, since C() in one model's formula makes a category of another's number.
+        self._subsets = {asked: Subsets(X, [asked] if asked else ()) for asked in dict.fromkeys(options)}
         self._rows = TrialRows(X, y, len(self.subsets(models[0])), options, self._classify)
         self.y = self._rows.y
         self.given_y = self.y if self._rows.is_judged.all() else y  # for a refit
@@ -95,11 +98,19 @@ class Trial:
             self._rare_share = 1 - counts.max() / len(codes)
 
     def subsets(self, model: Any) -> Subsets:
-        return self._subsets[isinstance(model, Estimator)]
+        return self._subsets[_options(model)]
 
-    def errors(self, model: Any, columns: Columns = None, *, with_train: bool = True) -> Errors:
-        """Each fold fits its own copy of the model, so nothing is learned from rows that judge it."""
-        subsets, is_pairwise = self.subsets(model), getattr(model, "metric", None) == "precomputed"
+    def errors(
+        self, model: Any, columns: Columns = None, *, with_train: bool = True, like: Any = None
+    ) -> Errors:
+        """Each fold fits its own copy of the model, so nothing is learned from rows that judge it.
+
+        A model that is not one of the trial's own names the one that it is `like`.
+        """
+        subsets, is_pairwise = (
+            self.subsets(model if like is None else like),
+            getattr(model, "metric", None) == "precomputed",
+        )
         if is_pairwise and (columns is not None or subsets.shape != (len(self.y),) * 2):
             raise ValueError("Precomputed distances must be a square table, and have no features to select.")
         on_train, on_validation, rename = [], [], term_renamer(subsets, columns)

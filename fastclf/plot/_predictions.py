@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from .._input.targets import as_labels, encode_labels, warn_if_misaligned
@@ -21,9 +22,10 @@ MARGIN = 0.05  # of a column's range, beyond its extremes
 MAX_LEVELS_DRAWN = 60  # with more, their names would overlap
 
 
-def _sweep(values: Array) -> Array:
+def _sweep(model: Any, values: Array) -> Array:
     low, high = np.nanmin(values), np.nanmax(values)
-    margin = MARGIN * (high - low or 1)
+    has_formula = getattr(model, "formula", None) is not None  # whose log or root may fail beyond the data
+    margin = 0 if has_formula and high > low else MARGIN * (high - low or 1)
     return np.linspace(low - margin, high + margin, GRID_POINTS)
 
 
@@ -67,7 +69,7 @@ def decision_regions(
     for label, levels in zip(grid.labels, grid.levels, strict=True):
         if levels is not None and levels != [False, True]:
             raise ValueError(f"{label!r} is a category. Name two numeric columns, or use probability_curve.")
-    across, up = map(_sweep, grid.values)
+    across, up = (_sweep(model, values) for values in grid.values)
     predicted = model.predict(grid.rows(*(axis.ravel() for axis in np.meshgrid(across, up))))
     predicted = as_labels(predicted, GRID_POINTS**2, "The prediction")
     actual = predicted[:0] if y is None else _labels(model, X, y, len(grid.values[0]))
@@ -89,10 +91,9 @@ def _limits(model: Any, rows: Any, level: float | None) -> Array | None:
     if level is None or len(model.classes_) != 2 or not hasattr(model, "predict_interval"):
         return None
     try:
-        limits = model.predict_interval(rows, level=level)
+        return model.predict_interval(rows, level=level)
     except ValueError:  # it has no standard errors, as after an L1 penalty
         return None
-    return limits if np.isfinite(limits).any() else None
 
 
 def _along_numbers(ax: Axes, along: Array, shares: Array, values: Array, is_own: Array | None) -> list[Any]:
@@ -171,7 +172,7 @@ def probability_curve(
             "Pass the rows of those that you want."
         )
     level = None if level is None else check_number("level", level, 0, 1, ends="()")
-    along = _sweep(values) if levels is None else np.arange(len(levels))
+    along = _sweep(model, values) if levels is None else np.arange(len(levels))
     rows = grid.rows(along)
     shares, limits = model.predict_proba(rows), _limits(model, rows, level)
     is_own = None if y is None else _labels(model, X, y, len(values))[:, None] == classes
@@ -184,9 +185,15 @@ def probability_curve(
         ax.axhline(0.5, **GUIDE)
         ax.set_ylabel(f"probability of {as_text(classes[1])}")
     else:
-        add_legend(ax, lines, classes, loc="upper center", ncols=3, **COMPACT)
+        names = classes.tolist()
+        if levels is not None and is_own is not None:
+            lines, names = (
+                [*lines, Line2D([], [], color="0.3", marker="x", linestyle="")],
+                [*names, "observed"],
+            )
+        add_legend(ax, lines, names, loc="upper center", ncols=3, **COMPACT)
         if ax.get_legend():
-            ax.set_ylim(top=1.06 + 0.1 * math.ceil(len(classes) / 3))  # room for it above the curves
+            ax.set_ylim(top=1.06 + 0.1 * math.ceil(len(names) / 3))  # room for it above the curves
         ax.set_ylabel("probability")
     if level is not None and limits is not None:
         style = {"color": lines[0].get_color(), "label": f"{100 * level:g}% interval"}
@@ -195,7 +202,7 @@ def probability_curve(
         else:
             ax.vlines(along, *limits.T, **style)
     if len(classes) == 2 and ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="best", **COMPACT)
+        ax.legend(loc="best", fontsize="small", framealpha=1)
     ax.set(xlabel=as_text(grid.labels[0]), yticks=np.linspace(0, 1, 6))
     _note_held_columns(ax, grid)
     return ax

@@ -101,3 +101,9 @@ def test_a_category_is_kept_or_dropped_whole(frame):
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         select_features(fastclf.Ridge(), X, Y, **options)
+
+
+def test_the_names_in_a_pickled_pipeline_stay_where_they_are():
+    pick = pickle.loads(b"cfastclf._selection.features\n_pick_columns\n.")
+    source = pickle.loads(b"cfastclf._input.encoding\nSource\n(I3\n(lI1\natR.")
+    assert pick([[4, 5, 6]], [1], source).tolist() == [[5]]
