@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from .._design.design import design_of
+from .._estimator import Estimator
 from .._input.arrays import CellError
 
 
@@ -40,8 +42,8 @@ def predict_batches(model: Any, batches: Iterable[Any], method: str = "predict")
             f"batches must be an iterable of tables, not one table. Pass [X], or call model.{method}(X), "
             "which does not copy X whole."
         )
-    if hasattr(model, "_require_fitted"):
-        model._require_fitted()
+    if isinstance(model, Estimator):
+        design_of(model)  # so that an unfitted model raises now, and not at the first batch
     return _scored(score, iter(batches))
 
 

@@ -1,5 +1,10 @@
-"""Pipelines that `select_features` made in format 1 name this place in their pickles."""
+"""The pickle of a pipeline from `select_features` names this class by its module, so it stays here."""
 
-from .._design.training_table import ColumnChoice as Source
+from typing import NamedTuple
 
-__all__ = ["Source"]
+
+class Source(NamedTuple):
+    """The wider table from which the pipeline picks its columns."""
+
+    n_columns: int
+    positions: list[int]
