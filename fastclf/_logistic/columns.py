@@ -33,6 +33,7 @@ from .source import Block
 MAX_COPIED_BYTES = 256 << 20
 TASK_ROWS = 8 * PANEL_ROWS  # a few hundred columns of so many rows stay in L2 between their two uses
 COPIED_ENTRY_WORK = 12  # of a pass, for each row and coefficient
+MAX_HESSIAN_COST = 5.0  # in passes. Nothing corrects an old Hessian here, so it is never kept for long
 SPARE_ROWS = 64  # of a Hessian, for the coefficients that leave zero after it is made
 
 
@@ -112,7 +113,8 @@ class ColumnObjective:
         curvature = None
         if with_curvature:
             curvature = self.latest_curvature = ColumnCurvature(self, state)
-            self.hessian_cost = 1 + hessian_work(rows, np.count_nonzero(theta)) / (work + 2 * CHEAP_WORK)
+            cost = 1 + hessian_work(rows, np.count_nonzero(theta)) / (work + 2 * CHEAP_WORK)
+            self.hessian_cost = min(cost, MAX_HESSIAN_COST)
         return Point(theta, loss, value, fitted.gradient.sum(axis=0) + pull, curvature)
 
     def slope(self, point: Point, step: Array) -> float:

@@ -77,6 +77,7 @@ class Groundwork:
         self.columns = np.arange(1 + training.n_terms) >= (not has_intercept)
         count = min(TYPICAL_ROWS, max(MIN_TYPICAL_ROWS, TYPICAL_CELLS // len(self.columns)))
         typical = training.source.every(max(1, training.n_rows // count))
+        self.typical_weights = typical.weights
         in_memory = isinstance(training.source, InMemory)
         self.costs = Costs(typical.matrix, training.n_rows, self.outputs, in_memory)
         # A penalty in the basis grows with the square of the gain, and must not overflow.

@@ -17,7 +17,16 @@ from .separation import maximise
 from .small import fit_small
 from .source import InMemory
 from .sparse_softmax import SparseSoftmax
-from .start import Start, Warm, null_model, plain_start, start_on_some_rows, thrifty_start
+from .start import (
+    Start,
+    Warm,
+    null_model,
+    plain_start,
+    start_on_some_rows,
+    tempered_start,
+    tempering_stages,
+    thrifty_start,
+)
 from .working_sets import WorkingSets
 
 QUASI_NEWTON_STEPS = 160
@@ -68,6 +77,8 @@ def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stoppi
     objective, basis = hessian_objective(ground, penalty)
     if stopping.max_iter == 0 and warm is None:
         start = Start(objective.at(np.zeros(objective.free.shape), True))
+    elif warm is None and not penalty.firth and (stages := tempering_stages(ground)) > 1:
+        start = tempered_start(ground, objective, stages, stopping)
     elif penalty.firth or basis.rotation is not None:
         start = plain_start(ground, objective, basis, warm)
     else:

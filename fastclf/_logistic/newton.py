@@ -20,6 +20,7 @@ SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds
 NOISE_DECREMENT, SMALL_DECREMENT = 1e-15, 1e-8
 BORROWED_RATE = 0.05  # what a step is expected to leave of the error, with a Hessian from other rows
 EXACT_ITERATIONS = 20  # at the end of max_iter, no Hessian is used twice
+STALE_EFFORT = 0.25  # the share of an iteration that a step counts for, if its Hessian is then used again
 
 
 class Curvature(Protocol):
@@ -138,7 +139,7 @@ def minimise(
         elif is_exact:
             return Result(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
         point = following or function.at(point.theta, True)
-        effort, age = effort + curvature.effort, age + 1
+        effort, age = effort + (STALE_EFFORT if point.curvature is None else curvature.effort), age + 1
 
 
 def _measure(function: Function, point: Point, step: Array, slope: float) -> Progress:

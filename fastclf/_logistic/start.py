@@ -1,6 +1,7 @@
 """Where a fit starts: at the null model, an earlier fit, or the fit of a sample. Only speed depends on it."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -14,9 +15,11 @@ from .likelihood import Derivatives, Likelihood
 from .newton import Curvature, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .preconditioner import Preconditioner
-from .source import InMemory
+from .source import Block, InMemory
 
 SAMPLE_STOPPING = Stopping(tol=1e-2, max_iter=60, ends_exact=False)
+EVEN_ROWS_PER_COEFFICIENT = 2  # with so many, counted as if their weights were even, Newton needs no help
+SPREAD_PER_STAGE, MAX_SPREAD, STAGE_TOL = 30.0, 1e12, 0.1
 ROUGH_STRIDE, ROUGH_STOPPING = 8, Stopping(tol=5e-2, max_iter=3)
 
 
@@ -69,6 +72,44 @@ def plain_start(ground: Groundwork, objective: Objective, basis: Basis, warm: Wa
         if point.value <= objective.at(null, False).value:
             return Start(point)
     return Start(objective.at(null, True))
+
+
+def tempering_stages(ground: Groundwork) -> int:
+    """More than 1 if the weights are so uneven that a few rows, too few for the coefficients, hold most."""
+    weights = ground.typical_weights
+    if weights is None or not weights.any():
+        return 1
+    weights = np.sort(weights[weights > 0]) / weights.max()
+    effective_rows = ground.training.n_rows * weights.mean() ** 2 / np.mean(weights**2)
+    if effective_rows > EVEN_ROWS_PER_COEFFICIENT * ground.outputs * len(ground.columns):
+        return 1
+    spread = weights[-1] / max(weights[len(weights) // 10], 1 / MAX_SPREAD)
+    return max(1, math.ceil(math.log(spread, SPREAD_PER_STAGE)))
+
+
+def tempered_start(ground: Groundwork, objective: Objective, stages: int, stopping: Stopping) -> Start:
+    """From fits whose weights grow more uneven by stages.
+
+    A heavy row that is well predicted adds nothing to the Hessian, until a step runs into it and is cut short.
+    Meeting such rows one at a time takes hundreds of steps.
+    """
+    theta, likelihood, weights = np.zeros(objective.free.shape), objective.likelihood, ground.typical_weights
+    assert weights is not None
+    middle = float(np.median(weights[weights > 0]))
+    for stage in range(1, stages):
+        source = likelihood.source.changed(functools.partial(_tempered, middle, stage / stages))
+        milder = dataclasses.replace(objective, likelihood=Likelihood(source, likelihood.reader))
+        result = minimise(milder, milder.at(theta, True), stopping._replace(tol=STAGE_TOL, ends_exact=False))
+        if result.ran_off:
+            break
+        theta = result.point.theta
+    return Start(objective.at(theta, True))
+
+
+def _tempered(middle: float, power: float, block: Block) -> Block:
+    return block._replace(
+        weights=None if block.weights is None else middle * (block.weights / middle) ** power
+    )
 
 
 def thrifty_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:

@@ -1,0 +1,63 @@
+"""Seeded random problems. Whatever method one gets, its fit must be optimal, and must not warn."""
+
+import numpy as np
+import pytest
+
+from fastclf import LogisticRegression
+from tests.logistic.fits import observations, theta_of
+from tests.naive import gradient
+
+pytestmark = pytest.mark.filterwarnings("error::fastclf.ConvergenceWarning")
+
+SHAPES = [(12, 3), (300, 25), (2500, 12), (40, 130), (100, 600), (700, 300), (60, 2300)]
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    n, d = SHAPES[seed % len(SHAPES)]
+    classes = int(rng.choice([2, 2, 3, 4, 9]))
+    density = rng.choice([None, None, 0.05]) if d > 100 else None
+    X, y = observations(n, d, classes, seed, density)
+    if rng.random() < 0.3:
+        X = X * 10 ** rng.uniform(-1, 1, d) + (0 if density else 5)
+    weights = [None, rng.integers(0, 4, n), 10 ** rng.uniform(-2, 2, n)][rng.integers(3)]
+    parameters = {
+        "C": 10.0 ** rng.integers(-4, 7),
+        "l1_ratio": rng.choice([0, 0, 0.05, 0.5, 1, 1]),
+        "fit_intercept": rng.random() < 0.8,
+    }
+    return X.tocsr() if density else X, y, weights, parameters
+
+
+def violation(model, X, y, weights):
+    """Of the conditions of Karush, Kuhn and Tucker, relative to the sizes of the terms of the gradient."""
+    weights = np.ones(len(y)) if weights is None else weights
+    X, y, weights = X[weights > 0], np.searchsorted(model.classes_, y[weights > 0]), weights[weights > 0]
+    coef, lasso, ridge = model.coef_, model.l1_ratio / model.C, (1 - model.l1_ratio) / model.C
+    slope = gradient(theta_of(model), X, y, weights=weights)
+    errors = weights * -np.expm1(model.predict_log_proba(X)[np.arange(len(y)), y])
+    pull = slope[:, 1:] + ridge * coef
+    excess = np.where(coef == 0, abs(pull) - lasso, abs(pull + lasso * np.sign(coef)))
+    sizes = np.maximum(errors @ abs(X), errors.sum() * abs(X).mean())
+    return max((excess / sizes).max(), model.fit_intercept * abs(slope[:, 0]).max() / errors.sum())
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_random_problems(seed):
+    X, y, weights, parameters = random_problem(seed)
+    assert violation(LogisticRegression(**parameters).fit(X, y, weights), X, y, weights) < 1e-6
+
+
+@pytest.mark.parametrize(("n", "classes", "C"), [(100, 2, 100), (200, 3, 1e4)])
+def test_a_weak_elastic_net_on_more_columns_than_rows(n, classes, C):
+    X, y = observations(n, 600, classes)
+    assert violation(LogisticRegression(C=C, l1_ratio=0.5).fit(X, y), X, y, None) < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore::fastclf.SeparationWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_many_classes_with_weights_over_eight_orders_of_magnitude(seed):
+    X, y = observations(300, 25, 15, seed)
+    weights = 10 ** np.random.default_rng(seed).uniform(-4, 4, 300)
+    model = LogisticRegression(penalty=None).fit(X, y, weights)
+    assert abs(gradient(theta_of(model), X, y, weights=weights)).max() < 1e-9 * weights.sum()
