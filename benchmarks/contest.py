@@ -30,6 +30,7 @@ class Timing:
     seconds: float | None = None
     memory: int | None = None  # bytes at the peak of a run, beyond those held before it
     fault: str | None = None
+    is_passed_over: bool = False  # for a slower peer whose answer is right
 
 
 @dataclass
@@ -44,8 +45,11 @@ class Result:
 
     @property
     def fastest_peer(self) -> str | None:
-        """A peer with a wrong answer still counts, which can only lower our ratio."""
-        times = {name: t.seconds for name, t in self.timings.items() if t.seconds and library(name) != OURS}
+        """Unless it is passed over, a peer with a wrong answer still counts, which can only lower our ratio."""
+        peers = {
+            name: t for name, t in self.timings.items() if library(name) != OURS and not t.is_passed_over
+        }
+        times = {name: timing.seconds for name, timing in peers.items() if timing.seconds}
         return min(times, key=times.__getitem__, default=None)
 
     def speedup(self, rival: str | None = None) -> float | None:
@@ -81,6 +85,9 @@ class Contest:
                 pickle.dump(data, file, protocol=5)
             for name in (OURS, *rivals):
                 leader = None if library(name) == OURS or name in unstopped else result.fastest_peer
+                if leader and job.prefers_right_peers and OURS in digests:  # a wrong one stops nobody
+                    right = digests.keys() - job.faults(data, digests).keys() - {OURS}
+                    leader = min(right, key=lambda peer: result.timings[peer].seconds or 0, default=None)
                 best = result.timings[leader].seconds if leader else None
                 result.timings[name], digest = self._time(name, job, data_file, best)
                 if digest is not None:
@@ -89,6 +96,11 @@ class Contest:
         if OURS in digests:
             for name, fault in job.faults(data, digests).items():
                 result.timings[name].fault = fault
+        if job.prefers_right_peers and any(
+            not result.timings[name].fault for name in digests if library(name) != OURS
+        ):
+            for timing in result.timings.values():
+                timing.is_passed_over = timing.fault is not None
         return result
 
     def _time(self, name: str, job: Job, data_file: Path, best: float | None) -> tuple[Timing, Any]:

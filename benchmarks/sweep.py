@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from . import machine, report
+from . import doubling, machine, report
 from .contest import Contest, Result
 from .data import Observations, Points
 from .jobs import OURS, Job
@@ -104,12 +104,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--alone", action="store_true", help="run fastclf without the peers")
     parser.add_argument("--scale", type=float, default=1, help="multiply the rows by this")
     args = parser.parse_args(argv)
-    cases = {
-        label: job
-        for label, job in (*_searches(), *_fits(), *_predictions())
-        if any(fnmatch.fnmatch(label, f"*{word}*") for word in args.words or [""])
-    }
-    if not cases:
+
+    def is_wanted(label: str) -> bool:
+        return any(fnmatch.fnmatch(label, f"*{word}*") for word in args.words or [""])
+
+    cases = {label: job for label, job in (*_searches(), *_fits(), *_predictions()) if is_wanted(label)}
+    doublings = [series for series in doubling.SERIES if is_wanted(str(series))]
+    if not cases and not doublings:
         parser.error("no case matches")
     print(
         machine.processor(),
@@ -130,6 +131,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             forced = (took.get(name, "") for name in ALGORITHMS)
             _print_row(label, took[OURS], *theirs, *forced, "; ".join(_remarks(result)))
             all_right &= result.is_right
+    for series in doublings:
+        seconds = doubling.measure(series, args.scale)
+        times = (f"{count}: {1e3 * taken:.3g} ms" for count, taken in seconds.items())
+        print(series, ", ".join(times), *doubling.cliffs(seconds), sep="\n    ", flush=True)
     return 0 if all_right else 1
 
 

@@ -31,6 +31,7 @@ def sklearn_style(contender: str, module: str, name: str) -> Any:
 class Job:
     source: Any
     leaner_than: ClassVar[str | None] = None  # a peer that must need more memory than fastclf
+    prefers_right_peers: ClassVar[bool] = False  # whether a wrong peer counts only if no peer is right
 
     def ours(self, data: Data, **options: Any) -> Run:
         """Through the public API, with default arguments but for `options`."""

@@ -20,7 +20,7 @@ def theta_of(model: Any) -> np.ndarray:
     return np.column_stack([model.intercept_, np.atleast_2d(model.coef_)]).astype(np.float64)
 
 
-def _logistic_peer(name: str, **options: Any) -> Any:
+def logistic_peer(name: str, **options: Any) -> Any:
     solver = SOLVERS[name.partition(" ")[2]]
     # liblinear penalises the intercept as the slope of a constant column; a larger constant lessens that.
     constant = 1000 if options.get("l1_ratio") else 10
@@ -46,7 +46,9 @@ def _objective(data: Data, theta: np.ndarray, l2: float, l1: float) -> tuple[flo
     return loss, max(violation.max(), np.abs(residuals.sum(axis=0)).max())
 
 
-def fit_faults(data: Data, paths: dict[str, Any], penalties: list[tuple[float, float]]) -> dict[str, str]:
+def fit_faults(
+    data: Data, paths: dict[str, Any], penalties: list[tuple[float, float]], peer_gap: float = SAME_OBJECTIVE
+) -> dict[str, str]:
     """Each contender has a theta for each (l2, l1) in `penalties`."""
     found = {
         name: np.array(
@@ -59,7 +61,7 @@ def fit_faults(data: Data, paths: dict[str, Any], penalties: list[tuple[float, f
     faults = {}
     for name, values in found.items():
         gap, gradient = (values[:, 0] / lowest - 1).max(), values[:, 1].max() / at_zero
-        if not gap <= SAME_OBJECTIVE:
+        if not gap <= (SAME_OBJECTIVE if library(name) == OURS else peer_gap):
             faults[name] = f"objective {gap:.0e} above the lowest"
         elif library(name) == OURS and not gradient <= AT_OPTIMUM:
             faults[name] = f"gradient still {gradient:.0e} of that at zero"
@@ -101,7 +103,7 @@ class Logistic(Job):
                 family="binomial", alpha=1 / (self.C * len(y)), gradient_tol=tolerance
             )
         else:
-            model = _logistic_peer(name, C=self.C, tol=tolerance)
+            model = logistic_peer(name, C=self.C, tol=tolerance)
         return lambda: [theta_of(model.fit(X, y))]
 
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
@@ -132,7 +134,7 @@ class LassoPath(Job):
     def peer(self, name: str, data: Data) -> Run:
         tolerance = dict(self.tolerances).get(name, PEER_TOLERANCE)
         if name != "glum":
-            model = _logistic_peer(name, l1_ratio=1, tol=tolerance)
+            model = logistic_peer(name, l1_ratio=1, tol=tolerance)
             return lambda: self._path(model, data)
         from glum import GeneralizedLinearRegressor
 
