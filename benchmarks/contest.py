@@ -45,7 +45,7 @@ class Result:
 
     @property
     def fastest_peer(self) -> str | None:
-        """Unless it is passed over, a peer with a wrong answer still counts, which can only lower our ratio."""
+        """Unless it is passed over, a peer with a wrong answer counts, which can only lower our ratio."""
         peers = {
             name: t for name, t in self.timings.items() if library(name) != OURS and not t.is_passed_over
         }

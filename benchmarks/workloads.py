@@ -10,6 +10,7 @@ from .jobs.effects import MarginalEffects
 from .jobs.linear import LassoPath, LeastSquares, Logistic, Probabilities
 from .jobs.neighbors import ChooseK, Graph, Search
 from .jobs.tables import Table, TableFit, TableProbabilities
+from .jobs.wide import DefaultLogistic, FashionImages, FewSlopes, WideLassoPath
 
 
 class Workload(NamedTuple):
@@ -26,6 +27,7 @@ TREES = ("quitefastmst", "pykdtree", "intelex tree", "cKDTree")
 SOLVERS = ("intelex L-BFGS", "scikit-learn Newton", "scikit-learn L-BFGS", "glum", "statsmodels")
 SPARSE_SOLVERS = ("scikit-learn Newton-CG", "scikit-learn L-BFGS", "scikit-learn liblinear")
 SOFTMAX_SOLVERS = ("intelex L-BFGS", "scikit-learn Newton", "scikit-learn Newton-CG")
+WIDE_SOLVERS = ("intelex L-BFGS", "scikit-learn L-BFGS", "scikit-learn Newton-CG")
 LASSO_SOLVERS = ("glum", "scikit-learn liblinear")
 
 # Races at equal objective: the loosest power of ten at which each peer comes within a millionth of it.
@@ -76,6 +78,11 @@ WORKLOADS = {
         Logistic(Public("letter", 20 * K, 16, standardize=True), C=1), 2, SOFTMAX_SOLVERS
     ),
     "lasso-path": Workload(LassoPath(Observations(100 * K, 100), 20, LASSO_TOLERANCES), 3, LASSO_SOLVERS),
+    "lasso-wide": Workload(WideLassoPath(FewSlopes(K, 20 * K, 20)), 1.5, ("adelie", "adelie serial")),
+    "softmax-embed": Workload(DefaultLogistic(Glosses(), C=10), 6, WIDE_SOLVERS),
+    "softmax-fashion": Workload(DefaultLogistic(FashionImages(), C=0.1), 5, WIDE_SOLVERS),
+    "softmax-tfidf": Workload(DefaultLogistic(Glosses("tfidf"), C=10), 10, SPARSE_SOLVERS[:2]),
+    "logit-1000": Workload(DefaultLogistic(Observations(20 * K, 1000), C=1), 1.2, WIDE_SOLVERS),
     "logit-sparse": Workload(
         Logistic(SparseObservations(200 * K, 50 * K, 50), 1, SPARSE_TOLERANCES), 1.5, SPARSE_SOLVERS
     ),

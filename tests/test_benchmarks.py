@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from benchmarks import publish, race, report
+from benchmarks import doubling, publish, race, report
 from benchmarks.contest import Contest, Result, Timing
 from benchmarks.data import Observations, Points, Unavailable
 from benchmarks.jobs import OURS, Job
@@ -16,7 +16,10 @@ from benchmarks.machine import Limit
 from benchmarks.workloads import WORKLOADS
 
 
-@pytest.mark.parametrize("name", ["l2-ties", "l1-128", "logit-10", "lasso-path", "ols-32", "logit-predict"])
+@pytest.mark.parametrize(
+    "name",
+    ["l2-ties", "l1-128", "logit-10", "lasso-path", "lasso-wide", "logit-1000", "ols-32", "logit-predict"],
+)
 def test_a_check_passes_our_answer_and_catches_a_wrong_one(name):
     job = WORKLOADS[name].job
     data = job.source.load(0.01)
@@ -98,6 +101,30 @@ def test_peers_that_are_wrong_endless_broken_or_absent():
     ]
     assert result.is_right
     assert result.timings[result.fastest_peer].fault == "not the sum"
+
+
+@dataclass(frozen=True)
+class Choosy(Pretend):
+    prefers_right_peers = True
+
+    def peer(self, name, data):
+        return data.X.sum if name == "peer right" else super().peer(name, data)
+
+
+def test_a_wrong_peer_can_be_made_to_count_only_if_none_is_right():
+    with Contest(seconds=0) as contest:
+        both, alone = (
+            contest.run(Choosy(Points(9, 2, 1)), peers)
+            for peers in (["peer wrong", "peer right"], ["peer wrong"])
+        )
+    assert (both.fastest_peer, alone.fastest_peer) == ("peer right", "peer wrong")
+
+
+def test_a_cliff_is_a_doubling_that_gains_or_loses_too_much():
+    assert list(doubling.cliffs({1: 1.0, 2: 0.6, 4: 5.0, 8: 2.0, 16: 30.0})) == [
+        "CLIFF: 8 is 2.5x quicker than 4",
+        "CLIFF: 16 is 15.0x slower than 8",
+    ]
 
 
 def test_a_partial_rerun_updates_its_own_rows_of_the_docs(tmp_path, monkeypatch):

@@ -41,7 +41,7 @@ def solve(lower: Array, side: Array) -> Array:
 
 def invert(lower: Array) -> Array:
     inverse = np.empty(lower.shape)
-    if len(lower) <= BLOCKED_SIZE:
+    if len(lower) <= BLOCKED_SIZE // 2:  # an inverse has no tiles of its own
         cholesky.invert(lower, inverse)
         return inverse
     from scipy.linalg import cho_solve

@@ -18,6 +18,7 @@ FIRST_SHARE = 0.5  # of those rows, for the first blocks, which are soon out of 
 CELL_WORK = 200  # of copying and clearing a block
 EARLY_COST = 12  # in passes: what blocks nearly always save, so those that cost less are made at once
 STALE_FALL, STALE_PATIENCE = 0.03, 0.6  # of the objective, and of the blocks' cost, since they were made
+BINARY_STALE_FALL = 0.5  # two classes weigh the rows much alike until they are nearly separated
 SLOW_USES, SLOW_PATIENCE = (
     60,
     8,
@@ -81,7 +82,9 @@ class Preconditioner:
         if not self._factors:
             is_due = age >= cost - EARLY_COST
         else:
-            has_fallen = value < (1 - STALE_FALL) * self._value
+            has_fallen = (
+                value < (1 - (BINARY_STALE_FALL if self._costs.outputs == 1 else STALE_FALL)) * self._value
+            )
             is_due = age >= (STALE_PATIENCE * cost if has_fallen else max(SLOW_USES, SLOW_PATIENCE * cost))
             if is_due and not has_fallen:
                 self._rows = min(2 * self._rows, self._costs.n_rows)

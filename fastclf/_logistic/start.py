@@ -10,7 +10,7 @@ import numpy as np
 from .._input.arrays import CellError
 from ..kernels._compile import Array
 from .basis import Basis
-from .groundwork import MIN_SAMPLE_ROWS, Groundwork
+from .groundwork import MIN_ROWS_PER_COEFFICIENT, MIN_SAMPLE_ROWS, Groundwork
 from .likelihood import Derivatives, Likelihood
 from .newton import Curvature, Point, Stopping, minimise
 from .objective import Objective, WideObjective
@@ -90,8 +90,8 @@ def tempering_stages(ground: Groundwork) -> int:
 def tempered_start(ground: Groundwork, objective: Objective, stages: int, stopping: Stopping) -> Start:
     """From fits whose weights grow more uneven by stages.
 
-    A heavy row that is well predicted adds nothing to the Hessian, until a step runs into it and is cut short.
-    Meeting such rows one at a time takes hundreds of steps.
+    A heavy row that is well predicted adds nothing to the Hessian, until a step runs into it and is cut
+    short. Meeting such rows one at a time takes hundreds of steps.
     """
     theta, likelihood, weights = np.zeros(objective.free.shape), objective.likelihood, ground.typical_weights
     assert weights is not None
@@ -153,7 +153,9 @@ def _on_sample(ground: Groundwork, objective: Objective, theta: Array, descend: 
 def start_on_some_rows(ground: Groundwork, objective: WideObjective) -> Point:
     """The first steps from the null model are the worst aimed, so they are taken on a few of the rows."""
     (null, null_value), source, n = null_model(ground), ground.training.source, ground.training.n_rows
-    if not isinstance(source, InMemory) or n < ROUGH_STRIDE * MIN_SAMPLE_ROWS:
+    if not isinstance(source, InMemory) or n < ROUGH_STRIDE * max(
+        MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * len(ground.columns)
+    ):
         return objective.at(null, True)
     codes = source.block.codes
     by_class = np.argsort(codes, kind="stable")
