@@ -2,12 +2,13 @@
 
 import os
 import platform
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import binding
 
-from .kernels import _cache, _simd, _threads
+from .kernels import _cache, _levels, _threads
 
 PACKAGES = (
     "numba",
@@ -22,14 +23,6 @@ PACKAGES = (
     "dask",
     "scikit-learn",
 )
-# The best that the kernels make use of, by the feature that shows it.
-LEVELS = {
-    "avx512vnni": "AVX-512 with VNNI",
-    "avx512bw": "AVX-512",
-    "avxvnni": "AVX2 with VNNI",
-    "avx2": "AVX2",
-    "neon": "NEON",
-}
 VARIABLES = ("FASTCLF_", "NUMBA_", "OMP_NUM_THREADS")
 
 
@@ -48,18 +41,39 @@ def _versions() -> dict[str, Any]:
 
 
 def _processor() -> dict[str, Any]:
+    level, is_native = _levels.LEVEL, _levels.LEVEL.marks <= _levels.FEATURES
     return {
         "system": platform.platform(),
         "target": numba.config.CPU_NAME or binding.get_host_cpu_name(),
-        "level": next((level for feature, level in LEVELS.items() if feature in _simd.FEATURES), "portable"),
-        "vectors": f"{8 * _simd.REGISTER_BYTES} bits",
+        "level": level.name if is_native else f"{level.name}, imitated with other instructions",
+        "vectors": f"{8 * level.register_bytes} bits",
     }
 
 
+def _count(folder: Path) -> int:
+    return len(list(folder.glob("*.bin")))
+
+
+def _precompiled(root: Path) -> str:
+    """What a folder holds for each level, and whether it is of use here."""
+    current = {_cache.level_folder_name(level): level for level in _levels.LEVELS.values()}
+    notes = []
+    for folder in sorted(filter(Path.is_dir, root.glob("*"))):
+        level, note = current.get(folder.name), f"{_count(folder)} for {folder.stem}"
+        if level is None:
+            note += " (not in use: for another Python, Numba or Numba setting)"
+        notes.append(note + " (in use)" * (level in _levels.LOADABLE))
+    return ", ".join(notes)
+
+
 def _kernels() -> dict[str, Any]:
-    facts: dict[str, Any] = {"source": f"{_cache.PACKAGE}, compiled on first use"}
+    facts = {
+        "source": str(_cache.PACKAGE),
+        "shipped": _precompiled(_cache.shipped_folder()) or "none; kernels compile on first use",
+    }
     for number, folder in enumerate(_cache.folders(), 1):
-        facts[f"cache {number}"] = f"{folder} ({len(list(folder.glob('*.bin')))} compiled)"
+        contents = filter(None, (f"{_count(folder)} compiled on the spot", _precompiled(folder)))
+        facts[f"cache {number}"] = f"{folder}: {', '.join(contents)}"
     return facts
 
 

@@ -7,7 +7,7 @@
     _simd      _threads
     vectors    one parallel driver that spreads any serial task over the cores
 
-`_compile` holds the compile options, `_cache` keeps the machine code between runs, and `_cgroup` reads a
-container's limits.
+`_compile` holds the compile options and `_pipeline` trims the compiler. `_levels` classes the processor,
+`_cache` keeps the machine code between runs, and `_cgroup` reads a container's limits.
 Kernels trust their arguments: arrays are C-ordered, aligned, in native byte order and of matching shapes.
 """

@@ -14,6 +14,7 @@ and a multiply-add is fused only where the code says `fma`.
 
 import contextlib
 import functools
+import gc
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -26,14 +27,16 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from ._cache import DiskCache
+from ._pipeline import RoutineCompiler
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Function = Callable[..., Any]
 Declared = TypeVar("Declared", bound=Function)
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
-_CALLER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+_LINKED_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
+_INNER_OPTIONS = {**_LINKED_OPTIONS, "_nrt": False}
+_CALLER_OPTIONS = {**_LINKED_OPTIONS, "forceinline": True}
 
 if hasattr(os, "register_at_fork"):  # a child forked in mid-compile would inherit the lock, held for ever
     os.register_at_fork(
@@ -52,6 +55,18 @@ def _jit_enabled() -> Iterator[None]:
             yield
         finally:
             numba.config.DISABLE_JIT = disabled
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler keeps most of what it makes, so looking for garbage meanwhile only takes time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _jitted(function: Function, **options: Any) -> Any:
@@ -74,27 +89,51 @@ class Kernel:
 
     def __init__(self, function: Function) -> None:
         functools.update_wrapper(self, function)
+        self.name = f"{function.__module__}.{function.__name__}"
         self._dispatcher = _jitted(function, nogil=True, **_OPTIONS)
-        self._dispatcher._cache = DiskCache(f"{function.__module__}.{function.__name__}")
+        self._cache = self._dispatcher._cache = DiskCache(self.name)
         self._numba_type_ = types.Dispatcher(self._dispatcher)  # lets compiled code call it
-        self._results: dict[bytes, Any] = {}
+        self._by_fingerprint: dict[bytes, Any] = {}
+        self.by_signature: dict[tuple[Any, ...], Any] = {}  # what Python has called
+        KERNELS[self.name] = self
 
     def compiled_for(self, args: tuple[Any, ...]) -> Any:
         """Numba's compile result for arguments like these."""
         fingerprint = compute_fingerprint(args)
-        result = self._results.get(fingerprint)
+        result = self._by_fingerprint.get(fingerprint)
         if result is None:
             signature = tuple(_writable(typeof(arg)) for arg in args)
-            with _jit_enabled():
-                self._dispatcher.compile(signature)
-            result = self._results[fingerprint] = self._dispatcher.overloads[signature]
+            with _jit_enabled(), _collector_paused():
+                if signature not in self.by_signature:
+                    precompiled = self._cache.load_precompiled(signature, self._dispatcher.targetctx)
+                    self.by_signature[signature] = precompiled or self._compile(signature)
+            result = self._by_fingerprint[fingerprint] = self.by_signature[signature]
         return result
+
+    def _compile(self, signature: tuple[Any, ...]) -> Any:
+        self._dispatcher.compile(signature)
+        return self._dispatcher.overloads[signature]
+
+    def is_new(self) -> bool:
+        """Whether the kernel has never been compiled here, for any types."""
+        return not self.by_signature and not self._cache.has_any()
+
+    def precompile(self, signature: tuple[Any, ...]) -> None:
+        """Save the kernel for every processor of this level, which must be Numba's target. Nothing runs."""
+        context = self._dispatcher.targetctx
+        if self._cache.is_precompiled(signature) or self._cache.publish(signature, context):
+            return
+        with _jit_enabled(), _collector_paused():
+            self._compile(signature)
+        if not self._cache.publish(signature, context):
+            raise OSError(f"{self.name} could not be saved in the kernels' cache.")
 
     def __call__(self, *args: Any) -> Any:
         return self.compiled_for(args).entry_point(*args)
 
 
 kernel = Kernel
+KERNELS: dict[str, Kernel] = {}
 
 
 def routine(function: Function) -> Function:
@@ -134,7 +173,7 @@ def by_type(declaration: Function) -> Any:
     def choose(*arg_types: Any) -> Function:
         return bodies.get(getattr(arg_types[0], "instance_class", None), declaration)
 
-    options = {**_OPTIONS, "_nrt": False, "forceinline": True}
+    options = {**_INNER_OPTIONS, "forceinline": True}
     overload(declaration, jit_options=options, strict=False)(choose)
     declaration.register = register  # type: ignore[attr-defined]
     return declaration

@@ -13,28 +13,20 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.core.errors import RequireLiteralValue
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from ._levels import FEATURES as FEATURES
+from ._levels import LEVEL
+
 Vector = Any  # in annotations
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
-
-def _target_features() -> frozenset[str]:
-    chosen = numba.config.CPU_FEATURES
-    listed = get_host_cpu_features() if chosen is None else chosen
-    return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
-
-
-FEATURES = _target_features()
-REGISTER_BYTES = 64 if "avx512bw" in FEATURES else 32 if "avx2" in FEATURES else 16
-REGISTER_COUNT = 32 if FEATURES & {"avx512bw", "neon"} else 16
+REGISTER_BYTES, REGISTER_COUNT = LEVEL.register_bytes, LEVEL.register_count
 FLOAT32_LANES, FLOAT64_LANES = REGISTER_BYTES // 4, REGISTER_BYTES // 8
 
 

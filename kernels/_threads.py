@@ -65,6 +65,8 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
     `work` estimates the operations of all tasks together. Keep one task under about 50 ms.
     """
     compiled = task.compiled_for((0, *args))
+    if _process.compiles_launchers:
+        _launch.compiled_for((0, np.empty(2, np.int64), 0, 0, args))
     threads = min(count, thread_count(n_jobs)) if count > 1 and work >= MIN_PARALLEL_WORK else 1
     if threads == 1:
         for index in range(count):
@@ -90,6 +92,16 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
         callers.discard(caller)
 
 
+@contextlib.contextmanager
+def compiling_for_threads() -> Iterator[None]:
+    """Meanwhile each task is also compiled as threads would run it, however little work it has."""
+    _process.compiles_launchers = True
+    try:
+        yield
+    finally:
+        _process.compiles_launchers = False
+
+
 def _fair_share(threads: int, callers: int) -> int:
     """The host's threads that call at once divide the cores between them."""
     return max(1, min(threads, thread_count(None) // max(1, callers)))
@@ -100,6 +112,7 @@ class _Process:
 
     def __init__(self, forked: bool) -> None:
         self.forked = forked
+        self.compiles_launchers = False
         self.callers: set[int] = set()  # the host's threads that are now running a job worth spreading
         self.pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="fastclf")
 

@@ -210,7 +210,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_scoring(neighbors, "neighbour")
     neighbors.add_argument("-k", type=_count, metavar="N", help="how many (default: the model's n_neighbors)")
     command("config", "print the versions, the processor's level, the threads and the kernels' cache")
-    command("warmup", "compile the kernels now, so that later runs start quickly")
+    warmup = command("warmup", "compile the kernels now, so that later runs start quickly")
+    warmup.add_argument(
+        "--levels",
+        type=_names,
+        metavar="A,B",
+        help="levels of processor that will share the cache, such as avx2,avx512, or all (default: this one)",
+    )
+    warmup.add_argument("--jobs", type=_count, metavar="N", help="processes (default: one for each core)")
 
     options = parser.parse_args(argv)
     if problem := _conflict(options):

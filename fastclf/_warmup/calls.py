@@ -1,0 +1,180 @@
+"""The common calls, on made-up rows. Whatever they compile is what `warmup` and the wheel provide.
+
+Each step runs in one worker, so steps are cut where they share few kernels. The rows need only be many enough
+to reach each method: a worker compiles for threads whether or not it uses them.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._linear.regression import LinearRegression
+from .._linear.ridge import Ridge
+from .._linear.ridge_cv import RidgeCV
+from .._logistic.cross_validation import LogisticRegressionCV
+from .._logistic.estimator import LogisticRegression
+from .._neighbors.cross_validation import KNeighborsClassifierCV
+from .._neighbors.pairwise import pairwise_distances
+from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from .._neighbors.unsupervised import NearestNeighbors
+from .._search.dense_index import routes_for
+from .._search.distances import Distance
+from .._search.filters import Filter
+from .._search.graph import search_graph
+from .._search.projection import FITTED_ROWS, MIN_COLUMNS
+from .._search.space import Space
+from ..kernels._columns import MAX_MAGNITUDE, all_within
+from ..kernels._compile import Array
+from ..kernels._interleave import interleave
+from ..kernels._neighbors.heap import empty_best
+
+ROWS, COLUMNS, K = 1 << 16, 16, 5
+THREADS = 2  # some work is cut up differently for threads, and an image built on one core may run on many
+FLOATS = (np.float64, np.float32)
+# These get every route. Others get the tree, the quickest scan and the direct search, in one type.
+MAIN_METRICS = ("euclidean", "cosine", "manhattan")
+OTHER_METRICS: list[tuple[str, Any, dict[str, Any]]] = [
+    ("inner_product", np.float32, {}),
+    ("sqeuclidean", np.float64, {}),
+    ("correlation", np.float64, {}),
+    ("chebyshev", np.float64, {}),
+    ("minkowski", np.float64, {"p": 3}),
+    ("seuclidean", np.float64, {"V": np.arange(1.0, 5)}),
+    ("mahalanobis", np.float64, {"VI": np.eye(4) + 0.5}),
+    ("haversine", np.float64, {}),
+    ("hamming", np.float64, {}),
+    ("jaccard", np.float64, {}),
+]
+
+
+def _rows(dtype: Any, n: int = ROWS, d: int = COLUMNS) -> tuple[Array, Array]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d)).astype(dtype)
+    return X, X[:, 0] + rng.logistic(size=n)
+
+
+def _labels(y: Array) -> list[Array]:
+    return [y > 0, np.digitize(y, [-1, 1])]
+
+
+def _logistic(rows: Any, labels: Array, **options: Any) -> LogisticRegression:
+    model = LogisticRegression(n_jobs=THREADS, **options).fit(rows, labels)
+    model.predict(rows), model.predict_proba(rows), model.decision_function(rows)
+    return model
+
+
+def dense_logistic(dtype: Any) -> None:
+    X, y = _rows(dtype)
+    interleave({0: X[0]}, np.empty((COLUMNS, 1), dtype))  # as for a data frame
+    all_within(X, MAX_MAGNITUDE, THREADS)
+    for labels in _labels(y):
+        for n in (200, ROWS):
+            _logistic(X[:n], labels[:n], standardize=True)
+            _logistic(np.asfortranarray(X[:n]), labels[:n], penalty=None).summary()
+
+
+def wide_logistic(dtype: Any) -> None:
+    for shape in ((4000, 8), (400, 2500), (4000, 400)):
+        X, y = _rows(dtype, *shape)
+        for labels in _labels(y):
+            _logistic(X, labels, C=0.01)
+            _logistic(X, labels, penalty="l1", C=0.05)
+    LogisticRegressionCV(Cs=2, cv=2, n_jobs=THREADS).fit(X[:, :8], y > 0)
+
+
+def least_squares(dtype: Any) -> None:
+    X, y = _rows(dtype)
+    for model in (LinearRegression(), Ridge(standardize=True), RidgeCV()):
+        model.set_params(n_jobs=THREADS).fit(X, y).predict(X)
+        model.predict(np.asfortranarray(X))
+    LinearRegression(n_jobs=THREADS).fit(X + 1000 * X[:, :1], y).summary()  # so collinear as to be reflected
+    LinearRegression(degree=2, n_jobs=THREADS).fit(X[:, :3], y).predict(X[:, :3])
+
+
+def tables(dtype: Any) -> None:
+    """A dict of columns is read as a data frame is."""
+    X, y = _rows(dtype, ROWS // 4, 3)
+    numbers = {f"x{j}": column.copy() for j, column in enumerate(X.T)}
+    for levels in (0, 4, 200):
+        table = numbers | (
+            {"kind": np.char.add("k", (np.arange(len(X)) % levels).astype(str))} if levels else {}
+        )
+        record = {name: column[0].item() for name, column in table.items()}
+        for labels in _labels(y):
+            _logistic(table, labels, standardize=True).predict_proba(record)
+        _logistic(table, y > 0, penalty=None).summary()
+        for model in (LinearRegression(n_jobs=THREADS), Ridge(n_jobs=THREADS)):
+            model.fit(table, y).predict(table), model.predict(record)
+
+
+def _sparse_rows(dtype: Any, n: int, d: int) -> tuple[Any, Array]:
+    from scipy.sparse import csr_array
+
+    X, y = _rows(dtype, n, d)
+    return csr_array(X * (X > 2)), y
+
+
+def sparse_models(dtype: Any) -> None:
+    for shape in ((4000, 40), (1000, 4000)):
+        X, y = _sparse_rows(dtype, *shape)
+        for labels in _labels(y):
+            _logistic(X, labels)
+            _logistic(X, labels, penalty="l1")
+        Ridge(n_jobs=THREADS).fit(X, y).predict(X)
+
+
+def sparse_neighbors() -> None:
+    X, _ = _sparse_rows(np.float64, 1000, 200)
+    for metric in MAIN_METRICS:
+        NearestNeighbors(metric=metric, n_jobs=THREADS).fit(X).kneighbors(X)
+
+
+def votes(dtype: Any) -> None:
+    X, y = _rows(dtype, 300, 4)
+    for weights in ("uniform", "distance"):
+        classifier = KNeighborsClassifier(weights=weights, standardize=True, n_jobs=THREADS).fit(X, y > 0)
+        classifier.predict(X), classifier.predict_proba(X)
+        KNeighborsRegressor(weights=weights, n_jobs=THREADS).fit(X, y).predict(X)
+    KNeighborsClassifierCV(n_jobs=THREADS).fit(X, y > 0)
+    pairwise_distances(X, n_jobs=THREADS), pairwise_distances(X[:1], X, n_jobs=THREADS)
+
+
+def searches(metric: str, dtype: Any, options: dict[str, Any]) -> None:
+    """Past the planner, which would take only the quickest route."""
+    distance, (X, _) = Distance.parse(metric, 2, options), _rows(dtype, 4 * FITTED_ROWS, 4)
+    tables = [np.tanh(X[:, :2]) if metric == "haversine" else X]
+    if metric in ("hamming", "jaccard"):
+        tables = [(X > 0).astype(dtype)]
+    elif metric in ("euclidean", "cosine", "inner_product"):  # wide rows near a subspace, for a projection
+        tables.append(X @ _rows(dtype, 4, MIN_COLUMNS)[0])
+    for rows in tables:
+        routes = routes_for(Space(distance.traits(rows.shape[1]), rows), "auto", math.inf)
+        fallbacks = [route for route in routes if type(route) is Filter][1:]
+        for route in routes:
+            if metric in MAIN_METRICS or route not in fallbacks:
+                _search(route, rows, with_graph=metric in MAIN_METRICS and route not in fallbacks)
+
+
+def _search(route: Any, X: Array, *, with_graph: bool) -> None:
+    route.foresee_effort(X, K, len(X))
+    if (built := route.build(THREADS)) is None:
+        return
+    for n_queries in (1, 256):  # threads share out the rows, and then the queries
+        route.search(built, X[:n_queries], empty_best(n_queries, K), math.inf, math.inf, THREADS)
+    if with_graph and type(route) is Filter and route.format.rows.rounds:
+        search_graph(route, built, 4, empty_best(len(X), K), math.inf, THREADS)
+
+
+def steps() -> list[Callable[[], None]]:
+    """The longest come first, and neighbours in the list compile different kernels."""
+    listed: list[tuple[Any, ...]] = []
+    for dtype in FLOATS:
+        listed += [(searches, "euclidean", dtype, {}), (dense_logistic, dtype)]
+        listed += [(searches, "cosine", dtype, {}), (least_squares, dtype), (wide_logistic, dtype)]
+        listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
+    listed += [(sparse_models, np.float64), (sparse_neighbors,)]
+    listed += [(searches, *metric) for metric in OTHER_METRICS]
+    return [functools.partial(*step) for step in listed]
