@@ -15,7 +15,9 @@ OLDEST := $(VENV)/oldest
 needs-demo := -e '.[plot]' pandas
 needs-test := -e '.[test]'
 needs-lint := -e '.[all]' 'ruff~=0.17.8' 'mypy~=2.5.0'
-needs-bench := -e '.[bench]'
+needs-bench := -e '.[bench]' ipython
+# adelie pins NumPy 1, but runs on 2. Where it cannot be installed, the race shows it as missing.
+needs-adelie := --no-deps adelie
 needs-asv := -e '.[cli]' asv virtualenv scikit-learn pandas
 needs-build := build
 
@@ -49,6 +51,7 @@ check-install: $(VENV)/has-build ## install a wheel, then the last commit by its
 	bash .ci/check-install $(BIN)/python
 
 bench: $(VENV)/has-bench ## race the peers, and write the table and chart of docs/performance.md
+	-$(MAKE) $(VENV)/has-adelie
 	$(BIN)/python -m benchmarks.race --write $(ARGS)
 
 bench-quick: $(VENV)/has-asv ## run the asv suite once at small sizes, to see that it works

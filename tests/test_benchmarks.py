@@ -18,7 +18,7 @@ from benchmarks.workloads import WORKLOADS
 
 @pytest.mark.parametrize(
     "name",
-    ["l2-ties", "l1-128", "logit-10", "lasso-path", "lasso-wide", "logit-1000", "ols-32", "logit-predict"],
+    ["l2-ties", "l1-128", "logit-10", "lasso-path", "lasso-wide", "ols-32", "logit-predict"],
 )
 def test_a_check_passes_our_answer_and_catches_a_wrong_one(name):
     job = WORKLOADS[name].job
@@ -118,6 +118,14 @@ def test_a_wrong_peer_can_be_made_to_count_only_if_none_is_right():
             for peers in (["peer wrong", "peer right"], ["peer wrong"])
         )
     assert (both.fastest_peer, alone.fastest_peer) == ("peer right", "peer wrong")
+
+
+def test_a_peer_at_its_default_tolerance_is_allowed_more_than_we_are():
+    job = WORKLOADS["logit-1000"].job
+    data = job.source.load(0.01)
+    right = np.array(job.ours(data)())
+    assert job.faults(data, {OURS: right, "near": right * 1.003, "far": right * 1.1}).keys() == {"far"}
+    assert job.faults(data, {OURS: right * 1.003}).keys() == {OURS}
 
 
 def test_a_cliff_is_a_doubling_that_gains_or_loses_too_much():

@@ -101,4 +101,4 @@ class WideLassoPath(Job):
         return run
 
     def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
-        return fit_faults(data, digests, [(0, l1) for l1 in self._penalties(data)], NEAR_OPTIMUM)
+        return fit_faults(data, digests, [(0, l1) for l1 in self._penalties(data)])

@@ -1,6 +1,6 @@
 """Logistic regression: one Newton loop over any source of rows.
 
-    estimator, cross_validation     parameters, input and warnings
+    estimator, cross_validation, path     parameters, input and warnings
        |
     problem      chooses the method, by its `costs`. `groundwork` holds what fits of the same rows share
        |
@@ -8,7 +8,8 @@
        |             separation, firth, profile and inference build on the same loop
     newton       derivatives, direction, line search, convergence
        |
-    objective    adds the penalty, and hands out a curvature: `directions`, or `wide` for no Hessian
+    objective    adds the penalty, and hands out a curvature: `directions`, `proximal` under a lasso, or
+       |         `wide` for no Hessian. `columns` and `sparse_softmax` are objectives with their own passes
        |
     likelihood   loss, gradient and Hessian, each in one compiled pass over a block
        |
