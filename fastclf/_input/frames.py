@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import CellError, Place
+from .arrays import CellError, Place, is_sparse
 from .cells import SEQUENCES, ArrowCells, Cells, NumpyCells, PandasCategorical, PandasNullable, PolarsCells
 
 
@@ -138,7 +138,8 @@ def open_frame(X: Any, argument: str) -> Frame | None:
 
 
 def are_records(X: Any) -> bool:
-    return isinstance(X, Mapping) or (
+    """SciPy's DOK format is a mapping too."""
+    return (isinstance(X, Mapping) and not is_sparse(X)) or (
         isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
     )
 

@@ -10,6 +10,7 @@ from .._input.coded import Coded
 from .._linear.factors import factor, restrict
 from .._linear.packing import packing_of
 from ..kernels._compile import Array
+from ..kernels._linear.medians import fill_medians
 from .likelihood import Likelihood, Reader
 from .source import Block
 
@@ -23,19 +24,13 @@ SHIFT = 1e-11  # on the diagonal of a Gram matrix, lets its factorisation pass c
 def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None) -> Reader:
     """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
     rows, terms = packing_of(sample.matrix).numeric_part(sample.matrix)
-    reader = Reader(np.zeros(sample.matrix.shape[1]), np.ones(sample.matrix.shape[1]), n_jobs)
     used = np.arange(len(rows)) if sample.weights is None else np.flatnonzero(sample.weights)
     used = used if len(used) else np.arange(len(rows))
-    columns = rows[used[:: -(-len(used) // TYPICAL_ROWS)]].T.astype(np.float64, order="C")
-    columns[~(abs(columns) < 1e300)] = 0  # the first pass will report these
-    count = columns.shape[1]
-    centre = np.sort(columns)[:, count // 2] * has_intercept
-    deviations = np.sort(abs(columns - centre[:, None]))
-    middle_of_nonzero = count - 1 - np.count_nonzero(deviations, axis=1) // 2
-    spread = deviations[np.arange(len(centre)), middle_of_nonzero]
-    exponents = np.clip(-np.frexp(np.where(spread > 0, spread, 0.5))[1], -1000, 1000)
-    reader.centre[terms], reader.gain[terms] = centre, np.ldexp(1.0, exponents)
-    return reader._replace(gain=np.minimum(reader.gain, max_gain))
+    medians, (centre, spread) = np.empty((2, len(terms))), np.zeros((2, sample.matrix.shape[1]))
+    fill_medians(rows, used[:: -(-len(used) // TYPICAL_ROWS)].copy(), has_intercept, medians[0], medians[1])
+    centre[terms], spread[terms] = medians
+    gain = np.ldexp(1.0, -np.maximum(np.frexp(spread)[1], -1000))  # 1 where there is no spread
+    return Reader(centre, np.minimum(gain, max_gain), n_jobs)
 
 
 class Basis(NamedTuple):

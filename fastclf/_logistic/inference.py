@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from .._design.design import Design
-from .._input.coded import transposed_product
 from .._linear.factors import restrict
 from .._state import State
 from ..kernels._compile import Array
@@ -124,11 +123,6 @@ def _weight_counts(block: Block) -> tuple[int, int]:
     if block.weights is None:
         return len(block.codes), 0
     return int(np.count_nonzero(block.weights)), int(np.count_nonzero(block.weights % 1))
-
-
-def _weighted_sums(block: Block) -> tuple[Array]:
-    weights = np.ones(len(block.codes)) if block.weights is None else block.weights
-    return (transposed_product(block.matrix, weights[:, None])[:, 0],)
 
 
 def _mapped(inner: Array, free: Array, unknown: Array, mapping: LinearMap) -> Array:
@@ -287,6 +281,6 @@ def _infer(
         n_clusters=n_clusters,
         has_sampling_weights=is_sampled,
         has_fractional_weights=bool(n_fractions),
-        means=source.total(_weighted_sums)[0] / total,
+        means=problem.means(),
         **matrices,
     )

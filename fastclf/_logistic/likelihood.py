@@ -66,6 +66,7 @@ class BlockSums(NamedTuple):
     gradient: Array
     grams: Array  # as `packing` lays them out
     extent: Array
+    totals: Array
     states: Array
     packing: Packing
 
@@ -89,6 +90,7 @@ def _block_sums(
         pairs,
         np.zeros((slots, len(pairs), *packing.gram_shape)),
         np.zeros((slots, width if survey else 0)),
+        np.zeros((slots, 1, width if survey else 0)),
         np.empty((-(-n // PANEL_ROWS) if keep else 0, outputs + (outputs > 1), PANEL_ROWS)),
     )
     targets = targets_of(block, outputs)
@@ -97,15 +99,20 @@ def _block_sums(
         args = (split, design, targets, model, sums)
         run_tasks(sum_derivatives, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
     gradient = packing.unpack(sums.gradient.sum(axis=0))
-    extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0] if survey else np.empty(0)
+    extent = totals = np.empty(0)
+    if survey:
+        extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0]
+        totals = packing.unpack(sums.totals.sum(axis=0))[0]
     if survey and not (np.isfinite(gradient).all() and is_usable(reader, extent)):
         check_finite(block.matrix, block.place, reader.n_jobs)
-    return BlockSums(float(sums.loss.sum()), gradient, sums.grams.sum(axis=0), extent, sums.states, packing)
+    loss, grams = float(sums.loss.sum()), sums.grams.sum(axis=0)
+    return BlockSums(loss, gradient, grams, extent, totals, sums.states, packing)
 
 
 def _merge(a: BlockSums, b: BlockSums) -> BlockSums:
     loss, gradient, grams = a.loss + b.loss, a.gradient + b.gradient, a.grams + b.grams
-    return a._replace(loss=loss, gradient=gradient, grams=grams, extent=np.maximum(a.extent, b.extent))
+    extent, totals = np.maximum(a.extent, b.extent), a.totals + b.totals
+    return a._replace(loss=loss, gradient=gradient, grams=grams, extent=extent, totals=totals)
 
 
 def _block_curvature(
@@ -180,18 +187,18 @@ class Operator(NamedTuple):
 
 
 class Likelihood:
-    """Its first pass also checks the rows, and finds `extent`: the largest magnitude in each column of Z."""
+    """Its first pass checks the rows, and finds the largest magnitude and the sum of each column of Z."""
 
     def __init__(self, source: Source, reader: Reader) -> None:
         self.source, self.reader = source, reader
-        self.extent = np.empty(0)
+        self.extent = self.totals = np.empty(0)
 
     def sums(self, theta: Array, pairs: Array, keep: bool = False) -> BlockSums:
         survey = not self.extent.size
         function = functools.partial(_block_sums, self.reader, theta, pairs, survey=survey, keep=keep)
         sums = functools.reduce(_merge, self.source.map(function))
         if survey:
-            self.extent = sums.extent
+            self.extent, self.totals = sums.extent, sums.totals
         return sums
 
     def derivatives(self, theta: Array, with_hessian: bool) -> Derivatives:
@@ -220,7 +227,7 @@ class Likelihood:
         """Z'WZ / 4, which is the Hessian of two classes at even odds."""
         plain = Likelihood(self.source.lazily(_without_offset), self.reader)
         sums = plain.sums(np.zeros((1, 1 + len(self.reader.gain))), _class_pairs(1))
-        self.extent = plain.extent
+        self.extent, self.totals = plain.extent, plain.totals
         return sums.packing.hessian(sums.grams, _class_pairs(1), 1)
 
     def with_columns(self, columns: Array) -> "Likelihood":

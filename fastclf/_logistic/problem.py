@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._input.coded import transposed_product
 from .._memory import require_memory
 from ..kernels._compile import Array
 from .basis import Basis
@@ -22,7 +23,7 @@ from .narrowing import narrowed
 from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
-from .source import InMemory
+from .source import Block, InMemory
 from .start import Warm, fit_intercepts
 from .working_sets import WorkingSets
 
@@ -36,6 +37,11 @@ WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
 KEPT_ROWS_PER_COVARIANCE = 4  # in bytes: the most that is kept in order to put off the standard errors
+
+
+def _weighted_sums(block: Block) -> tuple[Array]:
+    weights = np.ones(len(block.codes)) if block.weights is None else block.weights
+    return (transposed_product(block.matrix, weights[:, None])[:, 0],)
 
 
 class Problem:
@@ -76,6 +82,13 @@ class Problem:
     def objective(self, penalty: Penalty) -> tuple[Objective, Basis]:
         """The one that has a Hessian."""
         return hessian_objective(self._ground, penalty)
+
+    def means(self) -> Array:
+        """The weighted mean of each term, after a fit."""
+        likelihood, mass = self._ground.likelihood, self.training.class_totals.sum()
+        if not likelihood.totals.size:  # the method had passes of its own
+            return self.training.source.total(_weighted_sums)[0] / mass
+        return likelihood.totals[1:] / mass / likelihood.reader.gain + likelihood.reader.centre
 
     def null_loss(self) -> float:
         return fit_intercepts(self._ground)[1]

@@ -37,6 +37,7 @@ def fit_small(ground: Groundwork, penalty: Penalty, stopping: Stopping) -> tuple
         np.zeros((1, 2), np.int64),
         np.zeros((1, 1, width, width)),
         np.zeros((1, width)),
+        np.zeros((1, 1, width)),
         np.empty((0, 1, PANEL_ROWS)),
     )
     steps = descend(
@@ -50,7 +51,7 @@ def fit_small(ground: Groundwork, penalty: Penalty, stopping: Stopping) -> tuple
     )
     if steps < 0 or not is_usable(reader, sums.extent[0, :size]):
         return None
-    likelihood.extent = sums.extent[0, :size]
+    likelihood.extent, likelihood.totals = sums.extent[0, :size], sums.totals[0, 0, :size] / (1 + steps)
     objective = Objective(likelihood, ground.columns[None].copy(), ridge)
     found = Derivatives(float(sums.loss[0]), sums.gradient[0, :, :size], symmetric(sums.grams[0, 0], size))
     result = minimise(objective, objective.point(packing.unpack(model.coef), found), stopping)

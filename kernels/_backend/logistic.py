@@ -71,6 +71,7 @@ def _evaluate(design: Dense, codes: Array, ridge: float, point: _Point) -> float
         np.zeros((1, 2), np.int64),
         np.zeros((1, 1, width, width)),
         np.zeros((1, width)),
+        np.zeros((1, 1, width)),
         np.empty((0, 1, PANEL_ROWS)),
     )
     model = Binary(np.zeros((1, width)))

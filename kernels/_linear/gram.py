@@ -109,5 +109,5 @@ def load_targets(Y: Array, first: int, count: int, centring: Centring, column: i
 
 def symmetric(lower: Array, size: int) -> Array:
     """The matrices (..., size, size) whose lower triangles a pass summed."""
-    lower = lower[..., :size, :size]
-    return np.where(np.tri(size, dtype=bool), lower, lower.swapaxes(-1, -2))
+    lower, positions = lower[..., :size, :size], np.arange(size)
+    return np.where(positions[:, None] >= positions, lower, lower.swapaxes(-1, -2))

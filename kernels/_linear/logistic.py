@@ -41,6 +41,7 @@ class Sums(NamedTuple):
     pairs: Array  # (pairs, 2), of classes
     grams: Array  # (slots, pairs, ...): Z'WZ as the design packs it, with W from `pair_weights`
     extent: Array  # (slots, width): the largest |z| of each column
+    totals: Array  # (slots, 1, width): the weighted sum of each column, found along with `extent`
     states: Array  # (panels, state rows, PANEL_ROWS): kept for `sum_products` and `sum_diagonal`
 
 
@@ -89,6 +90,7 @@ def sum_derivatives(task: int, split: Round, design: Any, targets: Targets, mode
         add_rows(design, model, panel, scores, gradient)
         if len(extent):
             widen_extent(design, panel, extent)
+            add_rows(design, model, panel, scratch[1:2], sums.totals[task])  # by the weights
         for pair in range(len(pairs)):
             pair_weights(model, state, pairs[pair, 0], pairs[pair, 1], weights)
             add_outer_products(design, panel, weights, strip, grams[pair])

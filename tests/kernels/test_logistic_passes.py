@@ -69,6 +69,7 @@ def test_derivatives(form, outputs, n, d):
     assert_allclose(found.gradient.ravel(), numerical_derivative(loss, theta).ravel(), atol=1e-7)
     slopes = numerical_derivative(lambda theta: likelihood.derivatives(theta, False).gradient, theta)
     assert_allclose(found.hessian, slopes, atol=1e-7)
+    assert_allclose(likelihood.totals, (np.ones(n) if weights is None else weights) @ Z, atol=1e-12)
     assert_allclose(likelihood.extent, abs(Z).max(axis=0))
 
     operator = likelihood.implicit_derivatives(theta)[1]
