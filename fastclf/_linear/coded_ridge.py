@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._algebra.bordered import BorderedFactor, leverages
+from .._algebra.packing import packing_of
 from ..kernels._compile import Array
-from .bordered import BorderedFactor, leverages
-from .packing import packing_of
 from .triangle import MAX_GRAM_LOSS, Problem, Sums, inverse_norm
 
 MAX_REFINED_LOSS = 1e11  # below it, each refinement gains several digits

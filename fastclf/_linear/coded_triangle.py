@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from .._algebra.aliases import indicator_relations, last_terms
+from .._algebra.bordered import Bordered, BorderedFactor
+from .._algebra.factors import factor, restrict
+from .._algebra.packing import centred_gram, packing_of
 from .._input.coded import Coded
 from ..kernels._compile import Array
 from ..kernels._linear import gram, householder
-from .aliases import indicator_relations, last_terms
-from .bordered import Bordered, BorderedFactor
-from .factors import factor, restrict
-from .packing import centred_gram, packing_of
 
 PROJECTIONS = 3  # each removes the rounding errors of the one before
 

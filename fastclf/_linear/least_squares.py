@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._algebra.packing import packing_of, quickest_form
 from .._design.design import Design
 from .._design.options import DesignOptions
 from .._design.rows import Rows
@@ -15,7 +16,6 @@ from .._input.targets import as_weights
 from .._parameters import check_flag
 from ..kernels._compile import Array
 from .base import LinearModel
-from .packing import packing_of, quickest_form
 from .solutions import Solution, solutions, starting_sums
 from .triangle import Problem, Sums, moments
 

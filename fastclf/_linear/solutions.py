@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._algebra.packing import packing_of
 from .._design.scaling import column_moments
 from .._errors import ConvergenceWarning, warn
 from .._input.arrays import is_sparse
@@ -14,7 +15,6 @@ from ..kernels._compile import Array
 from ..kernels._linear import cholesky
 from ..kernels._linear.residuals import Line, Lookups, residual_products
 from .coded_ridge import CodedRidge
-from .packing import packing_of
 from .triangle import MAX_GRAM_LOSS, Problem, Sums, Triangle, factorise, first_pass, require_triangle_memory
 from .wide import Spectrum
 

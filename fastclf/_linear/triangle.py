@@ -14,6 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._algebra.bordered import Bordered, BorderedFactor
+from .._algebra.factors import factor
+from .._algebra.packing import centred_gram, packing_of
 from .._design.scaling import column_moments
 from .._input.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
 from .._input.coded import Coded
@@ -21,9 +24,6 @@ from .._memory import require_memory
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky, gram, householder
 from . import coded_triangle
-from .bordered import Bordered, BorderedFactor
-from .factors import factor
-from .packing import centred_gram, packing_of
 
 MIN_GRAM_WORK = 1 << 20  # rows x columns²; below this, reflections cost no noticeable time
 MAX_GRAM_LOSS = 1e5  # the factor by which rounding errors may grow, which leaves about ten digits

@@ -1,20 +1,10 @@
-"""Logistic regression: one Newton loop over any source of rows.
+"""The logistic estimators and their statistics. The solver is `_newton`.
 
-    estimator, cross_validation, path     parameters, input and warnings
-       |
-    problem      chooses the method, by its `costs`. `groundwork` holds what fits of the same rows share
-       |
-    methods      each chooses a basis, an objective and a `start`
-       |             separation, firth, profile and inference build on the same loop
-    newton       derivatives, direction, line search, convergence
-       |
-    objective    adds the penalty, and hands out a curvature: `directions`, `proximal` under a lasso, or
-       |         `wide` for no Hessian. `columns` and `sparse_softmax` are objectives with their own passes
-       |
-    likelihood   loss, gradient and Hessian, each in one compiled pass over a block
-       |
-    source       an array, a sparse matrix, or blocks that are read again for each pass
-
-Coefficients travel as `theta`, of shape (outputs, 1 + terms) with the intercept first. Two classes have one
-output, and more have one for each class.
+estimator, cross_validation, path   the public classes and functions
+   |
+model        the steps of a fit. `training` and `batches` turn its arguments into the solver's blocks
+   |
+statistics   what a fitted model can be asked: `summary`, `profile`, and those of `_statistics`
+   |
+inference    the covariance and the other figures that a fit keeps. `sandwich` makes robust ones
 """

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._algebra.packing import with_small_categories_spread
 from .._design.design import Design, survey_table
 from .._design.expansion import check_size
 from .._design.gaps import complete_rows, counted_among, take_alongside
@@ -17,10 +18,9 @@ from .._input.arrays import Matrix, as_array, check_finite, counted_from, is_spa
 from .._input.coded import Coded, dense
 from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import encode_labels
-from .._linear.packing import with_small_categories_spread
+from .._newton.source import Block, MapBlocks
 from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
-from .source import Block, MapBlocks
 from .training import Batch, Classes, Labelled
 
 MIN_EXPANDED_ROWS = 64  # an expansion must leave room for blocks of this many rows

@@ -12,14 +12,15 @@ from .._errors import gathered_warnings
 from .._estimator import all_or_nothing
 from .._folds import Fold, make_folds
 from .._input.targets import as_labels, warn_if_misaligned
+from .._newton.penalty import Penalty
+from .._newton.problem import Problem, Solution, Warm
 from .._parameters import check_choice, check_flag, check_integer, check_list, check_number
 from .._scoring.best import first_highest
 from .._state import State
 from ..kernels._compile import Array
 from .estimator import LogisticRegression
 from .model import LogisticModel
-from .penalty import PENALTIES, Penalty, resolve_penalty
-from .problem import Problem, Solution, Warm
+from .penalty import PENALTIES, resolve_penalty
 from .scoring import Scorer, is_users_own, make_scorer, scored_folds, warn_if_only_the_majority
 from .training import Batch, Classes, Labelled, as_offset, weigh_classes
 

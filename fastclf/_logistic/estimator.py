@@ -12,12 +12,13 @@ from .._estimator import all_or_nothing
 from .._input.arrays import is_ready
 from .._input.targets import as_labels, as_numbers, as_weights
 from .._memory import memory_limit
+from .._newton.penalty import Penalty
+from .._newton.problem import MAX_UNPENALISED_SIZE, Training, Warm
+from .._newton.source import MapBlocks
 from .._parameters import check_flag
 from .._state import State
 from .model import LogisticModel
-from .penalty import Penalty, resolve_penalty
-from .problem import MAX_UNPENALISED_SIZE, Training, Warm
-from .source import MapBlocks
+from .penalty import resolve_penalty
 from .training import Batch
 
 

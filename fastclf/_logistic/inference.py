@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._algebra.factors import restrict
 from .._design.design import Design
-from .._linear.factors import restrict
+from .._newton.newton import SAFE_REACH
+from .._newton.penalty import Penalty
+from .._newton.problem import Problem, Solution, Warm
+from .._newton.source import Block
 from .._state import State
 from ..kernels._compile import Array
-from .newton import SAFE_REACH
-from .penalty import Penalty
-from .problem import Problem, Solution, Warm
 from .sandwich import sandwich
-from .source import Block
 
 COVARIANCES = ("hessian", "HC0", "HC1", "sampling")
 FAR_CENTRE = 100  # spreads from 0. Beyond it, a variance in the original units would lose four digits

@@ -11,17 +11,17 @@ from .._errors import CollinearityWarning, ConvergenceWarning, SeparationWarning
 from .._input.arrays import check_finite
 from .._input.targets import warn_if_misaligned
 from .._linear.summary import INTERCEPT, list_terms
+from .._newton.newton import Stopping
+from .._newton.penalty import Penalty
+from .._newton.problem import Problem, Solution, Training, Warm
+from .._newton.source import InMemory, MapBlocks, Source
 from .._parameters import check_choice, check_flag, check_integer, check_number, check_threshold
 from .._state import State
 from .._statistics.estimates import critical_value
 from ..kernels._compile import Array
 from .batches import as_block, learn_design, usable_rows
 from .inference import COVARIANCES, Inference, infer
-from .newton import Stopping
-from .penalty import Penalty
-from .problem import Problem, Solution, Training, Warm
 from .profile import profile_interval
-from .source import InMemory, MapBlocks, Source
 from .statistics import LogisticStatistics, inference_of
 from .training import (
     Batch,

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._design.gaps import on_complete_rows
 from .._estimator import all_or_nothing
+from .._newton.penalty import Penalty
 from .._parameters import check_integer, check_list, check_number
 from ..kernels._compile import Array
 from .estimator import LogisticRegression
-from .penalty import Penalty
 from .training import Batch
 
 # How far a count of penalties reaches below the first. With more terms than rows, weaker ones only overfit.

@@ -1,34 +1,13 @@
 """What the arguments `penalty`, `C`, `l1_ratio` and `firth` ask for, taken together."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
+from .._newton.penalty import Penalty  # pickled summaries of version 1 look for it here
 from .._parameters import check_choice, check_flag, check_number
 
 PENALTIES = ("auto", None, "none", "l2", "l1", "elasticnet")
 _RATIO_OF = {"l2": 0.0, "l1": 1.0}
-
-
-class Penalty(NamedTuple):
-    """((1 - l1_ratio) |w|² / 2 + l1_ratio |w|) / C, added to the sum of the rows' losses; or Firth's."""
-
-    C: float = math.inf
-    l1_ratio: float = 0.0
-    firth: bool = False
-
-    @property
-    def shrinks(self) -> bool:
-        return math.isfinite(self.C)
-
-    @property
-    def has_lasso(self) -> bool:
-        return self.shrinks and self.l1_ratio > 0
-
-    def __str__(self) -> str:
-        if not self.shrinks:
-            return "Firth's bias reduction" if self.firth else "maximum likelihood"
-        kind = {0.0: "L2", 1.0: "L1"}.get(self.l1_ratio, f"elastic net with l1_ratio={self.l1_ratio:g}")
-        return f"penalised ({kind}, C={self.C:g})"
 
 
 def resolve_penalty(penalty: Any, C: Any, l1_ratio: Any, firth: Any = False) -> Penalty:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from .._newton.directions import Factored, dot
+from .._newton.newton import Point, Stopping, minimise
+from .._newton.objective import Objective
 from ..kernels._compile import Array
-from .directions import Factored, dot
-from .newton import Point, Stopping, minimise
-from .objective import Objective
 
 PROFILE_STOPPING = Stopping(tol=1e-7, max_iter=200, ends_exact=False)
 FLAT_DOUBLINGS = 12  # a profile that has not risen enough by then never will

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._input.targets import encode_labels
+from .._newton.likelihood import Reader, class_probabilities
+from .._newton.problem import Solution
+from .._newton.source import Block
 from ..kernels._compile import Array
-from .likelihood import Reader, class_probabilities
-from .problem import Solution
-from .source import Block
 
 SPARSE_SHARE = 0.04  # of a matrix's entries: with more, a dense product is quicker
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._linear.summary import Summary, format_count, format_p_value, list_terms
+from .._newton.problem import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE
 from .._statistics.estimates import critical_value
 from ..kernels._compile import Array
 from .inference import Inference
-from .problem import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE
 
 LINE_WIDTH = 100
 

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._algebra.packing import quickest_form
 from .._input.arrays import Matrix, is_sparse
 from .._input.coded import Coded
 from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
-from .._linear.packing import quickest_form
+from .._newton.source import Block
 from ..kernels._compile import Array
-from .source import Block
 
 # A sparse matrix is made dense if that takes no more cells than this, or few more than it stores already.
 SMALL_CELLS, CELLS_PER_ENTRY = 1 << 18, 3

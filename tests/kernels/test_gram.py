@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastclf._linear.packing import centred_gram
+from fastclf._algebra.packing import centred_gram
 from fastclf.kernels._linear import cholesky
 from fastclf.kernels._linear.gram import rounds
 

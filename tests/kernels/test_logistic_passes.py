@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_max_ulp
 from scipy import sparse
 from scipy.special import log_softmax
 
-from fastclf._logistic.likelihood import Likelihood, Reader
-from fastclf._logistic.source import Block, InMemory
+from fastclf._newton.likelihood import Likelihood, Reader
+from fastclf._newton.source import Block, InMemory
 from fastclf.kernels._compile import kernel
 from fastclf.kernels._linear.elementary import exp, log1p
 from fastclf.kernels._simd import load, store

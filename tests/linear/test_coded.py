@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastclf import CollinearityWarning, LinearRegression, Ridge, RidgeClassifier, RidgeCV
-from fastclf._linear import packing, solutions, triangle
+from fastclf._algebra import packing
+from fastclf._linear import solutions, triangle
 from tests.coded import TABLES
 
 N = 5000

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastclf._linear.factors import BLOCKED_SIZE, factor, invert
+from fastclf._algebra.factors import BLOCKED_SIZE, factor, invert
 
 
 @pytest.mark.parametrize("size", [150, BLOCKED_SIZE + 77])

@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastclf._design.design import Design
 from fastclf._design.encoding import Encoding
 from fastclf._logistic.inference import infer
-from fastclf._logistic.newton import Stopping
-from fastclf._logistic.penalty import Penalty
-from fastclf._logistic.problem import Problem, Training
-from fastclf._logistic.source import Block, InMemory, Source
+from fastclf._newton.newton import Stopping
+from fastclf._newton.penalty import Penalty
+from fastclf._newton.problem import Problem, Training
+from fastclf._newton.source import Block, InMemory, Source
 from tests.coded import TABLES, coded
 
 

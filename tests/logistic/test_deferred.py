@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf import CollinearityWarning, LogisticRegression, SeparationWarning
-from fastclf._logistic import problem
 from fastclf._logistic.inference import DeferredInference
+from fastclf._newton import problem
 from tests.logistic.fits import observations, theta_of
 
 

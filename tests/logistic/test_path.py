@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastclf
 from fastclf import ConvergenceWarning, LogisticRegression, LogisticRegressionCV, logistic_path
-from fastclf._logistic import columns, screening
+from fastclf._newton import columns, screening
 from tests.logistic.fits import observations, theta_of
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastclf import LogisticRegression
-from fastclf._logistic import methods, small
+from fastclf._newton import methods, small
 
 
 @pytest.mark.parametrize("penalty", [None, "l2"])

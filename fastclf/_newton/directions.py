@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._linear.bordered import Bordered, BorderedFactor
-from .._linear.factors import damped_factor, invert, restrict, solve
+from .._algebra.bordered import Bordered, BorderedFactor
+from .._algebra.factors import damped_factor, invert, restrict, solve
 from ..kernels._compile import Array
 from .newton import Point
 

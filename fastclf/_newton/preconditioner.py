@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._linear.factors import damped_factor, solve
+from .._algebra.factors import damped_factor, solve
 from ..kernels._compile import Array
 from .costs import CHEAP_WORK, Costs
 from .directions import dot

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._linear.factors import restrict
+from .._algebra.factors import restrict
 from ..kernels._compile import Array
 from ..kernels._linear.active_set import ActiveSet, enlist, follow_signs, sweep
 from .directions import dot

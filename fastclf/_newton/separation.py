@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._linear.bordered import Bordered
-from .._linear.factors import restrict
+from .._algebra.bordered import Bordered
+from .._algebra.factors import restrict
 from ..kernels._compile import Array
 from .likelihood import Likelihood, Reader
 from .newton import Curvature, Point, Result, Stopping, minimise

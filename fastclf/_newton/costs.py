@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from .._algebra.packing import packing_of
 from .._input.arrays import Matrix, is_sparse
 from .._input.coded import Coded
-from .._linear.packing import packing_of
 from ..kernels._compile import Array
 from .likelihood import row_work
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._linear.packing import DensePacking
+from .._algebra.packing import DensePacking
 from ..kernels._linear.gram import PANEL_ROWS, Round, symmetric
 from ..kernels._linear.links import Binary
 from ..kernels._linear.logistic import Sums

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.bordered import leverages
+from .._algebra.bordered import leverages
 from ..kernels._compile import Array
 from .directions import BorderedFactored, Factored, Secants, factored
 from .likelihood import Likelihood, Reader, class_probabilities

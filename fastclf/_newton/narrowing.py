@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._algebra.factors import factor
+from .._algebra.packing import packing_of
 from .._input.arrays import check_finite
-from .._linear.factors import factor
-from .._linear.packing import packing_of
 from .basis import WELL_CONDITIONED
 from .groundwork import Groundwork, Training
 from .source import InMemory

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._algebra.factors import factor, restrict
+from .._algebra.packing import packing_of
 from .._input.coded import Coded
-from .._linear.factors import factor, restrict
-from .._linear.packing import packing_of
 from ..kernels._compile import Array
 from ..kernels._linear.medians import fill_medians
 from .likelihood import Likelihood, Reader

@@ -6,9 +6,9 @@ nearly a combination of them, and is then replaced by what they leave of it.
 
 import numpy as np
 
-from .._linear.aliases import indicator_relations, last_terms
-from .._linear.bordered import Bordered, BorderedFactor
-from .._linear.factors import factor
+from .._algebra.aliases import indicator_relations, last_terms
+from .._algebra.bordered import Bordered, BorderedFactor
+from .._algebra.factors import factor
 from ..kernels._compile import Array
 from .basis import COLLINEAR, SHIFT, WELL_CONDITIONED, Basis
 from .likelihood import Likelihood

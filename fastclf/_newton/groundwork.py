@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._algebra.bordered import Bordered
 from .._input.arrays import CellError
 from .._input.coded import Coded
-from .._linear.bordered import Bordered
 from ..kernels._compile import Array
 from . import basis, coded_basis
 from .basis import TYPICAL_ROWS, WELL_CONDITIONED, Basis, choose_reader

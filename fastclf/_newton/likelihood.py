@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._algebra.packing import Packing, packing_of
 from .._input.arrays import MAX_MAGNITUDE, Matrix, check_finite
-from .._linear.packing import Packing, packing_of
 from ..kernels._compile import Array, Kernel
 from ..kernels._linear.gram import PANEL_ROWS, rounds
 from ..kernels._linear.links import Binary, Softmax

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.bordered import Bordered
+from .._algebra.bordered import Bordered
 from ..kernels._compile import Array
 from .directions import BorderedFactored, Factored, Secants, dot
 from .likelihood import Derivatives, Likelihood, Operator

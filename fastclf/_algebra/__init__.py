@@ -1,0 +1,1 @@
+"""The matrices that least squares and logistic regression share: Gram matrices, and their factors."""

@@ -1,0 +1,18 @@
+"""The solver of logistic regression: one Newton loop over any source of rows.
+
+    problem      chooses the method, by its `costs`. `groundwork` holds what fits of the same rows share
+       |
+    methods      each chooses a basis, an objective and a `start`
+       |             separation and firth build on the same loop
+    newton       derivatives, direction, line search, convergence
+       |
+    objective    adds the penalty, and hands out a curvature: `directions`, `proximal` under a lasso, or
+       |         `wide` for no Hessian. `columns` and `sparse_softmax` are objectives with their own passes
+       |
+    likelihood   loss, gradient and Hessian, each in one compiled pass over a block
+       |
+    source       an array, a sparse matrix, or blocks that are read again for each pass
+
+Coefficients travel as `theta`, of shape (outputs, 1 + terms) with the intercept first. Two classes have one
+output, and more have one for each class.
+"""
