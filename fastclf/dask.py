@@ -1,7 +1,6 @@
 """Fit and score over Dask arrays and data frames, on whichever scheduler Dask is set to use."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,14 @@ from ._errors import missing_extra
 from ._logistic.estimator import fit_in_batches
 
 try:
-    import dask as _dask
+    import dask as _  # noqa: F401
 except ImportError as error:
     raise missing_extra("fastclf.dask", "dask", error) from None
 
 from . import KNeighborsClassifier, KNeighborsRegressor, LogisticRegression, NearestNeighbors
 from ._cluster.neighbors import ShardedClassifier, ShardedNeighbors, ShardedRegressor
-from ._cluster.partitions import Partitions, in_whole_rows
+from ._cluster.partitions import Partitions, compute_each, in_whole_rows
 from ._cluster.scoring import Form, assembled, mapped, no_rows
-from ._logistic.training import Batch
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -90,7 +88,7 @@ def _score(model: Any, method: str, X: Any) -> Any:
     is_text = empty.dtype.kind in "UTO" and isinstance(np.ravel(model.classes_[0])[0], str)
     form = Form(empty, names, is_text)
     if isinstance(model, ShardedNeighbors):
-        return assembled(functools.partial(model._delayed, method), X, form)
+        return assembled(functools.partial(model.delayed_scores, method), X, form)
     return mapped(model, method, X, form)
 
 
@@ -128,7 +126,8 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vot
     if vote_weight is not None and isinstance(estimator, LogisticRegression | NearestNeighbors):
         raise ValueError(f"{estimator!r} takes no vote_weight.")
     if isinstance(estimator, LogisticRegression):
-        return _fit_logistic(estimator, Partitions(X), y, sample_weight)
+        batches = Partitions(X).batches(y, sample_weight, "sample_weight")
+        return fit_in_batches(estimator, lambda function: compute_each(function, batches))
     if type(estimator) not in _SHARDED:
         raise TypeError(
             "fastclf.dask.fit takes LogisticRegression, KNeighborsClassifier, KNeighborsRegressor or "
@@ -136,21 +135,5 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vot
         )
     if sample_weight is not None:
         raise ValueError("A neighbours model takes no sample_weight.")
-    return _SHARDED[type(estimator)](estimator, Partitions(X), y, vote_weight)
-
-
-def _on_batch(function: Callable[[Batch], Any], X: Any, y: Any, weights: Any, first_row: int) -> Any:
-    return function(Batch(X, y, weights, first_row=first_row))
-
-
-def _fit_logistic(
-    model: LogisticRegression, rows: Partitions, y: Any, sample_weight: Any
-) -> LogisticRegression:
-    targets, weights = rows.alongside(y, "y"), rows.alongside(sample_weight, "sample_weight")
-    batches = list(zip(rows.blocks, targets, weights, rows.starts, strict=True))
-
-    def map_batches(function: Callable[[Batch], Any]) -> Any:
-        remote = _dask.delayed(function, traverse=False)
-        return _dask.compute(*(_dask.delayed(_on_batch)(remote, *batch) for batch in batches))
-
-    return fit_in_batches(model, map_batches)
+    targets = None if isinstance(estimator, NearestNeighbors) else y
+    return _SHARDED[type(estimator)](estimator, Partitions(X).batches(targets, vote_weight, "vote_weight"))

@@ -1,18 +1,23 @@
 """Most tests use Dask's local scheduler. Those that take `client` use worker processes on loopback."""
 
+import itertools
 import os
 import signal
+import sys
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import fastclf
+from tests import untidy
 
 rng = np.random.default_rng(0)
 N = 600
@@ -177,6 +182,90 @@ def test_shards_share_their_levels_and_their_scaling():
     np.testing.assert_array_equal(indices, expected[1])
     np.testing.assert_allclose(distances, expected[0], rtol=1e-9)
     assert fastclf.dask.predict(sharded, frame).compute().tolist() == estimator.predict(FRAME).tolist()
+
+
+def untidy_files(folder):
+    """In partitions of which one has only gaps in two columns, so that dropping them leaves it empty."""
+    whole = untidy.GAPPED.assign(y=untidy.SOME_LABELS, label=untidy.LABELS)
+    whole.loc[60:69, ["age", "town"]] = np.nan
+    schema = pa.Schema.from_pandas(whole, preserve_index=False)
+    for number, (top, bottom) in enumerate(itertools.pairwise([0, 60, 70, 150, 240])):
+        whole[top:bottom].to_parquet(folder / f"{number}.parquet", index=False, schema=schema)
+    return whole, dd.read_parquet(folder)
+
+
+@pytest.mark.parametrize("kind", [fastclf.LogisticRegression, fastclf.KNeighborsClassifier])
+@pytest.mark.parametrize("missing", ["impute", "drop"])
+def test_the_options_for_real_tables_give_the_fit_in_memory(tmp_path, kind, missing):
+    (whole, frame), features = untidy_files(tmp_path), list(untidy.GAPPED)
+    estimator = kind(threshold=0.3, missing=missing, unknown="average", min_level_count=2, standardize=True)
+    target = "y" if missing == "drop" else "label"
+    model = fastclf.dask.fit(clone(estimator), frame[features], frame[target])
+    estimator.fit(whole[features], whole[target])
+    assert model.categories_ == estimator.categories_
+    if missing == "drop":
+        with pytest.raises(ValueError, match=r"partition \d.*missing"):
+            fastclf.dask.predict(model, frame).compute()
+        whole, frame = (each.dropna(subset=["age", "town"]) for each in (whole, frame))
+    whole, frame = (each.assign(town=each.town.replace("Bern", "Graz")) for each in (whole, frame))
+    np.testing.assert_allclose(fastclf.dask.predict_proba(model, frame), estimator.predict_proba(whole))
+    assert fastclf.dask.predict(model, frame).compute().tolist() == estimator.predict(whole).tolist()
+    if kind is fastclf.LogisticRegression:
+        assert str(model.summary()) == str(estimator.summary())
+    else:
+        records = whole[:9].to_dict("records")
+        np.testing.assert_array_equal(model.kneighbors(records)[1], estimator.kneighbors(records)[1])
+
+
+def test_a_formula_is_learned_from_all_the_partitions(tmp_path):
+    whole, frame = untidy_files(tmp_path)
+    estimator = fastclf.LogisticRegression(formula="spline(age, 3) + town * noise", missing="drop")
+    model = fastclf.dask.fit(clone(estimator), frame, frame.y)
+    assert_same_fit(model, estimator.fit(whole, whole.y))
+    whole, frame = (each.dropna(subset=["age", "town", "y"]) for each in (whole, frame))
+    np.testing.assert_allclose(fastclf.dask.predict_proba(model, frame), estimator.predict_proba(whole))
+
+
+def test_shards_of_many_levels_hold_no_dense_indicators():
+    table = FRAME.assign(town=pd.Categorical(np.arange(N) // 2))
+    estimator = fastclf.NearestNeighbors(standardize=True)
+    sharded = fastclf.dask.fit(estimator, dd.from_pandas(table, 2))
+    assert sum(map(sys.getsizeof, dask.compute(*sharded._shards))) < 100 * N  # dense, 2,400 bytes a row
+    np.testing.assert_array_equal(
+        sharded.kneighbors(table[::9])[1], estimator.fit(table).kneighbors(table[::9])[1]
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+def test_a_mask_spans_the_shards(metric):
+    estimator, allowed = (
+        fastclf.NearestNeighbors(metric=metric),
+        (np.arange(N) % 3 == 1) & (np.arange(N) < 300),
+    )
+    sharded = fastclf.dask.fit(estimator, da.from_array(TIED, UNEVEN))
+    expected = estimator.fit(TIED).kneighbors(TIED[:40], where=allowed)
+    np.testing.assert_array_equal(sharded.kneighbors(TIED[:40], where=allowed), expected)
+    with pytest.raises(ValueError, match="allows only 100 rows"):
+        sharded.kneighbors(TIED[:40], 101, where=allowed)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "KNeighborsRegressor"])
+@pytest.mark.parametrize("missing", ["impute", "drop"])
+def test_an_array_may_have_gaps(name, missing):
+    rows = np.where(np.arange(X.size).reshape(X.shape) % 29 == 0, np.nan, X)
+    estimator = getattr(fastclf, name)(missing=missing)
+    model = fastclf.dask.fit(clone(estimator), da.from_array(rows, UNEVEN), Y)
+    np.testing.assert_array_equal(model.predict(X), estimator.fit(rows, Y).predict(X))
+    rows[301, 0] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 0, row 301"):
+        fastclf.dask.fit(estimator, da.from_array(rows, UNEVEN), Y)
+
+
+def test_a_target_with_the_frames_index_in_another_order_warns():
+    frame, estimator = dd.from_pandas(FRAME, 3), fastclf.KNeighborsClassifier()
+    for rows, y in [(frame.sort_values("x"), dd.from_pandas(LABELS, 4)), (frame, LABELS[::-1])]:
+        with pytest.warns(UserWarning, match="X and y have the same index labels"):
+            fastclf.dask.fit(estimator, rows, y)
 
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "KNeighborsClassifier"])

@@ -1,5 +1,7 @@
 """With n_jobs=1 no step reaches for threads, even on rows enough to be worth spreading."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,3 +26,8 @@ def _no_threads(monkeypatch):
 def test_a_linear_model(name, container):
     model = getattr(fastclf, name)(n_jobs=1, standardize=True).fit(container(X), Y, WEIGHTS)
     assert model.score(container(X), Y, WEIGHTS) > 0.1
+
+
+def test_neighbours_that_were_saved():
+    model = pickle.loads(pickle.dumps(fastclf.KNeighborsRegressor(1, n_jobs=1).fit(X, Y)))
+    assert model.score(X[:50], Y[:50]) == 1

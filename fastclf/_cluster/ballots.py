@@ -4,10 +4,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._input.arrays import counted_from
 from .._input.targets import encode_labels
-from .._neighbors.voting import Ballot, Labels, Targets, factors_by_output, vote_weights
-from .._parameters import check_threshold
+from .._neighbors.voting import (
+    TIE_BREAKS,
+    Ballot,
+    Labels,
+    Targets,
+    check_weights,
+    factors_by_output,
+    vote_weights,
+)
+from .._parameters import check_choice, check_threshold
 from ..kernels._compile import Array
 from .shards import Found
 
@@ -28,15 +35,20 @@ def _ballot(
     )
 
 
-def classes_in(y: Array, first_row: int) -> list[tuple[Array, Array]]:
-    """For each output, the classes and their counts of rows."""
-    with counted_from(first_row):
-        labels = Labels.learn(y, len(y))
-    return list(zip(labels.classes, labels.totals(), strict=True))
-
-
 class NoVote(NamedTuple):
-    """For a model without targets. Each kind of vote turns a partition's y into (rows, outputs)."""
+    """For a model without targets.
+
+    Each kind of vote is made `of` what it has to `learn` from each partition's y, and then turns that y into
+    `targets` (rows, outputs).
+    """
+
+    @staticmethod
+    def learn(y: Any) -> None:
+        return None
+
+    @classmethod
+    def of(cls, estimator: Any, parts: list[None]) -> Self:
+        return cls()
 
     def targets(self, y: None, n_rows: int) -> Array:
         return np.empty((n_rows, 0))
@@ -50,9 +62,16 @@ class ClassVote(NamedTuple):
     threshold: float | None
     n_jobs: int | None
 
+    @staticmethod
+    def learn(y: Array) -> list[tuple[Array, Array]]:
+        """For each output, the classes and their counts of rows."""
+        labels = Labels.learn(y, len(y))
+        return list(zip(labels.classes, labels.totals(), strict=True))
+
     @classmethod
-    def of(cls, estimator: Any, parts: tuple[list[tuple[Array, Array]], ...]) -> Self:
-        """From the `classes_in` each partition."""
+    def of(cls, estimator: Any, parts: list[list[tuple[Array, Array]]]) -> Self:
+        check_weights(estimator.weights, estimator.metric)
+        check_choice("tie_break", estimator.tie_break, TIE_BREAKS)
         classes, totals = [], []
         for output in zip(*parts, strict=True):
             seen, counts = map(np.concatenate, zip(*output, strict=True))
@@ -91,14 +110,19 @@ class ClassVote(NamedTuple):
         return shares if len(shares) > 1 else shares[0]
 
 
-def shape_of_target(y: Array) -> tuple[int, ...]:
-    return y.shape[1:]
-
-
 class MeanVote(NamedTuple):
     shape: tuple[int, ...]  # of one row's target
     weights: Any
     n_jobs: int | None
+
+    @staticmethod
+    def learn(y: Array) -> tuple[int, ...]:
+        return y.shape[1:]
+
+    @classmethod
+    def of(cls, estimator: Any, parts: list[tuple[int, ...]]) -> Self:
+        check_weights(estimator.weights, estimator.metric)
+        return cls(parts[0], estimator.weights, estimator.n_jobs)
 
     def targets(self, y: Array, n_rows: int) -> Array:
         return Targets.learn(y, n_rows).by_output

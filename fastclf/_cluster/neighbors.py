@@ -3,6 +3,7 @@
 import functools
 import uuid
 from collections.abc import Callable
+from itertools import accumulate, compress
 from typing import Any
 
 import dask
@@ -11,18 +12,16 @@ from dask.base import tokenize
 
 from .._design.design import Design
 from .._design.options import DesignOptions
-from .._input.arrays import Matrix, counted_from
-from .._input.coded import Coded
-from .._neighbors.voting import as_vote_weights
+from .._design.survey import Survey
+from .._neighbors.base import as_mask, distance_of
 from .._parameters import check_integer
-from .._search.distances import Distance
 from ..kernels._columns import merge_moments
 from ..kernels._compile import Array
 from ..kernels._threads import thread_count
-from .ballots import ClassVote, MeanVote, NoVote, classes_in, shape_of_target
-from .partitions import Partitions
+from .ballots import ClassVote, MeanVote, NoVote
+from .partitions import compute_each
 from .scoring import in_partition
-from .shards import Shard, merge, moments, training_rows
+from .shards import Shard, encoded, make_shard, merge, moments, survey
 
 FAN_IN = 8  # results merged by one task, so that no worker holds those of every shard
 
@@ -37,58 +36,41 @@ def _named(step: str, task: Any, *inputs: Any) -> Any:
     return task(*inputs, dask_key_name=f"{step}-{tokenize(*(each.key for each in inputs))}")
 
 
-def _make_shard(
-    design: Design,
-    vote: Any,
-    distance: Distance,
-    algorithm: str,
-    block: Any,
-    y: Any,
-    vote_weight: Any,
-    first_row: int,
-) -> Shard:
-    matrix = training_rows(block, first_row, design)
-    with counted_from(first_row):
-        n = len(matrix)
-        votes = np.empty((n, 0)) if vote_weight is None else as_vote_weights(vote_weight, n)[:, None]
-        return Shard(matrix, vote.targets(y, n), votes, first_row, distance, algorithm)
-
-
-def _encoded(design: Design, name: str, X: Any) -> Matrix:
-    matrix = design.rows(X, name).read()
-    return matrix.toarray() if isinstance(matrix, Coded) else matrix
-
-
 class ShardedNeighbors:
     """What `fastclf.dask.fit` makes of a `NearestNeighbors`. Its methods take queries in memory."""
 
-    def __init__(self, estimator: Any, rows: Partitions, y: Any, vote_weight: Any) -> None:
-        self._name, self._n_jobs, self._k = repr(estimator), estimator.n_jobs, estimator._count()
-        thread_count(self._n_jobs)
-        distance = estimator._distance()
+    _kind_of_vote: Any = NoVote
+
+    def __init__(self, estimator: Any, batches: list[Any]) -> None:
+        self._name, self._k = repr(estimator), check_integer("n_neighbors", estimator.n_neighbors)
+        thread_count(estimator.n_jobs)
+        distance = distance_of(estimator)
         if distance.name == "precomputed":
             raise ValueError("Precomputed distances cannot be sharded. Fit in memory, or name the metric.")
-        design = rows.design(DesignOptions.of(estimator))
-        if estimator.standardize:
-            parts = dask.compute(*map(_task(moments, design=design), rows.blocks, rows.starts))
+        options = DesignOptions.of(estimator)
+        found = compute_each(functools.partial(survey, options, self._kind_of_vote.learn), batches)
+        lengths = [part.n_rows for part, _ in found]
+        design = Design.from_survey(Survey.merged(part for part, _ in found), options)
+        self._vote = self._kind_of_vote.of(estimator, [learned for _, learned in compress(found, lengths)])
+        batches, starts = list(compress(batches, lengths)), list(accumulate(filter(None, lengths), initial=0))
+        if options.standardize:
+            parts = compute_each(functools.partial(moments, design), batches)
             design = design.with_moments(*merge_moments(np.concatenate(parts)))
-        self._scaling = design.scaling
-        self._encode = functools.partial(_encoded, design, type(estimator).__name__)
-        self.n_samples_fit_, self.n_features_in_ = rows.n_rows, design.encoding.n_columns
+        self._encode = functools.partial(encoded, design, type(estimator).__name__)
+        self.n_samples_fit_, self.n_features_in_ = starts.pop(), design.encoding.n_columns
+        self._starts, self._scaling, self._n_jobs = starts, design.scaling, estimator.n_jobs
+        self.categories_ = design.categories
 
-        targets, votes = rows.alongside(y, "y"), rows.alongside(vote_weight, "vote_weight")
-        self._vote = self._learn_vote(estimator, targets, rows.starts)
-        make = _task(_make_shard, design, self._vote, distance, estimator.algorithm)
-        self._token = token = uuid.uuid4().hex
+        make, self._token = (
+            _task(make_shard, design, self._vote, distance, estimator.algorithm),
+            uuid.uuid4().hex,
+        )
         shards = [
-            make(*part, dask_key_name=f"shard-{token}-{number}")
-            for number, part in enumerate(zip(rows.blocks, targets, votes, rows.starts, strict=True))
+            make(batch, start, dask_key_name=f"shard-{self._token}-{start}")
+            for batch, start in zip(batches, starts, strict=True)
         ]
         self._shards = dask.persist(*shards)
-        dask.compute(*map(dask.delayed(len), self._shards))  # so that a bad cell raises here
-
-    def _learn_vote(self, estimator: Any, targets: list[Any], starts: list[int]) -> Any:
-        return NoVote()
+        compute_each(bool, list(self._shards))  # so that a bad cell raises here
 
     def __repr__(self) -> str:
         return f"<{self._name} on {self.n_samples_fit_:,} rows in {len(self._shards):,} shards>"
@@ -101,45 +83,52 @@ class ShardedNeighbors:
             )
         return k
 
-    def _search(self, queries: Any, k: int) -> Any:
+    def _search(self, queries: Any, k: int, where: Array | None = None) -> Any:
         """The delayed `Found` of delayed, encoded queries."""
-        search = _task(Shard.search, k=k, scaling=self._scaling, n_jobs=self._n_jobs)
-        parts, combine = (
-            [_named(f"search{k}", search, shard, queries) for shard in self._shards],
+        search, combine = (
+            _task(Shard.search, k=k, scaling=self._scaling, n_jobs=self._n_jobs),
             _task(merge, k=k),
         )
+        if where is None:
+            parts = [_named(f"search{k}", search, shard, queries) for shard in self._shards]
+        else:
+            masks = zip(self._shards, np.split(where, self._starts[1:]), strict=True)
+            parts = [search(shard, queries, mask) for shard, mask in masks if mask.any()]
         while len(parts) > 1:
             parts = [
                 _named("merge", combine, *parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)
             ]
         return parts[0]
 
-    def _search_from_memory(self, X: Any, k: int) -> Any:
+    def _search_from_memory(self, X: Any, k: int, where: Array | None = None) -> Any:
         if X is None or dask.is_dask_collection(X):
             raise TypeError(
                 "A sharded model's methods take queries in memory. For Dask queries, call "
                 "fastclf.dask.predict or fastclf.dask.predict_proba."
             )
-        return self._search(dask.delayed(self._encode(X), traverse=False), k)
+        return self._search(dask.delayed(self._encode(X), traverse=False), k, where)
 
     def _score(self, method: str, X: Any) -> Any:
         return _task(getattr(self._vote, method))(self._search_from_memory(X, self._count())).compute()
 
-    def _delayed(self, method: str, number: int, block: Any) -> Any:
+    def delayed_scores(self, method: str, number: int, block: Any) -> Any:
         """The method's result for a delayed partition."""
         queries = _named(f"encode-{self._token}", _task(in_partition, number, self._encode), block)
         return _named(method, _task(getattr(self._vote, method)), self._search(queries, self._count()))
 
-    def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True, *, where: Any = None
+    ) -> Any:
         """As for `NearestNeighbors`. Training rows are counted over all partitions, from 0."""
-        distances, rows, *_ = self._search_from_memory(X, self._count(n_neighbors)).compute()
+        k, mask = self._count(n_neighbors), None if where is None else as_mask(where, self.n_samples_fit_)
+        if mask is not None and mask.sum() < k:
+            raise ValueError(f"n_neighbors is {k}, but where= allows only {mask.sum()} rows. Ask for fewer.")
+        distances, rows, *_ = self._search_from_memory(X, k, mask).compute()
         return (distances, rows) if return_distance else rows
 
 
 class ShardedRegressor(ShardedNeighbors):
-    def _learn_vote(self, estimator: Any, targets: list[Any], starts: list[int]) -> MeanVote:
-        estimator._check_vote()
-        return MeanVote(_task(shape_of_target)(targets[0]).compute(), estimator.weights, estimator.n_jobs)
+    _kind_of_vote = MeanVote
 
     def predict(self, X: Any) -> Array:
         """The mean of the neighbours' targets."""
@@ -147,11 +136,12 @@ class ShardedRegressor(ShardedNeighbors):
 
 
 class ShardedClassifier(ShardedNeighbors):
-    def _learn_vote(self, estimator: Any, targets: list[Any], starts: list[int]) -> ClassVote:
-        estimator._check_vote()
-        vote = ClassVote.of(estimator, dask.compute(*map(_task(classes_in), targets, starts)))
-        self.classes_ = vote.classes if len(vote.classes) > 1 else vote.classes[0]
-        return vote
+    _kind_of_vote = ClassVote
+
+    @property
+    def classes_(self) -> Any:
+        classes = self._vote.classes
+        return classes if len(classes) > 1 else classes[0]
 
     def predict(self, X: Any) -> Array:
         """The class with most votes."""

@@ -4,18 +4,24 @@ A distance depends only on its two rows, and each shard orders its own by (dista
 the shards' best k are the neighbours that one index of all the rows would give.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.sizeof import sizeof
 
-from .._design.design import Design
-from .._design.scaling import Scaling
-from .._input.arrays import Matrix, counted_from
-from .._input.coded import dense
+from .._design.design import Design, survey_table
+from .._design.options import DesignOptions
+from .._design.scaling import Scaling, partial_moments
+from .._design.survey import Survey
+from .._input.arrays import Matrix, is_sparse
+from .._logistic.batches import usable_rows
+from .._logistic.training import Batch
 from .._neighbors.search import Search
+from .._neighbors.voting import as_vote_weights
 from .._search.building import make_index
 from .._search.distances import Distance
-from ..kernels._columns import block_moments
+from .._search.subset import Subset
 from ..kernels._compile import Array
 
 
@@ -32,32 +38,32 @@ class Shard:
     """Consecutive training rows, encoded and scaled, with their `targets` (rows, outputs) and `votes`."""
 
     def __init__(
-        self, matrix: Array, targets: Array, votes: Array, first_row: int, distance: Distance, algorithm: str
+        self, matrix: Matrix, targets: Array, votes: Array, first_row: int, distance: Distance, algorithm: str
     ) -> None:
         self._index, self._algorithm = make_index(matrix, distance, algorithm), algorithm
         self._targets, self._votes, self._first_row = targets, votes, first_row
 
-    def __len__(self) -> int:
-        return self._index.n_rows
-
     def __sizeof__(self) -> int:
         """Tells Dask's scheduler to bring the queries to the shard, and not the reverse."""
-        return self._index.matrix.nbytes + self._targets.nbytes
+        return sizeof(self._index.matrix) + self._targets.nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without what the index has built, which suits only this worker's processor."""
-        index = self._index
-        return Shard, (
-            index.matrix,
-            self._targets,
-            self._votes,
-            self._first_row,
-            index.distance,
-            self._algorithm,
-        )
+        by_row = self._index.matrix, self._targets, self._votes
+        return Shard, (*by_row, self._first_row, self._index.distance, self._algorithm)
 
-    def search(self, queries: Matrix, *, k: int, scaling: Scaling | None, n_jobs: int | None) -> Found:
-        distances, rows = Search.among(self._index, scaling, queries, n_jobs).nearest(min(k, len(self)))
+    def search(
+        self,
+        queries: Matrix,
+        where: Array | None = None,
+        *,
+        k: int,
+        scaling: Scaling | None,
+        n_jobs: int | None,
+    ) -> Found:
+        """`where` marks which of this shard's rows may be found, and allows at least one."""
+        index = self._index if where is None else Subset(self._index, where, self._algorithm)
+        distances, rows = Search.among(index, scaling, queries, n_jobs).nearest(min(k, index.n_allowed))
         return Found(distances, self._first_row + rows, self._targets[rows], self._votes[rows])
 
 
@@ -69,17 +75,32 @@ def merge(*parts: Found, k: int) -> Found:
     return Found(*(field[queries, nearest] for field in whole))
 
 
-def training_rows(block: Any, first_row: int, design: Design) -> Array:
-    """A partition as a matrix that shares no memory with it."""
-    rows = design.rows(block, "the model")
-    if rows.is_sparse:
-        raise TypeError("Shards take dense rows. Convert the blocks with .toarray(), or fit in memory.")
-    with counted_from(first_row):
-        matrix = dense(rows.read())
-    if design.scaling is not None:
-        return design.scaling.apply(matrix)
-    return matrix if rows.needs_copy else matrix.copy()
+def encoded(design: Design, name: str, X: Any) -> Matrix:
+    """Queries, as a shard takes them. `name` is the model's, for messages."""
+    return design.rows(X, name).read()
 
 
-def moments(block: Any, first_row: int, *, design: Design) -> Array:
-    return block_moments(training_rows(block, first_row, design), None, None)
+def survey(options: DesignOptions, learn: Callable[[Any], Any], whole: Batch) -> tuple[Survey, Any]:
+    """Of the rows that a fit uses; and what `learn` makes of their targets, or None if there are none."""
+    with usable_rows(options, whole) as (batch, _):
+        if is_sparse(batch.X):
+            raise TypeError("Shards take dense rows. Convert the blocks with .toarray(), or fit in memory.")
+        found = survey_table(batch.X, options)
+        return found, learn(batch.y) if found.n_rows else None
+
+
+def moments(design: Design, whole: Batch) -> Array:
+    with usable_rows(design.options, whole) as (batch, _):
+        return partial_moments(design.rows(batch.X, "the model").read(), None)
+
+
+def make_shard(
+    design: Design, vote: Any, distance: Distance, algorithm: str, whole: Batch, first_row: int
+) -> Shard:
+    """The batch's weights are those of votes. `first_row` counts the rows that earlier shards kept."""
+    with usable_rows(design.options, whole) as (batch, _):
+        rows = design.rows(batch.X, "the model")
+        matrix = rows.read_own() if design.scaling is None else design.scaling.apply(rows.read())
+        n, weights = len(rows), batch.sample_weight
+        votes = np.empty((n, 0)) if weights is None else as_vote_weights(weights, n)[:, None]
+        return Shard(matrix, vote.targets(batch.y, n), votes, first_row, distance, algorithm)

@@ -24,6 +24,26 @@ ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 GRAPH_MODES = ("connectivity", "distance")
 
 
+def distance_of(model: "NeighborsModel") -> Distance:
+    """Checks the parameters of the search."""
+    check_choice("algorithm", model.algorithm, ALGORITHMS)
+    check_integer("leaf_size", model.leaf_size)
+    distance = Distance.parse(model.metric, model.p, model.metric_params)
+    if model.standardize and distance.name == "precomputed":
+        raise ValueError("standardize=True scales columns, so it cannot apply to precomputed distances.")
+    return distance
+
+
+def as_mask(where: Any, n: int) -> Array:
+    mask = as_array(where, "where")
+    if mask.dtype != bool or mask.shape != (n,):
+        raise ValueError(
+            f"where must be a boolean mask with a value for each of the {n} training rows, and no gaps. "
+            f"Got {mask.dtype} of shape {mask.shape}."
+        )
+    return mask
+
+
 class NeighborsModel(Estimator):
     n_neighbors: Any
     algorithm: str
@@ -33,17 +53,8 @@ class NeighborsModel(Estimator):
     p: float
     metric_params: dict[str, Any] | None
 
-    def _distance(self) -> Distance:
-        """Checks the parameters of the search."""
-        check_choice("algorithm", self.algorithm, ALGORITHMS)
-        check_integer("leaf_size", self.leaf_size)
-        distance = Distance.parse(self.metric, self.p, self.metric_params)
-        if self.standardize and distance.name == "precomputed":
-            raise ValueError("standardize=True scales columns, so it cannot apply to precomputed distances.")
-        return distance
-
     def _fit_rows(self, X: Any) -> None:
-        distance, copy = self._distance(), check_flag("copy", self.copy)
+        distance, copy = distance_of(self), check_flag("copy", self.copy)
         design, index = fit_index(X, DesignOptions.of(self), distance, self.algorithm, copy)
         self._adopt_design(design)
         self._adopt(index)
@@ -77,17 +88,12 @@ class NeighborsModel(Estimator):
 
     def _search(self, X: Any, where: Any = None) -> Search:
         self._require_fitted()
-        index = self._index if where is None else Subset(self._index, self._mask(where), self.algorithm)
+        index = (
+            self._index
+            if where is None
+            else Subset(self._index, as_mask(where, self.n_samples_fit_), self.algorithm)
+        )
         return Search(index, self._design.scaling, None if X is None else self._rows(X), self.n_jobs)
-
-    def _mask(self, where: Any) -> Array:
-        mask, n = as_array(where, "where"), self.n_samples_fit_
-        if mask.dtype != bool or mask.shape != (n,):
-            raise ValueError(
-                f"where must be a boolean mask with a value for each of the {n} training rows, and no gaps. "
-                f"Got {mask.dtype} of shape {mask.shape}."
-            )
-        return mask
 
     def _count(self, n_neighbors: Any = None) -> int:
         return check_integer("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
@@ -144,6 +150,6 @@ class NeighborsModel(Estimator):
         return {"metric": self._index.distance.export(), **self._index.export()}
 
     def _restore(self, state: State) -> None:
-        matrix = restore_matrix(state, self._design.n_terms)
+        matrix = restore_matrix(state, self._design.n_terms, self.n_jobs)
         is_mapped = isinstance(matrix, np.ndarray) and not matrix.flags.writeable
         self._adopt(make_index(matrix, Distance.restore(state.group("metric")), self.algorithm, is_mapped))

@@ -41,12 +41,7 @@ class VotingModel(NeighborsModel):
         return Appender()
 
     def _check_vote(self) -> None:
-        check_weights(self.weights)
-        if self.metric == "inner_product" and self.weights == "distance":
-            raise ValueError(
-                "weights='distance' divides by the distance, which for metric='inner_product' can be zero or "
-                "negative. Use 'uniform', or a function of the distances."
-            )
+        check_weights(self.weights, self.metric)
 
     def _fit_targets(self, y: Any) -> None:
         raise NotImplementedError

@@ -18,9 +18,14 @@ TIE_BREAKS = ("lowest", "nearest")
 _EQUAL_WEIGHTS = np.empty((0, 0))
 
 
-def check_weights(weights: Any) -> None:
+def check_weights(weights: Any, metric: Any = None) -> None:
     if not callable(weights):
         check_choice("weights", weights, ("uniform", "distance", None))
+    if metric == "inner_product" and weights == "distance":
+        raise ValueError(
+            "weights='distance' divides by the distance, which for metric='inner_product' can be zero or "
+            "negative. Use 'uniform', or a function of the distances."
+        )
 
 
 def _require_votes(weights: Array, numbers: range | Array, cure: str) -> None:

@@ -68,7 +68,7 @@ def as_dense(matrix: Matrix) -> Array:
     return matrix.toarray()
 
 
-def restore_matrix(state: State, columns: int) -> Matrix:
+def restore_matrix(state: State, columns: int, n_jobs: int | None) -> Matrix:
     """The reverse of `Index.export`."""
     if not state.has("sparse_rows"):
         dtypes = (np.float32, np.float64, *NARROW_TYPES)
@@ -86,7 +86,7 @@ def restore_matrix(state: State, columns: int) -> Matrix:
         state.require(matrix.has_canonical_format, "has 'columns' out of order")
     state.require(matrix.shape[0] > 0, "has no training rows")
     is_usable = (
-        all_finite(values) if values.dtype in NARROW_TYPES else all_within(values, MAX_MAGNITUDE, None)
+        all_finite(values) if values.dtype in NARROW_TYPES else all_within(values, MAX_MAGNITUDE, n_jobs)
     )
     state.require(is_usable, "has NaN or too large a value in its rows")
     return matrix
