@@ -42,7 +42,7 @@ def paired(y: Any, predicted: Any, *, classify: bool) -> tuple[Array, Array]:
 
 def mistakes(y: Any, predicted: Any) -> Array:
     """For each row, whether any of its labels is wrong."""
-    return np.not_equal(*paired(y, predicted, classify=True)).any(axis=1)
+    return np.asarray(np.not_equal(*paired(y, predicted, classify=True)).any(axis=1))
 
 
 def squared_errors(y: Any, predicted: Any) -> Array:

@@ -50,7 +50,7 @@ class _Columns:
     def fit(self, columns: list[int]) -> Any:
         """A model of the chosen columns alone, which still takes input that has them all."""
         model, subsets, y = unfitted_copy(self._model), self._subsets, self._trial.given_y
-        if isinstance(model, Estimator):
+        if isinstance(self._model, Estimator):
             with gathered_warnings(rename=term_renamer(subsets, columns)):
                 model.fit(subsets.take(columns=columns), y)
             widen_input(model, ColumnChoice(len(self.labels), columns))

@@ -92,7 +92,7 @@ def precision_recall(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
         # In steps, so that the area under them is the average precision.
         steps = np.append(0, recall), np.append(precision[0], precision)
         [line] = ax.plot(*steps, drawstyle="steps-pre", label=name, gid="precision-recall")
-        ax.axhline(is_positive.mean(), **GUIDE | {"color": line.get_color()})
+        ax.axhline(is_positive.mean(), **GUIDE).set_color(line.get_color())
     ax.set(xlabel="recall", ylabel="precision", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     _name_curves(ax, "precision-recall", "best")
     return ax

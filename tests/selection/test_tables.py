@@ -29,7 +29,7 @@ def convert(request):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_fold_learns_from_its_own_rows(kind, convert):
-    model = kind(**LENIENT)
+    model = kind(threshold=0.3, **LENIENT)
     reports = [
         evaluate(clone(model).fit(GAPPED.iloc[train], LABELS[train]), GAPPED.iloc[test], LABELS[test])
         for train, test in FOLDS
@@ -82,7 +82,7 @@ def test_a_column_of_lists_is_chosen_whole(missing, y, convert):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_batches_are_scored_as_the_whole_is(kind, convert):
-    model = kind(**LENIENT).fit(GAPPED[:90], LABELS[:90])
+    model = kind(threshold=0.3, **LENIENT).fit(GAPPED[:90], LABELS[:90])
     batches = [convert(GAPPED[top : top + 11]) for top in range(0, N, 11)]
     batches[3] = GAPPED[33:44].to_dict("records")
     assert (
