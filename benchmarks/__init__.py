@@ -6,5 +6,7 @@
         |                         |
      workloads -> jobs -> data  <-+         a job is some work, its contenders and the check of their answers
 
-Nothing here imports a peer at the top of a module: importing one can slow another down.
+`draws` races random everyday jobs against scikit-learn, in one process.
+
+Nothing else here imports a peer at the top of a module: importing one can slow another down.
 """

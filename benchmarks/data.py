@@ -36,7 +36,7 @@ def count_text(n: int) -> str:
     return f"{n:,}"
 
 
-def _draw(kind: str, rng: np.random.Generator, rows: int, columns: int, dtype: str) -> np.ndarray:
+def random_rows(kind: str, rng: np.random.Generator, rows: int, columns: int, dtype: str) -> np.ndarray:
     if kind == "binary":
         return rng.integers(0, 2, (rows, columns), np.int8).astype(dtype)
     X = rng.standard_normal((rows, columns), dtype)
@@ -75,7 +75,7 @@ class Points:
 
     def load(self, scale: float) -> Data:
         rows, queries = scaled_rows(self.rows, scale), math.ceil(self.queries * min(scale, 1))
-        both = _draw(self.kind, np.random.default_rng(0), rows + queries, self.columns, self.dtype)
+        both = random_rows(self.kind, np.random.default_rng(0), rows + queries, self.columns, self.dtype)
         return Data(
             np.asarray(both[:rows], order=self.order), None, np.asarray(both[rows:], order=self.order)
         )
@@ -102,7 +102,7 @@ class Observations:
     def load(self, scale: float) -> Data:
         rng = np.random.default_rng(0)
         slopes = rng.normal(0, 2 / math.sqrt(self.columns), self.columns)
-        X = _draw(self.kind, rng, scaled_rows(self.rows, scale), self.columns, self.dtype)
+        X = random_rows(self.kind, rng, scaled_rows(self.rows, scale), self.columns, self.dtype)
         if self.kind != "correlated":
             X = _standardized(X)
         scores = X @ slopes.astype(self.dtype) + self.intercept

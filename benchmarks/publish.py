@@ -12,7 +12,6 @@ from .workloads import WORKLOADS
 
 RESULTS = Path(__file__).with_name("results.json")
 DOCS = Path(__file__).parents[1] / "docs"
-BEGIN, END = "<!-- results: written by benchmarks.race --write -->", "<!-- end of results -->"
 COLOURS = {"met": "#2a78b8", "SHORT": "#e9a23b", "SLOWER": "#c8403a", "WRONG": "#555555"}
 MEANINGS = {
     "met": "target met",
@@ -84,7 +83,6 @@ def _growth(base: dict[str, Result], scaled: dict[str, Result]) -> report.Rows:
 
 
 def _draw(results: dict[str, Result], processors: str) -> None:
-    import matplotlib as mpl
     from matplotlib.figure import Figure
 
     ratios = {name: ratio for name, result in results.items() if (ratio := result.speedup())}
@@ -114,10 +112,29 @@ def _draw(results: dict[str, Result], processors: str) -> None:
     ax.set(ylim=(len(ratios) - 0.4, -0.6), xlabel=f"the fastest peer's time over fastclf's, on {processors}")
     ax.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
-    with mpl.rc_context(
-        {"svg.fonttype": "none", "svg.hashsalt": "fastclf"}
-    ):  # the same results, the same file
-        figure.savefig(DOCS / "speed.svg", metadata={"Date": None})
+    save_picture(figure, "speed.svg")
+
+
+def save_picture(figure: Any, name: str) -> None:
+    """The same results give the same file."""
+    import matplotlib as mpl
+
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastclf"}):
+        figure.savefig(DOCS / name, metadata={"Date": None})
+
+
+def markers(program: str) -> tuple[str, str]:
+    return f"<!-- written by benchmarks.{program} --write -->", f"<!-- end of benchmarks.{program} -->"
+
+
+def replace_section(program: str, paragraphs: list[str]) -> None:
+    """Rewrite the part of the page that a program owns."""
+    page, (first, last) = DOCS / "performance.md", markers(program)
+    head, begin, rest = page.read_text().partition(first)
+    _, end, tail = rest.partition(last)
+    if not end:
+        raise SystemExit(f"{page} lacks the lines {first} and {last}.")
+    page.write_text("\n\n".join([head + begin, *paragraphs, end + tail]))
 
 
 def update_docs() -> None:
@@ -136,9 +153,4 @@ def update_docs() -> None:
             f"### With {scale} times the rows",
             report.markdown(_growth(base, _results(records[scale]))),
         ]
-    page = DOCS / "performance.md"
-    head, begin, rest = page.read_text().partition(BEGIN)
-    _, end, tail = rest.partition(END)
-    if not end:
-        raise SystemExit(f"The results are in {RESULTS}, but {page} lacks the lines {BEGIN} and {END}.")
-    page.write_text("\n\n".join([head + begin, *parts, end + tail]))
+    replace_section("race", parts)

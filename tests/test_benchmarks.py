@@ -137,7 +137,8 @@ def test_a_cliff_is_a_doubling_that_gains_or_loses_too_much():
 
 def test_a_partial_rerun_updates_its_own_rows_of_the_docs(tmp_path, monkeypatch):
     page = tmp_path / "performance.md"
-    page.write_text(f"above\n{publish.BEGIN}\nstale\n{publish.END}\nbelow\n")
+    begin, end = publish.markers("race")
+    page.write_text(f"above\n{begin}\nstale\n{end}\nbelow\n")
     monkeypatch.setattr(publish, "DOCS", tmp_path)
     monkeypatch.setattr(publish, "RESULTS", tmp_path / "results.json")
     peers = {"intelex": Timing("done", 4), "FAISS": Timing("stopped", 8.5), "glum": Timing("missing")}
