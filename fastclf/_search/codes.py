@@ -16,7 +16,6 @@ from ..kernels._neighbors.screen import NO_SCREEN, Screen, empty_screen_codes, f
 from ..kernels._neighbors.shortlist import Bound
 from ..kernels._neighbors.tile import PANEL_BYTES, TILE_QUERIES
 from .formats import Format
-from .sample import scattered_rows
 from .space import Points, Space
 
 ROUNDOFF = 2.0**-24  # of float32
@@ -98,9 +97,10 @@ class Codes(NamedTuple):
     screen_slack: Slack | None
 
     @classmethod
-    def of(cls, coder: Coder, space: Space, n_jobs: int | None) -> Self:
-        n, has_screen = len(space.X), coder.screen_grid is not None
-        rows, panels = scattered_rows(n, n), coder.empty_rows(n)
+    def of(cls, coder: Coder, space: Space, rows: Array, n_jobs: int | None) -> Self:
+        """Every prefix of `rows` should be a fair sample of them."""
+        n, has_screen = len(rows), coder.screen_grid is not None
+        panels = coder.empty_rows(n)
         screen = empty_screen_codes(n, space.columns) if has_screen else NO_SCREEN.rows
         slacks, screen_slacks = [], []
         for start, points in space.blocks(rows, n_jobs):

@@ -12,7 +12,7 @@ from . import costs
 from .codes import Coder, Codes
 from .formats import Format
 from .routes import Route
-from .sample import SAMPLE_ROWS, Spread
+from .sample import SAMPLE_ROWS, Spread, scattered_rows
 from .space import Space
 
 
@@ -46,9 +46,12 @@ class Filter(Route):
     def hoped_effort(self, k: int) -> float:
         return costs.hoped_candidates(len(self.X), k, self.measure_cycles)
 
+    def coder(self) -> Coder:
+        spread = Spread.of(self.space.sample(SAMPLE_ROWS))
+        return Coder(self.format, self.format.grid(spread, self.space.traits.normalizes))
+
     def build(self, n_jobs: int | None) -> Any:
-        grid = self.format.grid(Spread.of(self.space.sample(SAMPLE_ROWS)), self.space.traits.normalizes)
-        return Codes.of(Coder(self.format, grid), self.space, n_jobs)
+        return Codes.of(self.coder(), self.space, scattered_rows(len(self.X), len(self.X)), n_jobs)
 
     def scan_costs(self, k: int, budget: float, share: float = 1.0) -> Costs:
         """For a scan of this share of the rows."""
@@ -60,7 +63,9 @@ class Filter(Route):
     ) -> Array:
         space, k = self.space, best.rows.shape[1]
         packed, bound, screen = built.encode(space.of_queries(Q, n_jobs), space.scales(Q, n_jobs), n_jobs)
-        X = for_kernels(self.X)
-        search = Scan(space.traits.metric, X, built.rows, Q, bound, screen, self.scan_costs(k, budget), best)
-        cycles = self.scan_cycles + self.hoped_effort(k)
+        X, share = for_kernels(self.X), len(built.rows) / len(self.X)
+        search = Scan(
+            space.traits.metric, X, built.rows, Q, bound, screen, self.scan_costs(k, budget, share), best
+        )
+        cycles = share * self.scan_cycles + self.hoped_effort(k)
         return scan(search, space.norm, built.panels, packed, radius, cycles=cycles, n_jobs=n_jobs)

@@ -5,21 +5,21 @@ ceiling is tight before it meets the others, and the candidates of two blocks sh
 """
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._metrics.narrow import for_kernels
-from ..kernels._neighbors.graph import join_blocks, keys_along
+from ..kernels._neighbors.facing import keys_along
+from ..kernels._neighbors.graph import Blocks, join_blocks
 from ..kernels._neighbors.heap import Best, empty_best, finish_into
-from ..kernels._neighbors.pack import Grid, Packed, for_broadcast, pack
-from ..kernels._neighbors.scan import scan
+from ..kernels._neighbors.pack import Grid, for_broadcast, pack
 from ..kernels._neighbors.screen import NO_SCREEN, Screen
 from ..kernels._neighbors.shortlist import Scan
 from ..kernels._threads import thread_count
-from .codes import Codes
+from .codes import Coder, Codes
 from .filters import Filter
+from .formats import BYTE_QUADS, SHORTS
 from .space import BLOCK_MULTIPLE
 
 BLOCK_ROWS = 2048  # about: two blocks' codes and bytes then stay near the cores
@@ -72,33 +72,30 @@ def _deal(table: Array, edges: Array, n_jobs: int | None) -> Array:
     return order
 
 
-def _repack(codes: Codes, table: Array, order: Array, n_jobs: int | None) -> tuple[Packed, Packed]:
-    """The same codes in the new order, as rows and as queries."""
-    coder, format = codes.coder, codes.coder.format
-    unit = Grid(np.zeros(table.shape[1]), 1.0, float(format.low), float(format.high), False)
-    panels, queries = coder.empty_rows(len(order)), coder.empty_queries(len(order))
-    pack(unit, format.rows, table, order, panels, n_jobs)
-    pack(unit, format.queries, table, order, queries, n_jobs)
-    return panels, for_broadcast(queries)
+def _repack(coder: Coder, edges: Array, table: Array, n_jobs: int | None) -> Blocks:
+    """The same codes in their new order, as rows and as queries."""
+    format, (n, columns) = coder.format, table.shape
+    unit = Grid(np.zeros(columns), 1.0, float(format.low), float(format.high), False)
+    panels, queries = coder.empty_rows(n), coder.empty_queries(n)
+    pack(unit, format.rows, table, np.arange(n), panels, n_jobs)
+    pack(unit, format.queries, table, np.arange(n), queries, n_jobs)
+    return Blocks(edges, table, panels, for_broadcast(queries))
 
 
-def _search_own_block(
-    route: Filter, whole: Scan, panels: Packed, queries: Packed, start: int, stop: int, n_jobs: int | None
-) -> Array:
-    part, k = slice(start, stop), whole.best.rows.shape[1]
-    rows, share = whole.rows[part], (stop - start) / len(whole.rows)
-    screen, bound = whole.screen, whole.bound
-    search = whole._replace(
-        rows=rows,
-        Q=route.X[rows].astype(whole.Q.dtype, copy=False),
-        bound=bound._replace(scales=bound.scales[part], slacks=bound.slacks[part]),
-        screen=Screen(screen.rows[part], screen.queries[part], screen.stretch, screen.slacks[part]),
-        costs=route.scan_costs(k, whole.costs.budget, share),
-        best=Best(whole.best.distances[part], whole.best.rows[part]),
-    )
-    cycles = share * route.scan_cycles + route.hoped_effort(k)
-    own = panels.part(start, stop), queries.part(start, stop)
-    return scan(search, route.space.norm, *own, math.inf, cycles=cycles, n_jobs=n_jobs)
+def _search_own_blocks(route: Filter, coder: Coder, search: Scan, edges: Array, n_jobs: int | None) -> Array:
+    """Returns each row's effort. The neighbours within a block are too far off for a projection's bound."""
+    if coder.projector is not None:
+        route = Filter(route.space, BYTE_QUADS if coder.format is BYTE_QUADS else SHORTS)
+        coder = route.coder()
+    efforts = np.empty(len(search.rows))
+    for part in map(slice, edges[:-1], edges[1:]):
+        rows, best = search.rows[part], Best(search.best.distances[part], search.best.rows[part])
+        codes, Q = (
+            Codes.of(coder, route.space, rows, n_jobs),
+            route.X[rows].astype(search.Q.dtype, copy=False),
+        )
+        efforts[part] = route.search(codes, Q, best, math.inf, search.costs.budget, n_jobs)
+    return efforts
 
 
 def search_graph(
@@ -110,7 +107,6 @@ def search_graph(
     edges[-1] = n
     table = _by_row(codes)
     order = _deal(table, edges, n_jobs)
-    panels, queries = _repack(codes, table, order, n_jobs)
     bound, screen = codes.bound(np.ones(n), np.take(codes.slack.as_query, order)), NO_SCREEN
     if (slack := codes.screen_slack) is not None:
         ordered = codes.screen.take(order, axis=0)
@@ -118,12 +114,7 @@ def search_graph(
     X, no_queries = for_kernels(route.X), np.empty((0, 0), np.promote_types(route.X.dtype, np.float32))
     metric, rows, costs = route.space.traits.metric, codes.rows[order], route.scan_costs(k, budget)
     search = Scan(metric, X, rows, no_queries, bound, screen, costs, empty_best(n, k))
-    efforts = np.concatenate(
-        [
-            _search_own_block(route, search, panels, queries, *block, n_jobs)
-            for block in pairwise(edges.tolist())
-        ]
-    )
-    join_blocks(search, edges, panels, queries, efforts, n_jobs)
+    efforts = _search_own_blocks(route, codes.coder, search, edges, n_jobs)
+    join_blocks(search, _repack(codes.coder, edges, table.take(order, axis=0), n_jobs), efforts, n_jobs)
     finish_into(search.best, rows, best)
     return np.sort(rows[efforts == math.inf])

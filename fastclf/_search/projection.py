@@ -15,7 +15,7 @@ from ..kernels._neighbors.pack import Grid
 from ..kernels._neighbors.project import as_panels
 from ..kernels._neighbors.shortlist import HIT_CYCLES
 from . import costs
-from .codes import ROUNDOFF, Coder, Codes, Projector
+from .codes import ROUNDOFF, Coder, Projector
 from .filters import Filter
 from .formats import BYTE_QUADS, FLOATS, Format, formats_for
 from .sample import MIN_SPREAD, SAMPLE_ROWS, Spread, far_distance
@@ -113,8 +113,8 @@ class Projection(Filter):
         return super().hoped_effort(k) + self._crowd_cycles(self._plan.crowd, k)
 
     def _crowd_cycles(self, crowd: float, k: int) -> float:
-        """A scan's guesses reach about twice as many rows as it needs."""
-        return min(len(self.X), crowd * (1.5 * k + 4)) * (
+        """A scan's early guesses reach about three times as many rows as it needs."""
+        return min(len(self.X), crowd * (2.5 * k + 7)) * (
             HIT_CYCLES + (self.screen_cycles or self.measure_cycles)
         )
 
@@ -173,9 +173,11 @@ class Projection(Filter):
         return self.hoped_effort(k)
 
     def build(self, n_jobs: int | None) -> Any:
+        return None if self._plan is None else super().build(n_jobs)  # without a plan, the variance is even
+
+    def coder(self) -> Coder:
         """The directions are mixed at random, so that each has a like share of the variance for one grid."""
-        if self._plan is None:  # the variance is even
-            return None
+        assert self._plan is not None
         space, (_, format, _, leading) = self.space, self._plan
         count, normalizes = leading.shape[1], space.traits.normalizes
         sample = space.sample(SAMPLE_ROWS)
@@ -186,10 +188,9 @@ class Projection(Filter):
         norm = math.sqrt(np.abs(exact.T @ exact).sum(axis=1).max()) * (1 + 2 * ROUNDOFF)  # by Gershgorin
         error = 2 * (space.columns + 2) * ROUNDOFF * norm * math.sqrt(count)
         projected = np.clip((sample - grid.origin) * grid.scale, grid.low, grid.high) @ exact
-        coder = Coder(
+        return Coder(
             format,
             format.grid(Spread.of(projected), False),
             Projector(grid, as_panels(directions), norm, error),
             BYTE_QUADS.grid(spread, normalizes) if self._has_screen else None,
         )
-        return Codes.of(coder, space, n_jobs)

@@ -12,9 +12,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, inlined, kernel, routine
-from .._metrics.base import SUMS, chunk, measure
-from .._simd import element, fma, item_bytes, put, splat, total
+from .._metrics.base import measure
+from .._simd import element, item_bytes, put
 from .._threads import run_tasks
+from .facing import Side, side_as_it_lies, side_by_depth
 from .heap import offer, reopen, worst
 from .pack import Packed, prefetch_row
 from .screen import squared_code_distance
@@ -32,7 +33,22 @@ from .tile import (
 SPAN_BYTES = 24 * 1024  # the panels that all of a block's queries visit in turn: within L1
 BATCH_PAIRS = 256  # measured together, so that their rows can be fetched ahead
 FETCH_LEAD = 2
-KEY_ROWS = 4096
+CENTRE_ROWS = 256  # that stand for their block
+
+
+class Blocks(NamedTuple):
+    """They are a power of two in number, and start on whole panels and groups of queries."""
+
+    edges: Array
+    codes: Array  # (positions, columns)
+    panels: Packed
+    queries: Packed
+
+
+class Round(NamedTuple):
+    blocks: Array  # (tasks, 2), the earlier first
+    axes: Array  # (tasks, columns): from the earlier towards the later, of length just under 1
+    are_distant: Array  # enough for most of their tiles to be skipped
 
 
 class Standing(NamedTuple):
@@ -93,21 +109,17 @@ def _measure_pairs(search: Scan, standing: Standing, pairs: Array, count: int) -
 
 @routine
 def _find_pairs(
-    panels: Packed,
-    queries: Packed,
-    limits: Array,
-    n: int,
-    first: int,
-    span: range,
-    masks: Array,
-    pairs: Array,
-    count: int,
+    own: Side, group: int, other: Side, span: range, masks: Array, pairs: Array, count: int
 ) -> int:
     """Add the pairs that matter, of one group of queries with some panels, to the `count` in `pairs`."""
-    words, width = panels.words.shape[1], PANEL_BYTES // item_bytes(limits)
+    panels, queries, first = other.packed, own.packed, group * TILE_QUERIES
+    words, width = panels.words.shape[1], PANEL_BYTES // item_bytes(other.limits)
+    depth, radius = element(own.depths, group), element(own.radii, group)
     for panel in span:
+        if depth + element(other.depths, panel) > max(radius, element(other.radii, panel)):
+            continue
         tile = start_tile(panels.starts, panel * width, queries.starts, first)
-        tile = lower_by_limits(tile, limits, panel * width, first)
+        tile = lower_by_limits(tile, other.limits, panel * width, own.limits, first)
         for j in range(words):
             at, query_at = (panel * words + j) * width, first * words + j * TILE_QUERIES
             tile = step_tile(None, tile, panels.words, at, queries.words, query_at, 1)
@@ -119,71 +131,67 @@ def _find_pairs(
             hit_queries &= hit_queries - 1
             hits = element(masks, i)
             while hits:
-                position = panel * width + trailing_zeros(hits)
+                position = element(other.positions, panel * width + trailing_zeros(hits))
                 hits &= hits - 1
-                put(pairs, 2 * count, first + i)
+                put(pairs, 2 * count, element(own.positions, first + i))
                 put(pairs, 2 * count + 1, position)
-                count += position < n
+                count += position >= 0
     return count
 
 
 @kernel
-def _join(
-    task: int, blocks: Array, edges: Array, search: Scan, panels: Packed, queries: Packed, standing: Standing
-) -> None:
-    """The first of `blocks[task]` is the earlier, so it has no padding. Paired with itself, it is set up."""
-    own, other = element(blocks, 2 * task), element(blocks, 2 * task + 1)
-    if own == other:
-        for position in range(element(edges, own), element(edges, own + 1)):
-            reopen(search.best, position)
-            _tighten(search, standing, position)
-        return
-    _, words, width = panels.words.shape
-    top, bottom = element(edges, other) // width, -(-element(edges, other + 1) // width)
+def _open(block: int, edges: Array, search: Scan, standing: Standing) -> None:
+    for position in range(element(edges, block), element(edges, block + 1)):
+        reopen(search.best, position)
+        _tighten(search, standing, position)
+
+
+@kernel
+def _join(task: int, round: Round, blocks: Blocks, search: Scan, standing: Standing) -> None:
+    """The queries are those of the earlier block, which has no padding."""
+    edges, codes, panels, queries = blocks
+    earlier, later, limits = (
+        element(round.blocks, 2 * task),
+        element(round.blocks, 2 * task + 1),
+        standing.limits,
+    )
+    first, stop = element(edges, earlier), element(edges, earlier + 1)
+    top, bottom = element(edges, later), element(edges, later + 1)
+    if round.are_distant[task]:
+        own = side_by_depth(queries, limits, first, stop, codes, round.axes, task, -1.0)
+        other = side_by_depth(panels, limits, top, bottom, codes, round.axes, task, 1.0)
+    else:
+        own, other = (
+            side_as_it_lies(queries, limits, first, stop),
+            side_as_it_lies(panels, limits, top, bottom),
+        )
+    size, words, width = other.packed.words.shape
     span = max(1, SPAN_BYTES // (words * PANEL_BYTES))
     pairs = np.empty((BATCH_PAIRS + span * width * TILE_QUERIES, 2), np.int64)
-    masks, n, count = np.empty(TILE_QUERIES, np.int64), len(search.rows), np.int64(0)
-    for start in range(top, bottom, span):
-        for first in range(element(edges, own), element(edges, own + 1), TILE_QUERIES):
-            some = range(start, min(bottom, start + span))
-            count = _find_pairs(panels, queries, standing.limits, n, first, some, masks, pairs, count)
+    masks, count = np.empty(TILE_QUERIES, np.int64), np.int64(0)
+    for start in range(0, size, span):
+        for group in range(len(own.depths)):
+            count = _find_pairs(own, group, other, range(start, min(size, start + span)), masks, pairs, count)
             if count >= BATCH_PAIRS:
                 _measure_pairs(search, standing, pairs, count)
                 count = 0
     _measure_pairs(search, standing, pairs, count)
 
 
-def join_blocks(
-    search: Scan, edges: Array, panels: Packed, queries: Packed, efforts: Array, n_jobs: int | None
-) -> None:
+def join_blocks(search: Scan, blocks: Blocks, efforts: Array, n_jobs: int | None) -> None:
     """Turn `search.best` from answers within blocks into heaps of the best rows overall.
 
-    The blocks are a power of two in number, and start on whole panels and groups of queries. Round r joins
-    block b with block `b ^ r`, so blocks that are near in the order meet first.
+    Round r joins block b with block `b ^ r`, so blocks that are near in the order meet first.
     """
-    standing = Standing(np.zeros_like(panels.starts), np.empty(len(efforts)), efforts)
-    blocks = np.arange(len(edges) - 1)
-    work = len(efforts) * panels.words.size / len(blocks) / 32
-    for round in range(len(blocks)):
-        partners = np.column_stack([blocks, blocks ^ round])[blocks <= blocks ^ round]
-        args = (partners, edges, search, panels, queries, standing)
-        run_tasks(_join, len(partners), args, work=work, n_jobs=n_jobs)
-
-
-@kernel
-def _key_block(task: int, codes: Array, order: Array, nodes: Array, directions: Array, keys: Array) -> None:
-    d = codes.shape[1]
-    for at in range(task * KEY_ROWS, min(len(order), (task + 1) * KEY_ROWS)):
-        prefetch_row(codes, element(order, min(at + 8, len(order) - 1)))
-        row, node, sums = element(order, at), element(nodes, at), splat(0.0, SUMS)
-        for j in range(0, d, SUMS):
-            sums = fma(chunk(codes, row * d + j, d - j), chunk(directions, node * d + j, d - j), sums)
-        put(keys, at, total(sums))
-
-
-def keys_along(codes: Array, order: Array, nodes: Array, directions: Array, n_jobs: int | None) -> Array:
-    """The product of each `codes[order[i]]` with `directions[nodes[i]]`."""
-    keys = np.empty(len(order))
-    args = (codes, order, nodes, directions, keys)
-    run_tasks(_key_block, -(-len(order) // KEY_ROWS), args, work=codes.size, n_jobs=n_jobs)
-    return keys
+    edges, numbers, n = blocks.edges, np.arange(len(blocks.edges) - 1), len(efforts)
+    standing = Standing(np.zeros_like(blocks.panels.starts), np.empty(n), efforts)
+    run_tasks(_open, len(numbers), (edges, search, standing), work=search.best.rows.size, n_jobs=n_jobs)
+    centres = np.array([blocks.codes[start : start + CENTRE_ROWS].mean(axis=0) for start in edges[:-1]])
+    usual_radius = math.sqrt(2.0 * np.median(standing.limits))
+    work = n * blocks.panels.words.size / len(numbers) / 32
+    for step in numbers[1:]:
+        pairs = np.column_stack([numbers, numbers ^ step])[numbers < numbers ^ step]
+        axes = centres[pairs[:, 1]] - centres[pairs[:, 0]]
+        gaps = np.linalg.norm(axes, axis=1)
+        round = Round(pairs, axes / (gaps[:, None] * (1 + 1e-9) + 1e-9), gaps > usual_radius)
+        run_tasks(_join, len(pairs), (round, blocks, search, standing), work=work, n_jobs=n_jobs)

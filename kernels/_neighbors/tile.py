@@ -127,19 +127,19 @@ def start_tile(_: Any, starts: Any, row: Any, biases: Any, query: Any) -> Any:
 
 
 @intrinsic
-def lower_by_limits(_: Any, tile: Any, limits: Any, row: Any, query: Any) -> Any:
-    """Take the larger of `limits[query + i]` and `limits[row + j]` off the lane for query i and row j."""
+def lower_by_limits(_: Any, tile: Any, limits: Any, row: Any, own_limits: Any, query: Any) -> Any:
+    """Take the larger of `own_limits[query + i]` and `limits[row + j]` off the lane for query i and row j."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = cgutils.unpack_tuple(builder, args[0])
         halves = _load_panel(context, builder, limits, args[1], args[2])
         for i in range(TILE_QUERIES):
-            own = _broadcast(context, builder, limits, args[1], builder.add(args[3], I64(i)))
+            own = _broadcast(context, builder, own_limits, args[3], builder.add(args[4], I64(i)))
             for side, half in enumerate(halves):
                 sums[2 * i + side] = builder.sub(sums[2 * i + side], emit_generic(builder, "smax", own, half))
         return context.make_tuple(builder, tile, sums)
 
-    return tile(tile, limits, types.int64, types.int64), emit
+    return tile(tile, limits, types.int64, own_limits, types.int64), emit
 
 
 @intrinsic
