@@ -21,6 +21,7 @@ from .space import Space
 TRIAL_ROWS = (512, 4096)  # the least and most rows of the tree that is built to judge a whole one
 TRIAL_QUERIES = 24
 DIMENSION_ROWS = 2048
+SURE_BUILD_CYCLES = 0.03  # for each pair: a tenth of the quickest scan, so a pilot can be the trial
 SURE_TREE_COLUMNS = 4  # up to here, a tree needs no trial
 
 
@@ -134,7 +135,7 @@ class KdTree(Route):
         sample = space.sample(min(DIMENSION_ROWS, max(SAMPLE_ROWS, n // 16)))
         if dimension_exceeds(max(SURE_TREE_COLUMNS, math.log2(n) / 2), sample):
             return math.inf  # without compiling the tree's kernels
-        if n < 2 * size:
+        if n < 2 * size or self.build_cycles < SURE_BUILD_CYCLES * n * queries:
             return None
         own, rows = np.split(scattered_rows(n, TRIAL_QUERIES + size), [TRIAL_QUERIES])
         # The verdict lasts, so a few odd queries must not decide it.

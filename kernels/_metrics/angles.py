@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined
-from .._simd import Vector, select, splat, total
+from .._simd import Vector, fma, item_bytes, select, splat, total
 from .base import EPSILON, SUMS, UNDEFINED, Metric, chunk, measure, number, reach
 
 _ONES = np.ones(SUMS)
@@ -55,12 +55,19 @@ def _one_less_cosine(products: Vector, a_squares: Vector, b_squares: Vector, for
     return min(max(1 - total(products) / norms, 0.0), 2.0) if norms > 0 else for_zeros
 
 
+@inlined
+def _plus_product(sums: Vector, u: Vector, v: Vector, A: Array, B: Array) -> Vector:
+    """The product of two values of float32, or narrower, is exact in float64: fusing it changes no bit."""
+    return fma(u, v, sums) if max(item_bytes(A), item_bytes(B)) <= 4 else sums + u * v
+
+
 @measure.register(Cosine)
 def _(metric: Metric, A: Array, a: int, B: Array, b: int, d: int) -> float:
     products = a_squares = b_squares = splat(0.0, SUMS)
     for j in range(0, d, SUMS):
         u, v = chunk(A, a + j, d - j), chunk(B, b + j, d - j)
-        products, a_squares, b_squares = products + u * v, a_squares + u * u, b_squares + v * v
+        products = _plus_product(products, u, v, A, B)
+        a_squares, b_squares = _plus_product(a_squares, u, u, A, A), _plus_product(b_squares, v, v, B, B)
     return _one_less_cosine(products, a_squares, b_squares, 1.0)
 
 
@@ -78,7 +85,7 @@ def _(metric: Metric, A: Array, a: int, B: Array, b: int, d: int) -> float:
 def _(metric: Metric, A: Array, a: int, B: Array, b: int, d: int) -> float:
     products = splat(0.0, SUMS)
     for j in range(0, d, SUMS):
-        products = products + chunk(A, a + j, d - j) * chunk(B, b + j, d - j)
+        products = _plus_product(products, chunk(A, a + j, d - j), chunk(B, b + j, d - j), A, B)
     return 0.0 - total(products)
 
 

@@ -17,6 +17,7 @@ from .heap import Best, offer, worst
 
 LEAF_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition
 MAX_LEAF_ROWS = 64
+HALF = SUMS // 2
 
 
 @routine
@@ -30,11 +31,19 @@ def pack_leaf(X: Array, rows: Array, first: int, count: int, leaves: Array, at: 
 
 
 @inlined
+def _plus_column(
+    metric: Metric, sums: Vector, query: Array, leaves: Array, at: int, count: int, j: int
+) -> Vector:
+    return add_term(
+        metric, sums, convert(load(leaves, at + j * count, LEAF_LANES), np.float64) - element(query, j)
+    )
+
+
+@inlined
 def _partial_sum(metric: Metric, query: Array, d: int, leaves: Array, at: int, count: int, j: int) -> Vector:
     sums = splat(0.0, LEAF_LANES)
     while j < d:
-        column = convert(load(leaves, at + j * count, LEAF_LANES), np.float64)
-        sums = add_term(metric, sums, column - element(query, j))
+        sums = _plus_column(metric, sums, query, leaves, at, count, j)
         j += SUMS
     return sums
 
@@ -51,6 +60,14 @@ def _pair_of_sums(metric: Metric, query: Array, leaves: Array, at: int, count: i
 @inlined
 def reduced_distances(metric: Metric, query: Array, leaves: Array, at: int, count: int) -> Vector:
     """To the LEAF_LANES rows whose first features are at `at`, in the order of `reduced_distance`."""
+    if 2 <= len(query) <= HALF:  # no partial sum has two terms. Adding to -0.0 is no instruction
+        even = _plus_column(metric, splat(-0.0, LEAF_LANES), query, leaves, at, count, 0)
+        odd = _plus_column(metric, splat(-0.0, LEAF_LANES), query, leaves, at, count, 1)
+        if len(query) > 2:
+            even = _plus_column(metric, even, query, leaves, at, count, 2)
+        if len(query) > 3:
+            odd = _plus_column(metric, odd, query, leaves, at, count, 3)
+        return join(metric, even, odd)
     even = _pair_of_sums(metric, query, leaves, at, count, 0)
     even = join(metric, even, _pair_of_sums(metric, query, leaves, at, count, 2))
     odd = _pair_of_sums(metric, query, leaves, at, count, 1)

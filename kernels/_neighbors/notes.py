@@ -13,8 +13,8 @@ from numba.extending import intrinsic
 
 from .._compile import Array, inlined, spliced
 from .._metrics.base import Metric
-from .._metrics.gaps import from_reduced
-from .._simd import bits, element, emit_shuffle, load, maximum, minimum, put, splat, store
+from .._metrics.gaps import add_term, from_reduced
+from .._simd import bits, convert, element, emit_shuffle, load, maximum, minimum, put, splat, store
 from .heap import Best
 from .leaf import LEAF_LANES, MAX_LEAF_ROWS, reduced_distances
 
@@ -28,12 +28,13 @@ class Notes(NamedTuple):
     reduced: Array
     rows: Array
     spill: Array
+    glances: bool  # whether leaves are first summed in their own type, which must hold the queries too
 
 
 @spliced
-def new_notes() -> Notes:
+def new_notes(glances: bool) -> Notes:
     room = MAX_NOTED + MAX_LEAF_ROWS + FEW
-    return Notes(np.empty(FEW), np.zeros(room), np.zeros(room, np.int64), np.empty(LEAF_LANES))
+    return Notes(np.empty(FEW), np.zeros(room), np.zeros(room, np.int64), np.empty(LEAF_LANES), glances)
 
 
 @intrinsic
@@ -59,6 +60,15 @@ def clear_notes(notes: Notes, k: int) -> None:
 
 
 @inlined
+def _are_all_beyond(norm: Metric, point: Array, leaves: Array, at: int, count: int, limit: float) -> bool:
+    """At a glance: in float32, for which the margin and the floor allow."""
+    sums = convert(splat(0.0, LEAF_LANES), leaves.dtype)
+    for j in range(len(point)):
+        sums = add_term(norm, sums, load(leaves, at + j * count, LEAF_LANES) - element(point, j))
+    return bits(sums <= limit * (1 + (len(point) + 8) * 2.0**-22) + 1e-30) == 0
+
+
+@inlined
 def note_leaf(
     norm: Metric,
     point: Array,
@@ -70,6 +80,8 @@ def note_leaf(
     """Note the rows of a leaf (see `search_leaf`) within `limit`. Returns the new limit and count."""
     leaves, at, rows, first, count = leaf
     for lane in range(0, count, LEAF_LANES):
+        if notes.glances and _are_all_beyond(norm, point, leaves, at + lane, count, limit):
+            continue
         reduced = reduced_distances(norm, point, leaves, at + lane, count)
         hits = bits(reduced <= limit) & ((1 << min(count - lane, LEAF_LANES)) - 1)
         if hits:

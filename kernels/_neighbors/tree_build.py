@@ -183,7 +183,7 @@ def build_tree(X: Array, n_jobs: int | None) -> Tree:
     tree = Tree(nodes, np.zeros(room), np.empty((room, 2, d), X.dtype), np.arange(n), leaves)
     nodes[0, STOP] = n
     # In more dimensions a box rules out less, and costs more to test.
-    leaf_rows = MAX_LEAF_ROWS // 2 if d <= 4 else MAX_LEAF_ROWS
+    leaf_rows = MAX_LEAF_ROWS // 2 if d <= 2 else MAX_LEAF_ROWS
     task_rows = min(max(MIN_TASK_ROWS, n // (4 * thread_count(n_jobs))), 1 << 18)
     roots, levels = np.zeros(1, np.int64), []
     while len(roots):

@@ -12,10 +12,10 @@ import numpy as np
 from .._compile import Array, inlined, kernel
 from .._metrics.base import SUMS, Metric, chunk
 from .._metrics.gaps import add_term, fold, from_reduced
-from .._simd import element, maximum, prefetch, put, splat
+from .._simd import convert, element, item_bytes, load_first, maximum, prefetch, put, splat
 from .._threads import run_tasks, thread_count
 from .heap import Best, clear, finish, offer, worst, would_enter
-from .leaf import Recheck, copy_row, distance_for, limit_for, search_leaf
+from .leaf import HALF, Recheck, copy_row, distance_for, limit_for, search_leaf
 from .notes import FEW, MAX_NOTED, Notes, clear_notes, drop_beyond, new_notes, note_leaf, rank_notes
 from .split import TASK_CYCLES, TASKS_PER_THREAD
 from .tree_build import ALL_EQUAL, AXIS, CHILD, FIELDS, FIRST, IS_LEAF, LOWEST, MAX_DEPTH, STOP, Tree
@@ -24,12 +24,20 @@ MIN_SORTED_QUERIES = 512  # from here on, queries are taken in the order of thei
 LOCATE_BLOCK = 4096
 LOCATE_GROUP = 32  # queries that descend in step, so that their cache misses overlap
 MAX_BLOCK = 2048
+GUESS_FACTOR, GUESS_MEMORY = 1.7, 3  # a first limit is this many times the mean of about so many before it
 BOX_CYCLES, ROW_CYCLES = 100, 2  # beside what each column adds
 
 
 @inlined
 def _box_distance(metric: Metric, point: Array, boxes: Array, node: int) -> float:
     d, sums = len(point), splat(0.0, SUMS)
+    if d <= HALF:  # the other partial sums are zero
+        own = load_first(point, 0, d, HALF)
+        least = convert(load_first(boxes, 2 * node * d, d, HALF), np.float64)
+        most = convert(load_first(boxes, (2 * node + 1) * d, d, HALF), np.float64)
+        return fold(
+            metric, add_term(metric, splat(0.0, HALF), maximum(maximum(least - own, own - most), 0.0))
+        )
     for j in range(0, d, SUMS):
         query = chunk(point, j, d - j)
         low, high = chunk(boxes, 2 * node * d + j, d - j), chunk(boxes, (2 * node + 1) * d + j, d - j)
@@ -84,14 +92,17 @@ def _start(walk: _Walk) -> int:
 
 
 @inlined
-def _descend(metric: Metric, tree: Tree, walk: _Walk, node: int, bound: float, depth: int) -> tuple[Any, int]:
+def _descend(
+    metric: Metric, tree: Tree, walk: _Walk, node: int, bound: float, limit: float, depth: int
+) -> tuple[Any, int]:
     """To the node's nearest leaf, as `search_leaf` takes it, while the far sides wait. Also the new depth."""
     while _child(tree, node) != IS_LEAF:
         child, offset = _child(tree, node), _offset(tree, node, walk.point, 0)
         node = child + (offset > 0)
         put(walk.waiting, depth, child + (offset <= 0))
-        put(walk.bounds, depth, max(bound, fold(metric, add_term(metric, splat(0.0, 1), splat(offset, 1)))))
-        depth += 1
+        beyond = fold(metric, add_term(metric, splat(0.0, 1), splat(offset, 1)))
+        put(walk.bounds, depth, max(bound, beyond))
+        depth += beyond <= limit
     first = element(tree.nodes, node * FIELDS + FIRST)
     count = element(tree.nodes, node * FIELDS + STOP) - first
     return (tree.leaves, first * len(walk.point), tree.rows, first, count), depth
@@ -103,12 +114,14 @@ def _effort(d: int, boxes: int, rows: int) -> int:
 
 
 @inlined
-def _walk_with_notes(metric: Metric, tree: Tree, walk: _Walk, notes: Notes) -> tuple[int, float, int]:
+def _walk_with_notes(
+    metric: Metric, tree: Tree, walk: _Walk, notes: Notes, limit: float
+) -> tuple[int, float, int]:
     """Note every row within a limit just beyond the k-th. Returns their count, the limit and the effort.
 
-    The count is 0 if there were too many.
+    The limit stays as it was given if fewer than k rows lie within it. The count is 0 if there were too many.
     """
-    depth, limit, noted, boxes, rows = _start(walk), math.inf, np.int64(0), np.int64(0), np.int64(0)
+    depth, noted, boxes, rows = _start(walk), np.int64(0), np.int64(0), np.int64(0)
     while depth:
         depth -= 1
         if element(walk.bounds, depth) > limit:
@@ -122,7 +135,7 @@ def _walk_with_notes(metric: Metric, tree: Tree, walk: _Walk, notes: Notes) -> t
             noted = drop_beyond(notes, noted, limit)
             if noted > MAX_NOTED // 2:
                 return 0, limit, _effort(len(walk.point), boxes, rows)
-        leaf, depth = _descend(metric, tree, walk, node, bound, depth)
+        leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
         limit, noted = note_leaf(metric, walk.point, leaf, limit, notes, noted)
         rows += leaf[4]
     return drop_beyond(notes, noted, limit), limit, _effort(len(walk.point), boxes, rows)
@@ -148,7 +161,7 @@ def _walk_with_heap(
         may_tie = recheck is None and bound >= limit * 0.999999 - 1e-300
         if bound > limit or (may_tie and not would_enter(own, heap, from_reduced(metric, bound), lowest)):
             continue
-        leaf, depth = _descend(metric, tree, walk, node, bound, depth)
+        leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
         search_leaf(metric, recheck, query, walk.point, leaf, spill, own, heap)
         limit = limit_for(recheck, metric, query, worst(own, heap))
         rows += leaf[4]
@@ -170,8 +183,10 @@ def _search_block(
 ) -> None:
     """Notes answer most queries. The heap's walk answers the rest, within the distance that notes found."""
     d, k, heap = Q.shape[1], best.rows.shape[1], np.int64(0)
-    walk, notes = _Walk(np.empty(d), np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH)), new_notes()
+    walk = _Walk(np.empty(d), np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH))
+    notes = new_notes(item_bytes(Q) == 4 and item_bytes(tree.leaves) == 4 and d > HALF)
     own = Best(np.empty((1, k)), np.empty((1, k), np.int64))  # stays in L1, unlike the scattered outputs
+    usual = math.inf  # the limit of the last few queries, which lie near this one
     for turn in range(task * block, min(len(Q), (task + 1) * block)):
         query, upcoming = element(order, turn), element(order, min(turn + 1, len(Q) - 1))
         prefetch(Q, upcoming * d)
@@ -181,8 +196,15 @@ def _search_block(
         copy_row(Q, query, walk.point)
         noted, limit, effort = np.int64(0), math.inf, 0
         if k <= FEW and radius == math.inf:
-            clear_notes(notes, k)
-            noted, limit, effort = _walk_with_notes(metric, tree, walk, notes)
+            guess = GUESS_FACTOR * usual if len(Q) >= MIN_SORTED_QUERIES else math.inf
+            while True:
+                clear_notes(notes, k)
+                noted, limit, spent = _walk_with_notes(metric, tree, walk, notes, guess)
+                effort += spent
+                if limit < guess or guess == math.inf:
+                    break
+                guess = math.inf
+            usual = usual + (limit - usual) / GUESS_MEMORY if guess < math.inf else limit
         put(efforts, turn, effort)
         if recheck is None and 0 < noted <= FEW:
             rank_notes(metric, notes, noted, best, query)

@@ -191,6 +191,13 @@ def test_threads_batches_and_algorithms_change_no_bit(metric, kind, d, k):
         assert_same_bits([np.vstack(side) for side in zip(*parts, strict=True)], expected)
 
 
+@pytest.mark.parametrize("d", [3, 9])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_that_guesses_from_earlier_queries_stays_exact(kind, d):
+    X, Q = rows_and_queries(kind, 1500, 520, d, dtype=f4)
+    assert_same_bits(NearestNeighbors(algorithm="kd_tree").fit(X).kneighbors(Q), naive.kneighbors(X, Q, 5))
+
+
 def test_few_queries_build_nothing_until_they_have_paid_for_it():
     X, Q = rows_and_queries("normal", 50_000, 400, 3, dtype=f4)
     model = NearestNeighbors().fit(X)
