@@ -19,7 +19,7 @@ from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
 from .fitting import scaled_for
 
 BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
-BLOCK_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
+QUERY_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
 MAX_BLOCK_QUERIES = 1 << 18
 MIN_GRAPH_ROWS, MAX_GRAPH_SLOTS = 4096, 1 << 26  # the heaps of that many slots take 1 GB
 FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS = 128, 24
@@ -61,7 +61,7 @@ class Search(NamedTuple):
             values = 1
         elif self.indexed.is_sparse and queries is not None and queries.encoding.categories:
             values = len(queries.encoding.layout.numeric) + len(queries.encoding.categories)
-        return max(1, min(MAX_BLOCK_QUERIES, BLOCK_SLOTS // slots, BLOCK_VALUES // values))
+        return max(1, min(MAX_BLOCK_QUERIES, BLOCK_SLOTS // slots, QUERY_VALUES // values))
 
     def _read(self, start: int, stop: int) -> Matrix:
         if self.queries is None:

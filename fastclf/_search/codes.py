@@ -10,16 +10,16 @@ import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._metrics.base import EPSILON
-from ..kernels._neighbors.pack import Coding, Grid, Packed, empty_packed, pack
+from ..kernels._neighbors.pack import Coding, Packed, Quantizer, empty_packed, pack
 from ..kernels._neighbors.project import project
-from ..kernels._neighbors.screen import NO_SCREEN, Screen, empty_screen_codes, fill_screen_codes
+from ..kernels._neighbors.screen import NO_SCREEN, ByteScreen, empty_screen_codes, fill_screen_codes
 from ..kernels._neighbors.shortlist import Bound
 from ..kernels._neighbors.tile import PANEL_BYTES, TILE_QUERIES
 from .formats import Format
 from .space import Points, Space
 
 ROUNDOFF = 2.0**-24  # of float32
-MARGIN = 1 + 2.0**-30  # covers the float64 rounding of a bound itself
+BOUND_MARGIN = 1 + 2.0**-30  # covers the float64 rounding of a bound itself
 FLOAT_FLOOR = 1e-15  # a slack whose square is far above float32's underflow
 
 
@@ -31,12 +31,12 @@ class Slack(NamedTuple):
     as_row: Array | float
 
     def then(self, growth: float, as_query: Array | float, as_row: Array | float = 0.0) -> "Slack":
-        growth *= MARGIN
+        growth *= BOUND_MARGIN
         return Slack(growth * self.stretch, growth * self.as_query + as_query, growth * self.as_row + as_row)
 
-    def rounded(self, grid: Grid, errors: Array) -> "Slack":
+    def rounded(self, grid: Quantizer, errors: Array) -> "Slack":
         """To integer codes, with these rounding errors."""
-        errors = errors * MARGIN + 4 * EPSILON * len(grid.origin) * grid.high
+        errors = errors * BOUND_MARGIN + 4 * EPSILON * len(grid.origin) * grid.high
         return self.then(grid.scale, errors, errors)
 
     @classmethod
@@ -47,7 +47,7 @@ class Slack(NamedTuple):
 
 
 class Projector(NamedTuple):
-    grid: Grid
+    grid: Quantizer
     directions: Array  # in panels
     norm: float  # no difference grows by more than this factor
     error: float  # of a projected row, relative to the row's length
@@ -57,9 +57,9 @@ class Coder(NamedTuple):
     """How points become codes: projected or not, then put on a grid; and perhaps as bytes for a screen."""
 
     format: Format
-    grid: Grid
+    grid: Quantizer
     projector: Projector | None = None
-    screen_grid: Grid | None = None
+    screen_grid: Quantizer | None = None
 
     def encode(self, points: Points, coding: Coding, out: Packed, n_jobs: int | None) -> Slack:
         source, rows, slack = points.source, points.rows, Slack(1.0, points.errors, points.errors)
@@ -86,7 +86,7 @@ class Coder(NamedTuple):
         return empty_packed(self.format.queries, self.format.word, m, len(self.grid.origin), TILE_QUERIES)
 
 
-class Codes(NamedTuple):
+class CodedRows(NamedTuple):
     """The rows of a space, ready to scan. Everything is indexed by position, and `rows` says whose it is."""
 
     coder: Coder
@@ -119,7 +119,7 @@ class Codes(NamedTuple):
         power, limit = 1 + format.rows.squares, float(format.max_ceiling)
         return Bound(scales, self.slack.stretch, slacks, power, float(format.factor), limit, headroom)
 
-    def encode(self, queries: Points, scales: Array, n_jobs: int | None) -> tuple[Packed, Bound, Screen]:
+    def encode(self, queries: Points, scales: Array, n_jobs: int | None) -> tuple[Packed, Bound, ByteScreen]:
         coder, m = self.coder, len(scales)
         packed = coder.empty_queries(m)
         bound = self.bound(scales, coder.encode(queries, coder.format.queries, packed, n_jobs).as_query)
@@ -127,4 +127,4 @@ class Codes(NamedTuple):
             return packed, bound, NO_SCREEN
         codes = empty_screen_codes(m, queries.source.shape[1])
         slacks = np.asarray(coder.encode_bytes(queries, codes, n_jobs).as_query + self.screen_slack.as_row)
-        return packed, bound, Screen(self.screen, codes, self.screen_slack.stretch, slacks)
+        return packed, bound, ByteScreen(self.screen, codes, self.screen_slack.stretch, slacks)

@@ -83,7 +83,7 @@ def scan_query(columns: int, k: int) -> float:
     return 1000 + 2 * columns + 20 * k * math.log2(2 + k)
 
 
-def hoped_candidates(n: int, k: int, measure_cycles: float) -> float:
+def prior_candidates(n: int, k: int, measure_cycles: float) -> float:
     """One query's, where codes are as good as distances: k, and a few more in each phase."""
     return (1.5 * k + 3 * math.log(2 + n / 64)) * (measure_cycles + 2.5 * HIT_CYCLES)
 
@@ -99,7 +99,7 @@ def tree_query(k: int) -> float:
     return 600 + 80 * k * math.log2(2 + k / 4)
 
 
-def hoped_tree_effort(columns: int, k: int) -> float:
+def prior_tree_effort(columns: int, k: int) -> float:
     """One query's boxes and leaves, where the rows lie near two or three dimensions."""
     return (200 + 6 * k) * (2 + columns)
 

@@ -20,7 +20,7 @@ from .planner import Planner, Request
 from .projection import FITTED_ROWS, MIN_COLUMNS, Projection
 from .routes import Bits, Direct, KdTree, Route
 from .sample import scattered_rows
-from .space import BLOCK_VALUES, Space
+from .space import IMAGE_VALUES, Space
 
 MAX_TREE_COLUMNS = 48
 MAX_FILTER_COLUMNS = 1 << 17  # the bounds on sums of float32 hold well beyond this
@@ -94,14 +94,14 @@ class DenseIndex(Index):
         if X.size < MIN_SCAN_CYCLES:
             return None
         pilot = self._conform(X[scattered_rows(n, request.pilot)])
-        route, built, budget = self._planner.favourite(pilot, request, n)
+        route, built, budget = self._planner.best_route(pilot, request, n)
         if not isinstance(route, Filter) or (blocks := block_count(route, k, n_jobs)) is None:
             return None
         if self.is_borrowed and GRAPH_COPIES * route.copy_bytes > max(self._room, MIN_BORROWED_ROOM):
             return None
         best = empty_best(n, k)
         unanswered = search_graph(route, built, blocks, best, budget, n_jobs)
-        height = max(1, BLOCK_VALUES // self.n_columns)
+        height = max(1, IMAGE_VALUES // self.n_columns)
         for start in range(0, len(unanswered), height):
             rows = unanswered[start : start + height]
             again = empty_best(len(rows), k)

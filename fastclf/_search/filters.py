@@ -6,10 +6,10 @@ from ..kernels._compile import Array
 from ..kernels._metrics.narrow import for_kernels
 from ..kernels._neighbors.heap import Best
 from ..kernels._neighbors.scan import scan
-from ..kernels._neighbors.shortlist import Costs, Scan
+from ..kernels._neighbors.shortlist import Scan, ScanCosts
 from ..kernels._neighbors.tile import TILE_QUERIES
 from . import costs
-from .codes import Coder, Codes
+from .codes import CodedRows, Coder
 from .formats import Format
 from .routes import Route
 from .sample import SAMPLE_ROWS, Spread, scattered_rows
@@ -43,20 +43,20 @@ class Filter(Route):
             costs.CALL_CYCLES + max(reading, scans) + queries * (seeds + costs.scan_query(self.X.shape[1], k))
         )
 
-    def hoped_effort(self, k: int) -> float:
-        return costs.hoped_candidates(len(self.X), k, self.measure_cycles)
+    def prior_effort(self, k: int) -> float:
+        return costs.prior_candidates(len(self.X), k, self.measure_cycles)
 
     def coder(self) -> Coder:
         spread = Spread.of(self.space.sample(SAMPLE_ROWS))
         return Coder(self.format, self.format.grid(spread, self.space.traits.normalizes))
 
     def build(self, n_jobs: int | None) -> Any:
-        return Codes.of(self.coder(), self.space, scattered_rows(len(self.X), len(self.X)), n_jobs)
+        return CodedRows.of(self.coder(), self.space, scattered_rows(len(self.X), len(self.X)), n_jobs)
 
-    def scan_costs(self, k: int, budget: float, share: float = 1.0) -> Costs:
+    def scan_costs(self, k: int, budget: float, share: float = 1.0) -> ScanCosts:
         """For a scan of this share of the rows."""
         seed_share = costs.seeding(k, self.measure_cycles) / (share * self.scan_cycles)
-        return Costs(self.screen_cycles, self.measure_cycles, float(budget), seed_share)
+        return ScanCosts(self.screen_cycles, self.measure_cycles, float(budget), seed_share)
 
     def search(
         self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
@@ -67,5 +67,5 @@ class Filter(Route):
         search = Scan(
             space.traits.metric, X, built.rows, Q, bound, screen, self.scan_costs(k, budget, share), best
         )
-        cycles = share * self.scan_cycles + self.hoped_effort(k)
+        cycles = share * self.scan_cycles + self.prior_effort(k)
         return scan(search, space.norm, built.panels, packed, radius, cycles=cycles, n_jobs=n_jobs)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels._neighbors.pack import Coding, Grid
+from ..kernels._neighbors.pack import Coding, Quantizer
 from ..kernels._neighbors.tile import HAS_BYTE_DOT, HAS_INTEGER_STEPS
 from . import costs
 from .sample import Spread
@@ -33,13 +33,13 @@ class Format(NamedTuple):
         """For one row against one query."""
         return costs.scanning(self.words(columns), np.dtype(self.word).itemsize, self.pace)
 
-    def grid(self, spread: Spread, normalizes: bool) -> Grid:
+    def grid(self, spread: Spread, normalizes: bool) -> Quantizer:
         if self.rows.rounds:
             longest = math.sqrt(self.max_ceiling / self.factor) if self.rows.squares else math.inf
             origin, scale = spread.grid(self.used * (self.high - self.low), self.used * longest)
         else:
             origin, scale = spread.median.copy(), 1 / spread.width
-        return Grid(origin, scale, float(self.low), float(self.high), normalizes)
+        return Quantizer(origin, scale, float(self.low), float(self.high), normalizes)
 
 
 def _coding(dtype: Any, squares: bool, sign: float = 1, offset: float = 0, other: float = 0) -> Coding:

@@ -1,7 +1,7 @@
 """The neighbours of all the rows among themselves, from the codes of a filter, with each pair scanned once.
 
-The rows are dealt into blocks of similar ones. A row's own block then holds most of its neighbours, so its
-ceiling is tight before it meets the others, and the candidates of two blocks share the cache.
+The rows are partitioned into blocks of similar ones. A row's own block then holds most of its neighbours, so
+its ceiling is tight before it meets the others, and the candidates of two blocks share the cache.
 """
 
 import math
@@ -10,22 +10,22 @@ import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._metrics.narrow import for_kernels
-from ..kernels._neighbors.facing import keys_along
 from ..kernels._neighbors.graph import Blocks, join_blocks
 from ..kernels._neighbors.heap import Best, empty_best, finish_into
-from ..kernels._neighbors.pack import Grid, for_broadcast, pack
-from ..kernels._neighbors.screen import NO_SCREEN, Screen
+from ..kernels._neighbors.pack import Quantizer, for_broadcast, pack
+from ..kernels._neighbors.screen import NO_SCREEN, ByteScreen
 from ..kernels._neighbors.shortlist import Scan
+from ..kernels._neighbors.tile_pruning import keys_along
 from ..kernels._threads import thread_count
-from .codes import Coder, Codes
+from .codes import CodedRows, Coder
 from .filters import Filter
 from .formats import BYTE_QUADS, SHORTS
 from .space import BLOCK_MULTIPLE
 
-BLOCK_ROWS = 2048  # about: two blocks' codes and bytes then stay near the cores
+GRAPH_BLOCK_ROWS = 2048  # about: two blocks' codes and bytes then stay near the cores
 MIN_BLOCK_ROWS_PER_NEIGHBOR = 24
-MIN_SCAN_CYCLES = 16_000  # for each row; a shorter scan is not worth the dealing and the second kernel
-SPLIT_ROWS, POWER_STEPS = 256, 4  # to find the direction across which a node is halved
+MIN_SCAN_CYCLES = 16_000  # for each row; a shorter scan is not worth the partition and the second kernel
+SPLIT_ROWS, SPLIT_ITERATIONS = 256, 4  # to find the direction across which a node is halved
 
 
 def block_count(route: Filter, k: int, n_jobs: int | None) -> int | None:
@@ -35,10 +35,10 @@ def block_count(route: Filter, k: int, n_jobs: int | None) -> int | None:
     suits = route.format.rows.rounds and route.format.rows.squares and route.space.is_symmetric
     if not suits or route.scan_cycles < MIN_SCAN_CYCLES or most < fewest:
         return None
-    return 2 ** min(round(math.log2(max(fewest, n / BLOCK_ROWS))), int(math.log2(most)))
+    return 2 ** min(round(math.log2(max(fewest, n / GRAPH_BLOCK_ROWS))), int(math.log2(most)))
 
 
-def _by_row(codes: Codes) -> Array:
+def _by_row(codes: CodedRows) -> Array:
     """The integer codes (positions, columns), out of their panels."""
     words, n, columns = codes.panels.words, len(codes.rows), len(codes.coder.grid.origin)
     rows = np.ascontiguousarray(words.transpose(0, 2, 1)).reshape(-1, words.shape[1])
@@ -49,13 +49,13 @@ def _widest_directions(samples: Array) -> Array:
     """The leading component of each sample (nodes, rows, columns)."""
     samples = samples - samples.mean(axis=1, keepdims=True)
     directions = samples[:, 0]
-    for _ in range(POWER_STEPS):
+    for _ in range(SPLIT_ITERATIONS):
         directions = np.einsum("nij,ni->nj", samples, np.einsum("nij,nj->ni", samples, directions))
         directions /= np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1)
     return directions.astype(np.float64)
 
 
-def _deal(table: Array, edges: Array, n_jobs: int | None) -> Array:
+def _partition(table: Array, edges: Array, n_jobs: int | None) -> Array:
     """Positions in an order that halves them again and again. Within a block they stay scattered."""
     order, step = np.arange(len(table)), len(edges) - 1
     while step > 1:
@@ -75,7 +75,7 @@ def _deal(table: Array, edges: Array, n_jobs: int | None) -> Array:
 def _repack(coder: Coder, edges: Array, table: Array, n_jobs: int | None) -> Blocks:
     """The same codes in their new order, as rows and as queries."""
     format, (n, columns) = coder.format, table.shape
-    unit = Grid(np.zeros(columns), 1.0, float(format.low), float(format.high), False)
+    unit = Quantizer(np.zeros(columns), 1.0, float(format.low), float(format.high), False)
     panels, queries = coder.empty_rows(n), coder.empty_queries(n)
     pack(unit, format.rows, table, np.arange(n), panels, n_jobs)
     pack(unit, format.queries, table, np.arange(n), queries, n_jobs)
@@ -91,7 +91,7 @@ def _search_own_blocks(route: Filter, coder: Coder, search: Scan, edges: Array, 
     for part in map(slice, edges[:-1], edges[1:]):
         rows, best = search.rows[part], Best(search.best.distances[part], search.best.rows[part])
         codes, Q = (
-            Codes.of(coder, route.space, rows, n_jobs),
+            CodedRows.of(coder, route.space, rows, n_jobs),
             route.X[rows].astype(search.Q.dtype, copy=False),
         )
         efforts[part] = route.search(codes, Q, best, math.inf, search.costs.budget, n_jobs)
@@ -99,18 +99,18 @@ def _search_own_blocks(route: Filter, coder: Coder, search: Scan, edges: Array, 
 
 
 def search_graph(
-    route: Filter, codes: Codes, blocks: int, best: Best, budget: float, n_jobs: int | None
+    route: Filter, codes: CodedRows, blocks: int, best: Best, budget: float, n_jobs: int | None
 ) -> Array:
     """Fill `best` for every row, itself included. Returns the rows that are left unanswered."""
     n, k = best.rows.shape
     edges = np.arange(blocks + 1) * n // (blocks * BLOCK_MULTIPLE) * BLOCK_MULTIPLE
     edges[-1] = n
     table = _by_row(codes)
-    order = _deal(table, edges, n_jobs)
+    order = _partition(table, edges, n_jobs)
     bound, screen = codes.bound(np.ones(n), np.take(codes.slack.as_query, order)), NO_SCREEN
     if (slack := codes.screen_slack) is not None:
         ordered = codes.screen.take(order, axis=0)
-        screen = Screen(ordered, ordered, slack.stretch, np.take(slack.as_query, order) + slack.as_row)
+        screen = ByteScreen(ordered, ordered, slack.stretch, np.take(slack.as_query, order) + slack.as_row)
     X, no_queries = for_kernels(route.X), np.empty((0, 0), np.promote_types(route.X.dtype, np.float32))
     metric, rows, costs = route.space.traits.metric, codes.rows[order], route.scan_costs(k, budget)
     search = Scan(metric, X, rows, no_queries, bound, screen, costs, empty_best(n, k))

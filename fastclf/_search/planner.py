@@ -1,8 +1,8 @@
 """Sends each batch of queries down the route that promises the least work.
 
 A route is assumed to suit the data until a pilot batch shows otherwise. It is built only once the work that
-it would have saved covers the cost of building it, so a few queries never pay for an index. The queries that
-a route leaves unanswered go on to the more precise routes after it.
+it would have saved covers the cost of building it (the ski-rental rule), so a few queries never pay for an
+index. The queries that a route leaves unanswered go on to the more precise routes after it.
 
 Threads may share a planner without a lock: a race can repeat a build or skew an estimate, and no more.
 """
@@ -20,11 +20,11 @@ from .routes import Route
 
 PILOT_TILES_PER_THREAD = 6
 MEMORY_QUERIES = 256  # an estimate follows about this many of the latest queries
-TRUSTED_QUERIES = 8  # fewer observations than this are blended with the hope
+TRUSTED_QUERIES = 8  # fewer observations than this are blended with the prior
 GIVE_UP_FACTOR = 4  # on the usual effort, before a query counts as one that the route does not suit
 
 
-class Record(NamedTuple):
+class _RouteStats(NamedTuple):
     """How a route has done at one size of k."""
 
     effort: float  # the mean, of all queries
@@ -32,15 +32,15 @@ class Record(NamedTuple):
     queries: int  # observed; 0 for a guess
 
 
-class Option:
+class _RouteState:
     """A route, with what has been built and learned for it."""
 
     def __init__(self, route: Route) -> None:
         self.route = route
         self.built: Any = route.build(1) if route.build_cycles == 0 else None
         self.suits = True
-        self.forgone = 0.0  # cycles that it would have saved, had it been built
-        self.records: dict[tuple[int, bool], Record] = {}
+        self.missed_savings = 0.0  # cycles that it would have saved, had it been built
+        self.records: dict[tuple[int, bool], _RouteStats] = {}
 
 
 class Request(NamedTuple):
@@ -62,7 +62,7 @@ class Planner:
     """The last of the routes must answer every query. `room` is the bytes for all their copies together."""
 
     def __init__(self, routes: list[Route], room: float) -> None:
-        self._options, self._room = [Option(route) for route in routes], room
+        self._options, self._room = [_RouteState(route) for route in routes], room
 
     def search(self, Q: Array, best: Best, request: Request, upcoming: int = 0, first: int = 0) -> None:
         """`upcoming` more queries are known to follow. Only the routes from `first` on are used."""
@@ -82,7 +82,7 @@ class Planner:
                 part.distances[unanswered], part.rows[unanswered] = again
             done += count
 
-    def favourite(self, Q: Array, request: Request, queries: int) -> tuple[Route, Any, float]:
+    def best_route(self, Q: Array, request: Request, queries: int) -> tuple[Route, Any, float]:
         """The route for so many queries like `Q`, tested by pilots; its structure and its budget."""
         while True:
             position, built, budget = self._choose(Q, queries, request, 0)
@@ -97,11 +97,11 @@ class Planner:
         position = [option.route for option in self._options].index(route)
         self.search(Q, best, request, upcoming, position + 1)
 
-    def _is_known(self, option: Option, request: Request) -> bool:
+    def _is_known(self, option: _RouteState, request: Request) -> bool:
         return option is self._options[-1] or self._record(option, request).queries > 0
 
-    def _record(self, option: Option, request: Request) -> Record:
-        return option.records.get(request.kind) or Record(option.route.hoped_effort(request.k), 0.0, 0)
+    def _record(self, option: _RouteState, request: Request) -> _RouteStats:
+        return option.records.get(request.kind) or _RouteStats(option.route.prior_effort(request.k), 0.0, 0)
 
     def _costs(self, queries: int, request: Request, first: int) -> list[tuple[float, float]]:
         """For each route from `first` on: its cost for the queries, and that of the best route after it."""
@@ -119,23 +119,23 @@ class Planner:
         options = self._options[first:]
         while True:
             costs = self._costs(queries, request, first)
-            debts = [(o.built is None) * max(0.0, o.route.build_cycles - o.forgone) for o in options]
+            debts = [(o.built is None) * max(0.0, o.route.build_cycles - o.missed_savings) for o in options]
             chosen = min(range(len(options)), key=lambda at: costs[at][0] + debts[at])
             option, (cost, fallback) = options[chosen], costs[chosen]
             if (built := option.built) is not None:
                 break
             is_new = request.kind not in option.records and chosen < len(options) - 1
-            if is_new and (effort := option.route.foresee_effort(Q, request.k, queries)) is not None:
-                option.records[request.kind] = Record(effort, 0.0, 0)
+            if is_new and (effort := option.route.estimate_effort(Q, request.k, queries)) is not None:
+                option.records[request.kind] = _RouteStats(effort, 0.0, 0)
             elif (built := self._build(option, request.n_jobs)) is not None:
                 break
         for other, (other_cost, _) in zip(options, costs, strict=True):
             if other.built is None and other_cost < cost:
-                other.forgone += (cost - other_cost) * len(Q) / queries
-        budget = 2 * fallback / queries + GIVE_UP_FACTOR * option.route.hoped_effort(request.k)
+                other.missed_savings += (cost - other_cost) * len(Q) / queries
+        budget = 2 * fallback / queries + GIVE_UP_FACTOR * option.route.prior_effort(request.k)
         return first + chosen, built, budget
 
-    def _build(self, option: Option, n_jobs: int | None) -> Any:
+    def _build(self, option: _RouteState, n_jobs: int | None) -> Any:
         """Other copies are dropped first, as far as this one needs their room."""
         room = self._room - option.route.copy_bytes
         for other in self._options:
@@ -144,11 +144,11 @@ class Planner:
             elif other.built is not None:
                 room -= other.route.copy_bytes
         built = option.built = option.route.build(n_jobs)
-        option.suits, option.forgone = built is not None, 0.0
+        option.suits, option.missed_savings = built is not None, 0.0
         return built
 
     def _learn(
-        self, option: Option, request: Request, efforts: Array | float, count: int, budget: float
+        self, option: _RouteState, request: Request, efforts: Array | float, count: int, budget: float
     ) -> Array:
         """Update the route's record, and return the positions of the queries that it left unanswered."""
         unanswered = np.empty(0, np.int64)
@@ -158,7 +158,7 @@ class Planner:
         old = self._record(option, request)
         past = min(old.queries, MEMORY_QUERIES) or max(0, TRUSTED_QUERIES - count)
         share = count / (count + past)
-        option.records[request.kind] = Record(
+        option.records[request.kind] = _RouteStats(
             old.effort + share * (efforts - old.effort),
             old.unanswered + share * (len(unanswered) / count - old.unanswered),
             past + count,

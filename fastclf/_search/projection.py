@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels._compile import Array
-from ..kernels._neighbors.pack import Grid
+from ..kernels._neighbors.pack import Quantizer
 from ..kernels._neighbors.project import as_panels
 from ..kernels._neighbors.shortlist import HIT_CYCLES
 from . import costs
@@ -23,10 +23,10 @@ from .space import Space
 
 MIN_COLUMNS = 128
 FITTED_ROWS, HELD_OUT_ROWS = 2048, 96
-GLANCE_ROWS = 48
+EVENNESS_ROWS = 48
 MAX_SOLVED_COLUMNS = 512  # up to here all the components are found; beyond, an iteration finds the leading
-FIRST_SUBSPACE, POWER_STEPS = 192, 2
-HOPED_SHARE, MAX_SHARE = 1 / 4, 3 / 4  # of the columns, as components
+FIRST_SUBSPACE, SUBSPACE_ITERATIONS = 192, 2
+PRIOR_SHARE, MAX_SHARE = 1 / 4, 3 / 4  # of the columns, as components
 MIN_UNEVENNESS = 1.5  # the columns over the dimensions that an even spread like the rows' would fill
 COUNT_STEP = 32  # whole panels of directions on every processor
 MIN_PLANNED_QUERIES = 4096  # the plan lasts, so a few first queries must not decide it
@@ -53,7 +53,7 @@ def _leading_directions(sample: Array, count: int) -> Array:
     if sample.shape[1] <= MAX_SOLVED_COLUMNS:
         return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1].copy()
     scores = np.random.default_rng(0).standard_normal((len(sample), count), np.float32)
-    for _ in range(POWER_STEPS):
+    for _ in range(SUBSPACE_ITERATIONS):
         scores = sample @ _orthonormal(sample.T @ scores)
     variances, rotation = np.linalg.eigh(scores.T @ scores)
     rotation = rotation[:, ::-1] / np.maximum(variances[::-1], 1e-20)  # so that the columns have like lengths
@@ -88,11 +88,11 @@ class Projection(Filter):
         """Its copies of the rows may take `room` bytes."""
         self._room = room
         self._plan: Plan | None = None
-        hoped_count = COUNT_STEP * max(
-            1, round(min(FIRST_SUBSPACE, HOPED_SHARE * space.columns) / COUNT_STEP)
+        prior_count = COUNT_STEP * max(
+            1, round(min(FIRST_SUBSPACE, PRIOR_SHARE * space.columns) / COUNT_STEP)
         )
-        super().__init__(space, formats_for(2, hoped_count)[0])
-        self._use(self.format, hoped_count)
+        super().__init__(space, formats_for(2, prior_count)[0])
+        self._use(self.format, prior_count)
         self.build_cycles += 8 * FITTED_ROWS * self._project_cycles  # the trial
 
     def _use(self, format: Format, columns: int) -> None:
@@ -107,10 +107,10 @@ class Projection(Filter):
     def fixed_cycles(self, queries: int, k: int) -> float:
         return super().fixed_cycles(queries, k) + max(queries, 100) * self._project_cycles
 
-    def hoped_effort(self, k: int) -> float:
+    def prior_effort(self, k: int) -> float:
         if self._plan is None:
-            return 3 * super().hoped_effort(k)
-        return super().hoped_effort(k) + self._crowd_cycles(self._plan.crowd, k)
+            return 3 * super().prior_effort(k)
+        return super().prior_effort(k) + self._crowd_cycles(self._plan.crowd, k)
 
     def _crowd_cycles(self, crowd: float, k: int) -> float:
         """A scan's early guesses reach about three times as many rows as it needs."""
@@ -120,7 +120,7 @@ class Projection(Filter):
 
     def _is_even(self) -> bool:
         """Whether the variance is spread evenly, which the products of a few rows already show."""
-        sample = self.space.sample(GLANCE_ROWS)
+        sample = self.space.sample(EVENNESS_ROWS)
         sample -= np.median(sample, axis=0)
         sample /= np.maximum(np.abs(sample).sum(axis=1, keepdims=True), MIN_SPREAD)
         products = np.einsum("ik,jk->ij", sample, sample)
@@ -165,12 +165,12 @@ class Projection(Filter):
         self._use(plan.format, plan.directions.shape[1])
         self._plan = plan
 
-    def foresee_effort(self, Q: Array, k: int, queries: int) -> float | None:
+    def estimate_effort(self, Q: Array, k: int, queries: int) -> float | None:
         if self._plan is None:
             if self._is_even():
                 return math.inf
             self.adopt(self._make_plan(k, queries))
-        return self.hoped_effort(k)
+        return self.prior_effort(k)
 
     def build(self, n_jobs: int | None) -> Any:
         return None if self._plan is None else super().build(n_jobs)  # without a plan, the variance is even
@@ -182,7 +182,7 @@ class Projection(Filter):
         count, normalizes = leading.shape[1], space.traits.normalizes
         sample = space.sample(SAMPLE_ROWS)
         spread = Spread.of(sample)
-        grid = Grid(spread.median.copy(), 1 / spread.width, FLOATS.low, FLOATS.high, normalizes)
+        grid = Quantizer(spread.median.copy(), 1 / spread.width, FLOATS.low, FLOATS.high, normalizes)
         directions = leading @ _orthonormal(np.random.default_rng(1).standard_normal((count, count)))
         exact = directions.astype(np.float64)
         norm = math.sqrt(np.abs(exact.T @ exact).sum(axis=1).max()) * (1 + 2 * ROUNDOFF)  # by Gershgorin

@@ -38,12 +38,12 @@ class Route:
         """The part of a batch's cost that does not depend on the values in it."""
         return costs.CALL_CYCLES
 
-    def hoped_effort(self, k: int) -> float:
+    def prior_effort(self, k: int) -> float:
         """The rest of one query's cost, on data that suits the route."""
         return 0.0
 
-    def foresee_effort(self, Q: Array, k: int, queries: int) -> float | None:
-        """A better guess than `hoped_effort`, if one can be had for much less than a build.
+    def estimate_effort(self, Q: Array, k: int, queries: int) -> float | None:
+        """A better guess than `prior_effort`, if one can be had for much less than a build.
 
         `Q` is the first of so many `queries`.
         """
@@ -91,7 +91,7 @@ class Bits(Route):
         return costs.CALL_CYCLES + queries * costs.bit_scan(*self.X.shape, k)
 
     def build(self, n_jobs: int | None) -> Any:
-        packed = bitsets.pack_bits(self.X, bitsets.LANES, n_jobs)
+        packed = bitsets.pack_bits(self.X, bitsets.PANEL_SETS, n_jobs)
         return None if self._needs_binary and not packed.is_binary.all() else packed
 
     def search(
@@ -104,7 +104,7 @@ class Bits(Route):
         return np.where(self._needs_binary & ~queries.is_binary, math.inf, 0.0)
 
 
-class _Planted(NamedTuple):
+class _BuiltTree(NamedTuple):
     tree: Tree
     worst_error: float  # of its points
 
@@ -122,10 +122,10 @@ class KdTree(Route):
         rechecks = 0 if self.space.traits.has_leaves else (2 * k + 4) * self.space.traits.cycles
         return costs.CALL_CYCLES / 2 + queries * (costs.tree_query(k) + rechecks)
 
-    def hoped_effort(self, k: int) -> float:
-        return costs.hoped_tree_effort(self.space.columns, k)
+    def prior_effort(self, k: int) -> float:
+        return costs.prior_tree_effort(self.space.columns, k)
 
-    def foresee_effort(self, Q: Array, k: int, queries: int) -> float | None:
+    def estimate_effort(self, Q: Array, k: int, queries: int) -> float | None:
         """Search a tree of a sample. The more of it a query visits, the faster effort grows with the rows."""
         space, n, d = self.space, len(self.X), self.space.columns
         # A large batch can afford a larger sample, in which small clusters fill leaves of their own.
@@ -147,9 +147,9 @@ class KdTree(Route):
 
     def build(self, n_jobs: int | None) -> Any:
         if self.space.traits.mapping is None:
-            return _Planted(build_tree(_floats(self.X), n_jobs), 0.0)
+            return _BuiltTree(build_tree(_floats(self.X), n_jobs), 0.0)
         images, _, errors = self.space.of_rows(np.arange(len(self.X)), n_jobs)
-        return _Planted(build_tree(images, n_jobs), float(np.max(errors)))
+        return _BuiltTree(build_tree(images, n_jobs), float(np.max(errors)))
 
     def search(
         self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
@@ -159,7 +159,7 @@ class KdTree(Route):
             points, _, errors = space.of_queries(Q, n_jobs)
             slacks = np.full(len(Q), built.worst_error) + errors
             recheck = Recheck(space.traits.metric, for_kernels(self.X), Q, space.scales(Q, n_jobs), slacks)
-        cycles = max(self._last_effort, self.hoped_effort(k)) + 100 * k
+        cycles = max(self._last_effort, self.prior_effort(k)) + 100 * k
         effort = search_tree(
             self._norm, recheck, built.tree, points, radius, best, cycles=cycles, n_jobs=n_jobs
         )

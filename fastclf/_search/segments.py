@@ -16,7 +16,7 @@ from .building import make_index
 from .index import Index, as_dense
 from .sparse_index import as_sparse
 
-GROWTH = 4  # a segment is joined with the next unless it has over this many times the rows
+SEGMENT_RATIO = 4  # a segment is joined with the next unless it has over this many times the rows
 
 
 def _stack(matrices: Sequence[Matrix]) -> Matrix:
@@ -86,7 +86,7 @@ def extended(index: Index, matrix: Matrix, algorithm: str) -> Index:
     parts = list(index.parts) if isinstance(index, Segments) else [index]
     last = make_index(as_sparse(matrix) if index.is_sparse else as_dense(matrix), index.distance, algorithm)
     joined, rows = [last], last.n_rows
-    while parts and parts[-1].n_rows <= GROWTH * rows and not parts[-1].is_borrowed:
+    while parts and parts[-1].n_rows <= SEGMENT_RATIO * rows and not parts[-1].is_borrowed:
         joined.insert(0, parts.pop())
         rows += joined[0].n_rows
     if len(joined) > 1:

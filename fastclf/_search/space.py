@@ -13,7 +13,7 @@ from ..kernels._metrics.powers import lp_metric
 from .sample import scattered_rows
 from .traits import Mapping, Traits
 
-BLOCK_VALUES = 1 << 21  # of the images that exist at one time: 16 MB
+IMAGE_VALUES = 1 << 21  # of the images that exist at one time: 16 MB
 BLOCK_MULTIPLE = 320  # of rows, so that a block is whole panels and whole groups of queries
 QUERY_SHARE = 4  # one in this many rows of a sample is placed as a query, where that differs
 
@@ -62,7 +62,7 @@ class Space:
 
     def blocks(self, order: Array, n_jobs: int | None) -> Iterator[tuple[int, Points]]:
         """The points of `X[order]`, and the position at which each block of them starts."""
-        height = BLOCK_MULTIPLE * max(1, BLOCK_VALUES // (BLOCK_MULTIPLE * self.columns))
+        height = BLOCK_MULTIPLE * max(1, IMAGE_VALUES // (BLOCK_MULTIPLE * self.columns))
         for start in range(0, len(order), height):
             yield start, self.of_rows(order[start : start + height], n_jobs)
 

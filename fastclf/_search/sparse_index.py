@@ -11,7 +11,15 @@ from .._input.arrays import Matrix
 from .._input.coded import AVERAGED, Coded
 from ..kernels._metrics.base import UNDERFLOW
 from ..kernels._neighbors.heap import Best
-from ..kernels._neighbors.sparse import LANES, RARE, Columns, Compressed, SparseRows, Ties, search_sparse
+from ..kernels._neighbors.sparse import (
+    OVERLAP_LANES,
+    RARE,
+    Compressed,
+    InvertedIndex,
+    SparseRows,
+    Ties,
+    search_sparse,
+)
 from .distances import Distance
 from .index import Index
 from .traits import Traits
@@ -37,7 +45,7 @@ def _compressed(matrix: Matrix) -> Compressed:
 def sparse_rows(traits: Traits, matrix: Matrix) -> SparseRows:
     n, lengths = matrix.shape[0], np.diff(matrix.indptr)
     terms = np.abs(matrix.data) if traits.sparse_size == "sum" else np.square(matrix.data)
-    sizes = np.bincount(np.repeat(np.arange(n), lengths), terms, n + -n % LANES).astype(
+    sizes = np.bincount(np.repeat(np.arange(n), lengths), terms, n + -n % OVERLAP_LANES).astype(
         np.float64, copy=False
     )
     if traits.sparse_size == "length":
@@ -45,14 +53,14 @@ def sparse_rows(traits: Traits, matrix: Matrix) -> SparseRows:
     return SparseRows(_compressed(matrix), sizes, int(lengths.max(initial=0)))
 
 
-def _columns(matrix: Matrix) -> Columns:
+def _columns(matrix: Matrix) -> InvertedIndex:
     n, by_column = matrix.shape[0], matrix.tocsc()
     chosen = np.flatnonzero(np.diff(by_column.indptr) > COMMON_SHARE * n)
-    places, common = np.full(matrix.shape[1], RARE, np.int32), np.zeros((len(chosen), n + -n % LANES))
+    places, common = np.full(matrix.shape[1], RARE, np.int32), np.zeros((len(chosen), n + -n % OVERLAP_LANES))
     for place, column in enumerate(chosen):
         entries = slice(*by_column.indptr[column : column + 2])
         places[column], common[place, by_column.indices[entries]] = place, by_column.data[entries]
-    return Columns(_compressed(by_column), common, places)
+    return InvertedIndex(_compressed(by_column), common, places)
 
 
 class _Values(NamedTuple):
@@ -86,7 +94,7 @@ class SparseIndex(Index):
         self._traits = distance.traits(self.n_columns)
 
     @functools.cached_property
-    def _built(self) -> tuple[SparseRows, Columns, _Values]:
+    def _built(self) -> tuple[SparseRows, InvertedIndex, _Values]:
         rows = sparse_rows(self._traits, self.matrix)
         return rows, _columns(self.matrix), _Values.of(rows)
 

@@ -159,7 +159,7 @@ def searches(metric: str, dtype: Any, options: dict[str, Any]) -> None:
 
 
 def _search(route: Any, X: Array, *, with_graph: bool) -> None:
-    route.foresee_effort(X, K, len(X))
+    route.estimate_effort(X, K, len(X))
     if (built := route.build(THREADS)) is None:
         return
     for n_queries in (1, 256):  # threads share out the rows, and then the queries

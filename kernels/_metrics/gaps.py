@@ -55,7 +55,7 @@ def _(metric: Metric, sums: Vector, gap: Vector) -> Vector:
 
 @add_term.register(Hamming)
 def _(metric: Metric, sums: Vector, gap: Vector) -> Vector:
-    return sums + select(gap == 0.0, abs(gap), 1.0)
+    return sums + select(gap == 0.0, abs(gap), 1.0)  # abs: a term is never -0.0
 
 
 @by_type

@@ -16,7 +16,7 @@ from .angles import centred_chunk, row_mean
 from .base import EPSILON, SUMS, UNDERFLOW, chunk, number
 from .narrow import for_kernels
 
-TASK_ELEMENTS = 1 << 15
+MAPPED_ELEMENTS = 1 << 15
 MIN_LENGTH = 1e-100  # of a row that can be scaled to length 1 without regard to underflow
 SPHERE_ERROR = 1e-12  # for each radian of longitude, and one more; far above that of `sin` and `cos`
 
@@ -130,7 +130,7 @@ def _map_block(task: int, height: int, map: Map, X: Array, rows: Array, images: 
 def map_rows(map: Map, X: Array, rows: Array, columns: int, n_jobs: int | None) -> tuple[Array, Array]:
     """The images (rows, columns) of `X[rows]`, and their errors."""
     images, errors = np.empty((len(rows), columns)), np.empty(len(rows))
-    height = max(1, TASK_ELEMENTS // (columns + SUMS))
+    height = max(1, MAPPED_ELEMENTS // (columns + SUMS))
     args = (height, map, for_kernels(X), rows, images, errors)
     run_tasks(_map_block, -(-len(rows) // height), args, work=len(rows) * (columns + 40), n_jobs=n_jobs)
     return images, errors
@@ -149,7 +149,7 @@ def _length_block(task: int, height: int, X: Array, lengths: Array) -> None:
 
 def row_lengths(X: Array, n_jobs: int | None) -> Array:
     """At least MIN_LENGTH."""
-    lengths, height = np.empty(len(X)), max(1, TASK_ELEMENTS // X.shape[1])
+    lengths, height = np.empty(len(X)), max(1, MAPPED_ELEMENTS // X.shape[1])
     run_tasks(
         _length_block, -(-len(X) // height), (height, for_kernels(X), lengths), work=X.size, n_jobs=n_jobs
     )

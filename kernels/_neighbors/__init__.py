@@ -3,8 +3,10 @@
     direct   every row
     scan     rows that a low-precision copy cannot rule out:
              pack or project --> tile --> hits --> shortlist --> screen
-    tree_*   rows in boxes near the query
-    sparse   rows that shared columns favour
+    graph    the same for all rows against themselves, less the tiles that `tile_pruning` skips
+    tree_*   rows in the k-d tree's boxes near the query, kept by `small_k` or the heap
+    sparse   rows that share enough columns, through an inverted index
+    bitsets  every row, by population count
 
 Only `metrics` produces a distance. The finders merely discard rows, under the bounds that
 docs/exactness.md derives, so all of them return the same bits.

@@ -30,11 +30,11 @@ from .pack import TASK_ELEMENTS, aligned_empty
 from .split import Split, plan_split, run_search, task_share
 
 WORD_BITS = 32
-LANES = 4 * FLOAT32_LANES if FLOAT32_LANES < 16 else 32  # rows in a panel
+PANEL_SETS = 4 * FLOAT32_LANES if FLOAT32_LANES < 16 else 32  # rows in a panel
 MAX_COLUMNS = 1 << 22  # so that counts, and their sums, are exact in float32
 WORDS_PER_BYTE_SUM = 31  # a byte holds that many counts of up to 8
 SPAN_WORDS = 1 << 12  # the rows that all of a task's queries visit in turn: 16 kB, within L1
-QUERY_BLOCKS = (1, 96)
+SET_QUERY_BLOCKS = (1, 96)
 RATIO_MARGIN = 1 + 2.0**-19  # covers the few roundings of a ratio in float32
 ABOVE_ALL = 4.0  # no distance between sets is larger
 
@@ -87,7 +87,7 @@ def _pack_block(task: int, height: int, X: Array, out: Bitsets) -> None:
 
 
 def pack_bits(X: Array, width: int, n_jobs: int | None) -> Bitsets:
-    """In panels of `width` rows: LANES for the rows to search, and 1 for queries."""
+    """In panels of `width` rows: PANEL_SETS for the rows to search, and 1 for queries."""
     n, d = X.shape
     words = aligned_empty((-(-n // width), -(-d // WORD_BITS), width), np.int32)
     words[-1] = 0
@@ -99,11 +99,13 @@ def pack_bits(X: Array, width: int, n_jobs: int | None) -> Bitsets:
 
 @inlined
 def _count_common(X: Bitsets, panel: int, Q: Bitsets, query: int) -> Vector:
-    words, counts = X.words.shape[1], splat(np.int32(0), LANES)
+    words, counts = X.words.shape[1], splat(np.int32(0), PANEL_SETS)
     for start in range(0, words, WORDS_PER_BYTE_SUM):
-        in_bytes = splat(np.int32(0), LANES)
+        in_bytes = splat(np.int32(0), PANEL_SETS)
         for j in range(start, min(words, start + WORDS_PER_BYTE_SUM)):
-            common = load(X.words, (panel * words + j) * LANES, LANES) & element(Q.words, query * words + j)
+            common = load(X.words, (panel * words + j) * PANEL_SETS, PANEL_SETS) & element(
+                Q.words, query * words + j
+            )
             in_bytes = in_bytes + _count_in_bytes(common)
         counts = counts + _sum_of_bytes(in_bytes)
     return convert(counts, np.float32)
@@ -117,7 +119,7 @@ def _ratio_limit(best: Best, heap: int) -> float:
 @kernel
 def _search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets, best: Best) -> None:
     first, stop, top, bottom, shift = task_share(split, task, Q.n, len(X.words))
-    span, spill = max(1, SPAN_WORDS // (LANES * X.words.shape[1])), np.empty(LANES, np.float32)
+    span, spill = max(1, SPAN_WORDS // (PANEL_SETS * X.words.shape[1])), np.empty(PANEL_SETS, np.float32)
     for query in range(first, stop):
         clear(best, query + shift, split.radius)
     for start in range(top, bottom, span):
@@ -125,14 +127,16 @@ def _search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets,
             size, limit = np.float64(element(Q.sizes, query)), _ratio_limit(best, query + shift)
             for panel in range(start, min(bottom, start + span)):
                 both = _count_common(X, panel, Q, query)
-                numerators, denominators = set_ratio(metric, both, size, load(X.sizes, panel * LANES, LANES))
+                numerators, denominators = set_ratio(
+                    metric, both, size, load(X.sizes, panel * PANEL_SETS, PANEL_SETS)
+                )
                 hits = bits(numerators <= denominators * limit)
                 if hits:
                     store(spill, 0, both)
                 while hits:
                     lane = np.int64(trailing_zeros(hits))
                     hits &= hits - 1
-                    row = panel * LANES + lane
+                    row = panel * PANEL_SETS + lane
                     if row < X.n:
                         common, other = np.float64(element(spill, lane)), np.float64(element(X.sizes, row))
                         offer(best, query + shift, set_distance(metric, common, size, other), row)
@@ -144,5 +148,5 @@ def _search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets,
 def search_bitsets(
     metric: Sets, X: Bitsets, Q: Bitsets, radius: float, best: Best, *, cycles: float, n_jobs: int | None
 ) -> None:
-    split = plan_split(best, X.n, radius, cycles, QUERY_BLOCKS, n_jobs)
+    split = plan_split(best, X.n, radius, cycles, SET_QUERY_BLOCKS, n_jobs)
     run_search(_search_block, split, (metric, X, Q), best, cycles, n_jobs)

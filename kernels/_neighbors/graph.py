@@ -15,7 +15,6 @@ from .._compile import Array, inlined, kernel, routine
 from .._metrics.base import measure
 from .._simd import element, item_bytes, put
 from .._threads import run_tasks
-from .facing import Side, side_as_it_lies, side_by_depth
 from .heap import offer, reopen, worst
 from .pack import Packed, prefetch_row
 from .screen import squared_code_distance
@@ -29,10 +28,11 @@ from .tile import (
     start_tile,
     step_tile,
 )
+from .tile_pruning import Side, side_as_it_lies, side_by_depth
 
-SPAN_BYTES = 24 * 1024  # the panels that all of a block's queries visit in turn: within L1
+L1_SPAN_BYTES = 24 * 1024  # the panels that all of a block's queries visit in turn: within L1
 BATCH_PAIRS = 256  # measured together, so that their rows can be fetched ahead
-FETCH_LEAD = 2
+PAIRS_FETCHED_AHEAD = 2
 CENTRE_ROWS = 256  # that stand for their block
 
 
@@ -45,13 +45,13 @@ class Blocks(NamedTuple):
     queries: Packed
 
 
-class Round(NamedTuple):
+class Pairing(NamedTuple):
     blocks: Array  # (tasks, 2), the earlier first
     axes: Array  # (tasks, columns): from the earlier towards the later, of length just under 1
     are_distant: Array  # enough for most of their tiles to be skipped
 
 
-class Standing(NamedTuple):
+class RowLimits(NamedTuple):
     """Of the row at each position."""
 
     limits: Array  # in the signed type of a word: above every score that matters; 0 once it has given up
@@ -60,51 +60,53 @@ class Standing(NamedTuple):
 
 
 @inlined
-def _tighten(search: Scan, standing: Standing, position: int) -> None:
+def _tighten(search: Scan, state: RowLimits, position: int) -> None:
     distance = worst(search.best, position)
     ceiling = ceiling_for(search, position, distance)
-    if ceiling <= search.bound.max_ceiling and element(standing.efforts, position) <= search.costs.budget:
-        put(standing.limits, position, int(ceiling) + 1)
-        put(standing.screen_limits, position, screen_limit_for(search, position, distance))
+    if ceiling <= search.bound.max_ceiling and element(state.efforts, position) <= search.costs.budget:
+        put(state.limits, position, int(ceiling) + 1)
+        put(state.screen_limits, position, screen_limit_for(search, position, distance))
     else:
-        put(standing.limits, position, 0)
-        put(standing.screen_limits, position, 0.0)
-        put(standing.efforts, position, math.inf)
+        put(state.limits, position, 0)
+        put(state.screen_limits, position, 0.0)
+        put(state.efforts, position, math.inf)
 
 
 @routine
-def _screen_pairs(search: Scan, standing: Standing, pairs: Array, count: int) -> int:
+def _screen_pairs(search: Scan, state: RowLimits, pairs: Array, count: int) -> int:
     """Move the pairs that pass to the front, and return their count."""
     kept = 0
     for at in range(count):
         a, b = element(pairs, 2 * at), element(pairs, 2 * at + 1)
         put(pairs, 2 * kept, a)
         put(pairs, 2 * kept + 1, b)
-        limit = max(element(standing.screen_limits, a), element(standing.screen_limits, b))
+        limit = max(element(state.screen_limits, a), element(state.screen_limits, b))
         kept += squared_code_distance(search.screen, a, b) <= limit
     return kept
 
 
 @routine
-def _measure_pairs(search: Scan, standing: Standing, pairs: Array, count: int) -> None:
+def _measure_pairs(search: Scan, state: RowLimits, pairs: Array, count: int) -> None:
     X, d = search.X, search.X.shape[1]
     if len(search.screen.rows):
-        count = _screen_pairs(search, standing, pairs, count)
+        count = _screen_pairs(search, state, pairs, count)
     for at in range(count):
         for side in range(2):
-            prefetch_row(X, element(search.rows, element(pairs, 2 * min(at + FETCH_LEAD, count - 1) + side)))
+            prefetch_row(
+                X, element(search.rows, element(pairs, 2 * min(at + PAIRS_FETCHED_AHEAD, count - 1) + side))
+            )
         a, b = element(pairs, 2 * at), element(pairs, 2 * at + 1)
         distance = measure(search.metric, X, element(search.rows, a) * d, X, element(search.rows, b) * d, d)
-        keener = a if element(standing.limits, a) >= element(standing.limits, b) else b
+        wider = a if element(state.limits, a) >= element(state.limits, b) else b
         put(
-            standing.efforts,
-            keener,
-            element(standing.efforts, keener) + HIT_CYCLES + search.costs.measure_cycles,
+            state.efforts,
+            wider,
+            element(state.efforts, wider) + HIT_CYCLES + search.costs.measure_cycles,
         )
         for own, other in ((a, b), (b, a)):
-            if distance <= worst(search.best, own) or element(standing.efforts, own) > search.costs.budget:
+            if distance <= worst(search.best, own) or element(state.efforts, own) > search.costs.budget:
                 offer(search.best, own, distance, element(search.rows, other))
-                _tighten(search, standing, own)
+                _tighten(search, state, own)
 
 
 @routine
@@ -140,42 +142,42 @@ def _find_pairs(
 
 
 @kernel
-def _open(block: int, edges: Array, search: Scan, standing: Standing) -> None:
+def _open(block: int, edges: Array, search: Scan, state: RowLimits) -> None:
     for position in range(element(edges, block), element(edges, block + 1)):
         reopen(search.best, position)
-        _tighten(search, standing, position)
+        _tighten(search, state, position)
 
 
 @kernel
-def _join(task: int, round: Round, blocks: Blocks, search: Scan, standing: Standing) -> None:
+def _join(task: int, pairing: Pairing, blocks: Blocks, search: Scan, state: RowLimits) -> None:
     """The queries are those of the earlier block, which has no padding."""
     edges, codes, panels, queries = blocks
     earlier, later, limits = (
-        element(round.blocks, 2 * task),
-        element(round.blocks, 2 * task + 1),
-        standing.limits,
+        element(pairing.blocks, 2 * task),
+        element(pairing.blocks, 2 * task + 1),
+        state.limits,
     )
     first, stop = element(edges, earlier), element(edges, earlier + 1)
     top, bottom = element(edges, later), element(edges, later + 1)
-    if round.are_distant[task]:
-        own = side_by_depth(queries, limits, first, stop, codes, round.axes, task, -1.0)
-        other = side_by_depth(panels, limits, top, bottom, codes, round.axes, task, 1.0)
+    if pairing.are_distant[task]:
+        own = side_by_depth(queries, limits, first, stop, codes, pairing.axes, task, -1.0)
+        other = side_by_depth(panels, limits, top, bottom, codes, pairing.axes, task, 1.0)
     else:
         own, other = (
             side_as_it_lies(queries, limits, first, stop),
             side_as_it_lies(panels, limits, top, bottom),
         )
     size, words, width = other.packed.words.shape
-    span = max(1, SPAN_BYTES // (words * PANEL_BYTES))
+    span = max(1, L1_SPAN_BYTES // (words * PANEL_BYTES))
     pairs = np.empty((BATCH_PAIRS + span * width * TILE_QUERIES, 2), np.int64)
     masks, count = np.empty(TILE_QUERIES, np.int64), np.int64(0)
     for start in range(0, size, span):
         for group in range(len(own.depths)):
             count = _find_pairs(own, group, other, range(start, min(size, start + span)), masks, pairs, count)
             if count >= BATCH_PAIRS:
-                _measure_pairs(search, standing, pairs, count)
+                _measure_pairs(search, state, pairs, count)
                 count = 0
-    _measure_pairs(search, standing, pairs, count)
+    _measure_pairs(search, state, pairs, count)
 
 
 def join_blocks(search: Scan, blocks: Blocks, efforts: Array, n_jobs: int | None) -> None:
@@ -184,14 +186,14 @@ def join_blocks(search: Scan, blocks: Blocks, efforts: Array, n_jobs: int | None
     Round r joins block b with block `b ^ r`, so blocks that are near in the order meet first.
     """
     edges, numbers, n = blocks.edges, np.arange(len(blocks.edges) - 1), len(efforts)
-    standing = Standing(np.zeros_like(blocks.panels.starts), np.empty(n), efforts)
-    run_tasks(_open, len(numbers), (edges, search, standing), work=search.best.rows.size, n_jobs=n_jobs)
+    state = RowLimits(np.zeros_like(blocks.panels.starts), np.empty(n), efforts)
+    run_tasks(_open, len(numbers), (edges, search, state), work=search.best.rows.size, n_jobs=n_jobs)
     centres = np.array([blocks.codes[start : start + CENTRE_ROWS].mean(axis=0) for start in edges[:-1]])
-    usual_radius = math.sqrt(2.0 * np.median(standing.limits))
+    usual_radius = math.sqrt(2.0 * np.median(state.limits))
     work = n * blocks.panels.words.size / len(numbers) / 32
     for step in numbers[1:]:
         pairs = np.column_stack([numbers, numbers ^ step])[numbers < numbers ^ step]
         axes = centres[pairs[:, 1]] - centres[pairs[:, 0]]
         gaps = np.linalg.norm(axes, axis=1)
-        round = Round(pairs, axes / (gaps[:, None] * (1 + 1e-9) + 1e-9), gaps > usual_radius)
-        run_tasks(_join, len(pairs), (round, blocks, search, standing), work=work, n_jobs=n_jobs)
+        pairing = Pairing(pairs, axes / (gaps[:, None] * (1 + 1e-9) + 1e-9), gaps > usual_radius)
+        run_tasks(_join, len(pairs), (pairing, blocks, search, state), work=work, n_jobs=n_jobs)

@@ -40,7 +40,7 @@ class Tiles(NamedTuple):
 
 
 @routine
-def aim(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: float) -> None:
+def set_bias(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: float) -> None:
     """Set the query's bias from its ceiling, or have it give up."""
     ceiling = element(lists.ceilings, local)
     if not 0 <= ceiling <= bound.max_ceiling or element(lists.efforts, local) > budget:
@@ -55,7 +55,7 @@ def aim(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: f
 
 @inlined
 def _zero_score(tiles: Tiles, ceiling: float) -> float:
-    """The score of a lane that holds 0, under the bias that `aim` set for this ceiling."""
+    """The score of a lane that holds 0, under the bias that `set_bias` set for this ceiling."""
     return ceiling if tiles.is_float else np.floor(ceiling) + 1
 
 

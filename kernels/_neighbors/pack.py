@@ -1,4 +1,4 @@
-"""Low-precision copies of rows, laid out for the tile.
+"""Low-precision copies of rows (scalar quantization), laid out for the tile.
 
 A row x becomes z = clip((x - origin) * scale), and then its code: z rounded. Clipping never lengthens a
 difference, so an outlier costs no error. Only the rounding does, and each row's is measured here.
@@ -33,7 +33,7 @@ PREFETCH_BYTES = 2048  # of rows that are soon to be read, so that several cache
 CACHE_LINE = 64
 
 
-class Grid(NamedTuple):
+class Quantizer(NamedTuple):
     origin: Array  # (d,) float64
     scale: float
     low: float
@@ -78,7 +78,9 @@ def prefetch_ahead(X: Array, rows: Array, position: int) -> None:
 
 
 @routine
-def encode_row(grid: Grid, coding: Coding, X: Array, row: int, codes: Array, at: int) -> tuple[float, int]:
+def encode_row(
+    grid: Quantizer, coding: Coding, X: Array, row: int, codes: Array, at: int
+) -> tuple[float, int]:
     """Write the row's codes from `at` on, padded to a multiple of 8. Returns its error and its start."""
     d = X.shape[1]
     unit = 1.0
@@ -108,7 +110,7 @@ def encode_row(grid: Grid, coding: Coding, X: Array, row: int, codes: Array, at:
 
 @kernel
 def _pack_panels(
-    task: int, panels: int, grid: Grid, coding: Coding, X: Array, rows: Array, out: Packed, errors: Array
+    task: int, panels: int, grid: Quantizer, coding: Coding, X: Array, rows: Array, out: Packed, errors: Array
 ) -> None:
     count, words, width = out.words.shape
     codes = np.empty(-(-X.shape[1] // SUMS) * SUMS, coding.dtype.dtype)
@@ -139,7 +141,7 @@ def empty_packed(coding: Coding, word: Any, n: int, d: int, width: int) -> Packe
     return Packed(words, aligned_empty((count * width,), np.int32 if word == np.uint32 else word))
 
 
-def pack(grid: Grid, coding: Coding, X: Array, rows: Array, out: Packed, n_jobs: int | None) -> Array:
+def pack(grid: Quantizer, coding: Coding, X: Array, rows: Array, out: Packed, n_jobs: int | None) -> Array:
     """Code `X[rows]` into `out`. Returns the length of each rounding error; for floats, the length of z."""
     count, _, width = out.words.shape
     panels, errors = max(1, TASK_ELEMENTS // (width * (X.shape[1] + SUMS))), np.empty(len(rows))

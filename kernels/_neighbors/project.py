@@ -7,46 +7,59 @@ from .._metrics.base import SUMS
 from .._metrics.narrow import for_kernels
 from .._simd import element, put
 from .._threads import run_tasks
-from .pack import Coding, Grid, aligned_empty, encode_row, prefetch_ahead
+from .pack import Coding, Quantizer, aligned_empty, encode_row, prefetch_ahead
 from .tile import PANEL_BYTES, TILE_QUERIES, start_tile, step_tile, store_tile
 
-WIDTH = PANEL_BYTES // 4  # directions in a panel
-BLOCK_ROWS = 12 * TILE_QUERIES  # that share one read of each panel
+PANEL_DIRECTIONS = PANEL_BYTES // 4  # directions in a panel
+PROJECTED_ROWS = 12 * TILE_QUERIES  # that share one read of each panel
 _FLOATS = Coding(np.empty(0, np.float32), False, True, 1.0, 0.0, 0.0)
 
 
 def as_panels(directions: Array) -> Array:
-    """From (d, count) to (panels, d, WIDTH), padded with zeros."""
+    """From (d, count) to (panels, d, PANEL_DIRECTIONS), padded with zeros."""
     d, count = directions.shape
-    panels = aligned_empty((-(-count // WIDTH), d, WIDTH), np.float32)
-    panels[:] = np.pad(directions, [(0, 0), (0, -count % WIDTH)]).reshape(d, -1, WIDTH).transpose(1, 0, 2)
+    panels = aligned_empty((-(-count // PANEL_DIRECTIONS), d, PANEL_DIRECTIONS), np.float32)
+    panels[:] = (
+        np.pad(directions, [(0, 0), (0, -count % PANEL_DIRECTIONS)])
+        .reshape(d, -1, PANEL_DIRECTIONS)
+        .transpose(1, 0, 2)
+    )
     return panels
 
 
 @kernel
 def _project_block(
-    task: int, grid: Grid, coding: Coding, panels: Array, X: Array, rows: Array, out: Array, lengths: Array
+    task: int,
+    grid: Quantizer,
+    coding: Coding,
+    panels: Array,
+    X: Array,
+    rows: Array,
+    out: Array,
+    lengths: Array,
 ) -> None:
     d = X.shape[1]
-    first, stride = task * BLOCK_ROWS, -(-d // SUMS) * SUMS
-    centred, zeros = np.empty(BLOCK_ROWS * stride, np.float32), np.zeros(WIDTH, np.float32)
-    for i in range(BLOCK_ROWS):
+    first, stride = task * PROJECTED_ROWS, -(-d // SUMS) * SUMS
+    centred, zeros = np.empty(PROJECTED_ROWS * stride, np.float32), np.zeros(PANEL_DIRECTIONS, np.float32)
+    for i in range(PROJECTED_ROWS):
         position = min(first + i, len(rows) - 1)
         prefetch_ahead(X, rows, position)
         put(lengths, first + i, encode_row(grid, coding, X, element(rows, position), centred, i * stride)[0])
     for panel in range(len(panels)):
-        for i in range(0, BLOCK_ROWS, TILE_QUERIES):
+        for i in range(0, PROJECTED_ROWS, TILE_QUERIES):
             tile = start_tile(zeros, 0, zeros, 0)
             for j in range(d):
-                tile = step_tile(None, tile, panels, (panel * d + j) * WIDTH, centred, i * stride + j, stride)
-            store_tile(tile, out, (first + i) * out.shape[1] + panel * WIDTH, out.shape[1])
+                tile = step_tile(
+                    None, tile, panels, (panel * d + j) * PANEL_DIRECTIONS, centred, i * stride + j, stride
+                )
+            store_tile(tile, out, (first + i) * out.shape[1] + panel * PANEL_DIRECTIONS, out.shape[1])
 
 
-def project(grid: Grid, panels: Array, X: Array, rows: Array, n_jobs: int | None) -> tuple[Array, Array]:
+def project(grid: Quantizer, panels: Array, X: Array, rows: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """For each of `X[rows]`: the product of its z (see `pack`) with the directions, and the length of z."""
-    n, count = len(rows), -(-len(rows) // BLOCK_ROWS)
-    out = np.empty((count * BLOCK_ROWS, len(panels) * WIDTH), np.float32)
-    lengths = np.empty(count * BLOCK_ROWS)
+    n, count = len(rows), -(-len(rows) // PROJECTED_ROWS)
+    out = np.empty((count * PROJECTED_ROWS, len(panels) * PANEL_DIRECTIONS), np.float32)
+    lengths = np.empty(count * PROJECTED_ROWS)
     args = (grid, _FLOATS, panels, for_kernels(X), rows, out, lengths)
     run_tasks(_project_block, count, args, work=n * panels.size / 8, n_jobs=n_jobs)
     return out[:n], lengths[:n]

@@ -2,12 +2,12 @@
 
 Rows are packed in a scattered order, so every prefix is a fair sample. From its *seeds*, the best rows of one
 prefix, a query guesses how far its k-th neighbour will be, and ignores rows beyond that. The scan then runs
-in phases that multiply the rows seen by GROWTH, and the guess is sharpened after each. A query whose guess
-proves too small, or that keeps too many rows, reports an infinite effort, and the caller answers it another
-way. Every other answer is exact.
+in phases that multiply the rows seen by PHASE_GROWTH, and the guess is sharpened after each. A query whose
+guess proves too small, or that keeps too many rows, reports an infinite effort, and the caller answers it
+another way. Every other answer is exact.
 
-A row is discarded in only two places, both against a query's ceiling: by `scan_panels` and by `settle`. Only
-`settle` lowers a ceiling, to that of min(guess, k-th distance), and `_report` checks the guess.
+A row is discarded in only two places, both against a query's ceiling: by `scan_panels` and by `rerank`. Only
+`rerank` lowers a ceiling, to that of min(guess, k-th distance), and `_report` checks the guess.
 """
 
 import math
@@ -19,16 +19,16 @@ from .._compile import Array, inlined, kernel, shared, spliced
 from .._metrics.base import Metric
 from .._simd import element, put
 from .heap import Best, clear, finish, worst
-from .hits import GAVE_UP, Tiles, aim, scan_panels, seed
+from .hits import GAVE_UP, Tiles, scan_panels, seed, set_bias
 from .pack import Packed, for_broadcast
-from .screen import Screen
-from .shortlist import BUCKETS, Bound, Costs, Scan, Shortlists, settle
+from .screen import ByteScreen
+from .shortlist import SCORE_BUCKETS, Bound, Scan, ScanCosts, Shortlists, rerank
 from .split import Split, plan_split, run_search, task_share
 from .tile import PANEL_BYTES, TILE_QUERIES
 
-SPAN_BYTES = 96 * 1024  # the panels that all of a task's queries visit in turn: within L2
-QUERY_BLOCKS = (TILE_QUERIES, 120)
-GROWTH = 4
+L2_SPAN_BYTES = 96 * 1024  # the panels that all of a task's queries visit in turn: within L2
+SCAN_QUERY_BLOCKS = (TILE_QUERIES, 120)
+PHASE_GROWTH = 4
 SEED_LANES_PER_RANK = 3  # so that few of the best rows share a lane, where only one of them is kept
 FEW_SEEDS = 24  # a seed is measured twice, so a large k is seeded from a small share of the rows
 MAX_SEED_PANELS = 2**15 - 1  # that the narrowest word can number
@@ -81,7 +81,7 @@ def _new_shortlists(size: int, capacity: int, word: Any) -> Shortlists:
         np.empty(size),
         np.empty(capacity),
         np.empty(capacity, np.int64),
-        np.empty(BUCKETS + 2, np.int64),
+        np.empty(SCORE_BUCKETS + 2, np.int64),
     )
 
 
@@ -94,9 +94,9 @@ def _plan_seeds(seed_share: float, k: int, panels: int, whole: int, width: int) 
 
 
 @inlined
-def _aim(search: Scan, task: _Task, lists: Shortlists, local: int) -> None:
+def _set_bias(search: Scan, task: _Task, lists: Shortlists, local: int) -> None:
     own_start = element(task.starts, task.first + min(local, task.count - 1))
-    aim(search.bound, search.costs.budget, lists, local, own_start)
+    set_bias(search.bound, search.costs.budget, lists, local, own_start)
 
 
 @inlined
@@ -108,7 +108,7 @@ def _start(search: Scan, task: _Task, lists: Shortlists) -> None:
         put(lists.guesses, local, math.inf)
         put(lists.efforts, local, 0.0)
         put(lists.ceilings, local, highest if local < task.count else GAVE_UP)
-        _aim(search, task, lists, local)
+        _set_bias(search, task, lists, local)
 
 
 @spliced
@@ -121,11 +121,11 @@ def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: i
         if local % TILE_QUERIES == 0:
             seed(tiles, lists, local, task.top, seeded, sets)
         clear(best, heap, task.radius)
-        settle(search, lists, local, task.first + local, heap, rank, rank)
+        rerank(search, lists, local, task.first + local, heap, rank, rank)
         put(lists.guesses, local, min(element(lists.guesses, local), worst(best, heap)))
         put(lists.counts, local, 0)
         clear(best, heap, task.radius)
-        _aim(search, task, lists, local)
+        _set_bias(search, task, lists, local)
 
 
 @spliced
@@ -133,10 +133,10 @@ def _make_room(search: Scan, task: _Task, lists: Shortlists, local: int, rank: i
     """Measure the best of a full shortlist, or all of it if that drops too few."""
     query, heap = task.first + local, task.first_heap + local
     k, capacity = search.best.rows.shape[1], lists.scores.shape[1]
-    settle(search, lists, local, query, heap, 2 * rank, k)
+    rerank(search, lists, local, query, heap, 2 * rank, k)
     if 4 * element(lists.counts, local) > 3 * capacity:
-        settle(search, lists, local, query, heap, capacity, k)
-    _aim(search, task, lists, local)
+        rerank(search, lists, local, query, heap, capacity, k)
+    _set_bias(search, task, lists, local)
 
 
 @spliced
@@ -145,7 +145,7 @@ def _scan_phase(
 ) -> None:
     """Shortlist every row of these panels whose score is within a query's ceiling."""
     _, words, width = tiles.panels.words.shape
-    span = max(1, SPAN_BYTES // (words * PANEL_BYTES))
+    span = max(1, L2_SPAN_BYTES // (words * PANEL_BYTES))
     for start in range(top, bottom, span):
         for group in range(0, task.count, TILE_QUERIES):
             panel, last = start, min(bottom, start + span)
@@ -162,9 +162,9 @@ def _end_phase(search: Scan, task: _Task, lists: Shortlists, rank: int, is_last:
     quota = lists.scores.shape[1] if is_last else rank
     for local in range(task.count):
         if element(lists.ceilings, local) >= 0:
-            settle(search, lists, local, task.first + local, task.first_heap + local, quota, rank)
+            rerank(search, lists, local, task.first + local, task.first_heap + local, quota, rank)
             if not is_last:
-                _aim(search, task, lists, local)
+                _set_bias(search, task, lists, local)
 
 
 @inlined
@@ -186,8 +186,8 @@ def _scan_block(
     rows: Array,
     Q: Array,
     bound: Bound,
-    screen: Screen,
-    costs: Costs,
+    screen: ByteScreen,
+    costs: ScanCosts,
     norm: Metric,
     panels: Packed,
     queries: Packed,
@@ -214,8 +214,8 @@ def _scan_block(
     scanned = 0  # like `seen`, in panels from `top`
     while scanned < task.panels:
         end = task.panels  # phases are counted back from the end, so that the last is a whole one
-        while end // GROWTH >= 2 * max(1, seen):
-            end //= GROWTH
+        while end // PHASE_GROWTH >= 2 * max(1, seen):
+            end //= PHASE_GROWTH
         _scan_phase(search, task, tiles, lists, top + scanned, top + end, _safe_rank(k, seen / task.panels))
         scanned = seen = end
         _end_phase(search, task, lists, _safe_rank(k, seen / task.panels), seen == task.panels)
@@ -234,7 +234,7 @@ def scan(
 ) -> Array:
     """Fill `search.best`, and return each query's cycles on candidates: infinite if it is unanswered."""
     best = search.best
-    blocks = (TILE_QUERIES, min(QUERY_BLOCKS[1], MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
+    blocks = (TILE_QUERIES, min(SCAN_QUERY_BLOCKS[1], MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
     split = plan_split(best, len(search.rows), radius, cycles, blocks, n_jobs)
     efforts = np.empty((split.parts, len(search.Q)))
     args = (*search[:-1], norm, panels, for_broadcast(queries), efforts)

@@ -11,7 +11,7 @@ from .._compile import Array, inlined, kernel
 from .._metrics.narrow import for_kernels
 from .._simd import REGISTER_BYTES, convert, element, load, put, splat, total
 from .._threads import run_tasks
-from .pack import TASK_ELEMENTS, Coding, Grid, encode_row, prefetch_ahead
+from .pack import TASK_ELEMENTS, Coding, Quantizer, encode_row, prefetch_ahead
 from .tile import add_squares
 
 STEP = REGISTER_BYTES // 2  # codes that fill a register once widened to 16 bits
@@ -19,7 +19,7 @@ SUM_LANES = STEP // 2
 _BYTES = Coding(np.empty(0, np.int8), True, True, 1.0, 0.0, 0.0)
 
 
-class Screen(NamedTuple):
+class ByteScreen(NamedTuple):
     """A row within r of query q has codes within `stretch * reach(r) + slacks[q]` of the query's."""
 
     rows: Array  # (positions, a multiple of STEP), padded with zeros
@@ -28,11 +28,11 @@ class Screen(NamedTuple):
     slacks: Array
 
 
-NO_SCREEN = Screen(np.empty((0, 0), np.int8), np.empty((0, 0), np.int8), 0.0, np.empty(0))
+NO_SCREEN = ByteScreen(np.empty((0, 0), np.int8), np.empty((0, 0), np.int8), 0.0, np.empty(0))
 
 
 @inlined
-def squared_code_distance(screen: Screen, query: int, position: int) -> float:
+def squared_code_distance(screen: ByteScreen, query: int, position: int) -> float:
     """Exact for up to 2**17 columns, which is what a lane of the narrowest register can sum."""
     width, sums = screen.rows.shape[1], convert(splat(0, SUM_LANES), np.int32)
     for j in range(0, width, STEP):
@@ -43,7 +43,14 @@ def squared_code_distance(screen: Screen, query: int, position: int) -> float:
 
 @kernel
 def _encode_block(
-    task: int, height: int, grid: Grid, coding: Coding, X: Array, rows: Array, codes: Array, errors: Array
+    task: int,
+    height: int,
+    grid: Quantizer,
+    coding: Coding,
+    X: Array,
+    rows: Array,
+    codes: Array,
+    errors: Array,
 ) -> None:
     for at in range(task * height, min(len(rows), (task + 1) * height)):
         prefetch_ahead(X, rows, at)
@@ -54,7 +61,7 @@ def empty_screen_codes(n: int, d: int) -> Array:
     return np.zeros((n, -(-d // STEP) * STEP), np.int8)
 
 
-def fill_screen_codes(grid: Grid, X: Array, rows: Array, codes: Array, n_jobs: int | None) -> Array:
+def fill_screen_codes(grid: Quantizer, X: Array, rows: Array, codes: Array, n_jobs: int | None) -> Array:
     """Code `X[rows]`, and return the length of each rounding error."""
     height, errors = max(1, TASK_ELEMENTS // X.shape[1]), np.empty(len(rows))
     args = (height, grid, _BYTES, for_kernels(X), rows, codes, errors)

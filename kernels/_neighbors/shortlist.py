@@ -13,9 +13,9 @@ from .._ranks import select_rank
 from .._simd import element, item_bytes, put
 from .heap import NO_ROW, Best, offer, worst
 from .pack import PREFETCH_BYTES, prefetch_row
-from .screen import Screen, squared_code_distance
+from .screen import ByteScreen, squared_code_distance
 
-BUCKETS = 16  # candidates are ordered only this finely
+SCORE_BUCKETS = 16  # candidates are ordered only this finely
 HIT_CYCLES = 60.0  # to note a candidate, mostly in mispredicted branches
 
 
@@ -31,7 +31,7 @@ class Bound(NamedTuple):
     headroom: float  # the relative error of a sum of float32; 0 for integers
 
 
-class Costs(NamedTuple):
+class ScanCosts(NamedTuple):
     screen_cycles: float
     measure_cycles: float
     budget: float  # cycles that a query may spend on candidates before it gives up
@@ -44,8 +44,8 @@ class Scan(NamedTuple):
     rows: Array  # of X, at each position of the panels
     Q: Array
     bound: Bound
-    screen: Screen
-    costs: Costs
+    screen: ByteScreen
+    costs: ScanCosts
     best: Best
 
 
@@ -93,17 +93,17 @@ def _order_by_score(lists: Shortlists, start: int, count: int, ceiling: float) -
     buckets, lowest = lists.buckets, ceiling
     for at in range(start, start + count):
         lowest = min(lowest, element(lists.scores, at))
-    per_score = BUCKETS / (ceiling - lowest + 1e-300)
-    for bucket in range(BUCKETS + 2):
+    per_score = SCORE_BUCKETS / (ceiling - lowest + 1e-300)
+    for bucket in range(SCORE_BUCKETS + 2):
         put(buckets, bucket, 0)
     for at in range(start, start + count):
-        bucket = int(min((element(lists.scores, at) - lowest) * per_score, BUCKETS)) + 1
+        bucket = int(min((element(lists.scores, at) - lowest) * per_score, SCORE_BUCKETS)) + 1
         put(buckets, bucket, element(buckets, bucket) + 1)
-    for bucket in range(BUCKETS):
+    for bucket in range(SCORE_BUCKETS):
         put(buckets, bucket + 1, element(buckets, bucket + 1) + element(buckets, bucket))
     for at in range(start, start + count):
         score = element(lists.scores, at)
-        bucket = int(min((score - lowest) * per_score, BUCKETS))
+        bucket = int(min((score - lowest) * per_score, SCORE_BUCKETS))
         to = element(buckets, bucket)
         put(buckets, bucket, to + 1)
         put(lists.spare_scores, to, score)
@@ -123,7 +123,7 @@ def _ranked_distance(best: Best, heap: int, rank: int, smallest: Array) -> float
 
 
 @routine
-def settle(search: Scan, lists: Shortlists, local: int, query: int, heap: int, quota: int, rank: int) -> None:
+def rerank(search: Scan, lists: Shortlists, local: int, query: int, heap: int, quota: int, rank: int) -> None:
     """Measure up to `quota` of a query's best candidates, and drop those that no longer matter.
 
     With `rank` below k, also guess that the final k-th distance is within the rank-th found so far.

@@ -34,9 +34,9 @@ from .._threads import run_tasks, thread_count
 from .heap import NO_ROW, Best, clear, finish, offer, worst
 from .split import TASK_CYCLES
 
-MAX_BLOCK = 64
+MAX_TASK_QUERIES = 64
 SPAN_ROWS = 2048  # whose overlaps with one query stay in L1, and whose common columns stay in L2
-LANES = 4 * FLOAT64_LANES
+OVERLAP_LANES = 4 * FLOAT64_LANES
 PAST_THE_END = 2**62  # as a column
 RARE = -1  # as the place of a column
 SMALLEST = 5e-324  # above zero
@@ -56,9 +56,9 @@ class SparseRows(NamedTuple):
     longest: int  # entries in a row
 
 
-class Columns(NamedTuple):
+class InvertedIndex(NamedTuple):
     rare: Compressed  # by column
-    common: Array  # (columns, rows), padded with zeros to a multiple of LANES rows, as are the rows' sizes
+    common: Array  # (columns, rows), padded like the rows' sizes: with zeros, to whole OVERLAP_LANES
     places: Array  # of each column in `common`, or RARE
 
 
@@ -148,7 +148,7 @@ def _(metric: Metric, entries: int) -> Metric:
     return Chebyshev(min(metric.stretch, math.sqrt(entries + 1) * (1 + 2**-30)))
 
 
-class _Scratch(NamedTuple):
+class _OverlapScratch(NamedTuple):
     overlaps: Array  # of a span of rows with one query, in its rare columns; zeros between queries
     cursors: Array  # for each entry of the task's queries, how far its column has been read
     common_starts: Array  # of the span, in each of the query's common columns
@@ -159,7 +159,13 @@ class _Scratch(NamedTuple):
 
 @routine
 def _add_rare_columns(
-    metric: Metric, columns: Columns, Q: Compressed, query: int, first: int, top: int, scratch: _Scratch
+    metric: Metric,
+    columns: InvertedIndex,
+    Q: Compressed,
+    query: int,
+    first: int,
+    top: int,
+    scratch: _OverlapScratch,
 ) -> int:
     """Sum the overlaps of the span at `top`. Lists the query's common columns, and returns their count."""
     rare, used = columns.rare, 0
@@ -198,7 +204,7 @@ def _search_block(
     block: int,
     metric: Metric,
     X: SparseRows,
-    columns: Columns,
+    columns: InvertedIndex,
     Q: SparseRows,
     ties: Ties,
     radius: float,
@@ -207,7 +213,7 @@ def _search_block(
     n, entries, queries = len(X.by_row.starts) - 1, X.longest + Q.longest, Q.by_row
     first, stop = task * block, min(len(best.rows), (task + 1) * block)
     first_entry, stop_entry = element(queries.starts, first), element(queries.starts, stop)
-    scratch = _Scratch(
+    scratch = _OverlapScratch(
         np.zeros(SPAN_ROWS),
         np.empty(stop_entry - first_entry, np.int64),
         np.empty(Q.longest, np.int64),
@@ -228,13 +234,15 @@ def _search_block(
         for query in range(first, stop):
             used = _add_rare_columns(metric, columns, queries, query, first_entry, top, scratch)
             slope, offset, floor = _thresholds(bounded, ties, element(Q.sizes, query), error, best, query)
-            for i in range(0, min(SPAN_ROWS, n - top), LANES):
-                overlaps = load(scratch.overlaps, i, LANES)
-                store(scratch.overlaps, i, splat(0.0, LANES))
+            for i in range(0, min(SPAN_ROWS, n - top), OVERLAP_LANES):
+                overlaps = load(scratch.overlaps, i, OVERLAP_LANES)
+                store(scratch.overlaps, i, splat(0.0, OVERLAP_LANES))
                 for j in range(used):
-                    values = load(columns.common, element(scratch.common_starts, j) + i, LANES)
+                    values = load(columns.common, element(scratch.common_starts, j) + i, OVERLAP_LANES)
                     overlaps = _add_overlap(metric, overlaps, values, element(scratch.common_values, j))
-                hits = bits(overlaps >= maximum(fma(load(X.sizes, top + i, LANES), slope, offset), floor))
+                hits = bits(
+                    overlaps >= maximum(fma(load(X.sizes, top + i, OVERLAP_LANES), slope, offset), floor)
+                )
                 while hits:
                     row = top + i + np.int64(trailing_zeros(hits))
                     hits &= hits - 1
@@ -253,7 +261,7 @@ def _search_block(
 def search_sparse(
     metric: Metric,
     X: SparseRows,
-    columns: Columns,
+    columns: InvertedIndex,
     Q: SparseRows,
     ties: Ties,
     radius: float,
@@ -261,7 +269,7 @@ def search_sparse(
     n_jobs: int | None,
 ) -> None:
     m, cycles = len(best.rows), 2 * len(X.sizes) + len(X.by_row.values) / 8
-    block = int(max(1, min(MAX_BLOCK, TASK_CYCLES / cycles, m / thread_count(n_jobs))))
+    block = int(max(1, min(MAX_TASK_QUERIES, TASK_CYCLES / cycles, m / thread_count(n_jobs))))
     args = (block, metric, X, columns, Q, ties, radius, best)
     run_tasks(_search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
 

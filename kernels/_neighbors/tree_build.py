@@ -16,9 +16,9 @@ from .._threads import run_tasks, thread_count
 from .leaf import LEAF_LANES, MAX_LEAF_ROWS, pack_leaf
 
 MIN_LEAF = 8
-SAMPLE_ROWS = 32  # whose box chooses a cut
+CUT_SAMPLE_ROWS = 32  # whose box chooses a cut
 MIN_SIDE_SHARE = 16  # each side of a cut gets at least one row in this many
-MAX_DEPTH = 1024  # above log(rows) / log(16 / 15) for any number of rows
+MAX_TREE_DEPTH = 1024  # above log(rows) / log(16 / 15) for any number of rows
 MIN_TASK_ROWS = 2048
 FIRST, STOP, CHILD, AXIS, LOWEST, FIELDS = range(6)
 IS_LEAF = 0  # as CHILD: the root is nobody's child
@@ -112,7 +112,7 @@ def _split(X: Array, tree: Tree, node: int, scratch: _Scratch) -> int:
     """Give the node two children, and return the first."""
     rows, first = tree.rows, element(tree.nodes, node * FIELDS + FIRST)
     count = element(tree.nodes, node * FIELDS + STOP) - first
-    _enclose(X, tree, node, max(2, count // SAMPLE_ROWS), scratch.corners)
+    _enclose(X, tree, node, max(2, count // CUT_SAMPLE_ROWS), scratch.corners)
     axis, cut = _middle_of_widest(tree.boxes, node)
     if axis == ALL_EQUAL:
         _enclose(X, tree, node, np.int64(1), scratch.corners)
@@ -154,7 +154,7 @@ def _grow(task: int, X: Array, tree: Tree, roots: Array, leaf_rows: int, task_ro
     root = element(roots, task)
     size = element(tree.nodes, root * FIELDS + STOP) - element(tree.nodes, root * FIELDS + FIRST)
     scratch = _Scratch(np.empty(size, X.dtype), np.empty(size, np.int64), np.empty(2 * SUMS, X.dtype))
-    stack, depth = np.empty(2 * MAX_DEPTH, np.int64), 1
+    stack, depth = np.empty(2 * MAX_TREE_DEPTH, np.int64), 1
     put(stack, 0, root)
     while depth:
         node = element(stack, depth - 1)

@@ -16,9 +16,18 @@ from .._simd import convert, element, item_bytes, load_first, maximum, prefetch,
 from .._threads import run_tasks, thread_count
 from .heap import Best, clear, finish, offer, worst, would_enter
 from .leaf import HALF, Recheck, copy_row, distance_for, limit_for, search_leaf
-from .notes import FEW, MAX_NOTED, Notes, clear_notes, drop_beyond, new_notes, note_leaf, rank_notes
+from .small_k import (
+    MAX_CANDIDATES,
+    SMALL_K,
+    Candidates,
+    clear_candidates,
+    collect_leaf,
+    drop_beyond,
+    new_candidates,
+    rank_candidates,
+)
 from .split import TASK_CYCLES, TASKS_PER_THREAD
-from .tree_build import ALL_EQUAL, AXIS, CHILD, FIELDS, FIRST, IS_LEAF, LOWEST, MAX_DEPTH, STOP, Tree
+from .tree_build import ALL_EQUAL, AXIS, CHILD, FIELDS, FIRST, IS_LEAF, LOWEST, MAX_TREE_DEPTH, STOP, Tree
 
 MIN_SORTED_QUERIES = 512  # from here on, queries are taken in the order of their leaves
 LOCATE_BLOCK = 4096
@@ -114,14 +123,14 @@ def _effort(d: int, boxes: int, rows: int) -> int:
 
 
 @inlined
-def _walk_with_notes(
-    metric: Metric, tree: Tree, walk: _Walk, notes: Notes, limit: float
+def _walk_for_small_k(
+    metric: Metric, tree: Tree, walk: _Walk, found: Candidates, limit: float
 ) -> tuple[int, float, int]:
-    """Note every row within a limit just beyond the k-th. Returns their count, the limit and the effort.
+    """Collect every row within a limit just beyond the k-th. Returns their count, the limit and the effort.
 
     The limit stays as it was given if fewer than k rows lie within it. The count is 0 if there were too many.
     """
-    depth, noted, boxes, rows = _start(walk), np.int64(0), np.int64(0), np.int64(0)
+    depth, held, boxes, rows = _start(walk), np.int64(0), np.int64(0), np.int64(0)
     while depth:
         depth -= 1
         if element(walk.bounds, depth) > limit:
@@ -131,14 +140,14 @@ def _walk_with_notes(
         boxes += 1
         if bound > limit:
             continue
-        if noted > MAX_NOTED:
-            noted = drop_beyond(notes, noted, limit)
-            if noted > MAX_NOTED // 2:
+        if held > MAX_CANDIDATES:
+            held = drop_beyond(found, held, limit)
+            if held > MAX_CANDIDATES // 2:
                 return 0, limit, _effort(len(walk.point), boxes, rows)
         leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
-        limit, noted = note_leaf(metric, walk.point, leaf, limit, notes, noted)
+        limit, held = collect_leaf(metric, walk.point, leaf, limit, found, held)
         rows += leaf[4]
-    return drop_beyond(notes, noted, limit), limit, _effort(len(walk.point), boxes, rows)
+    return drop_beyond(found, held, limit), limit, _effort(len(walk.point), boxes, rows)
 
 
 @inlined
@@ -181,10 +190,10 @@ def _search_block(
     efforts: Array,
     best: Best,
 ) -> None:
-    """Notes answer most queries. The heap's walk answers the rest, within the distance that notes found."""
+    """The walk for a small k answers most queries, and bounds the walk with a heap for the others."""
     d, k, heap = Q.shape[1], best.rows.shape[1], np.int64(0)
-    walk = _Walk(np.empty(d), np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH))
-    notes = new_notes(item_bytes(Q) == 4 and item_bytes(tree.leaves) == 4 and d > HALF)
+    walk = _Walk(np.empty(d), np.empty(MAX_TREE_DEPTH, np.int64), np.empty(MAX_TREE_DEPTH))
+    found = new_candidates(item_bytes(Q) == 4 and item_bytes(tree.leaves) == 4 and d > HALF)
     own = Best(np.empty((1, k)), np.empty((1, k), np.int64))  # stays in L1, unlike the scattered outputs
     usual = math.inf  # the limit of the last few queries, which lie near this one
     for turn in range(task * block, min(len(Q), (task + 1) * block)):
@@ -194,28 +203,28 @@ def _search_block(
             prefetch(best.distances, slot)
             prefetch(best.rows, slot)
         copy_row(Q, query, walk.point)
-        noted, limit, effort = np.int64(0), math.inf, 0
-        if k <= FEW and radius == math.inf:
+        held, limit, effort = np.int64(0), math.inf, 0
+        if k <= SMALL_K and radius == math.inf:
             guess = GUESS_FACTOR * usual if len(Q) >= MIN_SORTED_QUERIES else math.inf
             while True:
-                clear_notes(notes, k)
-                noted, limit, spent = _walk_with_notes(metric, tree, walk, notes, guess)
+                clear_candidates(found, k)
+                held, limit, spent = _walk_for_small_k(metric, tree, walk, found, guess)
                 effort += spent
                 if limit < guess or guess == math.inf:
                     break
                 guess = math.inf
             usual = usual + (limit - usual) / GUESS_MEMORY if guess < math.inf else limit
         put(efforts, turn, effort)
-        if recheck is None and 0 < noted <= FEW:
-            rank_notes(metric, notes, noted, best, query)
+        if recheck is None and 0 < held <= SMALL_K:
+            rank_candidates(metric, found, held, best, query)
             continue
         clear(own, heap, radius)
-        for at in range(noted):
-            row = element(notes.rows, at)
-            offer(own, heap, distance_for(recheck, metric, element(notes.reduced, at), query, row), row)
-        if noted == 0 or limit_for(recheck, metric, query, worst(own, heap)) > limit:
+        for at in range(held):
+            row = element(found.rows, at)
+            offer(own, heap, distance_for(recheck, metric, element(found.reduced, at), query, row), row)
+        if held == 0 or limit_for(recheck, metric, query, worst(own, heap)) > limit:
             clear(own, heap, worst(own, heap))
-            put(efforts, turn, effort + _walk_with_heap(metric, recheck, tree, walk, query, notes.spill, own))
+            put(efforts, turn, effort + _walk_with_heap(metric, recheck, tree, walk, query, found.spill, own))
         finish(own, heap)
         for slot in range(k):
             put(best.distances, query * k + slot, element(own.distances, slot))

@@ -13,7 +13,7 @@ from .._compile import Array, Kernel, kernel
 from .._simd import element, put
 from .._threads import run_tasks
 
-BLOCK = 2048  # queries in a task
+VOTE_QUERIES = 2048  # queries in a task
 
 
 @kernel
@@ -33,7 +33,7 @@ def winners(
     """
     k = rows.shape[1]
     votes, precedence = np.zeros(classes), np.empty(classes, np.int64)
-    for query in range(task * BLOCK, min(len(rows), (task + 1) * BLOCK)):
+    for query in range(task * VOTE_QUERIES, min(len(rows), (task + 1) * VOTE_QUERIES)):
         leader, most, leading_precedence, used = 0, -1.0, 0, 0
         for c in range(len(counts)):
             while used < element(counts, c):
@@ -55,7 +55,7 @@ def winners(
 def shares(task: int, rows: Array, weights: Array, codes: Array, out: Array) -> None:
     """`out[query, class]` is the class's share of the vote."""
     k, classes = rows.shape[1], out.shape[1]
-    for query in range(task * BLOCK, min(len(rows), (task + 1) * BLOCK)):
+    for query in range(task * VOTE_QUERIES, min(len(rows), (task + 1) * VOTE_QUERIES)):
         start, whole = query * classes, 0.0
         for at in range(start, start + classes):
             put(out, at, 0.0)
@@ -74,7 +74,7 @@ def shares(task: int, rows: Array, weights: Array, codes: Array, out: Array) -> 
 def averages(task: int, rows: Array, weights: Array, targets: Array, counts: Array, out: Array) -> None:
     """`out[query, c, output]` is the mean of `targets[:, output]` over the first `counts[c]` neighbours."""
     k, outputs = rows.shape[1], targets.shape[1]
-    for query in range(task * BLOCK, min(len(rows), (task + 1) * BLOCK)):
+    for query in range(task * VOTE_QUERIES, min(len(rows), (task + 1) * VOTE_QUERIES)):
         for output in range(outputs):
             weighted, whole, used = 0.0, 0.0, 0
             for c in range(len(counts)):
@@ -87,4 +87,4 @@ def averages(task: int, rows: Array, weights: Array, targets: Array, counts: Arr
 
 
 def run_vote(task: Kernel, rows: Array, *args: Any, n_jobs: int | None) -> None:
-    run_tasks(task, -(-len(rows) // BLOCK), (rows, *args), work=8 * rows.size, n_jobs=n_jobs)
+    run_tasks(task, -(-len(rows) // VOTE_QUERIES), (rows, *args), work=8 * rows.size, n_jobs=n_jobs)

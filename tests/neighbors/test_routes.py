@@ -222,7 +222,7 @@ def test_a_large_batch_sees_that_small_clusters_suit_the_tree():
 def test_one_far_query_does_not_rule_out_the_tree():
     X, Q = rows_and_queries("low rank", 50_000, 1, 8, dtype=f4)
     route = KdTree(space_of(X))
-    assert route.foresee_effort(Q + 1e4, 5, 1) == route.foresee_effort(Q, 5, 1) < len(X)
+    assert route.estimate_effort(Q + 1e4, 5, 1) == route.estimate_effort(Q, 5, 1) < len(X)
 
 
 @pytest.mark.parametrize(("metric", "p"), [("l2", 2), ("l1", 2), ("infinity", 2), ("cosine", 2), ("p", 2.5)])

@@ -15,10 +15,10 @@ from .._simd import element, fma, put, splat, total
 from .._threads import run_tasks
 from .pack import Packed, prefetch_row
 
-BUCKETS = 64  # rows are ordered by depth only this finely
+DEPTH_BUCKETS = 64  # rows are ordered by depth only this finely
 DEPTH_MARGIN = 1e-3  # in steps of the codes: far above the rounding of two depths
 KEY_ROWS = 4096
-FETCH_LEAD = 8
+ROWS_FETCHED_AHEAD = 8
 
 
 class Side(NamedTuple):
@@ -58,15 +58,15 @@ def _by_depth(
 ) -> tuple[Array, Array]:
     """Each row's depth, and the rows, counted from `start`, in roughly rising order of it."""
     depths, order = np.empty(stop - start), np.empty(stop - start, np.int64)
-    low, high, ends = math.inf, -math.inf, np.zeros(BUCKETS + 2, np.int64)
+    low, high, ends = math.inf, -math.inf, np.zeros(DEPTH_BUCKETS + 2, np.int64)
     for i in range(len(depths)):
         put(depths, i, sign * _along(codes, start + i, axes, axis))
         low, high = min(low, element(depths, i)), max(high, element(depths, i))
-    per_depth = BUCKETS / (high - low + 1)
+    per_depth = DEPTH_BUCKETS / (high - low + 1)
     for i in range(len(depths)):
         bucket = int((element(depths, i) - low) * per_depth) + 1
         put(ends, bucket, element(ends, bucket) + 1)
-    for bucket in range(BUCKETS):
+    for bucket in range(DEPTH_BUCKETS):
         put(ends, bucket + 1, element(ends, bucket + 1) + element(ends, bucket))
     for i in range(len(depths)):
         bucket = int((element(depths, i) - low) * per_depth)
@@ -107,7 +107,7 @@ def side_by_depth(
 @kernel
 def _key_block(task: int, codes: Array, order: Array, nodes: Array, axes: Array, keys: Array) -> None:
     for at in range(task * KEY_ROWS, min(len(order), (task + 1) * KEY_ROWS)):
-        prefetch_row(codes, element(order, min(at + FETCH_LEAD, len(order) - 1)))
+        prefetch_row(codes, element(order, min(at + ROWS_FETCHED_AHEAD, len(order) - 1)))
         put(keys, at, _along(codes, element(order, at), axes, element(nodes, at)))
 
 
