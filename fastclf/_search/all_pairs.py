@@ -5,13 +5,13 @@ import numpy as np
 from .._input.arrays import Matrix
 from ..kernels._compile import Array
 from ..kernels._neighbors.direct import pairwise
-from ..kernels._neighbors.sparse import pairwise_sparse
+from ..kernels._neighbors.sparse import SUM, pairwise_sparse, sparse_rows
 from . import costs
 from .building import stays_sparse
 from .distances import Distance
 from .index import as_dense
 from .precomputed import scipy_tables
-from .sparse_index import as_sparse, sparse_rows
+from .sparse_index import as_sparse
 
 
 def all_pairs(distance: Distance, A: Matrix, B: Matrix, n_jobs: int | None) -> Array:
@@ -23,7 +23,7 @@ def all_pairs(distance: Distance, A: Matrix, B: Matrix, n_jobs: int | None) -> A
         return out
     traits = distance.traits(A.shape[1])
     if stays_sparse(A, distance) or stays_sparse(B, distance):
-        A, B = (sparse_rows(traits, distance.prepare(as_sparse(matrix))) for matrix in (A, B))
+        A, B = (sparse_rows(distance.prepare(as_sparse(matrix)), SUM, n_jobs) for matrix in (A, B))
         pairwise_sparse(traits.metric, A, B, out, n_jobs)
         return out
     A, B = (distance.prepare(as_dense(matrix)) for matrix in (A, B))

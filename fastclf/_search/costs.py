@@ -6,11 +6,15 @@ boxes and candidates, in the same unit.
 
 import math
 
+import numpy as np
+
 from ..kernels._compile import Array
 from ..kernels._metrics.base import SUMS
 from ..kernels._neighbors.direct import QUERY_BLOCKS
+from ..kernels._neighbors.inverted import SPAN_ROWS
 from ..kernels._neighbors.shortlist import HIT_CYCLES
-from ..kernels._simd import FLOAT32_LANES, REGISTER_BYTES
+from ..kernels._neighbors.sparse import OVERLAP_LANES
+from ..kernels._simd import FLOAT32_LANES, FLOAT64_LANES, REGISTER_BYTES
 from .traits import Traits
 
 CALL_CYCLES = 100_000  # of the Python around a search
@@ -116,3 +120,23 @@ def bit_packing(X: Array) -> float:
 def bit_scan(n: int, columns: int, k: int) -> float:
     """For each query."""
     return n * BIT_WORD_CYCLES * (math.ceil(columns / 32) + 3) + keeping(n, k)
+
+
+def sparse_scan(n: int, entries: int, columns: int, queries: int) -> float:
+    """For each query. A group clears its slots, waits on each entry's sum, and mispredicts a row's end."""
+    return -(-queries // OVERLAP_LANES) * (columns / 8 + 4 * entries + 20 * n) / queries
+
+
+def sparse_candidates(n: int, entries: int, k: int) -> float:
+    """For one query to measure each row that is among the best k so far."""
+    return k * (1 + math.log(max(1, n / k))) * (100 + 20 * entries / n) + keeping(n, k)
+
+
+def inverting(entries: int, columns: int) -> float:
+    return 5 * CALL_CYCLES + 30 * entries + 10 * columns
+
+
+def inverted_search(n: int, counts: Array, common_share: float) -> float:
+    """For one query, which uses each column as often as the rows do. `counts` is their entries in each."""
+    visits = np.where(counts > common_share * n, n / FLOAT64_LANES, 4 * counts + 20 * n / SPAN_ROWS)
+    return 2 * n / FLOAT64_LANES + float((counts * visits).sum()) / n

@@ -9,6 +9,8 @@ from .._input.arrays import Matrix
 from .._parameters import check_choice, check_number
 from .._state import State
 from ..kernels._compile import Array
+from ..kernels._metrics.maps import row_lengths
+from ..kernels._neighbors.sparse import LENGTH, sparse_rows
 from .traits import DECLARATIONS, Traits, declare
 
 _POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
@@ -24,7 +26,7 @@ _NEEDED = {"mahalanobis": "VI", "seuclidean": "V"}  # in `metric_params`
 # Models of format 1 had SciPy sum these, and weighted Minkowski. Its rounding may order near ties otherwise.
 _ONCE_BY_SCIPY = ("braycurtis", "canberra", "correlation", "mahalanobis", "seuclidean", "sqeuclidean")
 _NOT_PLACES = "metric='haversine' needs two columns: latitude, then longitude, in radians."
-SAFE_SQUARES = 1e100  # cosine multiplies two sums of squares, so each is kept within this of 1
+SAFE_LENGTH = 1e50  # cosine multiplies two sums of squares, so each row's length is kept within this of 1
 
 
 def _checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -102,9 +104,12 @@ class Distance(NamedTuple):
         if self.name not in ("cosine", "correlation") or matrix.dtype != np.float64 or matrix.shape[0] == 0:
             return matrix
         is_dense = isinstance(matrix, np.ndarray)
-        with np.errstate(over="ignore", under="ignore"):
-            squares = np.einsum("ij,ij->i", matrix, matrix) if is_dense else matrix.power(2).sum(axis=1)
-        extreme = np.flatnonzero((squares < 1 / SAFE_SQUARES) | (squares > SAFE_SQUARES))
+        lengths = (
+            row_lengths(matrix, 1) if is_dense else sparse_rows(matrix, LENGTH, 1).sizes[: matrix.shape[0]]
+        )
+        extreme = np.flatnonzero((lengths < 1 / SAFE_LENGTH) | (lengths > SAFE_LENGTH))
+        if not is_dense:  # empty rows are common, and SciPy's indexing is slow
+            extreme = extreme[matrix.indptr[extreme] < matrix.indptr[extreme + 1]]
         if len(extreme) == 0:
             return matrix
         largest = abs(matrix[extreme]).max(axis=1)

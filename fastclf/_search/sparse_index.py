@@ -1,28 +1,23 @@
-"""Search among sparse training rows, which is also how a table with many levels is held."""
+"""Search among sparse training rows, which is also how a table with many levels is held.
+
+The rows are scanned as they lie, until an inverted index would have saved the cost of building it.
+"""
 
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from .._input.arrays import Matrix
 from .._input.coded import AVERAGED, Coded
-from ..kernels._metrics.base import UNDERFLOW
 from ..kernels._neighbors.heap import Best
-from ..kernels._neighbors.sparse import (
-    OVERLAP_LANES,
-    RARE,
-    Compressed,
-    InvertedIndex,
-    SparseRows,
-    Ties,
-    search_sparse,
-)
+from ..kernels._neighbors.inverted import RARE, InvertedIndex, search_inverted
+from ..kernels._neighbors.sparse import OVERLAP_LANES, Compressed, SparseRows, Ties, sparse_rows
+from ..kernels._neighbors.sparse_scan import scan_sparse
+from . import costs
 from .distances import Distance
 from .index import Index
-from .traits import Traits
 
 COMMON_SHARE = 1 / 8  # of the rows: a column in more of them is quicker to read whole than entry by entry
 BLOCK_ENTRIES = 1 << 21  # of the queries that are made sparse at one time
@@ -38,42 +33,15 @@ def as_sparse(matrix: Matrix) -> Matrix:
     return matrix.tocsr()
 
 
-def _compressed(matrix: Matrix) -> Compressed:
-    return Compressed(matrix.data, matrix.indices, matrix.indptr.astype(np.int64))
-
-
-def sparse_rows(traits: Traits, matrix: Matrix) -> SparseRows:
-    n, lengths = matrix.shape[0], np.diff(matrix.indptr)
-    terms = np.abs(matrix.data) if traits.sparse_size == "sum" else np.square(matrix.data)
-    sizes = np.bincount(np.repeat(np.arange(n), lengths), terms, n + -n % OVERLAP_LANES).astype(
-        np.float64, copy=False
-    )
-    if traits.sparse_size == "length":
-        sizes = np.sqrt(sizes) + UNDERFLOW
-    return SparseRows(_compressed(matrix), sizes, int(lengths.max(initial=0)))
-
-
-def _columns(matrix: Matrix) -> InvertedIndex:
+def _invert(matrix: Matrix) -> InvertedIndex:
     n, by_column = matrix.shape[0], matrix.tocsc()
     chosen = np.flatnonzero(np.diff(by_column.indptr) > COMMON_SHARE * n)
     places, common = np.full(matrix.shape[1], RARE, np.int32), np.zeros((len(chosen), n + -n % OVERLAP_LANES))
     for place, column in enumerate(chosen):
         entries = slice(*by_column.indptr[column : column + 2])
         places[column], common[place, by_column.indices[entries]] = place, by_column.data[entries]
-    return InvertedIndex(_compressed(by_column), common, places)
-
-
-class _Values(NamedTuple):
-    """What is true of all the entries of some rows."""
-
-    are_whole: bool
-    are_positive: bool
-
-    @classmethod
-    def of(cls, rows: SparseRows) -> "_Values":
-        values = rows.by_row.values
-        are_whole = rows.sizes.max(initial=0) <= MAX_WHOLE_SIZE and (values == np.rint(values)).all()
-        return cls(bool(are_whole), bool(values.min(initial=0) >= 0))
+    rare = Compressed(by_column.data, by_column.indices, by_column.indptr.astype(np.int64))
+    return InvertedIndex(rare, common, places)
 
 
 def _pieces(Q: Matrix) -> Iterator[slice]:
@@ -92,22 +60,50 @@ class SparseIndex(Index):
     def __init__(self, matrix: Matrix, distance: Distance) -> None:
         super().__init__(distance.prepare(as_sparse(matrix)), distance)
         self._traits = distance.traits(self.n_columns)
+        self._rows: SparseRows | None = None
+        self._inverted: InvertedIndex | None = None
+        self._scanned_cycles = 0.0
 
     @functools.cached_property
-    def _built(self) -> tuple[SparseRows, InvertedIndex, _Values]:
-        rows = sparse_rows(self._traits, self.matrix)
-        return rows, _columns(self.matrix), _Values.of(rows)
+    def _inverted_cycles(self) -> float:
+        """For one query that is like the rows."""
+        return costs.inverted_search(self.n_rows, np.bincount(self.matrix.indices), COMMON_SHARE)
+
+    def _sized(self, matrix: Matrix, n_jobs: int | None) -> SparseRows:
+        assert self._traits.sparse_size is not None
+        return sparse_rows(matrix, self._traits.sparse_size, n_jobs)
+
+    def _ties(self, *sides: SparseRows) -> Ties:
+        are_whole = all(rows.are_whole and rows.sizes.max(initial=0) <= MAX_WHOLE_SIZE for rows in sides)
+        gap = WHOLE_GAP if self._traits.has_leaves and are_whole else 0.0
+        return Ties(gap, self._traits.apart if all(rows.are_positive for rows in sides) else math.nan)
+
+    def _suits_inverted(self, scan_cycles: float, queries: int, upcoming: int) -> bool:
+        """`scan_cycles` is for each query. Counting the columns costs about one scan, so that waits too."""
+        building = costs.inverting(self.matrix.nnz, self.n_columns) * (self._inverted is None)
+        at_stake = self._scanned_cycles + (queries + upcoming) * scan_cycles
+        if at_stake > building and at_stake * (1 - self._inverted_cycles / scan_cycles) > building:
+            return True
+        self._scanned_cycles += queries * scan_cycles
+        return False
 
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
-        traits, (rows, columns, own) = self._traits, self._built
+        rows = self._rows = self._rows or self._sized(self.matrix, n_jobs)
+        metric, entries, k = self._traits.metric, len(rows.by_row.values), best.rows.shape[1]
+        measuring = costs.sparse_candidates(self.n_rows, entries, k)
         for piece in _pieces(Q):
-            queries = sparse_rows(
-                traits, self.distance.prepare(as_sparse(Q if piece == slice(None) else Q[piece]))
+            queries = self._sized(
+                self.distance.prepare(as_sparse(Q if piece == slice(None) else Q[piece])), n_jobs
             )
-            values = _Values.of(queries)
-            gap = WHOLE_GAP if traits.has_leaves and own.are_whole and values.are_whole else 0.0
-            ties = Ties(gap, traits.apart if own.are_positive and values.are_positive else math.nan)
-            part = Best(best.distances[piece], best.rows[piece])
-            search_sparse(traits.metric, rows, columns, queries, ties, radius, part, n_jobs)
+            part, ties = Best(best.distances[piece], best.rows[piece]), self._ties(rows, queries)
+            cycles = costs.sparse_scan(self.n_rows, entries, self.n_columns, len(part.rows))
+            if self._suits_inverted(cycles, len(part.rows), upcoming):
+                inverted = self._inverted = self._inverted or _invert(self.matrix)
+                cycles = self._inverted_cycles + measuring
+                search_inverted(metric, rows, inverted, queries, ties, radius, part, cycles, n_jobs)
+            else:
+                scan_sparse(
+                    metric, rows, self.n_columns, queries, ties, radius, part, cycles + measuring, n_jobs
+                )

@@ -10,6 +10,7 @@ from ..kernels._columns import MAX_MAGNITUDE
 from ..kernels._compile import Array
 from ..kernels._metrics import angles, gaps, maps, powers, ratios
 from ..kernels._metrics.base import EPSILON, Metric
+from ..kernels._neighbors.sparse import LENGTH, SQUARES, SUM
 
 SMALLEST_NORMAL = 2.0**-1022
 
@@ -34,7 +35,7 @@ class Traits(NamedTuple):
     normalizes: bool = False  # the reach holds between rows scaled to length 1
     mapping: Mapping | None = None  # or between their images under this
     bits: ratios.Sets | None = None  # the metric that gives the same distances between packed rows
-    sparse_size: str | None = None  # for the sparse search: a row's "sum", "squares" or "length"
+    sparse_size: int | None = None  # how the sparse search takes a row's size, if it serves the metric
     apart: float = math.nan  # the distance between any rows that share no column, if there is one
     may_fail: bool = False  # it is undefined or infinite for some pairs
 
@@ -50,7 +51,7 @@ def _lp(d: int, p: float, w: Array | None = None) -> Traits:
         norm=1 if p == 1 else 2,
         is_tight=p == 2,
         has_tree=True,
-        sparse_size="sum" if p == 1 else "squares",
+        sparse_size=SUM if p == 1 else SQUARES,
     )
 
 
@@ -105,9 +106,7 @@ def _squared(d: int) -> Traits:
 
 def _cosine(d: int) -> Traits:
     metric = angles.Cosine(angles.cosine_error(d))
-    return Traits(
-        metric, 30 + d / 1.5, norm=2, is_tight=True, normalizes=True, sparse_size="length", apart=1.0
-    )
+    return Traits(metric, 30 + d / 1.5, norm=2, is_tight=True, normalizes=True, sparse_size=LENGTH, apart=1.0)
 
 
 def _correlation(d: int) -> Traits:
@@ -121,9 +120,7 @@ def _inner_product(d: int) -> Traits:
         angles.InnerProduct(angles.cosine_error(d)),
         Mapping(maps.Lift(1.0), maps.Unit(False), d + 1),
     )
-    return Traits(
-        metric, 15 + d / 2.5, norm=2, is_tight=True, mapping=mapping, sparse_size="length", apart=0.0
-    )
+    return Traits(metric, 15 + d / 2.5, norm=2, is_tight=True, mapping=mapping, sparse_size=LENGTH, apart=0.0)
 
 
 def _haversine(d: int) -> Traits:

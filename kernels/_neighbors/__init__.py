@@ -5,7 +5,7 @@
              pack or project --> tile --> hits --> shortlist --> screen
     graph    the same for all rows against themselves, less the tiles that `tile_pruning` skips
     tree_*   rows in the k-d tree's boxes near the query, kept by `small_k` or the heap
-    sparse   rows that share enough columns, through an inverted index
+    sparse   rows that share enough columns, found by `sparse_scan` or through an `inverted` index
     bitsets  every row, by population count
 
 Only `metrics` produces a distance. The finders merely discard rows, under the bounds that

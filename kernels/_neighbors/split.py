@@ -43,7 +43,7 @@ def plan_split(
     if queries >= threads * (largest / 3 if most_parts >= threads else 4 * multiple):
         count = -(-count // threads) * threads
     block = multiple * -(-queries // (count * multiple))
-    task_cycles = min(block, queries) * cycles
+    count, task_cycles = -(-queries // block), min(block, queries) * cycles
     parts = max(min(threads // count, task_cycles / MIN_PART_CYCLES), task_cycles / (4 * TASK_CYCLES))
     return Split(block, max(1, min(int(parts), most_parts)), radius)
 

@@ -66,9 +66,12 @@ def test_the_copies_of_a_large_borrowed_table_are_about_half_its_size():
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
 @given(
-    st.sampled_from([1, 33, 2100, 4200]), st.sampled_from(["whole", "positive", "signed"]), st.integers(0, 99)
+    st.sampled_from([1, 33, 2100, 4200]),
+    st.sampled_from(["whole", "positive", "signed"]),
+    st.booleans(),
+    st.integers(0, 99),
 )
-def test_sparse_rows_with_common_and_rare_columns(metric, n, kind, seed):
+def test_sparse_rows_with_common_and_rare_columns(metric, n, kind, inverts, seed):
     rng = np.random.default_rng(seed)
     values = {"whole": rng.poisson(0.5, (n + 9, 21)) + 1.0, "positive": rng.random((n + 9, 21))}
     table = values.get(kind, rng.normal(size=(n + 9, 21))) * (
@@ -77,11 +80,22 @@ def test_sparse_rows_with_common_and_rare_columns(metric, n, kind, seed):
     table[0], table[1, :-1], table[1, -1] = 0, 0, 1  # queries that share few columns, or none
     X, Q, k = table[9:], table[:9], min(n, rng.choice([1, 7, 30]))
     model = NearestNeighbors(n_neighbors=k, metric=metric).fit(sparse.csr_array(X))
+    model._index._suits_inverted = lambda *_: inverts
     distances, rows = naive.kneighbors(X, Q, k, metric)
     assert_same_bits(model.kneighbors(sparse.csr_array(Q)), (distances, rows))
     radius = distances[3, k // 2]
     within = model.radius_neighbors(Q[2:5], radius, return_distance=False)
     assert list(map(list, within)) == list(map(list, naive.radius_neighbors(X, Q[2:5], radius, metric)[1]))
+
+
+def test_an_inverted_index_is_built_only_once_it_has_paid_for_itself():
+    X = sparse.random_array((20_000, 5000), density=0.002, format="csr", rng=0)
+    model = NearestNeighbors(metric="cosine").fit(X)
+    scanned = model.kneighbors(X[:70])
+    assert model._index._inverted is None
+    parts = [model.kneighbors(X[[row]]) for row in range(70)]
+    assert model._index._inverted is not None
+    assert_same_bits([np.vstack(side) for side in zip(*parts, strict=True)], scanned)
 
 
 def _towns(n, levels, seed=0):
