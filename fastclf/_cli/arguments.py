@@ -42,7 +42,9 @@ def _setting(text: str) -> tuple[str, Any]:
     if not (name and equals and value):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, such as C=0.5")
     with contextlib.suppress(ValueError, SyntaxError, TypeError):
-        return name, ast.literal_eval(value)
+        literal = ast.literal_eval(value)
+        if name != "formula" or isinstance(literal, str | None):  # 1 is a formula too
+            return name, literal
     return name, WORDS.get(value.lower(), value)
 
 
@@ -150,7 +152,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="settings",
         metavar="NAME=VALUE",
-        help="a parameter of the estimator, such as penalty=none or missing=impute; may be repeated",
+        help="a parameter of the estimator, such as missing=impute or 'formula=age * sex'; may be repeated",
     )
     add(
         "--stream", action="store_true", help="never hold the rows in memory (logistic; automatic when large)"

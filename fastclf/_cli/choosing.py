@@ -7,19 +7,22 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from .._design.options import DesignOptions
+from .._formula.parsing import ParsedFormula, names_in, parse
 from .._tables.cells import GapMarks, Reading, is_text, plain
-from .._tables.columns import Column, Columns
+from .._tables.columns import Column, ColumnReader
 from .._tables.dataset import Dataset
 from .._tables.levels import Identifiers, Words, labels_like
 from .._tables.lists import Lists, list_width
 from .._tables.numbers import (
     Weights,
     WholeNumbers,
+    holds_booleans,
     holds_numbered_classes,
     holds_numbers,
     without_missing_marks,
 )
-from .._tables.sources import listed
+from .._tables.sources import listed, matches
 from . import report
 from .inputs import gap_marks, spelling
 
@@ -31,9 +34,12 @@ ROLES = ("target", "weights", "id")  # the options that name a column which is n
 
 
 class Choice(NamedTuple):
-    columns: Columns  # the features, then one for each of `roles`
+    columns: ColumnReader  # the features, then one for each of `roles`
     roles: list[str]
     declared: dict[int, list[Any]]  # for each categorical feature, the levels that its file lists
+    guessed: list[int]  # the features that are categories only because they hold text
+    narrow_types: dict[int, type]  # bool or int, for features read as floats whose first rows are such
+    offered: list[str]  # the features, and the other names that a formula may mention, as in ". - id"
 
     @property
     def n_features(self) -> int:
@@ -44,23 +50,35 @@ class Choice(NamedTuple):
         return table.column(self.n_features + self.roles.index(role)) if role in self.roles else None
 
 
-def _features(dataset: Dataset, options: argparse.Namespace, roles: dict[str, int]) -> dict[int, str]:
-    """Their names, by their positions."""
+def _all_others(dataset: Dataset, named: Collection[int], others: Collection[int]) -> dict[int, str]:
+    """Every column that has no other use. An index counts only if it is `named`."""
+    dataset.refuse_other_columns()
+    if index := [dataset.names[j] for j in dataset.index_columns if j not in {*others, *named}]:
+        what = listed(index) if any(index) else "the column without a name"
+        cure = " To predict from it, list it in --features." if any(index) else ""
+        report(f"left out {what}, which a data frame's index was saved as.{cure}")
+    names = (dataset.names[j] for j in sorted({*dataset.data_columns, *named}) if j not in others)
+    return {dataset.find(name): name for name in names}
+
+
+def _offered(
+    dataset: Dataset, options: argparse.Namespace, roles: dict[str, int], formula: str | None
+) -> dict[int, str]:
+    """The names of the columns to predict from, by their positions, as the options spell them."""
     features = {dataset.find(name): name for name in options.features}
+    written = ["."] if formula is None else names_in(formula)
+    mentioned = {dataset.find(name): name for name in written if name != "." and matches(dataset.names, name)}
     for role, position in roles.items():
-        if position in features:
-            raise ValueError(f"The {role}, {getattr(options, role)!r}, cannot also be one of the --features.")
+        if position in features or position in mentioned:
+            where = "one of the --features" if position in features else "in the formula"
+            raise ValueError(f"The {role}, {getattr(options, role)!r}, cannot also be {where}.")
     others = {*roles.values(), *map(dataset.find, options.exclude)}
-    if not features:
-        named = set(map(dataset.find, options.categorical))
-        positions = sorted({*dataset.data_columns, *named})
-        features = {dataset.find(dataset.names[j]): dataset.names[j] for j in positions if j not in others}
-        dataset.refuse_other_columns()
-        if index := [dataset.names[j] for j in dataset.index_columns if j not in others | named]:
-            what = listed(index) if any(index) else "the column without a name"
-            cure = " To predict from it, list it in --features." if any(index) else ""
-            report(f"left out {what}, which a data frame's index was saved as.{cure}")
-    features = {position: name for position, name in features.items() if position not in others}
+    if not features and "." in written:
+        features = _all_others(dataset, {*map(dataset.find, options.categorical), *mentioned}, others)
+    elif not features:
+        names = enumerate(dataset.names)
+        features = {j: name for j, name in names if j in mentioned or matches(dataset.names, name) == [j]}
+    features = {j: mentioned.get(j, name) for j, name in features.items() if j not in others}
     if not features:
         besides = f", besides {options.target!r}" if options.target else ""
         raise ValueError(f"{dataset.path} has no column to predict from{besides}.")
@@ -75,62 +93,109 @@ def _samples(dataset: Dataset, positions: Collection[int], marks: GapMarks) -> d
             for position in list(undecided):
                 samples[position] = batch.columns[position]
                 cells = marks.removed(plain(samples[position]))
-                if (
-                    len(without_missing_marks(cells))
+                n_gaps = (
+                    len(cells) - len(without_missing_marks(cells))
                     if is_text(cells.type)
-                    else cells.null_count < len(cells)
-                ):
+                    else cells.null_count
+                )
+                if n_gaps < len(cells):
                     undecided.remove(position)
             if not undecided:
                 break
     return samples
 
 
-def choose_columns(dataset: Dataset, options: argparse.Namespace, missing: str, *, classify: bool) -> Choice:
-    """`missing` is the model's policy."""
-    roles = {role: dataset.find(name) for role in ROLES if (name := getattr(options, role)) is not None}
-    features, marks, numbers = _features(dataset, options, roles), gap_marks(options), spelling(options)
-    stored = _samples(dataset, [*features, *roles.values()], marks)
-    samples = {position: marks.removed(plain(column)) for position, column in stored.items()}
-    dictionaries = {
-        j: column.dictionary for j, column in stored.items() if pa.types.is_dictionary(column.type)
-    }
-    categorical = {*dictionaries, *map(dataset.find, options.categorical)}
+class _Readings:
+    """How to read each column, judged by its first rows."""
 
-    def feature(position: int, name: str) -> Column:
-        sample, cure = samples[position], EXCLUDE_CURE
-        reading: Reading = labels_like(sample)
-        if position not in categorical:
-            if width := list_width(sample):
-                reading = Lists(width)
-            elif holds_numbers(sample):
-                reading, cure = numbers, TEXT_CURE if reading.takes(sample.type) else EXCLUDE_CURE
-        return Column(name, position, reading, missing != "raise", GAP_CURE, cure)
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: argparse.Namespace,
+        positions: Collection[int],
+        formula: ParsedFormula | None,
+    ) -> None:
+        self._numbers, self._marks = spelling(options), gap_marks(options)
+        stored = _samples(dataset, positions, self._marks)
+        self._samples = {j: self._marks.removed(plain(column)) for j, column in stored.items()}
+        self._dictionaries = {
+            j: plain(column.dictionary) for j, column in stored.items() if pa.types.is_dictionary(column.type)
+        }
+        self.categorical = {*self._dictionaries, *map(dataset.find, options.categorical)}
+        # The formula makes its own categories of these, so that numbers keep their order and spelling.
+        self.in_formula = set(map(dataset.find, formula.references)) if formula else set()
 
-    def other(role: str, position: int) -> Column:
-        sample = samples[position]
-        reading: Reading = numbers
+    def feature(self, position: int) -> Reading:
+        sample = self._samples[position]
+        if position in self.categorical:
+            return labels_like(sample)
+        if position in self.in_formula:
+            are_numerals = is_text(sample.type) and holds_numbered_classes(sample, self._numbers)
+            return self._numbers if are_numerals else labels_like(sample)
+        if width := list_width(sample):
+            return Lists(width)
+        return self._numbers if holds_numbers(sample) else labels_like(sample)
+
+    def other(self, role: str, position: int, classify: bool) -> Reading:
+        sample = self._samples[position]
         if role == "weights":
-            reading = Weights(numbers)
-        elif role == "id":
-            reading = Identifiers(pa.types.is_integer(sample.type))
-        elif classify:
-            is_numbered = position not in categorical and holds_numbered_classes(sample, numbers)
-            reading = WholeNumbers(numbers) if is_numbered else labels_like(sample)
-        return Column(
-            getattr(options, role), position, reading, role == "target" and missing == "drop", DROP_CURE
-        )
+            return Weights(self._numbers)
+        if role == "id":
+            return Identifiers(pa.types.is_integer(sample.type))
+        if not classify:
+            return self._numbers
+        is_numbered = position not in self.categorical and holds_numbered_classes(sample, self._numbers)
+        return WholeNumbers(self._numbers) if is_numbered else labels_like(sample)
 
-    columns = [feature(*item) for item in features.items()]
-    declared: dict[int, list[Any]] = {}
-    for j, column in enumerate(columns):
-        if column.position in categorical or isinstance(column.reading, Words):
-            levels = dictionaries.get(column.position)
-            is_readable = levels is not None and column.reading.takes(plain(levels).type)
-            declared[j] = (
-                column.reading.read(marks.removed(plain(levels))).drop_null().to_pylist()
-                if is_readable
-                else []
-            )
-    columns += [other(*item) for item in roles.items()]
-    return Choice(Columns(dataset, columns, marks), list(roles), declared)
+    def text_cure(self, position: int) -> str:
+        """For a feature's cell that is no number."""
+        could_be_levels = Words().takes(self._samples[position].type) and position not in self.categorical
+        return TEXT_CURE if could_be_levels else EXCLUDE_CURE
+
+    def declared_levels(self, column: Column) -> list[Any]:
+        levels = self._dictionaries.get(column.position)
+        if levels is None or not column.reading.takes(levels.type):
+            return []
+        return column.reading.read(self._marks.removed(levels)).drop_null().to_pylist()
+
+    def narrow_type(self, column: Column) -> type | None:
+        if column.is_numeric and column.position in self.in_formula:
+            return int
+        return bool if column.is_numeric and holds_booleans(self._samples[column.position]) else None
+
+
+def choose_columns(
+    dataset: Dataset, options: argparse.Namespace, design: DesignOptions, *, classify: bool
+) -> Choice:
+    roles = {role: dataset.find(name) for role in ROLES if (name := getattr(options, role)) is not None}
+    offered = _offered(dataset, options, roles, design.formula)
+    formula = None if design.formula is None else parse(design.formula, list(offered.values()))
+    used = set(offered.values()) if formula is None else formula.columns
+    features = {j: name for j, name in offered.items() if name in used}
+    readings = _Readings(dataset, options, [*features, *roles.values()], formula)
+
+    columns = [
+        Column(name, j, readings.feature(j), design.missing != "raise", GAP_CURE, readings.text_cure(j))
+        for j, name in features.items()
+    ]
+    declared = {
+        k: readings.declared_levels(column)
+        for k, column in enumerate(columns)
+        if column.position in readings.categorical or isinstance(column.reading, Words)
+    }
+    guessed = [k for k in declared if columns[k].position not in readings.categorical | readings.in_formula]
+    narrow_types = {k: kind for k, column in enumerate(columns) if (kind := readings.narrow_type(column))}
+    for role, j in roles.items():
+        takes_gaps = role == "target" and design.missing == "drop"
+        columns.append(
+            Column(getattr(options, role), j, readings.other(role, j, classify), takes_gaps, DROP_CURE)
+        )
+    expressions = [factor.expression for term in formula.terms for factor in term] if formula else []
+    return Choice(
+        ColumnReader(dataset, columns, gap_marks(options), expressions),
+        list(roles),
+        declared,
+        guessed,
+        narrow_types,
+        list(offered.values()),
+    )

@@ -9,14 +9,14 @@ from .._design.design import design_of
 from .._estimator import Estimator
 from .._selection.evaluation import evaluate
 from .._tables.cells import Reading, plain
-from .._tables.columns import Column, Columns, columns_with_level_na, model_columns
-from .._tables.levels import Levels, Words
+from .._tables.columns import Column, ColumnReader, columns_with_level_na, model_columns, model_expressions
+from .._tables.levels import KnownLevels, Words
 from .._tables.numbers import Numbers, WholeNumbers
 from ..kernels._compile import Array
 from .inputs import gap_marks, open_data, spelling
 from .outputs import replacing_together
 from .predict import codes_and_probabilities, has_probabilities, read_predictor
-from .reading import good_rows
+from .reading import good_rows, naming_files
 
 SKIP_CURE = " To leave out such rows, pass --on-error skip."
 
@@ -43,7 +43,7 @@ def _answers(model: Any, X: Any) -> dict[str, Array]:
 def _target_reading(classes: list[Any], numbers: Numbers) -> Reading:
     match classes[:1]:
         case [bool()]:
-            return Levels([False, True], cure="")
+            return KnownLevels([False, True], cure="")
         case [int()]:
             return WholeNumbers(numbers)
         case [float()] | []:
@@ -68,14 +68,18 @@ def run(options: argparse.Namespace) -> None:
         if position in [feature.position for feature in features]:
             raise ValueError(f"The target, {target!r}, is also one of the model's features.")
         outcome = Column(target, position, _target_reading(classes, numbers), gap_cure=SKIP_CURE)
-        columns = Columns(dataset, [*features, outcome], gap_marks(options))
+        columns = ColumnReader(
+            dataset, [*features, outcome], gap_marks(options), model_expressions(design_of(model))
+        )
         targets, parts = [], []
-        for table, _ in good_rows(columns, options, "Scoring", rejects_file):
-            targets.append(plain(table.column(len(features)).combine_chunks()).to_numpy(zero_copy_only=False))
-            parts.append(_answers(model, table.remove_column(len(features))))
+        for rows in good_rows(columns, options, "Scoring", rejects_file):
+            actual = plain(rows.table.column(len(features)).combine_chunks())
+            targets.append(actual.to_numpy(zero_copy_only=False))
+            with naming_files([rows]):
+                parts.append(_answers(model, rows.table.select(range(len(features)))))
         answers = {method: np.concatenate([part[method] for part in parts]) for method in parts[0]}
         y = np.concatenate(targets)
-        report = evaluate(
-            _Answers(model, answers), None, y.astype(bool) if classes and isinstance(classes[0], bool) else y
-        )
+        if classes and isinstance(classes[0], bool):
+            y = y.astype(bool)
+        report = evaluate(_Answers(model, answers), None, y)
     print(report)

@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import itertools
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,11 +15,14 @@ import pyarrow.compute as pc
 
 import fastclf
 
+from .._design.design import SAVED_INDEX
 from .._design.gaps import complete_rows
 from .._design.options import DesignOptions
 from .._design.survey import MAX_IDENTIFIER_LEVELS
 from .._errors import warn
 from .._files.model_file import write_model
+from .._formula.parsing import names_in
+from .._input.arrays import MAX_EXACT_INTEGER
 from .._logistic.estimator import fit_in_batches
 from .._logistic.training import Batch
 from .._memory import require_memory
@@ -29,7 +33,7 @@ from ..kernels._compile import Array
 from .choosing import Choice, choose_columns
 from .inputs import open_data
 from .outputs import replacing_together
-from .reading import GoodRows, good_rows
+from .reading import GoodRows, good_rows, naming_files
 
 STREAM_ABOVE_BYTES = 256 << 20  # of encoded rows
 COPIES_IN_MEMORY = 3  # the file's columns, their matrix, and what the model makes of that
@@ -57,22 +61,22 @@ def _weights_argument(model: Any) -> str:
     raise ValueError(f"--weights has no meaning for a {type(model).__name__}.")
 
 
-class _Survey(NamedTuple):
+class _FirstPass(NamedTuple):
     levels: dict[int, Any]  # an Arrow array for each categorical feature
+    narrow_types: dict[int, type]  # those of the `Choice` that all the rows fit
     held: list[GoodRows] | None  # None if the rows were too many to hold
 
 
-def _survey(
+def _first_pass(
     choice: Choice, model: Any, options: argparse.Namespace, rejects_file: BinaryIO | None
-) -> _Survey:
+) -> _FirstPass:
     columns, n_rows = choice.columns, 0
     seen: dict[int, set[Any]] = {j: set() for j in choice.declared}
     held: list[GoodRows] | None = None if options.stream else []
-    named = set(map(columns.dataset.find, options.categorical))
-    guessed = [j for j in seen if not choice.declared[j] and columns.positions[j] not in named]
+    narrow_types = choice.narrow_types
 
     def refuse_identifiers(least: int) -> None:
-        for j in guessed if model.min_level_count == 1 else ():
+        for j in choice.guessed if model.min_level_count == 1 else ():
             if len(seen[j]) > max(least, n_rows / 2):
                 raise ValueError(
                     f"Column {columns.chosen[j].name!r} has more than {least:,} distinct values, "
@@ -84,6 +88,7 @@ def _survey(
         for j, levels in seen.items():
             distinct = rows.table.column(j).unique()
             levels.update(distinct.filter(~gaps(distinct)).to_pylist())
+        narrow_types = {j: kind for j, kind in narrow_types.items() if _fits(rows.table.column(j), kind)}
         n_rows += len(rows.table)
         refuse_identifiers(CERTAIN_IDENTIFIER_LEVELS)
         size = 8 * n_rows * columns.width
@@ -97,9 +102,20 @@ def _survey(
     for j, levels in seen.items():
         _warn_of_doubtful_levels(columns.chosen[j].name, sorted(levels))
     ordered = {j: list(dict.fromkeys([*choice.declared[j], *sorted(seen[j])])) for j in seen}
-    return _Survey(
-        {j: pa.array(levels, None if levels else pa.string()) for j, levels in ordered.items()}, held
-    )
+    arrays = {j: pa.array(levels, None if levels else pa.string()) for j, levels in ordered.items()}
+    return _FirstPass(arrays, narrow_types, held)
+
+
+def _narrowed(column: Any, kind: type) -> Any:
+    """Floats as booleans or integers."""
+    values = column.to_numpy()
+    narrow = np.nan_to_num(values).clip(-MAX_EXACT_INTEGER, MAX_EXACT_INTEGER).astype(kind)
+    return pa.array(narrow, mask=np.isnan(values))
+
+
+def _fits(column: Any, kind: type) -> bool:
+    restored = _narrowed(column, kind).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.array_equal(restored, column.to_numpy(), equal_nan=True)
 
 
 def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
@@ -129,32 +145,40 @@ def _as_numpy(column: Any) -> Array | None:
     return np.ma.array(values, mask=is_gap)
 
 
-def _arguments(choice: Choice, table: Any, levels: dict[int, Any]) -> tuple[Any, Any, Any]:
+def _arguments(choice: Choice, table: Any, found: _FirstPass) -> tuple[Any, Any, Any]:
     """X, y and the weights."""
-    X = table.select(range(choice.n_features))
-    for j, ordered in levels.items():
-        codes = pc.index_in(X.column(j).cast(ordered.type), ordered).combine_chunks()
-        X = X.set_column(j, X.field(j).name, pa.DictionaryArray.from_arrays(codes, ordered))
+    features = table.columns[: choice.n_features]
+    for j, ordered in found.levels.items():
+        codes = pc.index_in(features[j].cast(ordered.type), ordered).combine_chunks()
+        features[j] = pa.DictionaryArray.from_arrays(codes, ordered)
+    for j, kind in found.narrow_types.items():
+        features[j] = _narrowed(features[j], kind)
+    X = pa.table(
+        dict.fromkeys(choice.offered, pa.nulls(len(table)))
+        | dict(zip(table.column_names, features, strict=False))
+    )
     return X, _as_numpy(choice.cells(table, "target")), _as_numpy(choice.cells(table, "weights"))
 
 
-def _fit_streaming(model: Any, choice: Choice, levels: dict[int, Any], options: argparse.Namespace) -> None:
+def _fit_streaming(model: Any, choice: Choice, found: _FirstPass, options: argparse.Namespace) -> None:
     passes = itertools.count(1)
 
     def map_batches(function: Callable[[Batch], Any]) -> Iterator[Any]:
-        for table, numbers in good_rows(
-            choice.columns, options, f"Fitting, pass {next(passes)}", is_repeat=True
-        ):
-            yield function(Batch(*_arguments(choice, table, levels), first_row=int(numbers[0])))
+        for rows in good_rows(choice.columns, options, f"Fitting, pass {next(passes)}", is_repeat=True):
+            first_row = int(rows.numbers[0])
+            with naming_files([rows], first_row):
+                result = function(Batch(*_arguments(choice, rows.table, found), first_row=first_row))
+            yield result
 
     fit_in_batches(model, map_batches)
 
 
-def _fit_in_memory(model: Any, choice: Choice, levels: dict[int, Any], held: list[GoodRows]) -> Array | None:
+def _fit_in_memory(model: Any, choice: Choice, found: _FirstPass, held: list[GoodRows]) -> Array | None:
     """Returns what to call each row that the model stores, unless that is its position."""
     table = pa.concat_tables([rows.table for rows in held], promote_options="permissive")
-    X, y, weights = _arguments(choice, table, levels)
-    model.fit(X, y, **({} if weights is None else {_weights_argument(model): weights}))
+    X, y, weights = _arguments(choice, table, found)
+    with naming_files(held):
+        model.fit(X, y, **({} if weights is None else {_weights_argument(model): weights}))
     if not hasattr(model, "kneighbors"):
         return None
     is_stored = complete_rows(X, y, DesignOptions.of(model))
@@ -166,23 +190,25 @@ def _fit_in_memory(model: Any, choice: Choice, levels: dict[int, Any], held: lis
 
 def run(options: argparse.Namespace) -> None:
     model = _estimator(options)
-    policy = DesignOptions.of(model).missing
+    design = DesignOptions.of(model)
     if options.stream and options.model != "logistic":
         raise ValueError("--stream is for --model logistic; the other models need their rows in memory.")
     if options.weights is not None:
         _weights_argument(model)
+    warnings.filterwarnings("ignore", SAVED_INDEX)  # here an index is a feature only if it is named
     roles = [name for name in (options.target, options.weights, options.id) if name is not None]
     with contextlib.ExitStack() as stack:
         wanted = [*roles, *options.features, *options.exclude, *options.categorical]
+        wanted += [name for name in names_in(design.formula or "") if name != "."]
         dataset = stack.enter_context(open_data(options, wanted))
         file, rejects_file = stack.enter_context(replacing_together(options.output, options.rejects))
-        choice = choose_columns(dataset, options, policy, classify=options.model in ("logistic", "knn"))
-        levels, held = _survey(choice, model, options, rejects_file)
+        choice = choose_columns(dataset, options, design, classify=options.model in ("logistic", "knn"))
+        found = _first_pass(choice, model, options, rejects_file)
         ids = None
-        if held is None:
-            _fit_streaming(model, choice, levels, options)
+        if found.held is None:
+            _fit_streaming(model, choice, found, options)
         else:
-            ids = _fit_in_memory(model, choice, levels, held)
+            ids = _fit_in_memory(model, choice, found, found.held)
         if options.target and isinstance(choice.columns.chosen[choice.n_features].reading, Words):
             _warn_of_doubtful_levels(options.target, model.classes_.tolist())
         model.n_jobs = dict(options.settings).get("n_jobs")  # --jobs is about this run alone

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._files.model_file import read_model
-from .scoring import Task, score_table
+from .scoring import ScoringTask, score_table
 
 
 def run(options: argparse.Namespace) -> None:
@@ -32,4 +32,4 @@ def run(options: argparse.Namespace) -> None:
             "distance": pa.array(distances.ravel()),
         }
 
-    score_table(options, model, Task(nearest, "have no neighbours", 3 * k, k))
+    score_table(options, model, ScoringTask(nearest, "have no neighbours", 3 * k, k))

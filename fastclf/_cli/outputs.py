@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from .._files.atomic import replacing
-from .._tables.batches import Batch
+from .._tables.batches import RawBatch
 from .._tables.columns import BadCell
 from .._tables.writers import Output
 from . import report
@@ -71,7 +71,7 @@ class Rejects:
         self.is_wanted = options.rejects is not None
         self._output = Output(options.rejects, guard_formulas=options.guard_formulas)
 
-    def encode(self, batch: Batch, cells: Sequence[BadCell]) -> Any:
+    def encode(self, batch: RawBatch, cells: Sequence[BadCell]) -> Any:
         """On any thread."""
         rows = []
         for cell in sorted(cells, key=lambda cell: cell.row):

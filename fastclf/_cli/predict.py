@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from .._files.model_file import SavedModel, read_model
 from ..kernels._compile import Array
-from .scoring import Task, score_table
+from .scoring import ScoringTask, score_table
 
 
 def has_probabilities(model: Any) -> bool:
@@ -79,4 +79,4 @@ def run(options: argparse.Namespace) -> None:
         answer, width = functools.partial(_classified, model, options.proba), len(model.classes_)
     else:
         answer, width = functools.partial(_predicted, model), 1
-    score_table(options, model, Task(answer, "have no prediction", width))
+    score_table(options, model, ScoringTask(answer, "have no prediction", width))

@@ -1,14 +1,15 @@
 """The good rows of a table, for `fit` and `evaluate`."""
 
 import argparse
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from .._input.arrays import CellError
-from .._tables.batches import Batch
-from .._tables.columns import BadCell, Columns
+from .._tables.batches import RawBatch
+from .._tables.columns import BadCell, ColumnReader
 from .._tables.overlap import overlapped
 from ..kernels._compile import Array
 from .outputs import Rejects, progress, report_bad_rows
@@ -17,9 +18,26 @@ from .outputs import Rejects, progress, report_bad_rows
 class GoodRows(NamedTuple):
     table: Any  # an Arrow table, never empty
     numbers: Array  # in the whole table, from 0
+    batch: RawBatch  # without its cells, which would take memory
 
 
-def cell_at_fault(error: CellError, row: int, batch: Batch, columns: Columns) -> BadCell:
+@contextlib.contextmanager
+def naming_files(runs: Sequence[GoodRows], first_row: int = 0) -> Iterator[None]:
+    """For a model's work on these rows, which it counts from `first_row`: an error names a file's own row."""
+    try:
+        yield
+    except CellError as error:
+        position = error.row - first_row
+        for table, numbers, batch in runs:
+            if position < len(table):
+                path, number = batch.locate(int(numbers[position]) - batch.first_row)
+                where = f"{path}, row {number}, column {error.column!r}"
+                raise ValueError(f"{where}: {error.problem.rstrip(',')}. {error.cure}") from None
+            position -= len(table)
+        raise
+
+
+def cell_at_fault(error: CellError, row: int, batch: RawBatch, columns: ColumnReader) -> BadCell:
     """For a cell that only the model can tell is bad, as when its power overflows. `row` is in the batch."""
     reason = f"{error.problem}. {error.cure}"
     for number, column in enumerate(columns.chosen):
@@ -32,7 +50,7 @@ def cell_at_fault(error: CellError, row: int, batch: Batch, columns: Columns) ->
 
 
 def good_rows(
-    columns: Columns,
+    columns: ColumnReader,
     options: argparse.Namespace,
     action: str,
     rejects_file: BinaryIO | None = None,
@@ -41,7 +59,7 @@ def good_rows(
 ) -> Iterator[GoodRows]:
     dataset, rejects, n_rows, n_bad = columns.dataset, Rejects(options), 0, 0
 
-    def check(batch: Batch) -> tuple[int, Any, Array, Any]:
+    def check(batch: RawBatch) -> tuple[RawBatch, Any, Array, Any]:
         table = columns.read(batch)
         are_bad, rejected = columns.are_bad(batch, table), None
         is_bad = are_bad.any(axis=0)
@@ -51,19 +69,18 @@ def good_rows(
             if rejects_file is not None:
                 rejected = rejects.encode(batch, columns.bad_cells(batch, table, are_bad))
             table = table.filter(~is_bad)
-        return batch.first_row, table, is_bad, rejected
+        return batch._replace(columns={}), table, is_bad, rejected
 
     with (
         rejects.writing(rejects_file) as write,
         progress(action, dataset.n_rows, leave=not is_repeat) as advance,
     ):
-        for first_row, table, is_bad, rejected in overlapped(
-            check, dataset.batches(columns.positions, (), columns.width), 1
-        ):
+        batches = dataset.batches(columns.positions, (), columns.width)
+        for batch, table, is_bad, rejected in overlapped(check, batches, 1):
             if rejected is not None:
                 write(rejected)
             if len(table):
-                yield GoodRows(table, first_row + np.flatnonzero(~is_bad))
+                yield GoodRows(table, batch.first_row + np.flatnonzero(~is_bad), batch)
             n_rows, n_bad = n_rows + len(is_bad), n_bad + len(is_bad) - len(table)
             advance(len(is_bad))
     if not is_repeat:

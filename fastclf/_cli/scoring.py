@@ -11,9 +11,16 @@ import pyarrow as pa
 
 from .._design.design import design_of
 from .._input.arrays import CellError
-from .._tables.batches import Batch
+from .._tables.batches import RawBatch
 from .._tables.cells import plain
-from .._tables.columns import BadCell, Columns, columns_with_level_na, describe, model_columns
+from .._tables.columns import (
+    BadCell,
+    ColumnReader,
+    columns_with_level_na,
+    describe,
+    model_columns,
+    model_expressions,
+)
 from .._tables.dataset import Dataset
 from .._tables.overlap import overlapped
 from .._tables.writers import Output
@@ -24,7 +31,7 @@ from .outputs import Rejects, progress, replacing_together, report_bad_rows
 from .reading import cell_at_fault
 
 
-class Task(NamedTuple):
+class ScoringTask(NamedTuple):
     """What to write for each row of the input."""
 
     answer: Callable[[Any], dict[str, Any]]  # from a table of features to Arrow arrays, by name
@@ -43,13 +50,13 @@ class _Scored(NamedTuple):
 class _Scorer(NamedTuple):
     """Turns a batch of the input into a batch of the output."""
 
-    task: Task
-    columns: Columns
+    task: ScoringTask
+    columns: ColumnReader
     output: Output
     rejects: Rejects
     options: argparse.Namespace
 
-    def score(self, batch: Batch) -> _Scored:
+    def score(self, batch: RawBatch) -> _Scored:
         table, cells = self.columns.read(batch), []
         is_bad = np.zeros(len(table), bool)
         try:  # the model checks every cell anyway, so a clean batch is checked once
@@ -69,7 +76,7 @@ class _Scorer(NamedTuple):
         return _Scored(content, rejected, len(table), int(np.count_nonzero(is_bad)))
 
     def _answers_for_the_rest(
-        self, batch: Batch, table: Any, is_bad: Array, cells: list[BadCell]
+        self, batch: RawBatch, table: Any, is_bad: Array, cells: list[BadCell]
     ) -> dict[str, Any]:
         """Adds to `is_bad` and `cells` what only the model can tell is bad, as when a power overflows.
 
@@ -103,7 +110,9 @@ def _lined_up(kept: list[Any], answers: list[Any], is_bad: Array, lines_per_row:
     return [*kept, *answers]
 
 
-def _with_steady_types(batches: Iterator[Batch], dataset: Dataset, kept: Sequence[int]) -> Iterator[Batch]:
+def _with_steady_types(
+    batches: Iterator[RawBatch], dataset: Dataset, kept: Sequence[int]
+) -> Iterator[RawBatch]:
     """A Parquet file has one type for each column, so that of the first part that has any must serve."""
     types = None
     for batch in batches:
@@ -118,7 +127,7 @@ def _with_steady_types(batches: Iterator[Batch], dataset: Dataset, kept: Sequenc
         )
 
 
-def _converted(column: Any, kind: Any, name: str, batch: Batch) -> Any:
+def _converted(column: Any, kind: Any, name: str, batch: RawBatch) -> Any:
     if column.type == kind:
         return column
     if column.null_count == len(column):
@@ -133,7 +142,7 @@ def _converted(column: Any, kind: Any, name: str, batch: Batch) -> Any:
     )
 
 
-def score_table(options: argparse.Namespace, model: Any, task: Task) -> None:
+def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> None:
     options.keep = list(dict.fromkeys(options.keep))
     output, rejects = Output(options.output, guard_formulas=options.guard_formulas), Rejects(options)
     if hasattr(model, "kneighbors"):  # a search fills the cores by itself, and only here can Ctrl-C end it
@@ -147,7 +156,7 @@ def score_table(options: argparse.Namespace, model: Any, task: Task) -> None:
         dataset = stack.enter_context(open_data(options, wanted, columns_with_level_na(encoding)))
         kept = [dataset.find(name) for name in options.keep]
         features = model_columns(dataset, encoding, spelling(options), kept)
-        columns = Columns(dataset, features, gap_marks(options))
+        columns = ColumnReader(dataset, features, gap_marks(options), model_expressions(design_of(model)))
         dataset.with_levels = [
             features[j].position for j in encoding.categories if features[j].position not in kept
         ]

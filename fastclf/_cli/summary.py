@@ -37,4 +37,13 @@ def _description(model: Any, target: str | None) -> str:
 
 def run(options: argparse.Namespace) -> None:
     model, target, _ = read_model(options.model)
-    print(model.summary() if hasattr(model, "summary") else _description(model, target))
+    if not hasattr(model, "summary"):
+        print(_description(model, target))
+        return
+    print(model.summary())
+    try:
+        tests = model.term_tests()
+    except ValueError:  # it has no standard errors, and its summary says why
+        return
+    if len(tests.terms):
+        print(f"\n{tests}")

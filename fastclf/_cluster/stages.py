@@ -16,7 +16,7 @@ from dask.dataframe.dask_expr._expr import Blockwise, Expr
 from dask.delayed import Delayed
 
 
-class _Plan:
+class _Recipe:
     """Hides its contents from Dask, which would otherwise hash every shard to name the step."""
 
     def __init__(self, build: Callable[[int, Any], Any], meta: Any) -> None:
@@ -27,11 +27,11 @@ class _Plan:
 
 
 class Stages(Expr):
-    _parameters = ("frame", "plan")
+    _parameters = ("frame", "recipe")
 
     @property
     def _meta(self) -> Any:
-        return self.plan.meta
+        return self.recipe.meta
 
     def _divisions(self) -> Any:
         return self.frame.divisions
@@ -39,18 +39,18 @@ class Stages(Expr):
     def _layer(self) -> dict[Any, Any]:
         graph: dict[Any, Any] = {}
         for number in range(self.npartitions):
-            last = self.plan.build(number, Delayed((self.frame._name, number), {}))
+            last = self.recipe.build(number, Delayed((self.frame._name, number), {}))
             graph.update(last.dask)
             graph[self._name, number] = last.key
         return graph
 
 
 class ByPartition(Blockwise):
-    _parameters = ("frame", "plan")
+    _parameters = ("frame", "recipe")
 
     @property
     def _meta(self) -> Any:
-        return self.plan.meta
+        return self.recipe.meta
 
     def _lower(self) -> Stages:
         return Stages(*self.operands)
@@ -61,4 +61,4 @@ def map_in_stages(build: Callable[[int, Any], Any], frame: Any, meta: Any) -> An
 
     Dask may ask for the tasks more than once, so `build` must name them by its arguments.
     """
-    return new_collection(ByPartition(frame.expr, _Plan(build, meta)))
+    return new_collection(ByPartition(frame.expr, _Recipe(build, meta)))

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._errors import warn
+from .._formula.parsing import names_in
 from .._input.arrays import Matrix, check_finite
 from .._input.coded import AVERAGED, dense
-from .._input.frames import Frame
+from .._input.frames import INDEX_NAME, Frame
 from .._input.tables import BLOCK_ELEMENTS
 from .._input.targets import as_weights
 from .._state import State
@@ -25,6 +27,7 @@ from .survey import Survey
 from .training_table import ColumnChoice, TrainingTable
 
 MAX_SMALL_BLOCK_ROWS = 1 << 15
+SAVED_INDEX = "X has a column that a data frame's index was saved as"
 
 
 class WholeTerm(NamedTuple):
@@ -37,6 +40,13 @@ class WholeTerm(NamedTuple):
 def survey_table(X: Any, options: DesignOptions, weights: Array | None = None) -> Survey:
     """Of one batch of a table, for `Design.from_survey(Survey.merged(...))`."""
     return Survey.of(TrainingTable.open(X, options, allow_empty=True), options, weights)
+
+
+def _warn_of_saved_index(names: list[str], formula: str | None) -> None:
+    for name in filter(INDEX_NAME.fullmatch, names):
+        if name not in names_in(formula or ""):
+            risk = "It is fitted like any other, and gives away the target of a sorted table"
+            warn(UserWarning, f"{SAVED_INDEX}, {name!r}. {risk}. Drop it, or rename it to keep it.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +81,7 @@ class Design:
     def from_survey(cls, survey: Survey, options: DesignOptions, table: Any = None) -> Self:
         """If its formula has splines, `with_knots` must follow."""
         encoding, parsed = Encoding.from_survey(survey, options, table), survey.formula
+        _warn_of_saved_index(encoding.names or [], options.formula)
         if parsed is None:
             if encoding.n_terms == 0:
                 raise ValueError("Every column of X is a category with only one level.")

@@ -178,7 +178,9 @@ class Encoding:
 
         def by_column(name: str) -> dict[int, State]:
             groups = {group.integer("column"): group for group in state.groups(name)}
-            state.require(max(groups, default=0) < n_columns, f"names a column that is not there in {name!r}")
+            state.require(
+                max(groups, default=-1) < n_columns, f"names a column that is not there in {name!r}"
+            )
             return dict(sorted(groups.items()))
 
         policies = state.has("fills"), state.value("accepts_unknown", bool)

@@ -39,7 +39,7 @@ class Rows:
                 table = table.named(names, model, argument)
         if encoding.n_columns or len(table.shape) != 2:  # the formula "1" takes none
             check_shape(table.shape, argument, allow_empty=True)
-        if source is not None and table.shape[1] == source.n_columns:
+        if source is not None and (table.shape[1] == source.n_columns or not source.positions):
             table = select_columns(table, source.positions)
         if table.shape[1] != encoding.n_columns:
             raise ValueError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -71,12 +72,27 @@ def parse(text: str, names: Sequence[str]) -> ParsedFormula:
     return _Parser(text, names).formula()
 
 
+def _tokens(text: str) -> list[Token]:
+    found = _TOKEN.finditer(text)
+    tokens = [Token(match.lastgroup, match[match.lastgroup or 0], match.start()) for match in found]
+    return [*tokens, Token("end", "", len(text))]
+
+
+def names_in(text: str) -> list[str]:
+    """What stands for columns, "." included, for a caller that must find them before it can `parse`."""
+    return [
+        value
+        for (kind, value, _), following in itertools.pairwise(_tokens(text))
+        if kind == "quoted"
+        or (kind, value) == ("symbol", ".")
+        or (kind == "name" and following.value not in ("(", "="))
+    ]
+
+
 class _Parser:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._text, self._names, self._next, self._depth = text, dict.fromkeys(names), 0, 0
-        found = _TOKEN.finditer(text)
-        self._tokens = [Token(match.lastgroup, match[match.lastgroup or 0], match.start()) for match in found]
-        self._tokens.append(Token("end", "", len(text)))
+        self._tokens = _tokens(text)
         self._positions: dict[Any, int] = {}
         self._references: dict[str, Any] = {}
         self._bare: set[str] = set()

@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow frames, and records, as labelled columns of `Cells`."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,9 @@ import numpy as np
 
 from .arrays import CellError, Place, is_sparse
 from .cells import SEQUENCES, ArrowCells, Cells, NumpyCells, PandasCategorical, PandasNullable, PolarsCells
+
+# What pandas, Dask, R and readr call a frame's row labels, when they write them or read them back.
+INDEX_NAME = re.compile(r"|__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*|\.\.\.1")
 
 
 class WithLevels(NamedTuple):

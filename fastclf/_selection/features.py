@@ -34,7 +34,7 @@ class _Step(NamedTuple):
     errors: Errors
 
 
-class _Columns:
+class _ColumnSearch:
     """Tries and fits the model on some columns of X. `usable` are the positions worth trying."""
 
     def __init__(self, trial: Trial, model: Any) -> None:
@@ -63,7 +63,7 @@ class _Columns:
         return Pipeline([("columns", picker), ("model", model)]).fit(subsets.take(), y)
 
 
-class _FormulaColumns(_Columns):
+class _FormulaSearch(_ColumnSearch):
     """A formula picks its own columns, so it is the formula that changes: a column takes its terms along."""
 
     def __init__(self, trial: Trial, model: Any) -> None:
@@ -89,7 +89,7 @@ class _FormulaColumns(_Columns):
         return self._candidate(columns).fit(self._subsets.take(), self._trial.given_y)
 
 
-def _steps(table: _Columns, forward: bool) -> Iterator[_Step]:
+def _steps(table: _ColumnSearch, forward: bool) -> Iterator[_Step]:
     """Add, or drop, the one column that leaves the lowest error; and again."""
     kept = set() if forward else set(table.usable)
     if not forward:
@@ -190,7 +190,7 @@ def select_features(
     """
     forward = check_choice("direction", direction, ("forward", "backward")) == "forward"
     trial = Trial([model], X, y, cv, random_state, scoring)
-    candidates = (_Columns if getattr(model, "formula", None) is None else _FormulaColumns)(trial, model)
+    candidates = (_ColumnSearch if getattr(model, "formula", None) is None else _FormulaSearch)(trial, model)
     usable = candidates.usable
     if n_features is not None and check_integer("n_features", n_features) > len(usable):
         raise ValueError(f"n_features={n_features} is more than the {len(usable)} usable columns of X.")

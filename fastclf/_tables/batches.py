@@ -19,7 +19,7 @@ class Piece(NamedTuple):
     path: Path
     first_row: int
     rows: Any  # a record batch
-    restore: Callable[[Any], Any] | None  # that of its `Source`
+    restore: Callable[[Any], Any] | None  # that of its `TableFile`
 
     def is_like(self, other: "Piece") -> bool:
         return self.restore is other.restore and self.rows.schema.equals(other.rows.schema)
@@ -33,12 +33,16 @@ class Origin(NamedTuple):
     first_row: int  # in the file
 
 
-class Batch(NamedTuple):
+class RawBatch(NamedTuple):
     first_row: int  # in the whole table, from 0
     columns: dict[int, Any]  # Arrow arrays, by their position in the table
     kept: list[Any]  # those to copy to the output
     origins: list[Origin]
     is_text: bool  # whether it comes from CSV
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.columns.values())))
 
     def locate(self, row: int) -> tuple[Path, int]:
         """The file of one of the batch's rows, and the row's number there, from 1."""
@@ -58,7 +62,11 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
             yield group
             group, n_rows, n_bytes = [], 0, 0
         group.append(piece)
-        n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.rows.get_total_buffer_size(), True
+        n_rows, n_bytes, has_rows = (
+            n_rows + len(piece.rows),
+            n_bytes + piece.rows.get_total_buffer_size(),
+            True,
+        )
         if 2 * n_rows > height or 2 * n_bytes > BATCH_BYTES:
             yield group
             group, n_rows, n_bytes = [], 0, 0

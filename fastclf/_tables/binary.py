@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .cells import is_text
-from .sources import Source, batch_height, numbered_names
+from .sources import TableFile, batch_height, numbered_names
 
 # Without a buffer, pyarrow reads a row group's whole column at once. A small one holds a page's header,
 # and lets the page itself be read without a second copy.
 PARQUET_BUFFER_BYTES = 1 << 14
 
 
-class _ArrowSource(Source):
+class _ArrowSource(TableFile):
     _schema: Any
 
     @functools.cached_property
@@ -113,7 +113,7 @@ class Feather(_ArrowSource):
             yield from (batch[top : top + height] for top in range(0, len(batch), height))
 
 
-class Npy(Source):
+class Npy(TableFile):
     """A matrix, a vector, which is one column, or a vector of records, whose fields are the columns."""
 
     def __init__(self, path: Path) -> None:

@@ -1,23 +1,27 @@
 """The columns of a table that a model takes, and what is wrong with their bad cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .._design.categories import REFUSED
+from .._design.design import Design
 from .._design.encoding import Encoding
+from .._formula.expressions import Expression, columns_of, evaluate, spelled
+from .._input.arrays import MAX_MAGNITUDE
 from ..kernels._compile import Array
-from .batches import Batch
+from .batches import RawBatch
 from .cells import MISSING, GapMarks, Reading, gaps, is_list, plain
 from .dataset import Dataset
-from .levels import Levels, as_texts
+from .levels import KnownLevels, as_texts
 from .lists import Lists
 from .numbers import NOT_A_NUMBER, Numbers, NumbersWithin
 from .sources import listed, numbered_names
 
 SHOWN_CHARACTERS = 60  # of a bad cell
+UNITS_CURE = " If the row holds units or notes, pass --skip-rows 1."
 IMPUTE_CURE = " To score rows with gaps, fit with --set missing=impute."
 
 
@@ -41,15 +45,27 @@ class BadCell(NamedTuple):
     reason: str
 
 
-class Columns:
+class ColumnReader:
     """Chosen columns of a table, each with the way to read its cells."""
 
-    def __init__(self, dataset: Dataset, columns: Sequence[Column], marks: GapMarks) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        columns: Sequence[Column],
+        marks: GapMarks,
+        expressions: Sequence[Expression] = (),
+    ) -> None:
+        """Where one of a formula's `expressions` has no value, its first column has a bad cell."""
         self.dataset, self.chosen, self._marks = dataset, columns, marks
+        numeric = {column.name for column in columns if column.is_numeric}
+        self._expressions: dict[str, list[Expression]] = {}
+        for expression in dict.fromkeys(expressions):
+            if expression[0] != "column" and numeric.issuperset(columns_of(expression)):
+                self._expressions.setdefault(next(columns_of(expression)), []).append(expression)
         self.positions = [column.position for column in columns]
         self.width = sum(getattr(column.reading, "width", 1) for column in columns)
 
-    def _cells(self, batch: Batch, column: Column, stored: Any) -> Any:
+    def _cells(self, batch: RawBatch, column: Column, stored: Any) -> Any:
         cells = plain(stored)
         if not (column.reading.takes(cells.type) or pa.types.is_null(cells.type)):
             raise ValueError(
@@ -58,7 +74,7 @@ class Columns:
             )
         return self._marks.removed(cells)
 
-    def read(self, batch: Batch) -> Any:
+    def read(self, batch: RawBatch) -> Any:
         """An Arrow table, in which bad cells are only marked."""
         arrays = []
         for column in self.chosen:
@@ -66,57 +82,71 @@ class Columns:
             if isinstance(stored, pa.DoubleArray | pa.FloatArray) and type(column.reading) is Numbers:
                 values = stored
             elif isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) < len(stored):
-                values = column.reading.read(self._cells(batch, column, stored.dictionary)).take(
-                    stored.indices
-                )
+                distinct = column.reading.read(self._cells(batch, column, stored.dictionary))
+                values = distinct.take(stored.indices)
             else:
                 values = column.reading.read(self._cells(batch, column, stored))
             arrays.append(self._marks.removed(values) if column.is_numeric else values)
+        if not arrays:  # as for the formula "1"
+            return pa.table({"": pa.nulls(batch.n_rows)}).select([])
         return pa.Table.from_arrays(arrays, [column.name for column in self.chosen])
 
-    def are_bad(self, batch: Batch, table: Any) -> Array:
+    def are_bad(self, batch: RawBatch, table: Any) -> Array:
         """(columns, rows), for the table that `read` gave."""
         are_bad = np.empty((len(self.chosen), len(table)), bool)
         for j, column in enumerate(self.chosen):
             are_bad[j] = self._faults(batch, table, j)
             if not column.takes_gaps:
                 are_bad[j] |= gaps(table.column(j).chunk(0))
+            for _, is_undefined in self._undefined(table, column):
+                are_bad[j] |= is_undefined
         return are_bad
 
-    def _faults(self, batch: Batch, table: Any, j: int) -> Array:
+    def _undefined(self, table: Any, column: Column) -> Iterator[tuple[Expression, Array]]:
+        """Each expression that starts with the column, and the rows of good numbers that give it no value."""
+        for expression in self._expressions.get(column.name, ()):
+            inputs = {name: table[name].to_numpy().astype(np.float64) for name in columns_of(expression)}
+            are_good = np.all([abs(values) <= MAX_MAGNITUDE for values in inputs.values()], axis=0)
+            with np.errstate(all="ignore"):
+                is_defined = abs(evaluate(expression, inputs.__getitem__)) <= MAX_MAGNITUDE
+            yield expression, are_good & ~is_defined
+
+    def _faults(self, batch: RawBatch, table: Any, j: int) -> Array:
         column = self.chosen[j]
         cells = self._cells(batch, column, batch.columns[column.position])
         return column.reading.faults(cells, table.column(j).chunk(0))
 
-    def bad_cells(self, batch: Batch, table: Any, are_bad: Array) -> list[BadCell]:
+    def bad_cells(self, batch: RawBatch, table: Any, are_bad: Array) -> list[BadCell]:
         """Column by column."""
         found = []
         for j in np.flatnonzero(are_bad.any(axis=1)).tolist():
             column, rows = self.chosen[j], np.flatnonzero(are_bad[j])
-            cells, is_fault = (
-                plain(batch.columns[column.position]).take(rows),
-                self._faults(batch, table, j)[rows],
-            )
+            cells = plain(batch.columns[column.position]).take(rows)
+            is_fault = self._faults(batch, table, j)[rows]
+            undefined = {
+                row: f"The formula's {spelled(expression)} has no finite value in this row."
+                for expression, is_undefined in self._undefined(table, column)
+                for row in np.flatnonzero(is_undefined).tolist()
+            }
             is_from_csv = batch.is_text and column.position < len(self.dataset.first.names)
             complaints = iter(column.reading.complaints(cells.filter(is_fault)) if is_fault.any() else ())
             for row, text, is_faulty in zip(rows.tolist(), _texts(cells), is_fault.tolist(), strict=True):
-                reason = next(complaints) if is_faulty else MISSING + column.gap_cure
+                reason = next(complaints) if is_faulty else undefined.get(row, MISSING + column.gap_cure)
                 reason += column.text_cure if reason == NOT_A_NUMBER else ""
                 text = "NA" if text is None and is_from_csv else text
                 found.append(BadCell(row, self.dataset.names[column.position], text, reason))
         return found
 
-    def first_complaint(self, batch: Batch, table: Any, are_bad: Array) -> str:
+    def first_complaint(self, batch: RawBatch, table: Any, are_bad: Array) -> str:
         row = int(are_bad.any(axis=0).argmax())
         cell = self.bad_cells(batch, table, are_bad & (np.arange(len(table)) == row))[0]
         numeric = are_bad[[column.is_numeric for column in self.chosen], row]
-        is_units_row = batch.is_text and batch.locate(row)[1] == 1 and numeric.size and numeric.all()
-        return describe(batch, cell) + " If the row holds units or notes, pass --skip-rows 1." * bool(
-            is_units_row
-        )
+        is_first = batch.is_text and batch.locate(row)[1] == 1
+        is_units_row = is_first and numeric.size and numeric.all()
+        return describe(batch, cell) + (UNITS_CURE if is_units_row else "")
 
 
-def describe(batch: Batch, cell: BadCell) -> str:
+def describe(batch: RawBatch, cell: BadCell) -> str:
     path, number = batch.locate(cell.row)
     shown = "nothing" if cell.value is None else repr(cell.value)
     if len(shown) > SHOWN_CHARACTERS:
@@ -139,6 +169,11 @@ def columns_with_level_na(encoding: Encoding) -> list[str]:
     ]
 
 
+def model_expressions(design: Design) -> list[Expression]:
+    products = design.formula.products if design.formula else []
+    return [factor.expression for product in products for factor in product]
+
+
 def model_columns(
     dataset: Dataset, encoding: Encoding, numbers: Numbers, others: Sequence[int]
 ) -> list[Column]:
@@ -148,7 +183,11 @@ def model_columns(
     """
     names = encoding.names or numbered_names(encoding.n_columns)
     are_all_there = set(names) <= set(dataset.names)
-    if (encoding.names and (dataset.has_names or are_all_there)) or (dataset.has_names and are_all_there):
+    if (
+        not names
+        or (encoding.names and (dataset.has_names or are_all_there))
+        or (dataset.has_names and are_all_there)
+    ):
         positions = [dataset.find(name) for name in names]
     else:
         positions = _by_position(dataset, encoding, others)
@@ -158,7 +197,7 @@ def model_columns(
         takes_gaps = encoding.fills is not None
         if category := encoding.categories.get(j):
             known = [level for level in category.code_of if level is not None]
-            reading = Levels(known, accepts_unknown=category.accepts_unknown)
+            reading = KnownLevels(known, accepts_unknown=category.accepts_unknown)
             takes_gaps = category.code_of[None] != REFUSED
         columns.append(Column(name, position, reading, takes_gaps, IMPUTE_CURE))
     return columns

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from .batches import Batch, Piece, grouped, joined
+from .batches import Piece, RawBatch, grouped, joined
 from .binary import Parquet
 from .formats import PARQUET_MAGIC, open_binary, open_source
 from .header import Layout
 from .overlap import overlapped
 from .parts import Part
-from .sources import Source, batch_height, listed, matches
+from .sources import TableFile, batch_height, listed, matches
 from .text import MAGIC_BYTES, open_text
 
 # Opening a small file costs more than reading it, so runs of them are read whole, on several threads.
@@ -57,9 +57,11 @@ class Dataset:
         """For callers that take all the columns: if only later parts have one, the first lacks it."""
         self._refuses_others = True
 
-    def batches(self, positions: Iterable[int], kept: Sequence[int] = (), width: int = 0) -> Iterator[Batch]:
+    def batches(
+        self, positions: Iterable[int], kept: Sequence[int] = (), width: int = 0
+    ) -> Iterator[RawBatch]:
         """At least one batch, even of a table without rows. `width` is the cells that a row will grow to."""
-        chosen, first_row = sorted({*positions, *kept}), 0
+        chosen, first_row = sorted({*positions, *kept}) or [0], 0  # some column must count the rows
         height = batch_height(max(self.first.cell_cost * len(chosen), width))
         with contextlib.closing(self._pieces(chosen, height)) as pieces:
             for group in grouped(pieces, height):
@@ -69,7 +71,7 @@ class Dataset:
                     restore(by_position[j]) if restore and j < len(self.first.names) else by_position[j]
                     for j in kept
                 ]
-                yield Batch(first_row, by_position, copies, origins, restore is not None)
+                yield RawBatch(first_row, by_position, copies, origins, restore is not None)
                 first_row += len(columns[0])
         self.n_rows = first_row
 
@@ -81,7 +83,7 @@ class Dataset:
                 yield from self._read_part(part, chosen, height) if pieces is None else pieces
 
     def _read_part(
-        self, part: Part, chosen: list[int], height: int, source: Source | None = None
+        self, part: Part, chosen: list[int], height: int, source: TableFile | None = None
     ) -> Iterator[Piece]:
         with contextlib.ExitStack() as stack:
             if source is None and part is self._parts[0]:
@@ -134,7 +136,7 @@ class Dataset:
             for part, selection, batch in zip(parts, selections, found, strict=True)
         }
 
-    def _selection(self, source: Source, part: Part, chosen: list[int]) -> "_Selection":
+    def _selection(self, source: TableFile, part: Part, chosen: list[int]) -> "_PartColumns":
         keys = _added_keys(source.names, part)
         names, width = [*source.names, *keys], len(source.names)
         if names != self.names:
@@ -149,10 +151,10 @@ class Dataset:
                 if more := [name for name in own if not matches(self.names, name)]:
                     raise ValueError(f"{self.path} has no column {listed(more)}, though {part.path} has.")
         constants = {k: (names[j], part.keys[names[j]]) for k, j in enumerate(chosen) if j >= width}
-        return _Selection([j for j in chosen if j < width] or [0], constants, len(chosen))
+        return _PartColumns([j for j in chosen if j < width] or [0], constants, len(chosen))
 
 
-class _Selection(NamedTuple):
+class _PartColumns(NamedTuple):
     """Where a part has the chosen columns: in its file, or in the names of its folders."""
 
     positions: list[int]  # never none, since the file must still give the number of rows

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .header import HEAD_LINES, MAX_ROW_BYTES, WHITESPACE, Layout, find_header, tab_separated
-from .sources import Source
+from .sources import TableFile
 from .text import ENCODING_CURE, decompressor, open_text
 
 MIXED_LINE_ENDS = "invalid state"  # in DuckDB's complaint
@@ -47,7 +47,7 @@ def _restore_padded(column: Any) -> Any:
     return _restore(pc.utf8_trim_whitespace(column))
 
 
-class Delimited(Source):
+class Delimited(TableFile):
     """Blank rows are left out. Any other row must have as many cells as the header.
 
     An empty cell is "", and null stands for R's bare NA.

@@ -6,7 +6,7 @@ from pathlib import Path
 from .._files.model_file import MAGIC
 from .binary import Feather, Npy, Parquet
 from .header import Layout
-from .sources import Source
+from .sources import TableFile
 from .text import MAGIC_BYTES
 
 PARQUET_MAGIC = b"PAR1"
@@ -32,7 +32,7 @@ def first_bytes(path: Path) -> bytes:
         return file.read(MAGIC_BYTES)
 
 
-def open_binary(path: Path, start: bytes) -> Source | None:
+def open_binary(path: Path, start: bytes) -> TableFile | None:
     """None if the file must be text."""
     if start.startswith(PARQUET_MAGIC):
         return Parquet(path)
@@ -49,7 +49,7 @@ def open_binary(path: Path, start: bytes) -> Source | None:
     return None
 
 
-def open_source(path: Path, layout: Layout) -> Source:
+def open_source(path: Path, layout: Layout) -> TableFile:
     start = first_bytes(path)
     if source := open_binary(path, start):
         return source

@@ -103,7 +103,7 @@ def labels_like(sample: Any) -> Words | Codes:
     return Codes() if is_coded else Words()
 
 
-class Levels(_Names):
+class KnownLevels(_Names):
     """The levels that a model knows. Text finds the number or time that it spells, and those their text.
 
     All other cells become one value that is no level, which the model then averages or refuses.

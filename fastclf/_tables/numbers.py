@@ -43,6 +43,12 @@ def holds_numbers(column: Any) -> bool:
     )
 
 
+def holds_booleans(column: Any) -> bool:
+    if not is_text(column.type):
+        return pa.types.is_boolean(column.type)
+    return pc.match_substring_regex(without_missing_marks(column), "(?i)^(true|false)$").false_count == 0
+
+
 def holds_numbered_classes(column: Any, numbers: "Numbers") -> bool:
     """Whether labels are numbers. Those that a number would spell otherwise, like 007 or true, are text."""
     if not is_text(column.type):

@@ -1,7 +1,6 @@
 """What the readers of all formats share: one file, whose columns are found by name."""
 
 import contextlib
-import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from .._input.frames import INDEX_NAME
+
 BATCH_CELLS = 1 << 21  # 16 MB of float64: the few batches in hand stay small, and Python's share of each too
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 64, 1 << 16
 LISTED_NAMES = 12
-# What pandas, Dask, R and readr call a frame's row labels, when they write them or read them back.
-INDEX_NAME = re.compile(r"|__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*|\.\.\.1")
 
 
 def batch_height(cells_per_row: int) -> int:
@@ -39,7 +38,7 @@ def matches(names: Sequence[str], name: str) -> list[int]:
     return found or [j for j, ours in enumerate(names) if folded(ours) == folded(name)]
 
 
-class Source:
+class TableFile:
     """A file that can be read any number of times."""
 
     path: Path

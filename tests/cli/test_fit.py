@@ -43,7 +43,7 @@ def test_the_commands_give_what_the_library_gives(
     assert run("evaluate m test.parquet") == (0, f"{fastclf.evaluate(expected, X, y)}\n", "")
     summary = run("summary m").out
     if hasattr(expected, "summary"):
-        assert summary == f"{expected.summary()}\n"
+        assert summary == f"{expected.summary()}\n\n{expected.term_tests()}\n"
     else:
         assert summary.startswith(f"{expected!r}\nTarget: {target}\n")
         assert ("validation error" in summary) == name.endswith("CV")
