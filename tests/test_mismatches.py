@@ -1,7 +1,10 @@
-"""Targets that do not belong with their rows, or with the model's classes, never pass in silence."""
+"""Targets that do not belong with their rows or the model's classes, and saved indexes, are pointed out."""
+
+import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib.figure import Figure
 from sklearn.base import clone
@@ -94,3 +97,18 @@ def test_labels_of_another_type_are_refused(model, fitted, given):
 def test_numbers_of_another_type_are_the_same_labels():
     model = fastclf.LogisticRegression().fit(X, Y)
     assert {model.score(X, Y.astype(kind)) for kind in (bool, float, object)} == {model.score(X, Y)}
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("__index_level_0__", pa.Table.from_pandas(SORTED)),
+        ("Unnamed: 0", pd.read_csv(io.StringIO(SORTED.to_csv()))),
+    ],
+)
+def test_an_index_that_was_read_back_as_a_column_warns_unless_it_is_named(name, table):
+    for model in (fastclf.Ridge(), fastclf.Ridge(formula=". - a"), fastclf.KNeighborsRegressor()):
+        with pytest.warns(UserWarning, match=f"index was saved as, '{name}'"):
+            model.fit(table, Y.to_numpy())
+    for formula in ("a + b", f"a + `{name}`"):
+        fastclf.Ridge(formula=formula).fit(table, Y.to_numpy())
