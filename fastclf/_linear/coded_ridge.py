@@ -7,24 +7,24 @@ import numpy as np
 from .._algebra.bordered import BorderedFactor, leverages
 from .._algebra.packing import packing_of
 from ..kernels._compile import Array
-from .triangle import MAX_GRAM_LOSS, Problem, Sums, inverse_norm
+from .triangle import MAX_GRAM_LOSS, FirstPass, LinearProblem, inverse_norm
 
 MAX_REFINED_LOSS = 1e11  # below it, each refinement gains several digits
 MAX_REFINEMENTS = 5
-SETTLED = 1e-13  # a correction this small, relative to the coefficients, is the last
+LAST_CORRECTION = 1e-13  # a correction this small, relative to the coefficients, is the last
 
 
 class CodedRidge(NamedTuple):
     """The solution for Z = [1 | X - centre] and Y - centre, from the Gram matrix of the first pass."""
 
-    problem: Problem
+    problem: LinearProblem
     centre: Array
     factored: BorderedFactor
     centred_theta: Array  # (outputs, 1 + terms)
     loss: float  # the factor by which rounding errors in the Gram matrix grow
 
     @classmethod
-    def solve(cls, sums: Sums | None, penalty: Array) -> Self | None:
+    def solve(cls, sums: FirstPass | None, penalty: Array) -> Self | None:
         """None if there is no Gram matrix, or it has lost too many digits."""
         if sums is None or sums.gram is None:
             return None
@@ -45,7 +45,7 @@ class CodedRidge(NamedTuple):
                 sides[:, :size] = (Z.T @ (weights * fit._residuals(Z))).T
                 step = factored.solve(sides - ridge * theta)
                 theta += step
-                if (abs(step * norms).max(axis=1) <= SETTLED * abs(theta * norms).max(axis=1)).all():
+                if (abs(step * norms).max(axis=1) <= LAST_CORRECTION * abs(theta * norms).max(axis=1)).all():
                     break
         return fit
 

@@ -1,4 +1,4 @@
-"""What the least-squares estimators share: the steps from their input to a `Solution`."""
+"""What the least-squares estimators share: the steps from their input to a `LinearSolution`."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ from .._input.targets import as_weights
 from .._parameters import check_flag
 from ..kernels._compile import Array
 from .base import LinearModel
-from .solutions import Solution, solutions, starting_sums
-from .triangle import Problem, Sums, moments
+from .solutions import LinearSolution, solutions, starting_sums
+from .triangle import FirstPass, LinearProblem, moments
 
 MIN_OUTPUTS_TOGETHER = 64  # outputs share a factorisation, whose cost grows with the square of their number
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly
@@ -48,7 +48,7 @@ class LeastSquaresModel(LinearModel):
 
     def _pose(
         self, design: Design, rows: Rows, y: Array, weights: Array | None, *, penalised: bool
-    ) -> Problem:
+    ) -> LinearProblem:
         n_rows = len(y) if weights is None else int(np.count_nonzero(weights))
         # The solution of least norm is the limit of a small penalty, so it needs the penalty's basis.
         is_wide = design.n_terms + design.has_intercept > n_rows
@@ -58,19 +58,21 @@ class LeastSquaresModel(LinearModel):
             X = quickest_form(X)
         elif is_sparse(X) and X.shape[0] * X.shape[1] <= MAX_DENSIFIED_ELEMENTS:
             X = X.toarray()
-        return Problem(X, y.reshape(len(y), -1), weights, design.has_intercept, rows.place(), self.n_jobs)
+        return LinearProblem(
+            X, y.reshape(len(y), -1), weights, design.has_intercept, rows.place(), self.n_jobs
+        )
 
-    def _prepare(self, problem: Problem) -> Sums | None:
+    def _prepare(self, problem: LinearProblem) -> FirstPass | None:
         """Check X and learn its scaling. Returns the sums that a direct solution starts from, if any."""
         sums = starting_sums(problem)
         if self.standardize and self._design.scaling is None:
             self._adopt_design(self._design.with_moments(*moments(problem, sums)))
         return sums
 
-    def _solve(self, problem: Problem, alphas: Array) -> Solution:
+    def _solve(self, problem: LinearProblem, alphas: Array) -> LinearSolution:
         """`alphas` has one entry for each output."""
         groups = list(_output_groups(alphas, problem))
-        parts: list[Solution] = []
+        parts: list[LinearSolution] = []
         for outputs in groups:
             part = problem if len(groups) == 1 else problem._replace(Y=problem.Y.take(outputs, axis=1))
             sums = self._prepare(part)
@@ -97,7 +99,7 @@ class LeastSquaresModel(LinearModel):
         scores = self._scores(X)
         return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 
-    def _warn_of_collinear(self, solution: Solution) -> None:
+    def _warn_of_collinear(self, solution: LinearSolution) -> None:
         if solution.triangle is not None and not (kept := solution.triangle.lower.diagonal()[1:] > 0).all():
             terms = [term for term, is_kept in zip(self.terms_, kept, strict=True) if not is_kept]
             listed = ", ".join(terms[:10]) + (f" and {len(terms) - 10:,} more" if len(terms) > 10 else "")
@@ -108,7 +110,7 @@ class LeastSquaresModel(LinearModel):
             warn(CollinearityWarning, message, terms)
 
 
-def _output_groups(alphas: Array, problem: Problem) -> Iterator[Array]:
+def _output_groups(alphas: Array, problem: LinearProblem) -> Iterator[Array]:
     """Outputs to solve together, those of the smallest alpha first."""
     size = max(MIN_OUTPUTS_TOGETHER, packing_of(problem.X).factored_size - 1)
     if problem.is_wide and not isinstance(problem.X, Coded):

@@ -9,13 +9,15 @@ from .._input.tables import BLOCK_ELEMENTS
 from ..kernels._compile import Array
 from .coded_ridge import CodedRidge
 from .solutions import triangle_sums
-from .triangle import MAX_GRAM_LOSS, Problem, Sums, factorise
+from .triangle import MAX_GRAM_LOSS, FirstPass, LinearProblem, factorise
 from .wide import Spectrum
 
 ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
 
 
-def leave_one_out_errors(problem: Problem, sums: Sums | None, scale: Array, alphas: Array) -> Iterator[Array]:
+def leave_one_out_errors(
+    problem: LinearProblem, sums: FirstPass | None, scale: Array, alphas: Array
+) -> Iterator[Array]:
     """For each alpha, (rows, outputs) of y minus its prediction from the other rows."""
     while isinstance(problem.X, Coded) and len(alphas):
         ridge = CodedRidge.solve(sums, alphas[0] * scale**2)
@@ -29,7 +31,9 @@ def leave_one_out_errors(problem: Problem, sums: Sums | None, scale: Array, alph
         yield from _errors_when_tall(problem, triangle_sums(problem, sums), scale, alphas)
 
 
-def _errors_when_tall(problem: Problem, sums: Sums, scale: Array, alphas: Array) -> Iterator[Array]:
+def _errors_when_tall(
+    problem: LinearProblem, sums: FirstPass, scale: Array, alphas: Array
+) -> Iterator[Array]:
     """The residual over 1 - leverage. Along the principal axes both are sums of shrunken parts."""
     X, Y, weights, intercept, _, _ = problem
     (n, d), triangle = X.shape, factorise(sums, None)
@@ -51,7 +55,7 @@ def _errors_when_tall(problem: Problem, sums: Sums, scale: Array, alphas: Array)
         yield from errors
 
 
-def _errors_when_wide(problem: Problem, scale: Array, alphas: Array) -> Iterator[Array]:
+def _errors_when_wide(problem: LinearProblem, scale: Array, alphas: Array) -> Iterator[Array]:
     """The same, from sums of what each axis leaves, since here the leverage is too near 1 to subtract."""
     spectrum = Spectrum.of(problem, scale, alphas.min())
     weights = np.ones(len(problem.Y)) if problem.weights is None else problem.weights

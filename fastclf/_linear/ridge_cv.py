@@ -20,7 +20,7 @@ from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel, Observed
 from .leave_one_out import leave_one_out_errors
 from .ridge import Ridge, as_alphas
-from .triangle import Problem
+from .triangle import LinearProblem
 
 
 class RidgeCV(LeastSquaresModel, Regressor):
@@ -120,7 +120,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
     def _set_choice(self, alphas: Array, scores: Array) -> None:
         self.alpha_, self.best_score_ = (a if len(a) > 1 else float(a[0]) for a in (alphas, scores))
 
-    def _leave_one_out(self, problem: Problem, alphas: Array, y_shape: tuple[int, ...]) -> Array:
+    def _leave_one_out(self, problem: LinearProblem, alphas: Array, y_shape: tuple[int, ...]) -> Array:
         """Scores (alphas, outputs)."""
         Y, weights = problem.Y, problem.weights
         if (n := len(Y) if weights is None else np.count_nonzero(weights)) < 2:
@@ -142,7 +142,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
                     self.cv_results_[..., a] = results.reshape(y_shape)
         return scores
 
-    def _cross_validate(self, X: Any, problem: Problem, alphas: Array, groups: Any) -> Array:
+    def _cross_validate(self, X: Any, problem: LinearProblem, alphas: Array, groups: Any) -> Array:
         """Scores (alphas, outputs), averaged over the folds."""
         Y, weights, subsets = problem.Y, problem.weights, Subsets(X, [self._design.options])
         shared = {name: getattr(self, name) for name in DESIGN_PARAMETERS}

@@ -15,18 +15,26 @@ from ..kernels._compile import Array
 from ..kernels._linear import cholesky
 from ..kernels._linear.residuals import Line, Lookups, residual_products
 from .coded_ridge import CodedRidge
-from .triangle import MAX_GRAM_LOSS, Problem, Sums, Triangle, factorise, first_pass, require_triangle_memory
+from .triangle import (
+    MAX_GRAM_LOSS,
+    FirstPass,
+    LinearProblem,
+    Triangle,
+    factorise,
+    first_pass,
+    require_triangle_memory,
+)
 from .wide import Spectrum
 
 MAX_REFINEMENTS = 5
-SETTLED = 1e-14  # a correction this small, relative to the coefficients, is the last
+LAST_CORRECTION = 1e-14  # a correction this small, relative to the coefficients, is the last
 MAX_ITERATIONS = 100_000
 # Ridge on codes is solved directly if its packed Gram matrix is no larger than the first, or if even a
 # triangle has no more terms than the second. Two categories of many thousand levels go to LSQR.
 MAX_PACKED_CELLS, MAX_TRIANGLE_TERMS = 1 << 23, 3000
 
 
-class Solution(NamedTuple):
+class LinearSolution(NamedTuple):
     """With a row of `theta`, or an entry, for each output. The rest is for unpenalised, dense problems."""
 
     theta: Array
@@ -36,7 +44,7 @@ class Solution(NamedTuple):
     spectrum: Spectrum | None = None
 
 
-def starting_sums(problem: Problem) -> Sums | None:
+def starting_sums(problem: LinearProblem) -> FirstPass | None:
     """Check X. Returns the sums that a direct solution starts from, if they are worth having."""
     X = problem.X
     if isinstance(X, Coded):
@@ -49,26 +57,28 @@ def starting_sums(problem: Problem) -> Sums | None:
     return None
 
 
-def triangle_sums(problem: Problem, sums: Sums | None) -> Sums:
+def triangle_sums(problem: LinearProblem, sums: FirstPass | None) -> FirstPass:
     """For a problem that needs a triangle, whatever its size."""
     require_triangle_memory(problem)
     return sums or first_pass(problem)
 
 
-def solutions(problem: Problem, sums: Sums | None, alphas: Array, scale: Array) -> Iterator[Solution]:
+def solutions(
+    problem: LinearProblem, sums: FirstPass | None, alphas: Array, scale: Array
+) -> Iterator[LinearSolution]:
     """For each alpha in turn. They share one Gram matrix, or one decomposition."""
     X, spectrum = problem.X, None
     for alpha in alphas:
         is_coded_ridge = isinstance(X, Coded) and alpha > 0
         if is_coded_ridge and (ridge := CodedRidge.solve(sums, alpha * scale**2)):
-            yield Solution(ridge.theta)
+            yield LinearSolution(ridge.theta)
         elif is_coded_ridge and X.shape[1] > MAX_TRIANGLE_TERMS:
-            yield Solution(_solve_sparse(problem._replace(X=X.tocsr()), alpha, scale))
+            yield LinearSolution(_solve_sparse(problem._replace(X=X.tocsr()), alpha, scale))
         elif is_sparse(X):
-            yield Solution(_solve_sparse(problem, alpha, scale))
+            yield LinearSolution(_solve_sparse(problem, alpha, scale))
         elif problem.is_wide:
             spectrum = spectrum or Spectrum.of(problem, scale, alphas.min())
-            yield Solution(spectrum.theta(alpha), *spectrum.sums_of_squares(), spectrum=spectrum)
+            yield LinearSolution(spectrum.theta(alpha), *spectrum.sums_of_squares(), spectrum=spectrum)
         else:
             sums = triangle_sums(problem, sums)
             yield _solve_tall(problem, factorise(sums, alpha * scale**2), penalised=alpha > 0)
@@ -79,7 +89,7 @@ def _uncentred(theta: Array, centre: Array) -> Array:
     return np.concatenate([[theta[0] - (theta[1:] * centre).sum()], theta[1:]])
 
 
-def _solve_tall(problem: Problem, triangle: Triangle, *, penalised: bool) -> Solution:
+def _solve_tall(problem: LinearProblem, triangle: Triangle, *, penalised: bool) -> LinearSolution:
     d = problem.X.shape[1]
     theta, rss = triangle.projected.copy(), triangle.unexplained.copy()
     explained = np.square(triangle.projected[:, 1:]).sum(axis=1)
@@ -91,10 +101,10 @@ def _solve_tall(problem: Problem, triangle: Triangle, *, penalised: bool) -> Sol
         is_close = rss[k] * MAX_GRAM_LOSS < np.square(triangle.projected[k]).sum()
         if not penalised and (triangle.by_reflections or is_close):
             rss[k] = _refine(problem, problem.Y[:, k].copy(), triangle, row)
-    return Solution(theta) if penalised else Solution(theta, rss, explained, triangle)
+    return LinearSolution(theta) if penalised else LinearSolution(theta, rss, explained, triangle)
 
 
-def _exact_gradient(problem: Problem, y: Array, centre: Array, theta: Array) -> tuple[Array, float]:
+def _exact_gradient(problem: LinearProblem, y: Array, centre: Array, theta: Array) -> tuple[Array, float]:
     """Z'Wr for Z = [1 | X - centre], and r'Wr."""
     X = problem.X
     numbers, terms = packing_of(X).numeric_part(X)
@@ -110,7 +120,7 @@ def _exact_gradient(problem: Problem, y: Array, centre: Array, theta: Array) -> 
     return gradient, squares
 
 
-def _refine(problem: Problem, y: Array, triangle: Triangle, theta: Array) -> float:
+def _refine(problem: LinearProblem, y: Array, triangle: Triangle, theta: Array) -> float:
     """Newton steps on `theta`, with an exact gradient and the triangle's Hessian. Returns the RSS.
 
     Even reflections leave an error of the squared condition number times the residual. These remove it.
@@ -121,12 +131,12 @@ def _refine(problem: Problem, y: Array, triangle: Triangle, theta: Array) -> flo
         step = gradient.copy()
         cholesky.solve(triangle.lower, step[None])
         theta += _uncentred(step, centre)
-        if np.abs(step * norms).max() <= SETTLED * np.abs(theta * norms).max():
+        if np.abs(step * norms).max() <= LAST_CORRECTION * np.abs(theta * norms).max():
             break
     return max(0.0, squares - float((gradient * step).sum()))
 
 
-def _solve_sparse(problem: Problem, alpha: float, scale: Array) -> Array:
+def _solve_sparse(problem: LinearProblem, alpha: float, scale: Array) -> Array:
     """By LSQR, to the limit of float64. The centring is part of the operator, so X stays sparse."""
     from scipy.sparse.linalg import LinearOperator, lsqr
 

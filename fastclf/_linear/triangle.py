@@ -31,7 +31,7 @@ CENTRE_SAMPLE = 32
 REFLECTION_ERROR = 1e-13  # relative to a centred column's norm, with room for billions of rows
 
 
-class Problem(NamedTuple):
+class LinearProblem(NamedTuple):
     """X as in `Design`, and Y finite of shape (rows, outputs)."""
 
     X: Matrix
@@ -61,10 +61,10 @@ class Problem(NamedTuple):
 
 
 @dataclass(eq=False)
-class Sums:
+class FirstPass:
     """The first pass over a problem, which serves every penalty."""
 
-    problem: Problem
+    problem: LinearProblem
     centre: Array  # of [X | Y]; 0 for indicators that are held as codes, and without an intercept
     gram: Any  # of [1 | [X | Y] - centre], `Bordered` for codes; None unless worth summing and usable
 
@@ -92,7 +92,7 @@ class Triangle(NamedTuple):
     by_reflections: bool
 
 
-def _centre_of(problem: Problem, middle: Callable[[Array], Array]) -> Array:
+def _centre_of(problem: LinearProblem, middle: Callable[[Array], Array]) -> Array:
     """`middle` finds the centres of some columns."""
     X, Y = problem.X, problem.Y
     (numbers, terms), centre = packing_of(X).numeric_part(X), np.zeros(X.shape[1] + Y.shape[1])
@@ -108,7 +108,7 @@ def _sample_median(columns: Array) -> Array:
     return sample[len(sample) // 2]
 
 
-def require_triangle_memory(problem: Problem) -> None:
+def require_triangle_memory(problem: LinearProblem) -> None:
     terms = problem.X.shape[1]
     cure = "Use fewer, or a sparse Ridge."
     if isinstance(problem.X, Coded):
@@ -116,7 +116,7 @@ def require_triangle_memory(problem: Problem) -> None:
     require_memory(6 * 8 * (1 + terms + problem.Y.shape[1]) ** 2, f"Least squares on {terms:,} terms", cure)
 
 
-def first_pass(problem: Problem) -> Sums:
+def first_pass(problem: LinearProblem) -> FirstPass:
     """Raises if X holds an unusable value."""
     X, Y, weights, intercept, _, n_jobs = problem
     size, is_coded = 1 + X.shape[1] + Y.shape[1], isinstance(X, Coded)
@@ -126,12 +126,12 @@ def first_pass(problem: Problem) -> Sums:
     if is_coded or len(X) * size**2 >= MIN_GRAM_WORK:
         sums = centred_gram(X, Y, centre, weights, n_jobs)
         if (np.sqrt(sums.diagonal()[1:]) + np.abs(centre) <= MAX_MAGNITUDE).all():
-            return Sums(problem, centre, sums)
+            return FirstPass(problem, centre, sums)
     problem.check()
-    return Sums(problem, centre, None)
+    return FirstPass(problem, centre, None)
 
 
-def moments(problem: Problem, sums: Sums | None) -> tuple[Array, Array]:
+def moments(problem: LinearProblem, sums: FirstPass | None) -> tuple[Array, Array]:
     """The mean and deviation of X's columns: from the first pass, if it was centred well enough."""
     if sums is not None and isinstance(sums.gram, np.ndarray):
         columns, mass = slice(1, 1 + problem.X.shape[1]), sums.gram[0, 0]
@@ -141,7 +141,7 @@ def moments(problem: Problem, sums: Sums | None) -> tuple[Array, Array]:
     return column_moments(problem.X, problem.weights, problem.n_jobs)
 
 
-def factorise(sums: Sums, penalty: Array | None) -> Triangle:
+def factorise(sums: FirstPass, penalty: Array | None) -> Triangle:
     """`penalty` multiplies the square of each term's coefficient. If it is all 0, terms may be set aside.
 
     None is for a caller that adds a penalty of its own later, and so keeps every term.
@@ -161,7 +161,7 @@ def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Tria
     )
 
 
-def _by_cholesky(sums: Sums, penalty: Array | None) -> Triangle | None:
+def _by_cholesky(sums: FirstPass, penalty: Array | None) -> Triangle | None:
     problem, centre = sums.problem, sums.centre
     size = 1 + problem.X.shape[1]
     if isinstance(sums.gram, Bordered):  # nested categories are common, and this finds them far sooner
@@ -197,7 +197,7 @@ def inverse_norm(solve: Callable[[Array], Array], norms: Array) -> float:
         return float(np.linalg.norm(vectors, axis=1).max())
 
 
-def _by_reflections(sums: Sums, penalty: Array | None) -> Triangle:
+def _by_reflections(sums: FirstPass, penalty: Array | None) -> Triangle:
     problem, (centre, upper) = sums.problem, sums.reflected
     d, size = problem.X.shape[1], 1 + len(centre)
     if penalty is not None and penalty.any():

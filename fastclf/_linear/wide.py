@@ -8,7 +8,7 @@ from .._design.scaling import column_moments
 from .._input.coded import dense
 from .._memory import require_memory
 from ..kernels._compile import Array
-from .triangle import MAX_GRAM_LOSS, Problem
+from .triangle import MAX_GRAM_LOSS, LinearProblem
 
 
 def _reflect(mirror: Array, matrix: Array) -> Array:
@@ -35,7 +35,7 @@ class Spectrum(NamedTuple):
     y_mean: Array
 
     @classmethod
-    def of(cls, problem: Problem, scale: Array, smallest_alpha: float) -> Self:
+    def of(cls, problem: LinearProblem, scale: Array, smallest_alpha: float) -> Self:
         X, Y, weights, intercept, _, n_jobs = problem
         require_memory(
             4 * 8 * len(X) * X.shape[1], f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer."

@@ -14,7 +14,7 @@ from .._linear.summary import INTERCEPT, list_terms
 from .._newton.newton import Stopping
 from .._newton.penalty import Penalty
 from .._newton.problem import Problem, Solution, Training, Warm
-from .._newton.source import InMemory, MapBlocks, Source
+from .._newton.source import BlockSource, InMemory, MapBlocks
 from .._parameters import check_choice, check_flag, check_integer, check_number, check_threshold
 from .._state import State
 from .._statistics.estimates import critical_value
@@ -70,7 +70,7 @@ class LogisticModel(LogisticStatistics):
         classes = weigh_classes(tally.labels, tally.totals, self.class_weight)
         self._adopt(design, classes)
         self._n_dropped += tally.n_dropped
-        source = Source(map_batches).lazily(functools.partial(as_block, design, classes))
+        source = BlockSource(map_batches).lazily(functools.partial(as_block, design, classes))
         return Training(
             source, tally.n_rows, self._n_terms, classes.totals, tally.has_offset
         ), tally.has_clusters

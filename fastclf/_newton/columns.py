@@ -130,7 +130,7 @@ class ColumnObjective:
 class ColumnCurvature:
     """The Hessian at one point. A coefficient gets its row only when it is nonzero, or pulled from zero."""
 
-    is_singular, effort = False, 1.0
+    is_singular, step_share = False, 1.0
 
     def __init__(self, objective: ColumnObjective, state: Array) -> None:
         self._objective, self._state = objective, state

@@ -13,7 +13,7 @@ SECANT_WORK = 2000  # for each coefficient: four operations of NumPy for each se
 MAX_HESSIAN_COST = 30.0  # in gradient passes; counting more would trade Hessians for too many iterations
 
 
-class Costs(NamedTuple):
+class FitCosts(NamedTuple):
     typical: Matrix  # a few of the rows
     n_rows: int
     outputs: int
@@ -62,6 +62,6 @@ class Costs(NamedTuple):
         """Whether one more iteration costs next to nothing."""
         return self.of_pass(self.outputs**2) < CHEAP_WORK
 
-    def with_columns(self, columns: Array) -> "Costs":
+    def with_columns(self, columns: Array) -> "FitCosts":
         """Of the model with only these columns of X, in ascending order."""
         return self._replace(typical=packing_of(self.typical).with_columns(self.typical, columns))

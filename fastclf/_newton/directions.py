@@ -44,7 +44,7 @@ class Secants:
 class Factored:
     """Newton's step in the `free` coefficients. Used again, it is corrected by BFGS for what it has seen."""
 
-    effort = 1.0
+    step_share = 1.0
 
     def __init__(self, hessian: Array, free: Array) -> None:
         self._free = free

@@ -12,10 +12,10 @@ from .._input.coded import Coded
 from ..kernels._compile import Array
 from . import basis, coded_basis
 from .basis import TYPICAL_ROWS, WELL_CONDITIONED, Basis, choose_reader
-from .costs import Costs
+from .costs import FitCosts
 from .likelihood import Likelihood
 from .penalty import Penalty
-from .source import InMemory, Source
+from .source import BlockSource, InMemory
 
 # A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
 STRIDES = (31, 17, 11, 7)
@@ -27,7 +27,7 @@ MIN_TYPICAL_ROWS, TYPICAL_CELLS = 15, 1 << 17
 
 
 class Training(NamedTuple):
-    source: Source
+    source: BlockSource
     n_rows: int
     n_terms: int
     class_totals: Array  # the weight of each class
@@ -79,7 +79,7 @@ class Groundwork:
         typical = training.source.every(max(1, training.n_rows // count))
         self.typical_weights = typical.weights
         in_memory = isinstance(training.source, InMemory)
-        self.costs = Costs(typical.matrix, training.n_rows, self.outputs, in_memory)
+        self.costs = FitCosts(typical.matrix, training.n_rows, self.outputs, in_memory)
         # A penalty in the basis grows with the square of the gain, and must not overflow.
         max_gain = math.inf if penalty_scale is None else 2.0**100 / np.minimum(penalty_scale, 1)
         reader = choose_reader(typical, has_intercept, max_gain, n_jobs)

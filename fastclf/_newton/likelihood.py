@@ -15,7 +15,7 @@ from ..kernels._linear.links import Binary, Softmax
 from ..kernels._linear.logistic import Sums, Targets, sum_derivatives, sum_diagonal, sum_products
 from ..kernels._linear.probabilities import normalise
 from ..kernels._threads import run_tasks
-from .source import Block, InMemory, Source
+from .source import Block, BlockSource, InMemory
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
 SPACING_ROUNDS = 4  # each hands on the draws that heavy positions cannot use
@@ -189,7 +189,7 @@ class Operator(NamedTuple):
 class Likelihood:
     """Its first pass checks the rows, and finds the largest magnitude and the sum of each column of Z."""
 
-    def __init__(self, source: Source, reader: Reader) -> None:
+    def __init__(self, source: BlockSource, reader: Reader) -> None:
         self.source, self.reader = source, reader
         self.extent = self.totals = np.empty(0)
 
@@ -235,7 +235,7 @@ class Likelihood:
         reader = Reader(self.reader.centre[columns], self.reader.gain[columns], self.reader.n_jobs)
         return Likelihood(self.source.changed(functools.partial(_with_columns, columns)), reader)
 
-    def pieces(self, outputs: int = 1) -> Source:
+    def pieces(self, outputs: int = 1) -> BlockSource:
         """For a pass in NumPy that holds `outputs` copies of a piece's Z."""
         return self.source.in_pieces(outputs * (1 + len(self.reader.gain)))
 

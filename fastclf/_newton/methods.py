@@ -9,7 +9,7 @@ from ..kernels._compile import Array
 from .basis import Basis
 from .firth import FirthObjective
 from .groundwork import Groundwork
-from .newton import Point, Result, Stopping, minimise
+from .newton import NewtonResult, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .preconditioner import Preconditioner
@@ -20,12 +20,12 @@ from .sparse_softmax import SparseSoftmax
 from .start import (
     Start,
     Warm,
+    borrowing_start,
     null_model,
     plain_start,
     start_on_some_rows,
     tempered_start,
     tempering_stages,
-    thrifty_start,
 )
 from .working_sets import WorkingSets
 
@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     theta: Array  # in the basis
     basis: Basis
     objective: Objective  # under separation, that of the limit
-    result: Result
+    result: NewtonResult
     unbounded: Array  # (count, outputs, size): the directions in which the likelihood rises without end
     awaits_hessian: bool = False  # whether standard errors are due, but their Hessian was put off
     n_omitted: int = 0  # the last terms, which are collinear, and have no place in the arrays above
@@ -52,7 +52,7 @@ class Solution(NamedTuple):
         return np.pad(theta, ((0, 0), (0, self.n_omitted))) if self.n_omitted else theta
 
 
-def _bounded(basis: Basis, objective: Objective, result: Result) -> Solution:
+def _bounded(basis: Basis, objective: Objective, result: NewtonResult) -> Solution:
     return Solution(result.theta, basis, objective, result, np.empty((0, *objective.free.shape)))
 
 
@@ -82,7 +82,7 @@ def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stoppi
     elif penalty.firth or basis.rotation is not None:
         start = plain_start(ground, objective, basis, warm)
     else:
-        start = thrifty_start(ground, objective, warm)
+        start = borrowing_start(ground, objective, warm)
     if penalty.shrinks or penalty.firth:
         return _bounded(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
     maximum = maximise(objective, start.point, stopping, start.borrowed)

@@ -20,14 +20,14 @@ SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds
 NOISE_DECREMENT, SMALL_DECREMENT = 1e-15, 1e-8
 BORROWED_RATE = 0.05  # what a step is expected to leave of the error, with a Hessian from other rows
 EXACT_ITERATIONS = 20  # at the end of max_iter, no Hessian is used twice
-STALE_EFFORT = 0.25  # the share of an iteration that a step counts for, if its Hessian is then used again
+STALE_STEP_SHARE = 0.25  # the share of an iteration that a step counts for, if its Hessian is then used again
 
 
 class Curvature(Protocol):
     """A quadratic model, made at one point and usable at others."""
 
     is_singular: bool
-    effort: float  # the share of an iteration that one of its steps counts for, against `max_iter`
+    step_share: float  # the share of an iteration that one of its steps counts for, against `max_iter`
 
     def step(self, point: "Point") -> Array:
         """The step to the model's minimum, given the gradient at `point`."""
@@ -73,7 +73,7 @@ class Progress(NamedTuple):
     reach: float  # a bound on the change in any row's log odds
 
 
-class Result(NamedTuple):
+class NewtonResult(NamedTuple):
     point: Point
     step: Array
     progress: Progress
@@ -101,13 +101,13 @@ class Result(NamedTuple):
 
 def minimise(
     function: Function, point: Point, stopping: Stopping, borrowed: Curvature | None = None
-) -> Result:
+) -> NewtonResult:
     """Descend from `point`. If that has no curvature, `borrowed` stands in for it."""
     curvature: Any = borrowed
     rate, age, first_decrement, last_exact = BORROWED_RATE, 0, math.inf, math.inf
-    effort = 0.0
+    iterations = 0.0
     while True:
-        iteration = math.ceil(effort)
+        iteration = math.ceil(iterations)
         is_exact = point.curvature is not None
         if is_exact:
             curvature, age = point.curvature, 0
@@ -119,8 +119,8 @@ def minimise(
         is_stalled = is_exact and 0.9 * last_exact <= progress.decrement <= SMALL_DECREMENT
         converged = is_stalled or (is_close and (is_exact or not stopping.ends_exact))
         ran_off = not converged and _is_running_off(point, progress, stopping)
-        if converged or ran_off or effort >= stopping.max_iter:
-            return Result(point, step, progress, iteration, converged, ran_off)
+        if converged or ran_off or iterations >= stopping.max_iter:
+            return NewtonResult(point, step, progress, iteration, converged, ran_off)
         last_exact = progress.decrement if is_exact else last_exact
 
         if age == 0:
@@ -137,9 +137,10 @@ def minimise(
         if following is not None:
             curvature.learn(following.theta - point.theta, following.gradient - point.gradient)
         elif is_exact:
-            return Result(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
+            return NewtonResult(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
         point = following or function.at(point.theta, True)
-        effort, age = effort + (STALE_EFFORT if point.curvature is None else curvature.effort), age + 1
+        iterations += STALE_STEP_SHARE if point.curvature is None else curvature.step_share
+        age += 1
 
 
 def _measure(function: Function, point: Point, step: Array, slope: float) -> Progress:

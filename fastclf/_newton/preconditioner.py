@@ -6,7 +6,7 @@ import numpy as np
 
 from .._algebra.factors import damped_factor, solve
 from ..kernels._compile import Array
-from .costs import CHEAP_WORK, Costs
+from .costs import CHEAP_WORK, FitCosts
 from .directions import dot
 from .likelihood import Operator
 
@@ -57,7 +57,7 @@ class Preconditioner:
     fallen far, or from more rows if the fit drags on.
     """
 
-    def __init__(self, costs: Costs, blocks: bool = True) -> None:
+    def __init__(self, costs: FitCosts, blocks: bool = True) -> None:
         self._has_blocks = (
             blocks and costs.size <= MAX_BLOCK_SIZE and costs.outputs * costs.size**2 <= MAX_BLOCK_CELLS
         )

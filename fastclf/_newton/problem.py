@@ -99,8 +99,8 @@ class Problem:
         gradient = ground.likelihood.derivatives(fit_intercepts(ground)[0], False).gradient
         _, lasso = ground.strengths(Penalty(1.0, l1_ratio))
         assert lasso is not None
-        pressure = float((abs(gradient[:, 1:]) / lasso[1:]).max(initial=0))
-        return 1 / pressure if pressure > 0 else 1.0
+        ratio = float((abs(gradient[:, 1:]) / lasso[1:]).max(initial=0))
+        return 1 / ratio if ratio > 0 else 1.0
 
     def warm_start(self, solution: Solution) -> Warm:
         is_plain = solution.basis.rotation is None and not len(solution.unbounded) and not solution.n_omitted

@@ -53,7 +53,7 @@ class LassoQuadratic:
 class Proximal:
     """The step to the minimum of the quadratic model plus the L1 penalty."""
 
-    is_singular, effort = False, 1.0
+    is_singular, step_share = False, 1.0
 
     def __init__(self, hessian: Array, free: Array, lasso: Array) -> None:
         self._free, self._lasso = free, np.broadcast_to(lasso, free.shape)[free]

@@ -14,7 +14,7 @@ MIN_ROUNDED_BYTES = 16 << 20  # a smaller X is read from the cache
 MAX_ROUNDED_ROWS = 10_000  # beyond which the error of float32 sums would hide too much
 
 
-class Screen:
+class GradientScreen:
     """For a dense X. Reading it is the whole cost, so a long fit reads a copy in 16 bits instead."""
 
     def __init__(self, likelihood: Likelihood, X: Array) -> None:

@@ -1,11 +1,12 @@
 """Maximum likelihood where there may be no finite maximum.
 
-A *contest* is a row against one of the classes that it does not belong to, and its *margin* is the score of
-the row's own class less the score of that one. The classes are separated if some direction raises a margin
-and lowers none. Along it, those contests drop out of the likelihood; what remains is the *limit*.
+A *comparison* is a row against one of the classes that it does not belong to, and its *margin* is the score
+of the row's own class less the score of that one. The classes are separated if some direction raises a margin
+and lowers none (Albert and Anderson). Along it, those comparisons drop out of the likelihood; what remains is
+the *limit*.
 
-Both verdicts rest on a proof: a direction that is checked against every contest, or a Newton step that is
-short enough (`Result.is_finite_minimum`). An ordinary fit ends with the second, so it never comes here.
+Both verdicts rest on a proof: a direction that is checked against every comparison, or a Newton step that is
+short enough (`NewtonResult.is_finite_minimum`). An ordinary fit ends with the second, so it never comes here.
 """
 
 import dataclasses
@@ -19,24 +20,27 @@ from .._algebra.bordered import Bordered
 from .._algebra.factors import restrict
 from ..kernels._compile import Array
 from .likelihood import Likelihood, Reader
-from .newton import Curvature, Point, Result, Stopping, minimise
+from .newton import Curvature, NewtonResult, Point, Stopping, minimise
 from .objective import Objective
 from .source import Block
 
-WON_MARGIN, RISING_MARGIN = 9.0, 0.25  # a contest with this margin, or this gain in a step, may be separated
-FINAL_MARGIN = 25.0  # the coefficients go far enough to leave separated contests a probability of 1e-11
-DECIDED = 1e9  # the offset that takes a contest out of the likelihood
+WON_MARGIN, RISING_MARGIN = (
+    9.0,
+    0.25,
+)  # with this margin, or this gain in a step, one may be separated
+FINAL_MARGIN = 25.0  # the coefficients go far enough to leave separated comparisons a probability of 1e-11
+DECIDED = 1e9  # the offset that takes a comparison out of the likelihood
 FLAT = 1e-13  # an eigenvalue of a correlation matrix that counts as zero, relative to the largest
 FLAT_LEVELS = 1e-11  # the same for codes, whose sums are taken one row at a time
 MARGIN_NOISE = 1e-10  # relative to the sizes of the row and the direction
 FEW_ITERATIONS = 20  # a fit that max_iter stops sooner than this is left where it stopped
-CONTESTS_PER_ROUND, MAX_ROUNDS = 400, 60
+COMPARISONS_PER_ROUND, MAX_ROUNDS = 400, 60
 
 
 class Maximum(NamedTuple):
     theta: Array
     objective: Objective  # of the limit
-    result: Result  # of fitting the limit
+    result: NewtonResult  # of fitting the limit
     unbounded: Array  # (count, outputs, size): a basis for the directions of unbounded ascent
 
 
@@ -83,8 +87,8 @@ def _margins(block: Block, scores: Array) -> Array:
     return np.take_along_axis(scores, block.codes[:, None], axis=1) - scores
 
 
-def _contests(block: Block, outputs: int) -> tuple[Array, Array]:
-    """A mask (rows, classes) of the contests that count, and the margins that the offset gives them."""
+def _comparisons(block: Block, outputs: int) -> tuple[Array, Array]:
+    """A mask (rows, classes) of the comparisons that count, and the margins that the offset gives them."""
     counted = np.arange(max(2, outputs)) != block.codes[:, None]
     if block.weights is not None:
         counted &= block.weights[:, None] > 0
@@ -92,9 +96,9 @@ def _contests(block: Block, outputs: int) -> tuple[Array, Array]:
     return counted & (head_start < DECIDED / 2), head_start
 
 
-def _deciding(block: Block, contests: Array, outputs: int) -> Array:
-    """The offset that decides these contests."""
-    return DECIDED * (contests[:, :1] * 1.0 - contests[:, 1:] if outputs == 1 else -1.0 * contests)
+def _deciding(block: Block, comparisons: Array, outputs: int) -> Array:
+    """The offset that decides these comparisons."""
+    return DECIDED * (comparisons[:, :1] * 1.0 - comparisons[:, 1:] if outputs == 1 else -1.0 * comparisons)
 
 
 def _clear_margins(block: Block, Z: Array, direction: Array) -> Array:
@@ -113,24 +117,24 @@ def _offsets(reader: Reader, offset_of: Callable[[Block, Any], Array], block: Bl
 def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
     def offset_of(piece: Block, Z: Any) -> Array:
         separated = _clear_margins(piece, Z, direction) > 0
-        offset = _deciding(piece, separated & _contests(piece, len(direction))[0], len(direction))
+        offset = _deciding(piece, separated & _comparisons(piece, len(direction))[0], len(direction))
         return offset if piece.offset is None else offset + piece.offset
 
     return block._replace(offset=_offsets(reader, offset_of, block))
 
 
 def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
-    Z, (counted, head_start) = reader.explicit(block.matrix), _contests(block, len(theta))
+    Z, (counted, head_start) = reader.explicit(block.matrix), _comparisons(block, len(theta))
     separated = counted & (_clear_margins(block, Z, direction) > 0)
     shortfall = FINAL_MARGIN - head_start - _margins(block, Z @ theta.T)
     return float(np.max(shortfall[separated] / _margins(block, Z @ direction.T)[separated], initial=0))
 
 
-def _only_close_contests(reader: Reader, theta: Array, step: Array, block: Block) -> Block:
-    """At zero coefficients, its Hessian is flat in just the directions that move no close contest."""
+def _only_close_comparisons(reader: Reader, theta: Array, step: Array, block: Block) -> Block:
+    """At zero coefficients, its Hessian is flat in just the directions that move no close comparison."""
 
     def offset_of(piece: Block, Z: Any) -> Array:
-        counted, head_start = _contests(piece, len(theta))
+        counted, head_start = _comparisons(piece, len(theta))
         is_won = head_start + _margins(piece, Z @ theta.T) > WON_MARGIN
         is_rising = _margins(piece, Z @ step.T) > RISING_MARGIN
         dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != piece.codes[:, None])
@@ -152,30 +156,30 @@ def _flat_directions(gram: Array | Bordered, free: Array) -> Array:
     return np.linalg.qr(vectors[:, values <= FLAT * max(1.0, values[-1])] / scale[:, None])[0]
 
 
-def _doubtful_contests(
+def _doubtful_comparisons(
     reader: Reader, direction: Array, probe: Array, block: Block
 ) -> tuple[int, Array, Array]:
-    """How many contests `probe` moves; and of the worst that `direction` fails to raise, margins and rows."""
+    """How many comparisons `probe` moves; and the margins and rows of the worst under `direction`."""
     Z, outputs = reader.explicit(block.matrix), len(direction)
-    movable = _contests(block, outputs)[0] & (_clear_margins(block, Z, probe) != 0)
+    movable = _comparisons(block, outputs)[0] & (_clear_margins(block, Z, probe) != 0)
     margins = _clear_margins(block, Z, direction)
     rows, rivals = np.nonzero(movable & (margins <= 0))
-    worst = np.argsort(margins[rows, rivals], kind="stable")[:CONTESTS_PER_ROUND]
+    worst = np.argsort(margins[rows, rivals], kind="stable")[:COMPARISONS_PER_ROUND]
     rows, rivals, classes = rows[worst], rivals[worst], np.eye(max(2, outputs))[:, -outputs:]
     chosen = Z[rows] if isinstance(Z, np.ndarray) else Z[rows].toarray()
     vectors = (classes[block.codes[rows]] - classes[rivals])[:, :, None] * chosen[:, None, :]
     return int(movable.sum()), margins[rows, rivals], vectors
 
 
-def _find_direction(objective: Objective, result: Result) -> tuple[Array, Array] | None:
-    """A separating direction, and a basis for all directions that move only the contests which it raises.
+def _find_direction(objective: Objective, result: NewtonResult) -> tuple[Array, Array] | None:
+    """A separating direction, and a basis for all directions that move only the comparisons which it raises.
 
-    Such a direction must leave alone the contests that the fit finds close. The fit's own heading is tried
-    first. If that fails some contests, a linear programme over those finds a better one, and so on.
+    Such a direction must leave alone the comparisons that the fit finds close. The fit's own heading is tried
+    first. If that fails some comparisons, a linear programme over those finds a better one, and so on.
     """
     likelihood, free, theta = objective.likelihood, objective.free, result.point.theta
     reader, pieces = likelihood.reader, likelihood.pieces(len(free))
-    close = likelihood.source.lazily(functools.partial(_only_close_contests, reader, theta, result.step))
+    close = likelihood.source.lazily(functools.partial(_only_close_comparisons, reader, theta, result.step))
     gram = Likelihood(close, reader).derivatives(np.zeros(theta.shape), True).hessian
     if not np.isfinite(gram.diagonal()).all():
         return None
@@ -192,14 +196,14 @@ def _find_direction(objective: Objective, result: Result) -> tuple[Array, Array]
             break
         direction = spread(flat @ (flat.T @ heading))
         probe = spread(flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1]))  # a generic direction
-        scan = functools.partial(_doubtful_contests, reader, direction, probe)
+        scan = functools.partial(_doubtful_comparisons, reader, direction, probe)
         movable, margins, vectors = 0, np.empty(0), np.empty((0, *free.shape))
         for count, more_margins, more_vectors in pieces.map(scan):
             margins, vectors = (
                 np.concatenate([margins, more_margins]),
                 np.concatenate([vectors, more_vectors]),
             )
-            worst = np.argsort(margins, kind="stable")[:CONTESTS_PER_ROUND]
+            worst = np.argsort(margins, kind="stable")[:COMPARISONS_PER_ROUND]
             movable, margins, vectors = movable + count, margins[worst], vectors[worst]
         if not len(margins):
             return (direction, spread(flat.T)) if movable else None
@@ -208,13 +212,13 @@ def _find_direction(objective: Objective, result: Result) -> tuple[Array, Array]
     return None
 
 
-def _raise_most(contests: Array, flat: Array) -> tuple[Array, Array, Array]:
-    """Within `flat`: a direction that raises all it can of these contests; those; and what stays flat."""
+def _raise_most(comparisons: Array, flat: Array) -> tuple[Array, Array, Array]:
+    """Within `flat`: a direction that raises all it can of these comparisons; those; and what stays flat."""
     from scipy import sparse
     from scipy.linalg import null_space
     from scipy.optimize import linprog
 
-    reduced = contests @ flat
+    reduced = comparisons @ flat
     reduced /= np.linalg.norm(reduced, axis=1, keepdims=True)
     count, size = reduced.shape
     # Maximise the sum of min(margin, 1). Since directions can be added and stretched, each ends at 0 or 1.
@@ -227,7 +231,7 @@ def _raise_most(contests: Array, flat: Array) -> tuple[Array, Array, Array]:
     solution = np.zeros(size + count) if solution is None else solution
     is_raised = solution[size:] > 0.5
     narrower = flat if is_raised.all() else flat @ null_space(reduced[~is_raised], MARGIN_NOISE)
-    return flat @ solution[:size], contests[is_raised], narrower
+    return flat @ solution[:size], comparisons[is_raised], narrower
 
 
 def _identified(free: Array, flat: Array) -> Array:

@@ -10,7 +10,7 @@ from ..kernels._linear.small_fit import Limits, descend
 from .basis import WELL_CONDITIONED
 from .groundwork import Groundwork
 from .likelihood import Derivatives, is_usable, targets_of
-from .newton import Result, Stopping, minimise
+from .newton import NewtonResult, Stopping, minimise
 from .objective import Objective
 from .penalty import Penalty
 from .source import InMemory
@@ -20,7 +20,9 @@ MAX_STEPS = 12  # Newton's method takes more only where the classes are nearly s
 CLOSE = 1e-8  # a decrement from which one step reaches rounding error
 
 
-def fit_small(ground: Groundwork, penalty: Penalty, stopping: Stopping) -> tuple[Objective, Result] | None:
+def fit_small(
+    ground: Groundwork, penalty: Penalty, stopping: Stopping
+) -> tuple[Objective, NewtonResult] | None:
     """The minimum in the plain basis. None unless the problem is small, dense and without any difficulty."""
     source, costs, size = ground.training.source, ground.costs, len(ground.columns)
     is_plain = ground.outputs == 1 and ground.columns[0] and not penalty.firth and not penalty.has_lasso

@@ -12,7 +12,7 @@ from .._input.arrays import Matrix, Place
 from .._input.coded import Coded
 from ..kernels._compile import Array
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 MapBlocks = Callable[[Callable[[Any], Any]], Iterable[Any]]
 
 PIECE_ELEMENTS = 1 << 19  # of the temporaries that NumPy makes for one piece: 4 MB each
@@ -45,15 +45,15 @@ class Block(NamedTuple):
         return (self.take(slice(top, top + height)) for top in range(0, len(self.codes), height))
 
 
-def _after(change: Callable[[Any], Any], function: Callable[[Any], Result], block: Any) -> Result:
+def _after(change: Callable[[Any], Any], function: Callable[[Any], T], block: Any) -> T:
     return function(change(block))
 
 
-def _on_pieces(width: int, function: Callable[[Block], Result], block: Block) -> list[Result]:
+def _on_pieces(width: int, function: Callable[[Block], T], block: Block) -> list[T]:
     return [function(piece) for piece in block.pieces(width)]
 
 
-class Source:
+class BlockSource:
     """Blocks that are made again for each pass, perhaps in other processes: so functions must pickle."""
 
     def __init__(self, map_blocks: MapBlocks) -> None:
@@ -63,17 +63,17 @@ class Source:
         """The results, added field by field in the order of the blocks."""
         return functools.reduce(lambda a, b: tuple(map(operator.add, a, b)), self.map(function))
 
-    def lazily(self, change: Callable[[Any], Block]) -> "Source":
+    def lazily(self, change: Callable[[Any], Block]) -> "BlockSource":
         """The source of each block's `change`, which is computed again in every pass."""
-        return Source(lambda function: self.map(functools.partial(_after, change, function)))
+        return BlockSource(lambda function: self.map(functools.partial(_after, change, function)))
 
-    def changed(self, change: Callable[[Block], Block]) -> "Source":
+    def changed(self, change: Callable[[Block], Block]) -> "BlockSource":
         """Like `lazily`, for a change whose result is worth keeping if the rows are in memory."""
         return self.lazily(change)
 
-    def in_pieces(self, width: int) -> "Source":
+    def in_pieces(self, width: int) -> "BlockSource":
         """The same rows, in blocks so small that a dense copy of this width costs little memory."""
-        return Source(
+        return BlockSource(
             lambda function: itertools.chain.from_iterable(
                 self.map(functools.partial(_on_pieces, width, function))
             )
@@ -90,16 +90,16 @@ class Source:
         return Block(matrix, np.asarray(codes), weights, offset)
 
 
-class InMemory(Source):
+class InMemory(BlockSource):
     """One block, read where it lies."""
 
     def __init__(self, block: Block) -> None:
         super().__init__(lambda function: [function(block)])
         self.block = block
 
-    def changed(self, change: Callable[[Block], Block]) -> Source:
+    def changed(self, change: Callable[[Block], Block]) -> BlockSource:
         return InMemory(change(self.block))
 
-    def in_pieces(self, width: int) -> Source:
+    def in_pieces(self, width: int) -> BlockSource:
         block = self.block
-        return Source(lambda function: map(function, block.pieces(width)))
+        return BlockSource(lambda function: map(function, block.pieces(width)))

@@ -106,7 +106,7 @@ class SparseSoftmax:
 class _Curvature:
     """Conjugate gradients, preconditioned as by `Diagonal`."""
 
-    is_singular, effort = False, 1.0
+    is_singular, step_share = False, 1.0
 
     def __init__(self, function: SparseSoftmax, chances: Array) -> None:
         self._function, self._chances = function, chances

@@ -43,7 +43,11 @@ class Start(NamedTuple):
 def null_model(ground: Groundwork) -> tuple[Array, float]:
     """The best intercepts alone, and their loss. Neither takes an offset into account."""
     totals = ground.training.class_totals
-    shares = np.maximum(totals / totals.sum(), 1e-30) if ground.columns[0] else 1 / len(totals) + 0 * totals
+    shares = (
+        np.maximum(totals / totals.sum(), 1e-30)
+        if ground.columns[0]
+        else np.full(len(totals), 1 / len(totals))
+    )
     theta = np.zeros((ground.outputs, len(ground.columns)))
     theta[:, 0] = np.log(shares / shares[0])[-ground.outputs :]
     return theta, float(-(totals * np.log(shares)).sum())
@@ -112,7 +116,7 @@ def _tempered(middle: float, power: float, block: Block) -> Block:
     )
 
 
-def thrifty_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:
+def borrowing_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:
     """For a likelihood in the plain basis. Borrows a Hessian where one is at hand."""
     null, null_value = null_model(ground)
     if warm is None and ground.sample is None:
@@ -151,7 +155,7 @@ def _on_sample(ground: Groundwork, objective: Objective, theta: Array, descend: 
 
 
 def start_on_some_rows(ground: Groundwork, objective: WideObjective) -> Point:
-    """The first steps from the null model are the worst aimed, so they are taken on a few of the rows."""
+    """The first steps from the null model are the least accurate, so they are taken on a few of the rows."""
     (null, null_value), source, n = null_model(ground), ground.training.source, ground.training.n_rows
     if not isinstance(source, InMemory) or n < ROUGH_STRIDE * max(
         MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * len(ground.columns)

@@ -14,7 +14,7 @@ from .preconditioner import Diagonal, Preconditioner
 
 MAX_PRODUCTS = 1000  # for one step
 LOOSEST_ACCURACY = 0.2
-QUASI_NEWTON_EFFORT = 1 / 8  # such a step takes one pass, where a Newton step takes many
+QUASI_NEWTON_STEP_SHARE = 1 / 8  # such a step takes one pass, where a Newton step takes many
 
 
 def residual_target(squared_residual: float, value: float, tol: float) -> float:
@@ -32,7 +32,7 @@ class _Implicit:
     _has_intercept: bool
     _tol: float
 
-    is_singular, effort = False, 1.0
+    is_singular, step_share = False, 1.0
 
     def _times(self, vector: Array) -> Array:
         return self._operator.times(vector) + self._penalty(vector)
@@ -76,7 +76,7 @@ class QuasiNewton(_Implicit):
     precondition: Preconditioner
     secants: Secants
 
-    effort = QUASI_NEWTON_EFFORT
+    step_share = QUASI_NEWTON_STEP_SHARE
 
     def step(self, point: Point) -> Array:
         self.precondition.update(self._operator, self._ridge, self._has_intercept, point.value)

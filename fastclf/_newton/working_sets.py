@@ -1,7 +1,7 @@
 """An L1 penalty on many coefficients, most of which are zero.
 
-A *working set* holds those that are nonzero, and those whose *pressure* (the gradient over the penalty) is
-near 1. They are fitted alone. Then one pass finds the pressure on all the others, and any above 1 join.
+A *working set* holds those that are nonzero, and those whose *KKT ratio* (the gradient over the penalty) is
+near 1. They are fitted alone. Then one pass finds the ratio of all the others, and any above 1 join.
 
 A penalty far from the last is reached in *stages*, each solved roughly, so that few coefficients join at a
 time. Each stage starts on the line through the two before it.
@@ -16,15 +16,15 @@ from ..kernels._compile import Array
 from .columns import ColumnObjective, Copies, hessian_work
 from .costs import CHEAP_WORK
 from .groundwork import Groundwork
-from .newton import Point, Progress, Result, Stopping, minimise
+from .newton import NewtonResult, Point, Progress, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
-from .screening import Screen
+from .screening import GradientScreen
 from .source import InMemory
 from .start import Warm, null_model
 
 MIN_NEWCOMERS = 100
-NEAR_PRESSURE = 0.9  # a zero under this much may yet move, so it joins
+NEAR_RATIO = 0.9  # a zero under this much may yet move, so it joins
 MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
 ROUGH_TOL = 3e-3
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
@@ -56,9 +56,11 @@ class WorkingSets:
         if isinstance(likelihood.source, InMemory):
             block = likelihood.source.block
             self._copies = Copies(likelihood, block)
-            self._screen = Screen(likelihood, block.matrix) if isinstance(block.matrix, np.ndarray) else None
+            self._screen = (
+                GradientScreen(likelihood, block.matrix) if isinstance(block.matrix, np.ndarray) else None
+            )
 
-    def fit(self, penalty: Penalty, stopping: Stopping) -> tuple[Objective, Result]:
+    def fit(self, penalty: Penalty, stopping: Stopping) -> tuple[Objective, NewtonResult]:
         """The gradient in the result is exact only in the last working set."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
@@ -73,11 +75,11 @@ class WorkingSets:
 
     def _next_factor(self, lasso: Array, last: float) -> float:
         """How many times stronger than `lasso` the next stage's penalty is."""
-        pressure = _pressure(self._gradient, lasso)[self._theta == 0]
-        highest, room = min(last, pressure.max(initial=0)), self._room
+        ratios = _kkt_ratios(self._gradient, lasso)[self._theta == 0]
+        highest, room = min(last, ratios.max(initial=0)), self._room
         if highest < MIN_FALL**2:
             return 1.0
-        crowded = np.partition(pressure, -room)[-room] if room < len(pressure) else 0.0
+        crowded = np.partition(ratios, -room)[-room] if room < len(ratios) else 0.0
         factor = min(max(crowded, highest / MAX_FALL), highest / MIN_FALL)
         return float(factor) if MIN_FALL < factor < math.inf else 1.0
 
@@ -100,25 +102,25 @@ class WorkingSets:
         now, then = (stage.penalty.C / penalty.C for stage in (last, before))
         return theta, (1 + share) * now * last.gradient - share * then * before.gradient
 
-    def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> Result:
+    def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult:
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
         self._theta, expected = self._forecast(penalty)
         working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
-        pressure = _pressure(expected, lasso)
-        pressure.flat[working] = 0
+        ratios = _kkt_ratios(expected, lasso)
+        ratios.flat[working] = 0
         part = self._copies and ColumnObjective(self._copies, self.ground.outputs, ridge, lasso)
         is_rough, n_iter = True, 0
         for _ in range(stopping.max_iter):
-            newcomers = np.flatnonzero(pressure > NEAR_PRESSURE)
-            newcomers = newcomers[np.argsort(-pressure.flat[newcomers], kind="stable")]
-            is_crowded = np.count_nonzero(pressure.flat[newcomers] > 1) > 2 * self._room
+            newcomers = np.flatnonzero(ratios > NEAR_RATIO)
+            newcomers = newcomers[np.argsort(-ratios.flat[newcomers], kind="stable")]
+            is_crowded = np.count_nonzero(ratios.flat[newcomers] > 1) > 2 * self._room
             working = np.append(working, newcomers[: 2 * self._room])
             columns = np.unique(np.append(0, working % len(lasso)))
             uses_copies, has_hessian = self._plan(working, columns)
             uses_copies = uses_copies and part is not None
             # Once fits are exact they stay so, and sets only grow: so the loop ends.
-            is_unsure = is_crowded or (not uses_copies and pressure.max() > 1.05)
+            is_unsure = is_crowded or (not uses_copies and ratios.max() > 1.05)
             is_rough = not is_last or (is_rough and is_unsure)
             rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL * is_rough))
             if part and uses_copies:
@@ -126,9 +128,9 @@ class WorkingSets:
             else:
                 result, part = self._fit_columns(columns, ridge, lasso, has_hessian, rule), None
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
-            n_iter, pressure = max(n_iter, result.n_iter), _pressure(self._gradient, lasso)
-            pressure.flat[working] = 0
-            if not is_last or not (is_rough or pressure.max() > 1):
+            n_iter, ratios = max(n_iter, result.n_iter), _kkt_ratios(self._gradient, lasso)
+            ratios.flat[working] = 0
+            if not is_last or not (is_rough or ratios.max() > 1):
                 break
         else:
             result = result._replace(converged=False)
@@ -147,14 +149,14 @@ class WorkingSets:
         by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
         return by_copies <= min(by_hessian + 10 * CHEAP_WORK, by_products), by_hessian <= by_products
 
-    def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> Result:
+    def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> NewtonResult:
         part.choose(working)
         borrowed = part.latest_curvature
         point = part.at(self._theta.flat[working][None], borrowed is None)
         if len(working):
             result = minimise(part, point, rule, borrowed)
         else:
-            result = Result(point, point.theta, Progress(0, 0, 0), 0, True)
+            result = NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
         self._theta = np.zeros(self._theta.shape)
         self._theta.flat[working] = result.theta[0]
         if self._screen is None:
@@ -165,7 +167,7 @@ class WorkingSets:
 
     def _fit_columns(
         self, columns: Array, ridge: Array | None, lasso: Array, has_hessian: bool, rule: Stopping
-    ) -> Result:
+    ) -> NewtonResult:
         """Every output's coefficient of these columns, of which the first is the constant."""
         likelihood, free = self.ground.likelihood.with_columns(columns[1:] - 1), self._free[:, columns]
         strengths = None if ridge is None else ridge[columns], lasso[columns]
@@ -178,7 +180,7 @@ class WorkingSets:
         if free.any():
             result = minimise(part, point, rule)
         else:
-            result = Result(point, point.theta, Progress(0, 0, 0), 0, True)
+            result = NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
         self._theta = np.zeros(self._theta.shape)
         self._theta[:, columns] = result.theta
         self._theta[:, 0] -= self._theta[0, 0] * (len(free) > 1)
@@ -186,7 +188,7 @@ class WorkingSets:
         return result
 
 
-def _pressure(gradient: Array, lasso: Array) -> Array:
-    pressure = abs(gradient) / np.maximum(lasso, 1e-300)
-    pressure[:, 0] = 0
-    return pressure
+def _kkt_ratios(gradient: Array, lasso: Array) -> Array:
+    ratios = abs(gradient) / np.maximum(lasso, 1e-300)
+    ratios[:, 0] = 0
+    return ratios

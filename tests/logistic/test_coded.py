@@ -10,14 +10,14 @@ from fastclf._logistic.inference import infer
 from fastclf._newton.newton import Stopping
 from fastclf._newton.penalty import Penalty
 from fastclf._newton.problem import Problem, Training
-from fastclf._newton.source import Block, InMemory, Source
+from fastclf._newton.source import Block, BlockSource, InMemory
 from tests.coded import TABLES, coded
 
 
 def fit(matrix, y, penalty, *, weights=None, intercept=True, kind="hessian", streamed=False):
     block = Block(matrix, y, weights, None, np.arange(len(y)) % 37)
     parts = [block.take(slice(top, top + 250)) for top in range(0, len(y), 250)]
-    source = Source(lambda function: map(function, parts)) if streamed else InMemory(block)
+    source = BlockSource(lambda function: map(function, parts)) if streamed else InMemory(block)
     training = Training(source, len(y), matrix.shape[1], np.bincount(y, weights) * 1.0, False)
     scale = np.ones(matrix.shape[1]) if penalty.shrinks else None
     problem = Problem(training, intercept, scale, Stopping(1e-10, 200), 1)
