@@ -24,6 +24,7 @@ from .bordered import Bordered
 DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 16, 48, 40, 64
 # Indicators of a category with no more terms than this run faster as numbers, which fill vectors.
 MAX_SPREAD_TERMS = 4
+CELLS_PER_ENTRY = 3  # a sparse matrix this full takes little more memory when dense
 SMALL_TABLE_WORK = 1e7  # a Gram matrix this cheap costs less than the Python that eliminates a category
 
 
@@ -254,11 +255,15 @@ def with_small_categories_spread(matrix: Coded) -> Coded | Array:
     return matrix.with_numeric(is_small) if is_small.any() else matrix
 
 
-def quickest_form(matrix: Coded) -> Coded | Array:
-    """Of all the rows of a fit."""
+def quickest_form(matrix: Any) -> Any:
+    """Of all the rows of a fit. Dense rows can be centred, and their products run in vectors."""
+    if isinstance(matrix, np.ndarray):
+        return matrix
     n, terms = matrix.shape
     is_small = (n + terms) * DensePacking(terms).row_work(1, 1) < SMALL_TABLE_WORK
-    return matrix.toarray() if is_small else with_small_categories_spread(matrix)
+    if isinstance(matrix, Coded):
+        return matrix.toarray() if is_small else with_small_categories_spread(matrix)
+    return matrix.toarray() if is_small or n * terms <= CELLS_PER_ENTRY * matrix.nnz else matrix
 
 
 def centred_gram(X: Array | Coded, Y: Array, centre: Array, weights: Array | None, n_jobs: int | None) -> Any:

@@ -10,7 +10,6 @@ from .._design.design import Design
 from .._design.options import DesignOptions
 from .._design.rows import Rows
 from .._errors import CollinearityWarning, warn
-from .._input.arrays import is_sparse
 from .._input.coded import Coded
 from .._input.targets import as_weights
 from .._parameters import check_flag
@@ -20,7 +19,6 @@ from .solutions import LinearSolution, solutions, starting_sums
 from .triangle import FirstPass, LinearProblem, moments
 
 MIN_OUTPUTS_TOGETHER = 64  # outputs share a factorisation, whose cost grows with the square of their number
-MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly
 
 
 class Observed(NamedTuple):
@@ -54,10 +52,7 @@ class LeastSquaresModel(LinearModel):
         is_wide = design.n_terms + design.has_intercept > n_rows
         design, X = design.complete(rows, weights, penalised=penalised or is_wide, scale=False)
         self._adopt_design(design)
-        if isinstance(X, Coded):
-            X = quickest_form(X)
-        elif is_sparse(X) and X.shape[0] * X.shape[1] <= MAX_DENSIFIED_ELEMENTS:
-            X = X.toarray()
+        X = quickest_form(X)
         return LinearProblem(
             X, y.reshape(len(y), -1), weights, design.has_intercept, rows.place(), self.n_jobs
         )

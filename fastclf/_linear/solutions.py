@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._algebra.packing import packing_of
-from .._design.scaling import column_moments
-from .._errors import ConvergenceWarning, warn
 from .._input.arrays import is_sparse
 from .._input.coded import Coded
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky
 from ..kernels._linear.residuals import Line, Lookups, residual_products
 from .coded_ridge import CodedRidge
+from .sparse_ridge import NormalEquations, by_lsqr
 from .triangle import (
     MAX_GRAM_LOSS,
     FirstPass,
@@ -28,9 +27,10 @@ from .wide import Spectrum
 
 MAX_REFINEMENTS = 5
 LAST_CORRECTION = 1e-14  # a correction this small, relative to the coefficients, is the last
-MAX_ITERATIONS = 100_000
+MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly, unless iteration is safe
+MAX_ITERATED_CONDITION = 1e6  # which leaves eight digits at the very worst, and usually all
 # Ridge on codes is solved directly if its packed Gram matrix is no larger than the first, or if even a
-# triangle has no more terms than the second. Two categories of many thousand levels go to LSQR.
+# triangle has no more terms than the second. Two categories of many thousand levels are iterated.
 MAX_PACKED_CELLS, MAX_TRIANGLE_TERMS = 1 << 23, 3000
 
 
@@ -68,20 +68,36 @@ def solutions(
 ) -> Iterator[LinearSolution]:
     """For each alpha in turn. They share one Gram matrix, or one decomposition."""
     X, spectrum = problem.X, None
+    if is_sparse(X):
+        yield from _sparse_solutions(problem, alphas, scale)
+        return
     for alpha in alphas:
         is_coded_ridge = isinstance(X, Coded) and alpha > 0
         if is_coded_ridge and (ridge := CodedRidge.solve(sums, alpha * scale**2)):
             yield LinearSolution(ridge.theta)
         elif is_coded_ridge and X.shape[1] > MAX_TRIANGLE_TERMS:
-            yield LinearSolution(_solve_sparse(problem._replace(X=X.tocsr()), alpha, scale))
-        elif is_sparse(X):
-            yield LinearSolution(_solve_sparse(problem, alpha, scale))
+            yield from _sparse_solutions(problem._replace(X=X.tocsr()), np.array([alpha]), scale)
         elif problem.is_wide:
             spectrum = spectrum or Spectrum.of(problem, scale, alphas.min())
             yield LinearSolution(spectrum.theta(alpha), *spectrum.sums_of_squares(), spectrum=spectrum)
         else:
             sums = triangle_sums(problem, sums)
             yield _solve_tall(problem, factorise(sums, alpha * scale**2), penalised=alpha > 0)
+
+
+def _sparse_solutions(problem: LinearProblem, alphas: Array, scale: Array) -> Iterator[LinearSolution]:
+    equations, is_small = NormalEquations(problem), math.prod(problem.X.shape) <= MAX_DENSIFIED_ELEMENTS
+    for position, alpha in enumerate(alphas):
+        penalty = alpha * scale**2
+        may_iterate = alpha > 0 and (not is_small or equations.condition(penalty) <= MAX_ITERATED_CONDITION)
+        if may_iterate and (theta := equations.solve(penalty)) is not None:
+            yield LinearSolution(theta)
+        elif is_small:
+            dense = problem._replace(X=problem.X.toarray())
+            yield from solutions(dense, starting_sums(dense), alphas[position:], scale)
+            return
+        else:
+            yield LinearSolution(by_lsqr(problem, alpha, scale))
 
 
 def _uncentred(theta: Array, centre: Array) -> Array:
@@ -134,40 +150,3 @@ def _refine(problem: LinearProblem, y: Array, triangle: Triangle, theta: Array) 
         if np.abs(step * norms).max() <= LAST_CORRECTION * np.abs(theta * norms).max():
             break
     return max(0.0, squares - float((gradient * step).sum()))
-
-
-def _solve_sparse(problem: LinearProblem, alpha: float, scale: Array) -> Array:
-    """By LSQR, to the limit of float64. The centring is part of the operator, so X stays sparse."""
-    from scipy.sparse.linalg import LinearOperator, lsqr
-
-    X, Y, weights, intercept, _, n_jobs = problem
-    n, d = X.shape
-    root, transposed = np.ones(n) if weights is None else np.sqrt(weights), X.T
-    mean, deviation = column_moments(X, weights, n_jobs)
-    centre, y_centre = mean * intercept, np.average(Y, axis=0, weights=weights) * intercept
-    damping = np.sqrt(alpha) * scale
-    # Columns of equal norm converge soonest, but would change which solution has the least norm.
-    norms = np.hypot(np.sqrt(problem.mass) * np.hypot(deviation, mean - centre), damping)
-    units = scale if alpha == 0 and problem.is_wide else norms
-    gain = np.divide(1, units, out=np.zeros(d), where=norms > damping)
-
-    def forward(u: Array) -> Array:
-        coef = gain * u
-        return np.concatenate([root * (X @ coef - (centre * coef).sum()), damping * coef])
-
-    def backward(r: Array) -> Array:
-        weighted = root * r[:n]
-        return gain * (transposed @ weighted - centre * weighted.sum() + damping * r[n:])
-
-    operator = LinearOperator((n + d, d), forward, backward, dtype=np.float64)
-    theta = np.empty((Y.shape[1], 1 + d))
-    for k, row in enumerate(theta):
-        target = np.concatenate([root * (Y[:, k] - y_centre[k]), np.zeros(d)])
-        u, _, steps = lsqr(operator, target, atol=1e-14, btol=1e-14, conlim=0, iter_lim=MAX_ITERATIONS)[:3]
-        if steps >= MAX_ITERATIONS:
-            warn(
-                ConvergenceWarning,
-                f"The fit did not converge in {steps:,} steps. Raise alpha, or pass dense X.",
-            )
-        row[:] = _uncentred(np.concatenate([[y_centre[k]], gain * u]), centre)
-    return theta

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from .._newton.directions import Factored, dot
+from .._algebra.products import dot
+from .._newton.directions import Factored
 from .._newton.newton import Point, Stopping, minimise
 from .._newton.objective import Objective
 from ..kernels._compile import Array

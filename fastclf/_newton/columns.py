@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._algebra.products import dot
 from ..kernels._compile import Array
 from ..kernels._linear.columns import (
     GATHERED_ROWS,
@@ -23,7 +24,6 @@ from ..kernels._linear.gram import LANES, PANEL_ROWS
 from ..kernels._linear.links import Binary, Softmax
 from ..kernels._threads import run_tasks
 from .costs import CHEAP_WORK
-from .directions import dot
 from .likelihood import Likelihood, targets_of
 from .newton import Point
 from .objective import lasso_slope

@@ -7,16 +7,11 @@ import numpy as np
 
 from .._algebra.bordered import Bordered, BorderedFactor
 from .._algebra.factors import damped_factor, invert, restrict, solve
+from .._algebra.products import dot
 from ..kernels._compile import Array
 from .newton import Point
 
-SERIAL_DOT = 2048  # no BLAS shares out so short a product
-SECANTS = 30
-
-
-def dot(a: Array, b: Array) -> float:
-    """A long one avoids BLAS, whose threads would spin through the next pass."""
-    return float(np.vdot(a, b) if a.size <= SERIAL_DOT else np.einsum("i,i", a.ravel(), b.ravel()))
+SECANTS = 30  # each costs four operations on vectors a step
 
 
 class Secants:

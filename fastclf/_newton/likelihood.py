@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._algebra.packing import Packing, packing_of
+from .._algebra.products import ImplicitGram, packed_model
 from .._input.arrays import MAX_MAGNITUDE, Matrix, check_finite
-from ..kernels._compile import Array, Kernel
+from ..kernels._compile import Array
 from ..kernels._linear.gram import PANEL_ROWS, rounds
-from ..kernels._linear.links import Binary, Softmax
-from ..kernels._linear.logistic import Sums, Targets, sum_derivatives, sum_diagonal, sum_products
+from ..kernels._linear.logistic import Sums, Targets, sum_derivatives
 from ..kernels._linear.probabilities import normalise
 from ..kernels._threads import run_tasks
 from .source import Block, BlockSource, InMemory
@@ -41,11 +41,6 @@ def class_probabilities(block: Block, Z: Array, theta: Array) -> Array:
     probabilities = np.empty((len(scores), max(2, len(theta))))
     normalise(scores, probabilities)
     return probabilities
-
-
-def _model(packing: Packing, theta: Array) -> Binary | Softmax:
-    coef = packing.pack(theta)
-    return Binary(coef) if len(theta) == 1 else Softmax(coef)
 
 
 def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
@@ -81,7 +76,7 @@ def _block_sums(
 ) -> BlockSums:
     """With `survey`, also measure the columns and refuse unusable values. With `keep`, fill `states`."""
     outputs, n, packing = len(theta), len(block.codes), packing_of(block.matrix)
-    model, width, work = _model(packing, theta), packing.width, packing.row_work(outputs, len(pairs))
+    model, width, work = packed_model(packing, theta), packing.width, packing.row_work(outputs, len(pairs))
     splits = list(rounds(n, work, 8 * (width * outputs + len(pairs) * math.prod(packing.gram_shape))))
     slots = splits[0].tasks if splits else 1
     sums = Sums(
@@ -115,37 +110,29 @@ def _merge(a: BlockSums, b: BlockSums) -> BlockSums:
     return a._replace(loss=loss, gradient=gradient, grams=grams, extent=extent, totals=totals)
 
 
-def _block_curvature(
-    task: Kernel, reader: Reader, theta: Array, states: Array | None, vector: Array, block: Block
-) -> tuple[Array]:
-    """One of the passes that use the rows' second derivatives at `theta`, but form no Hessian."""
+def _block_hessian(reader: Reader, theta: Array, states: Array | None, block: Block) -> ImplicitGram:
     if states is None:
         states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
-    n, packing = len(block.codes), packing_of(block.matrix)
-    model, design = _model(packing, vector), packing.design(block.matrix, reader.centre, reader.gain)
-    shape = (2, *model.coef.shape) if task is sum_diagonal else model.coef.shape
-    if task is sum_products:
-        task = packing.product_kernel(len(theta))
-    work = packing.row_work(len(theta), 0)
-    splits = list(rounds(n, work, model.coef.nbytes))
-    sums = np.zeros((splits[0].tasks if splits else 1, *shape))
-    for split in splits:
-        args = (split, n, design, model, states, sums)
-        run_tasks(task, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    return (packing.unpack(sums.sum(axis=0)),)
+    return ImplicitGram(block.matrix, reader.centre, reader.gain, states, len(theta), reader.n_jobs)
+
+
+def _block_product(reader: Reader, theta: Array, vector: Array | None, block: Block) -> tuple[Array]:
+    """The Hessian at `theta` times a vector; or without one, its borders."""
+    hessian = _block_hessian(reader, theta, None, block)
+    return (hessian.borders() if vector is None else hessian.times(vector),)
 
 
 def _sampled_blocks(
     reader: Reader, theta: Array, states: Array | None, share: float, block: Block
 ) -> tuple[Array]:
-    """Each class's own block of the Hessian, from the rows that bend it most."""
+    """Each class's own block of the Hessian, from the rows that add most to it."""
     if states is None:
         states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
     n, (outputs, size) = len(block.codes), theta.shape
     blocks = np.zeros((outputs, size, size))
     for k in range(outputs):
-        bend = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
-        rows, weights = draw_in_proportion(bend.ravel()[:n], share * n)
+        curvature = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
+        rows, weights = draw_in_proportion(curvature.ravel()[:n], share * n)
         if len(rows):  # at even odds, each row's second derivative is a quarter of its weight
             drawn = Block(block.matrix[rows], np.zeros(len(rows), np.int32), 4 * weights)
             sums = _block_sums(reader, np.zeros((1, size)), _class_pairs(1), drawn)
@@ -208,19 +195,20 @@ class Likelihood:
         return Derivatives(sums.loss, sums.gradient, hessian)
 
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:
-        keep = isinstance(self.source, InMemory)
-        sums = self.sums(theta, _NO_PAIRS, keep)
-        states = sums.states if keep else None
+        source, reader = self.source, self.reader
+        sums = self.sums(theta, _NO_PAIRS, isinstance(source, InMemory))
+        states = sums.states if isinstance(source, InMemory) else None
 
-        def run(task: Kernel, vector: Array) -> Array:
-            return self.source.total(
-                functools.partial(_block_curvature, task, self.reader, theta, states, vector)
-            )[0]
+        def run(vector: Array | None = None) -> Array:
+            return source.total(functools.partial(_block_product, reader, theta, vector))[0]
 
         def blocks(share: float) -> Array:
-            return self.source.total(functools.partial(_sampled_blocks, self.reader, theta, states, share))[0]
+            return source.total(functools.partial(_sampled_blocks, reader, theta, states, share))[0]
 
-        operator = Operator(functools.partial(run, sum_products), lambda: run(sum_diagonal, theta), blocks)
+        operator = Operator(run, run, blocks)
+        if isinstance(source, InMemory):
+            hessian = _block_hessian(reader, theta, states, source.block)
+            operator = Operator(hessian.times, hessian.borders, blocks)
         return Derivatives(sums.loss, sums.gradient, None), operator
 
     def gram(self) -> Any:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._algebra.bordered import Bordered
+from .._algebra.products import dot
 from ..kernels._compile import Array
-from .directions import BorderedFactored, Factored, Secants, dot
+from .directions import BorderedFactored, Factored, Secants
 from .likelihood import Derivatives, Likelihood, Operator
 from .newton import Point
 from .preconditioner import Preconditioner

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from .._algebra.factors import damped_factor, solve
+from .._algebra.products import dot
 from ..kernels._compile import Array
 from .costs import CHEAP_WORK, FitCosts
-from .directions import dot
 from .likelihood import Operator
 
 DIAGONAL_USES, MAX_DIAGONAL_USES = 4, 40  # the Hessian settles, so each diagonal serves longer than the last

@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._algebra.factors import restrict
+from .._algebra.products import dot
 from ..kernels._compile import Array
 from ..kernels._linear.active_set import ActiveSet, enlist, follow_signs, sweep
-from .directions import dot
 from .newton import Point
 
 MAX_ROUNDS, SWEEP_ACCURACY = 400, 1e-10

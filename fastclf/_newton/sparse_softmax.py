@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._algebra.products import dot
 from ..kernels._compile import Array, Kernel
 from ..kernels._linear.sparse import Sparse
 from ..kernels._linear.sparse_softmax import (
@@ -22,7 +23,6 @@ from ..kernels._linear.sparse_softmax import (
     turn,
 )
 from ..kernels._threads import run_tasks
-from .directions import dot
 from .likelihood import targets_of
 from .newton import Point
 from .source import Block

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._algebra.products import dot
 from ..kernels._compile import Array
-from .directions import Secants, dot
+from .directions import Secants
 from .likelihood import Operator
 from .newton import Point
 from .preconditioner import Diagonal, Preconditioner

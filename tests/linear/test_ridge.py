@@ -10,7 +10,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastclf import LinearRegression, Ridge, RidgeClassifier, RidgeCV
-from fastclf._linear import least_squares
+from fastclf._linear import least_squares, solutions
 
 SHAPES = [(40, 5), (9000, 11), (15, 33)]
 
@@ -61,7 +61,8 @@ def test_many_outputs_are_solved_in_groups():
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("shape", [(300, 20), (20, 90)])
 def test_the_iterative_sparse_solution_is_the_dense_one(shape, standardize, alpha, monkeypatch):
-    monkeypatch.setattr(least_squares, "MAX_DENSIFIED_ELEMENTS", 0)
+    monkeypatch.setattr(least_squares, "quickest_form", lambda X: X)
+    monkeypatch.setattr(solutions, "MAX_DENSIFIED_ELEMENTS", 0)
     X, Y, weights = data(*shape)
     X[X < 1.5] = 0
     dense, thin = (Ridge(alpha, standardize=standardize).fit(A, Y, weights) for A in (X, sparse.csc_array(X)))
