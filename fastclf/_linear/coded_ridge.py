@@ -10,7 +10,7 @@ from ..kernels._compile import Array
 from .triangle import MAX_GRAM_LOSS, FirstPass, LinearProblem, inverse_norm
 
 MAX_REFINED_LOSS = 1e11  # below it, each refinement gains several digits
-MAX_REFINEMENTS = 5
+MAX_REFINEMENTS = 5  # enough to reach float64 at that loss
 LAST_CORRECTION = 1e-13  # a correction this small, relative to the coefficients, is the last
 
 

@@ -15,6 +15,7 @@ from .._input.targets import as_weights
 from .._parameters import check_flag
 from ..kernels._compile import Array
 from .base import LinearModel
+from .prediction import DesignMatrix
 from .solutions import LinearSolution, solutions, starting_sums
 from .triangle import FirstPass, LinearProblem, moments
 
@@ -85,10 +86,11 @@ class LeastSquaresModel(LinearModel):
         design, rows, weights = self._read(train.X, train.weights)
         problem = self._pose(design, rows, train.Y, weights, penalised=bool(alphas.any()))
         sums = self._prepare(problem)
+        queries = DesignMatrix.read(self._design, held_out.X, type(self).__name__)
         for solution in solutions(problem, sums, alphas, self._design.penalty_scale):
             self._warn_of_collinear(solution)
             self._set_coefficients(solution.theta)
-            yield held_out.Y - self._scores(held_out.X)
+            yield held_out.Y - self._scores(queries)
 
     def _predictions(self, X: Any) -> Array:
         scores = self._scores(X)

@@ -1,6 +1,6 @@
 """X @ coef.T + intercept, or its probabilities, by the pass that suits the input."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,19 @@ def probabilities_of(scores: Array) -> Array:
     return result
 
 
+class DesignMatrix(NamedTuple):
+    """Input that was read once, for models of one design that each predict it, as along a path."""
+
+    matrix: Matrix
+
+    @classmethod
+    def read(cls, design: Design, X: Any, model: str) -> Self:
+        rows = design.rows(X, model)
+        matrix = design.read(rows)
+        check_finite(matrix, rows.place(), design.n_jobs)
+        return cls(matrix)
+
+
 class Predictor(NamedTuple):
     """`coef` (outputs, terms) multiplies the design's matrix. `model` is a name for messages."""
 
@@ -47,6 +60,10 @@ class Predictor(NamedTuple):
     def _run(self, task: Kernel, X: Any, row_shape: tuple[int, ...], dtype: type) -> Array:
         """Each quicker way gives up at an unusable cell. Only the last can name it."""
         design, encoding = self.design, self.design.encoding
+        if type(X) is DesignMatrix:
+            checked = np.empty((X.matrix.shape[0], *row_shape), dtype)
+            self._of_matrix(task, X.matrix, checked)
+            return checked
         # These two skip the readers, which would take longer than one row does.
         if type(X) is dict and (result := self._of_record(task, X)) is not None:
             return result
@@ -100,13 +117,10 @@ class Predictor(NamedTuple):
             lookups = make_lookups(list(matrix.codes.T), effects, AVERAGED)
             return self._of_table(task, matrix.numbers, layout.numeric, lookups, out)
         scores = matrix @ self.coef.T + self.intercept
-        out[:] = (
-            scores
-            if task is raw_scores
-            else likeliest_of(scores)
-            if task is likeliest
-            else probabilities_of(scores)
-        )
+        if task is probabilities:
+            normalise(scores, out)
+        else:
+            out[:] = likeliest_of(scores) if task is likeliest else scores
         return True
 
     def _of_columns(self, task: Kernel, rows: Rows, out: Array) -> bool:

@@ -25,7 +25,7 @@ from .triangle import (
 )
 from .wide import Spectrum
 
-MAX_REFINEMENTS = 5
+MAX_REFINEMENTS = 5  # each gains as many digits as the triangle has
 LAST_CORRECTION = 1e-14  # a correction this small, relative to the coefficients, is the last
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly, unless iteration is safe
 MAX_ITERATED_CONDITION = 1e6  # which leaves eight digits at the very worst, and usually all

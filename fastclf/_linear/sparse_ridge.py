@@ -13,7 +13,7 @@ from ..kernels._linear.gram import PANEL_ROWS
 from .triangle import MAX_GRAM_LOSS, LinearProblem
 
 TOLERANCE = 1e-14  # of a residual, relative to the first: the limit of float64
-MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 2000, 100_000
+MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 2000, 100_000  # the first hands over to LSQR, and the second warns
 MAX_OFFSET = 100.0  # a column's squares over its centred squares: centring them loses two digits
 
 Operator = Callable[[Array], Array]

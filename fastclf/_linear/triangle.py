@@ -27,7 +27,7 @@ from . import coded_triangle
 
 MIN_GRAM_WORK = 1 << 20  # rows x columns²; below this, reflections cost no noticeable time
 MAX_GRAM_LOSS = 1e5  # the factor by which rounding errors may grow, which leaves about ten digits
-CENTRE_SAMPLE = 32
+CENTRE_SAMPLE = 32  # rows; their median is all but sure to lie within a deviation of the mean
 REFLECTION_ERROR = 1e-13  # relative to a centred column's norm, with room for billions of rows
 
 

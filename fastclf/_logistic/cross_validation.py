@@ -12,6 +12,7 @@ from .._errors import gathered_warnings
 from .._estimator import all_or_nothing
 from .._folds import Fold, make_folds
 from .._input.targets import as_labels, warn_if_misaligned
+from .._linear.prediction import DesignMatrix
 from .._newton.penalty import Penalty
 from .._newton.problem import Problem, Solution, Warm
 from .._parameters import check_choice, check_flag, check_integer, check_list, check_number
@@ -21,7 +22,7 @@ from ..kernels._compile import Array
 from .estimator import LogisticRegression
 from .model import LogisticModel
 from .penalty import PENALTIES, resolve_penalty
-from .scoring import Scorer, is_users_own, make_scorer, scored_folds, warn_if_only_the_majority
+from .scoring import OWN_SCORES, Scorer, is_users_own, make_scorer, scored_folds, warn_if_only_the_majority
 from .training import Batch, Classes, Labelled, as_offset, weigh_classes
 
 
@@ -218,6 +219,10 @@ intercept_scaling, random_state, verbose
         model = LogisticRegression(**{name: getattr(self, name) for name in shared})
         is_whole = is_users_own(self.scoring)
         problem = model._problem(model._learn_rows(train, True, classes), True, with_hessian=is_whole)
+        if self.scoring in OWN_SCORES:
+            validation = validation._replace(
+                X=DesignMatrix.read(model._design, validation.X, "LogisticRegression")
+            )
         shape = (len(ratios), len(Cs))
         paths = _Paths(
             np.empty((*shape, classes.outputs, 1 + self._n_terms)), np.empty(shape), np.empty(shape, np.int32)

@@ -95,9 +95,8 @@ def _separated_terms(solution: Solution, is_wide: bool, to_original: LinearMap) 
     rows, size = max(1, len(solution.theta) - 1), solution.theta.shape[1]
     result = solution.result
     if is_wide and result.ran_off:  # without a Hessian, all that is known is where the fit was heading
-        moving = (abs(result.step) * solution.objective.extent).max(
-            axis=0
-        ) > result.progress.error * SAFE_REACH / 4
+        reaches = (abs(result.step) * solution.objective.extent).max(axis=0)
+        moving = reaches > result.progress.error * SAFE_REACH / 4
         return np.tile(moving | (result.progress.decrement > 1e-3), (rows, 1)) & solution.basis.kept
     if not len(solution.unbounded):
         return np.zeros((rows, size), bool)
@@ -233,17 +232,9 @@ def _infer(
     has_clusters: bool,
     weighted: bool,
 ) -> Inference:
-    objective, point, basis, source = (
-        solution.objective,
-        solution.result.point,
-        solution.basis,
-        problem.training.source,
-    )
-    kept, rows, total = (
-        basis.kept,
-        max(1, len(solution.theta) - 1),
-        float(problem.training.class_totals.sum()),
-    )
+    objective, point, basis = solution.objective, solution.result.point, solution.basis
+    source, total = problem.training.source, float(problem.training.class_totals.sum())
+    kept, rows = basis.kept, max(1, len(solution.theta) - 1)
     kind, is_sampled = "cluster" if has_clusters else covariance_kind, covariance_kind == "sampling"
     n_rows, n_fractions = (0, 0) if covariance_kind == "hessian" else source.total(_weight_counts)
     n, n_clusters = float(n_rows) if is_sampled else total, 0

@@ -15,7 +15,7 @@ FLAT_DOUBLINGS = 12  # a profile that has not risen enough by then never will
 
 
 class _HeldCurvature:
-    is_singular, effort = False, 1.0
+    is_singular, step_share = False, 1.0
 
     def __init__(self, curvature: Factored, normal: Array) -> None:
         self._curvature, self._normal, self.learn = curvature, normal, curvature.learn

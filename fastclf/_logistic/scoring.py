@@ -21,6 +21,7 @@ from .model import LogisticModel
 from .training import Batch, Labelled
 
 Scorer = Callable[[LogisticModel, Batch], float]
+OWN_SCORES = (None, "accuracy", "neg_log_loss")  # these need no scikit-learn
 
 
 def _accuracy(model: LogisticModel, data: Batch) -> float:
@@ -87,13 +88,13 @@ def warn_if_only_the_majority(scores: Array, folds: Folds, labelled: Labelled) -
 
 
 def make_scorer(scoring: Any) -> Scorer:
-    if scoring in (None, "accuracy", "neg_log_loss"):
+    if scoring in OWN_SCORES:
         return _neg_log_loss if scoring == "neg_log_loss" else _accuracy
     if not callable(scoring):
         try:
             from sklearn.metrics import get_scorer
         except ImportError:
-            check_choice("scoring", scoring, (None, "accuracy", "neg_log_loss"))
+            check_choice("scoring", scoring, OWN_SCORES)
         scoring = get_scorer(str(scoring))
 
     def score(model: LogisticModel, data: Batch) -> float:

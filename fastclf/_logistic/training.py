@@ -6,13 +6,11 @@ import numpy as np
 
 from .._algebra.packing import quickest_form
 from .._input.arrays import Matrix, is_sparse
-from .._input.coded import Coded
 from .._input.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
 from .._newton.source import Block
 from ..kernels._compile import Array
 
-# A sparse matrix is made dense if that takes no more cells than this, or few more than it stores already.
-SMALL_CELLS, CELLS_PER_ENTRY = 1 << 18, 3
+SMALL_CELLS = 1 << 18  # a sparse matrix of no more is made dense, which takes 2 MB
 
 
 class Batch(NamedTuple):
@@ -66,12 +64,8 @@ def as_offset(offset: Any, n: int, outputs: int) -> Array:
 
 def dense_if_compact(matrix: Matrix) -> Matrix:
     """Dense rows can be centred, and their products run in vectors."""
-    if isinstance(matrix, Coded):
-        return quickest_form(matrix)
-    if not is_sparse(matrix):
-        return matrix
-    is_compact = matrix.shape[0] * matrix.shape[1] <= max(SMALL_CELLS, CELLS_PER_ENTRY * matrix.nnz)
-    return matrix.toarray() if is_compact else matrix
+    is_small = is_sparse(matrix) and matrix.shape[0] * matrix.shape[1] <= SMALL_CELLS
+    return matrix.toarray() if is_small else quickest_form(matrix)
 
 
 class Labelled(NamedTuple):

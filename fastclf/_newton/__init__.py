@@ -14,5 +14,12 @@
     source       an array, a sparse matrix, or blocks that are read again for each pass
 
 Coefficients travel as `theta`, of shape (outputs, 1 + terms) with the intercept first. Two classes have one
-output, and more have one for each class.
+output, and more have one for each class. Some words of this package:
+
+    Z          [1 | (X - centre) * gain], the columns that the passes see
+    pass       one read of all the rows, which is the unit of cost
+    extent     the largest magnitude in each column of Z
+    reach      a bound, from the extents, on how far a step moves any row's log odds
+    borrowed   a curvature from a sample of the rows or from an earlier fit, used until a new one pays
+    ran off    stopped at a sign that the coefficients grow without end, as under separation
 """

@@ -14,7 +14,7 @@ from ..kernels._linear.medians import fill_medians
 from .likelihood import Likelihood, Reader
 from .source import Block
 
-TYPICAL_ROWS = 256
+TYPICAL_ROWS = 256  # a centre need only be within a spread or so of the true median
 # Limits on 1 - R² of a column, given the earlier ones. Below the first, a Hessian would lose half its
 # digits, so the basis is rotated. Below the second, the column is collinear.
 WELL_CONDITIONED, COLLINEAR = 1e-7, 1e-13

@@ -30,7 +30,7 @@ from .objective import lasso_slope
 from .proximal import LassoQuadratic
 from .source import Block
 
-MAX_COPIED_BYTES = 256 << 20
+MAX_COPIED_BYTES = 256 << 20  # a larger working set is read from X itself
 TASK_ROWS = 8 * PANEL_ROWS  # a few hundred columns of so many rows stay in L2 between their two uses
 COPIED_ENTRY_WORK = 12  # of a pass, for each row and coefficient
 MAX_HESSIAN_COST = 5.0  # in passes. Nothing corrects an old Hessian here, so it is never kept for long
@@ -163,13 +163,8 @@ class ColumnCurvature:
         runs = np.unique([0, first, count, *(1 + np.flatnonzero(np.diff(chosen.outputs)))])
         spans = [(start, stop) for start, stop in itertools.pairwise(runs) if start >= first]
         groups = [(top, min(top + GROUP, stop)) for start, stop in spans for top in range(start, stop, GROUP)]
-        args = (
-            np.array(groups[::-1], np.int64),
-            runs,
-            chosen,
-            self._state,
-            self._model.hessian,
-        )  # longest first
+        longest_first = np.array(groups[::-1], np.int64)
+        args = (longest_first, runs, chosen, self._state, self._model.hessian)
         work = self._state.shape[1] * len(places) * count / 8
         run_tasks(
             hessian_rows, len(groups), args, work=work, n_jobs=objective.copies.likelihood.reader.n_jobs

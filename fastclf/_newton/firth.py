@@ -53,12 +53,12 @@ class FirthObjective(Objective):
         if plain.is_singular:
             return Point(theta, loss, np.inf, gradient, plain)
         forms, log_determinant = _invert(plain, self.free[0])
-        pull, bend = self.likelihood.pieces().total(
+        added_gradient, added_hessian = self.likelihood.pieces().total(
             functools.partial(_leverage_sums, self.likelihood.reader, theta, forms)
         )
-        curvature = factored(information + bend, self.free)
+        curvature = factored(information + added_hessian, self.free)
         curvature.secants = self._secants
-        return Point(theta, loss, loss - log_determinant / 2, gradient + pull, curvature)
+        return Point(theta, loss, loss - log_determinant / 2, gradient + added_gradient, curvature)
 
     def covariance(self, point: Point) -> Array | None:
         """The inverse of the Fisher information, without the penalty."""

@@ -19,9 +19,11 @@ from .source import BlockSource, InMemory
 
 # A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
 STRIDES = (31, 17, 11, 7)
-MIN_SAMPLE_ROWS, MAX_SAMPLE_BYTES = 2000, 32 << 20
+MIN_SAMPLE_ROWS = 2000  # a pass over fewer is mostly Python
+MAX_SAMPLE_BYTES = 32 << 20  # the sample is a copy
+# With the first a sample's Hessian is within a fifth of the true one. Below the second it misleads.
 WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
-MIN_LEVEL_ROWS = 30
+MIN_LEVEL_ROWS = 30  # in the sample, or the level's coefficient there is mostly noise
 # Very many columns are centred on the medians of fewer rows, since sorting them would rival the fit.
 MIN_TYPICAL_ROWS, TYPICAL_CELLS = 15, 1 << 17
 

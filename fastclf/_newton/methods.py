@@ -29,7 +29,7 @@ from .start import (
 )
 from .working_sets import WorkingSets
 
-QUASI_NEWTON_STEPS = 160
+QUASI_NEWTON_STEPS = 160  # a fit that needs more is ill conditioned, and goes on by conjugate gradients
 SECANT_PASSES = 2  # quasi-Newton steps save about a third of the passes, so their own work must be less
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..kernels._compile import Array
 
-SUFFICIENT_DECREASE = 1e-4
+SUFFICIENT_DECREASE = 1e-4  # Armijo's constant, at its usual value
 VALUE_NOISE = 1e-12  # a change in the objective this small, relative to it, may be only rounding
-MAX_BACKTRACKS = 40
+MAX_BACKTRACKS = 40  # each at least halves the step
 SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds to certainty
 
 # A decrement below the first is rounding. One below the second is too, if it has stopped falling.

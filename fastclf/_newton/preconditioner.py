@@ -11,7 +11,8 @@ from .costs import CHEAP_WORK, FitCosts
 from .likelihood import Operator
 
 DIAGONAL_USES, MAX_DIAGONAL_USES = 4, 40  # the Hessian settles, so each diagonal serves longer than the last
-MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 4100, 1e8
+MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 4100, 1e8  # room for an embedding of 4,096, and 800 MB in all
+# A sample's eigenvalues stray by about twice the root of its columns over its rows.
 BLOCK_ROWS_PER_COLUMN, MIN_BLOCK_ROWS = 6, 2000
 RARE_SHARE = 1e-4  # of the constant's curvature: a column with less in the sample may just have been missed
 FIRST_SHARE = 0.5  # of those rows, for the first blocks, which are soon out of date
@@ -19,10 +20,8 @@ CELL_WORK = 200  # of copying and clearing a block
 EARLY_COST = 12  # in passes: what blocks nearly always save, so those that cost less are made at once
 STALE_FALL, STALE_PATIENCE = 0.03, 0.6  # of the objective, and of the blocks' cost, since they were made
 BINARY_STALE_FALL = 0.5  # two classes weigh the rows much alike until they are nearly separated
-SLOW_USES, SLOW_PATIENCE = (
-    60,
-    8,
-)  # blocks that have served so long, and so many times their cost, are too rough
+# Blocks that have served so long, and so many times their cost, are too rough.
+SLOW_USES, SLOW_PATIENCE = 60, 8
 
 
 class Diagonal:

@@ -36,6 +36,7 @@ MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
+VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
 KEPT_ROWS_PER_COVARIANCE = 4  # in bytes: the most that is kept in order to put off the standard errors
 
 
@@ -64,7 +65,7 @@ class Problem:
         limit = MAX_UNPENALISED_SIZE if penalty_scale is None else MAX_PENALISED_SIZE
         self.is_wide = (classes - 1) * training.n_terms > limit
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
-        require_memory(8 * 20 * count, f"Fitting {count:,} coefficients", "Use fewer.")
+        require_memory(8 * VECTORS_HELD * count, f"Fitting {count:,} coefficients", "Use fewer.")
         self._ground = Groundwork(training, *self._settings)
 
     def narrow(self) -> None:
@@ -86,7 +87,7 @@ class Problem:
     def means(self) -> Array:
         """The weighted mean of each term, after a fit."""
         likelihood, mass = self._ground.likelihood, self.training.class_totals.sum()
-        if not likelihood.totals.size:  # the method had passes of its own
+        if likelihood.totals.size != 1 + self.training.n_terms:  # it had passes of its own, or left terms out
             return self.training.source.total(_weighted_sums)[0] / mass
         return likelihood.totals[1:] / mass / likelihood.reader.gain + likelihood.reader.centre
 

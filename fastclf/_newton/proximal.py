@@ -8,7 +8,8 @@ from ..kernels._compile import Array
 from ..kernels._linear.active_set import ActiveSet, enlist, follow_signs, sweep
 from .newton import Point
 
-MAX_ROUNDS, SWEEP_ACCURACY = 400, 1e-10
+MAX_ROUNDS = 400  # only a guard against cycling: the Newton loop goes on from wherever a step ends
+SWEEP_ACCURACY = 1e-10  # a sweep that gains this share of the whole step's gain is the last
 LASSO_DAMPING = 1e-11  # of the Hessian's diagonal: above the rounding of its factor
 
 

@@ -24,17 +24,16 @@ from .newton import Curvature, NewtonResult, Point, Stopping, minimise
 from .objective import Objective
 from .source import Block
 
-WON_MARGIN, RISING_MARGIN = (
-    9.0,
-    0.25,
-)  # with this margin, or this gain in a step, one may be separated
+# A comparison may be separated if its odds are 8,000 to 1, or if Newton's step, which adds about 1 to a
+# separated margin, adds a fair part of that.
+WON_MARGIN, RISING_MARGIN = 9.0, 0.25
 FINAL_MARGIN = 25.0  # the coefficients go far enough to leave separated comparisons a probability of 1e-11
 DECIDED = 1e9  # the offset that takes a comparison out of the likelihood
 FLAT = 1e-13  # an eigenvalue of a correlation matrix that counts as zero, relative to the largest
 FLAT_LEVELS = 1e-11  # the same for codes, whose sums are taken one row at a time
 MARGIN_NOISE = 1e-10  # relative to the sizes of the row and the direction
 FEW_ITERATIONS = 20  # a fit that max_iter stops sooner than this is left where it stopped
-COMPARISONS_PER_ROUND, MAX_ROUNDS = 400, 60
+COMPARISONS_PER_ROUND, MAX_ROUNDS = 400, 60  # these bound the size of the linear programmes
 
 
 class Maximum(NamedTuple):
@@ -96,9 +95,10 @@ def _comparisons(block: Block, outputs: int) -> tuple[Array, Array]:
     return counted & (head_start < DECIDED / 2), head_start
 
 
-def _deciding(block: Block, comparisons: Array, outputs: int) -> Array:
+def _deciding(comparisons: Array, outputs: int) -> Array:
     """The offset that decides these comparisons."""
-    return DECIDED * (comparisons[:, :1] * 1.0 - comparisons[:, 1:] if outputs == 1 else -1.0 * comparisons)
+    lowered = np.where(comparisons, -DECIDED, 0.0)
+    return lowered[:, 1:] - lowered[:, :1] if outputs == 1 else lowered
 
 
 def _clear_margins(block: Block, Z: Array, direction: Array) -> Array:
@@ -117,7 +117,7 @@ def _offsets(reader: Reader, offset_of: Callable[[Block, Any], Array], block: Bl
 def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
     def offset_of(piece: Block, Z: Any) -> Array:
         separated = _clear_margins(piece, Z, direction) > 0
-        offset = _deciding(piece, separated & _comparisons(piece, len(direction))[0], len(direction))
+        offset = _deciding(separated & _comparisons(piece, len(direction))[0], len(direction))
         return offset if piece.offset is None else offset + piece.offset
 
     return block._replace(offset=_offsets(reader, offset_of, block))
@@ -138,7 +138,7 @@ def _only_close_comparisons(reader: Reader, theta: Array, step: Array, block: Bl
         is_won = head_start + _margins(piece, Z @ theta.T) > WON_MARGIN
         is_rising = _margins(piece, Z @ step.T) > RISING_MARGIN
         dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != piece.codes[:, None])
-        return _deciding(piece, dropped, len(theta))
+        return _deciding(dropped, len(theta))
 
     return block._replace(weights=None, offset=_offsets(reader, offset_of, block))
 
@@ -199,10 +199,8 @@ def _find_direction(objective: Objective, result: NewtonResult) -> tuple[Array, 
         scan = functools.partial(_doubtful_comparisons, reader, direction, probe)
         movable, margins, vectors = 0, np.empty(0), np.empty((0, *free.shape))
         for count, more_margins, more_vectors in pieces.map(scan):
-            margins, vectors = (
-                np.concatenate([margins, more_margins]),
-                np.concatenate([vectors, more_vectors]),
-            )
+            margins = np.concatenate([margins, more_margins])
+            vectors = np.concatenate([vectors, more_vectors])
             worst = np.argsort(margins, kind="stable")[:COMPARISONS_PER_ROUND]
             movable, margins, vectors = movable + count, margins[worst], vectors[worst]
         if not len(margins):

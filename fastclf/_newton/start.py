@@ -17,9 +17,13 @@ from .objective import Objective, WideObjective
 from .preconditioner import Preconditioner
 from .source import Block, InMemory
 
+# A sample's solution is a few percent from the true one, so more digits of it would be wasted.
 SAMPLE_STOPPING = Stopping(tol=1e-2, max_iter=60, ends_exact=False)
 EVEN_ROWS_PER_COEFFICIENT = 2  # with so many, counted as if their weights were even, Newton needs no help
-SPREAD_PER_STAGE, MAX_SPREAD, STAGE_TOL = 30.0, 1e12, 0.1
+# The ratio of the weights grows by the first at each stage, and the second limits the stages to nine.
+SPREAD_PER_STAGE, MAX_SPREAD = 30.0, 1e12
+STAGE_TOL = 0.1  # a stage only has to start the next
+# Up to 24 steps of L-BFGS on an eighth of the rows cost three passes.
 ROUGH_STRIDE, ROUGH_STOPPING = 8, Stopping(tol=5e-2, max_iter=3)
 
 

@@ -14,7 +14,7 @@ from .newton import Point
 from .preconditioner import Diagonal, Preconditioner
 
 MAX_PRODUCTS = 1000  # for one step
-LOOSEST_ACCURACY = 0.2
+LOOSEST_ACCURACY = 0.2  # the largest forcing term: far from the minimum, the model is no better than this
 QUASI_NEWTON_STEP_SHARE = 1 / 8  # such a step takes one pass, where a Newton step takes many
 
 

@@ -23,12 +23,12 @@ from .screening import GradientScreen
 from .source import InMemory
 from .start import Warm, null_model
 
-MIN_NEWCOMERS = 100
+MIN_NEWCOMERS = 100  # that a stage may add: the Hessian of fewer costs less than the stage's Python
 NEAR_RATIO = 0.9  # a zero under this much may yet move, so it joins
 MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
-ROUGH_TOL = 3e-3
+ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
-MAX_HESSIAN_SIZE = 4000
+MAX_HESSIAN_SIZE = 4000  # with its factor, 256 MB
 
 
 class _Stage(NamedTuple):

@@ -54,6 +54,7 @@ def test_terms_after_those_that_span_the_rows_are_collinear(classes, monkeypatch
     assert named == expected_names and model.score(X, y) == 1
     assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
     assert_array_equal(model.summary().std_err, expected.summary().std_err)
+    assert_allclose(model._inference.means, X.mean(axis=0), atol=1e-12)
     monkeypatch.undo()
     X[4, 149] = np.inf
     with pytest.raises(ValueError, match="row 4"):

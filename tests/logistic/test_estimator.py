@@ -181,7 +181,7 @@ def test_a_pickle_keeps_predictions_and_statistics(model):
     X, y = observations(200, 2, 3)
     copy = pickle.loads(pickle.dumps(model.fit(X, y)))
     assert_array_equal(copy.predict_proba(X), model.predict_proba(X))
-    assert str(copy.summary()) == str(model.summary()) and vars(copy).keys() == vars(model).keys()
+    assert str(copy.summary()) == str(model.summary()) and dir(copy) == dir(model)
     state = model.__getstate__()
     state["fitted"]["classes"] = np.arange(4)
     with pytest.raises(ValueError, match="do not match its classes"):
