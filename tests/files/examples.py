@@ -1,6 +1,6 @@
-"""One small fitted model of each estimator, on a table with every kind of column.
+"""One small fitted model of each estimator, on a table with every kind of column; and more on a messy one.
 
-`python -m tests.files.examples` writes those that tests/files/version-1 lacks, with their answers.
+`python -m tests.files.examples` writes those that the present format's folder lacks, with their answers.
 A file that is there is never written again: it stands for the files that users have.
 """
 
@@ -13,6 +13,7 @@ import pandas as pd
 import fastclf
 
 FOLDER = Path(__file__).parent / "version-1"
+LATEST_FOLDER = FOLDER.with_name("version-2")
 
 ROWS = np.arange(36)
 X = pd.DataFrame(
@@ -43,8 +44,29 @@ EXAMPLES = {
     "RidgeClassifier": ({"class_weight": {0: 2.0, 1: 1.0, 2: 1.0}}, THREE_CLASSES),
 }
 
+MESSY = X.assign(
+    age=X.age.mask(ROWS % 9 == 0),
+    town=X.town.mask(ROWS == 7).mask(ROWS == 8, "Graz"),
+    pair=[[row % 3, row % 4] for row in ROWS.tolist()],
+)
+MESSY_QUERIES = MESSY[::6].assign(town=["Oslo", None, "Graz", "New", "Köln", "Évry"])
+IMPUTING = {"missing": "impute", "unknown": "average"}
+MESSY_EXAMPLES = {
+    "LogisticRegression-gaps": ({**IMPUTING, "min_level_count": 2, "threshold": 0.3}, TWO_CLASSES),
+    "LogisticRegression-formula": (
+        {**IMPUTING, "formula": "spline(dose, 3) + log(age) * C(town, ref='Oslo')", "covariance": "HC1"},
+        TWO_CLASSES,
+    ),
+    "LinearRegression-dropped": ({"missing": "drop", "formula": "0 + smoker + I(dose^2):smoker"}, AMOUNTS),
+    "KNeighborsClassifier-gaps": ({**IMPUTING, "standardize": True, "threshold": 0.3}, TWO_CLASSES),
+    "NearestNeighbors-inner-product": ({**IMPUTING, "metric": "inner_product"}, None),
+}
+
 
 def fitted(name):
+    if name in MESSY_EXAMPLES:
+        parameters, y = MESSY_EXAMPLES[name]
+        return getattr(fastclf, name.partition("-")[0])(**parameters).fit(MESSY, y)
     parameters, y = EXAMPLES[name]
     rows = X.drop(columns="smoker") if "degree" in parameters else X  # a flag is its own square
     return getattr(fastclf, name)(**parameters).fit(rows, y)
@@ -53,16 +75,17 @@ def fitted(name):
 def answers(model):
     """All that the model says about the queries, as lists."""
     methods = ("predict", "predict_proba", "decision_function", "kneighbors")
-    found = {name: getattr(model, name)(QUERIES) for name in methods if hasattr(model, name)}
+    queries = QUERIES if model.missing == "raise" else MESSY_QUERIES
+    found = {name: getattr(model, name)(queries) for name in methods if hasattr(model, name)}
     if hasattr(model, "summary"):
         found["std_err"] = np.nan_to_num(model.summary().std_err, nan=-1)
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name in EXAMPLES:
-        if not (path := FOLDER / f"{name}.fastclf").exists():
+    LATEST_FOLDER.mkdir(exist_ok=True)
+    for name in EXAMPLES | MESSY_EXAMPLES:
+        if not (path := LATEST_FOLDER / f"{name}.fastclf").exists():
             model = fitted(name)
             fastclf.save(model, path)
             path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")

@@ -12,7 +12,17 @@ from sklearn.model_selection import KFold
 
 import fastclf
 from fastclf._files.model_file import ESTIMATORS
-from tests.files.examples import EXAMPLES, FOLDER, QUERIES, TWO_CLASSES, X, answers, fitted
+from tests.files.examples import (
+    EXAMPLES,
+    FOLDER,
+    LATEST_FOLDER,
+    MESSY_EXAMPLES,
+    QUERIES,
+    TWO_CLASSES,
+    X,
+    answers,
+    fitted,
+)
 
 
 @pytest.fixture
@@ -55,7 +65,7 @@ def test_every_estimator_has_an_example():
 
 
 @pytest.mark.parametrize("carry", [through_a_file, through_joblib, through_pickle])
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", EXAMPLES | MESSY_EXAMPLES)
 def test_a_model_comes_back_the_same(path, name, carry):
     model = fitted(name)
     copy = carry(model, path)
@@ -63,16 +73,33 @@ def test_a_model_comes_back_the_same(path, name, carry):
     np.testing.assert_equal(public_attributes(copy), public_attributes(model))
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_a_version_1_file_gives_the_answers_that_it_gave(name):
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
-    found = answers(fastclf.load(FOLDER / f"{name}.fastclf"))
+def assert_answers(model, expected):
+    found = answers(model)
     assert found.keys() == expected.keys()
     for method, values in expected.items():
         if np.asarray(values).dtype.kind == "f":  # a linear model's last bits depend on the processor
             np.testing.assert_allclose(found[method], values, rtol=1e-12, atol=1e-14)
         else:
             assert found[method] == values
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [*((FOLDER, name) for name in EXAMPLES), *((LATEST_FOLDER, name) for name in EXAMPLES | MESSY_EXAMPLES)],
+)
+def test_an_earlier_file_gives_the_answers_that_it_gave(folder, name):
+    assert_answers(
+        fastclf.load(folder / f"{name}.fastclf"), json.loads((folder / f"{name}.json").read_text())
+    )
+
+
+def test_version_1_pickles_give_the_answers_that_they_gave(path):
+    folder = FOLDER.with_name("pickles-version-1")
+    for model, expected in pickle.loads((folder / "models.pickle").read_bytes()).values():
+        assert_answers(model, expected)
+        assert_answers(through_a_file(model, path), expected)
+    pick, arguments = pickle.loads((folder / "picker.pickle").read_bytes())
+    assert pick(np.array([[1.0, 2.0]]), **arguments).tolist() == [[1]]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -175,7 +202,7 @@ def edits(node):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", EXAMPLES | MESSY_EXAMPLES)
 def test_an_edited_header_is_refused_or_gives_a_model_that_works(path, name):
     fastclf.save(fitted(name), path)
     header, arrays = parts(path.read_bytes())
@@ -188,6 +215,6 @@ def test_an_edited_header_is_refused_or_gives_a_model_that_works(path, name):
             assert "inconsistent" in str(error), edit
             n_refused += 1
             continue
-        with contextlib.suppress(ValueError):  # a column or a level may have another name now
+        with contextlib.suppress(ValueError, TypeError):  # a column may have another name or kind now
             answers(model)
     assert n_refused > 100
