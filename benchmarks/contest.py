@@ -1,6 +1,5 @@
 """Times the contenders at a job, one after another, and checks their answers."""
 
-import collections
 import math
 import pickle
 import tempfile
@@ -19,7 +18,7 @@ LONG_RUN_SECONDS = 3  # a run this long is steady enough to be repeated only onc
 OUT_OF_THE_RACE = 1.25  # a peer whose first run takes this many times the best peer's is not run again
 STOP_FACTOR = 2  # and at this many times, it is stopped
 FIRST_RUN_SECONDS = 0.5  # allowed on top of both, for loading code and starting threads
-SETTLE_SECONDS = 0.15  # for the spinning threads of the last contender to go to sleep
+COOL_DOWN_SECONDS = 0.15  # for the spinning threads of the last contender to go to sleep
 
 
 @dataclass
@@ -65,7 +64,7 @@ class Contest:
 
     def __init__(self, seconds: float = 1.5) -> None:
         self._seconds = seconds
-        self._workers: dict[str, Worker] = collections.defaultdict(Worker)
+        self._workers: dict[str, Worker] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -104,17 +103,17 @@ class Contest:
         return result
 
     def _time(self, name: str, job: Job, data_file: Path, best: float | None) -> tuple[Timing, Any]:
-        worker = self._workers[library(name)]
+        worker = self._workers.setdefault(library(name), Worker(library(name)))
         timeout = None if best is None else STOP_FACTOR * best + FIRST_RUN_SECONDS
         try:
             worker.call("start", name, job, data_file)
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(COOL_DOWN_SECONDS)
             runs = [worker.call("run", timeout=timeout)]
-            if runs[0][0] <= OUT_OF_THE_RACE * (best or math.inf) + FIRST_RUN_SECONDS:
-                while self._wants_another([seconds for seconds, _ in runs[1:]]):
+            if runs[0] <= OUT_OF_THE_RACE * (best or math.inf) + FIRST_RUN_SECONDS:
+                while self._wants_another(runs[1:]):
                     runs.append(worker.call("run"))
-            memory = worker.call("memory") if job.leaner_than else runs[-1][1]
-            return Timing("done", min(seconds for seconds, _ in runs), memory), worker.call("finish")
+            memory = worker.call("memory") if library(name) in (OURS, job.leaner_than) else None
+            return Timing("done", min(runs), memory), worker.call("finish")
         except TimeoutError:
             return Timing("stopped", timeout), None
         except ModuleNotFoundError:

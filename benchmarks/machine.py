@@ -5,6 +5,8 @@ import ctypes
 import functools
 import os
 import platform
+import subprocess
+import sys
 import timeit
 from importlib import metadata
 from pathlib import Path
@@ -15,9 +17,11 @@ import numpy as np
 PACKAGES = (
     *("fastclf", "numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex"),
     *("faiss-cpu", "pykdtree", "glum", "statsmodels"),
-    *("quitefastmst", "pynndescent", "sparse-dot-topn", "usearch"),
+    *("quitefastmst", "pynndescent", "sparse-dot-topn", "usearch", "adelie"),
 )
 PRODUCT_SIDE = 2000  # large enough for BLAS to reach its peak rate
+CACHE_BYTES = 3e7  # reading less than this times the processor's cache, not its memory
+ONE_READ = "one read of X"
 
 
 class Limit(NamedTuple):
@@ -56,6 +60,20 @@ def versions() -> str:
     return ", ".join(found)
 
 
+def environment(library: str = "") -> dict[str, str]:
+    """The variables that give a library its best BLAS. An inherited OPENBLAS_* can hold it to AVX2."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    if library == "FAISS" and "avx512vl" in (_field("/proc/cpuinfo", "flags") or ""):
+        variables["OPENBLAS_CORETYPE"] = "SkylakeX"  # its own OpenBLAS is too old to know newer processors
+    return variables
+
+
+def restart_with_best_blas() -> None:
+    """BLAS reads its variables as NumPy is imported, so only a new process is free of them."""
+    if environment() != dict(os.environ):
+        sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]], env=environment()))
+
+
 def release_memory() -> None:
     """Give freed memory back to the system. A run that reused it would seem to need none. Only for glibc."""
     if platform.libc_ver()[0] == "glibc":
@@ -84,7 +102,9 @@ def matrix_product(X: np.ndarray, queries: int) -> Limit:
     return Limit("a matrix product", X.size * queries * _seconds_per_multiply_add(X.dtype))
 
 
-def one_read(X: Any) -> Limit:
+def one_read(X: Any) -> Limit | None:
     """Of X's values, by a dot product on all cores."""
     values = X.ravel("K") if isinstance(X, np.ndarray) else X.data
-    return Limit("one read of X", min(timeit.repeat(lambda: values @ values, number=1, repeat=5)))
+    if values.nbytes < CACHE_BYTES:
+        return None
+    return Limit(ONE_READ, min(timeit.repeat(lambda: values @ values, number=1, repeat=5)))

@@ -39,7 +39,7 @@ def _results(records: dict[str, Any]) -> dict[str, Result]:
     return {
         name: Result(
             {contender: Timing(**timing) for contender, timing in record["timings"].items()},
-            machine.Limit(*record["limit"]),
+            machine.Limit(*record["limit"]) if record["limit"] else None,
         )
         for name in WORKLOADS
         if (record := records.get(name))
@@ -103,12 +103,12 @@ def _draw(results: dict[str, Result], processors: str) -> None:
         text = f"  {report.times(ratio)} {results[name].fastest_peer}"
         ax.text(max(ratio, targets[name]), i, text, va="center", fontsize=8)
     ax.axvline(1, color="black", linewidth=0.8)
-    ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200]
+    ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     ax.minorticks_off()
     ax.set_yticks(range(len(ratios)), list(ratios))
-    ax.set_xlim(0.9 * min(1, *ratios.values()), 2.5 * max(*ratios.values(), *targets.values()))
+    ax.set_xlim(0.9 * min(1, *ratios.values()), 4 * max(*ratios.values(), *targets.values()))
     ax.set(ylim=(len(ratios) - 0.4, -0.6), xlabel=f"the fastest peer's time over fastclf's, on {processors}")
     ax.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper center", ncols=5, frameon=False)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from .contest import Result, Timing
 from .jobs import OURS
+from .machine import ONE_READ
 from .workloads import WORKLOADS
 
 Rows = list[list[str]]
@@ -17,17 +18,23 @@ def duration(timing: Timing) -> str:
 
 
 def megabytes(timing: Timing) -> str:
-    return "" if timing.memory is None else f"{timing.memory / 1e6:,.0f} MB"
+    if timing.memory is None:
+        return ""
+    return f"{timing.memory / 1e6:,.0f} MB" if timing.memory >= 1e6 else "< 1 MB"
 
 
 def times(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.1f}x"
+    return "" if ratio is None else f"{ratio:,.{(ratio < 10) + (ratio < 100)}f}x"
 
 
 def share_of_limit(result: Result) -> str:
-    """Above 100% where work is skipped, or done in narrower numbers."""
+    """Above 100% where work is skipped, or done in narrower numbers. A fit is counted in reads of X."""
     share = result.speedup(result.limit.name) if result.limit else None
-    return f"{share:,.{int(share < 0.1)}%} of {result.limit.name}" if result.limit and share else ""
+    if not result.limit or not share:
+        return ""
+    if result.limit.name == ONE_READ and share < 0.5:
+        return f"as long as {1 / share:,.0f} reads of X"
+    return f"{share:,.0%} of {result.limit.name}"
 
 
 def verdict(result: Result, target: float, rival: str | None = None) -> str:
@@ -56,18 +63,8 @@ def overview(results: Mapping[str, Result]) -> Rows:
         rows.append([*ours, *theirs, f"{target:g}x", verdict(result, target), share_of_limit(result)])
         if also and (ratio := result.speedup(also[0])):
             rival, floor = also
-            rows.append(
-                [
-                    "",
-                    "",
-                    f"(against {rival})",
-                    "",
-                    times(ratio),
-                    f"{floor:g}x",
-                    verdict(result, floor, rival),
-                    "",
-                ]
-            )
+            figures = [times(ratio), f"{floor:g}x", verdict(result, floor, rival)]
+            rows.append(["", "", f"(against {rival})", "", *figures, ""])
         rows += _memory_rows(result, WORKLOADS[name].job.leaner_than)
     return rows
 

@@ -3,12 +3,14 @@
 import copy
 import gc
 import multiprocessing
+import os
 import pickle
 import sys
 import time
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from . import machine
 from .jobs import OURS, Job, library
@@ -28,22 +30,21 @@ class _Session:
             self._run = job.peer(contender, data)
         self._job, self._answer = job, None
 
-    def run(self) -> tuple[float, int | None]:
-        """Seconds, and the most bytes held beyond those held at the start."""
+    def run(self) -> float:
         self._answer = None
-        before = machine.peak_memory(reset=True)
         started = time.perf_counter()
         self._answer = self._run()
-        seconds = time.perf_counter() - started
-        after = machine.peak_memory()
-        return seconds, None if before is None or after is None else max(0, after - before)
+        return time.perf_counter() - started
 
     def memory(self) -> int | None:
-        """Of one more run, from an emptied heap. That slows it, so it is not timed."""
+        """The most bytes that one more run holds. It starts from an emptied heap, which slows it."""
         self._answer = None
         gc.collect()
         machine.release_memory()
-        return self.run()[1]
+        before = machine.peak_memory(reset=True)
+        self.run()
+        after = machine.peak_memory()
+        return None if before is None or after is None else max(0, after - before)
 
     def finish(self) -> Any:
         digest = self._job.digest(self._answer)
@@ -74,7 +75,8 @@ def _serve(connection: Any) -> None:
 class Worker:
     """Starts its process on first use, and again after a stop."""
 
-    def __init__(self) -> None:
+    def __init__(self, library: str) -> None:
+        self._library = library
         self._process: Any = None
 
     def _start(self) -> None:
@@ -84,7 +86,8 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,))
-        self._process.start()
+        with mock.patch.dict(os.environ, machine.environment(self._library), clear=True):
+            self._process.start()
         theirs.close()
 
     def call(self, *message: Any, timeout: float | None = None) -> Any:

@@ -2,14 +2,16 @@
 
 import importlib
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
-from benchmarks import doubling, publish, race, report
+from benchmarks import doubling, machine, publish, race, report
 from benchmarks.contest import Contest, Result, Timing
 from benchmarks.data import Observations, Points, Unavailable
+from benchmarks.draws import inputs, results, sides, space
+from benchmarks.draws.timing import Outcome
 from benchmarks.jobs import OURS, Job
 from benchmarks.jobs.neighbors import Graph
 from benchmarks.machine import Limit
@@ -152,3 +154,31 @@ def test_a_partial_rerun_updates_its_own_rows_of_the_docs(tmp_path, monkeypatch)
     assert "FAISS > 8.50 s; glum missing" in text
     assert "| l2-16 | 9.00 s | 9.00x |" in text
     assert "0.50x intelex" in (tmp_path / "speed.svg").read_text()
+
+
+def test_no_contender_inherits_a_setting_of_blas(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Haswell")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    assert not any(name.startswith("OPENBLAS_") for name in machine.environment("scikit-learn"))
+    assert machine.environment("FAISS").get("OPENBLAS_CORETYPE") in (None, "SkylakeX")
+
+
+def test_draws_are_seeded_and_cover_what_users_vary():
+    jobs = [space.draw(0, index) for index in range(200)]
+    assert jobs[7] == space.draw(0, 7) != space.draw(1, 7)
+    assert {job.container for job in jobs} == set(space.CONTAINERS)
+    assert {job.family for job in jobs} == set(results.COLOURS)
+
+
+def test_a_draw_notices_when_the_two_sides_differ():
+    job = replace(space.draw(0, 0), estimator="Ridge", container="array", rows=1000, columns=5, entries=5)
+    job = replace(job, levels=(), dtype="float64", order="C")
+    data = inputs.make(job)
+    assert sides.agree(job, sides.ours(job, data)(), sides.theirs(job, data)())
+    assert not sides.agree(job, sides.ours(job, data._replace(y=-data.y))(), sides.theirs(job, data)())
+
+
+def test_the_overview_of_draws_counts_losses():
+    job = space.draw(0, 0)
+    overview = results.overview([Outcome(job, 1, 8, ""), Outcome(job, 2, 1, "")])
+    assert overview[1] == ["all", "2", "2.00x", "0.50x", "4.25x", "8.00x", "1"]

@@ -43,4 +43,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    machine.restart_with_best_blas()
     main()

@@ -48,5 +48,6 @@ class Job:
         """What is wrong, for each contender whose answer is. The check uses no contender's code."""
         raise NotImplementedError
 
-    def limit(self, data: Data) -> machine.Limit:
+    def limit(self, data: Data) -> machine.Limit | None:
+        """None where no simple operation says how fast the job could be."""
         return machine.one_read(data.X)

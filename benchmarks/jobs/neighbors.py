@@ -10,6 +10,7 @@ from ..data import Data
 from . import OURS, Job, Run, library, sklearn_style
 
 CHECKED_ROWS_AT_ONCE = 4096
+SCANNED_COLUMNS = 16  # with fewer a tree skips most pairs, and a product of all pairs is no yardstick
 APPROXIMATE = ("pynndescent",)
 SCIPY_METRICS = {"manhattan": "cityblock"}
 
@@ -156,9 +157,9 @@ class Search(Job):
                 faults[name] = f"wrong neighbours or order for {wrong.sum()} of {len(wrong)} checked queries"
         return faults
 
-    def limit(self, data: Data) -> machine.Limit:
-        if not isinstance(data.X, np.ndarray):
-            return machine.one_read(data.X)
+    def limit(self, data: Data) -> machine.Limit | None:
+        if not isinstance(data.X, np.ndarray) or data.X.dtype == bool or data.X.shape[1] < SCANNED_COLUMNS:
+            return None
         queries = data.X if self._queries(data) is None else data.queries
         return machine.matrix_product(
             data.X.astype(np.promote_types(data.X.dtype, "f4"), copy=False), len(queries)

@@ -85,7 +85,7 @@ def _peer_theta(name: str, model: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _TableJob(Job):
-    def limit(self, data: Data) -> machine.Limit:
+    def limit(self, data: Data) -> machine.Limit | None:
         return machine.one_read(np.ones(sum(data.X[name].array.nbytes for name in data.X) // 8))
 
 
@@ -156,5 +156,5 @@ class TableProbabilities(_TableJob):
         expected = {name: 1 / (1 + np.exp(-theta[0] - X @ theta[1:])) for name, (theta, _) in digests.items()}
         return differences({name: found for name, (_, found) in digests.items()}, expected, "probabilities")
 
-    def limit(self, data: Data) -> machine.Limit:
+    def limit(self, data: Data) -> machine.Limit | None:
         return super().limit(Data(self._rows(data)))
