@@ -32,7 +32,8 @@ def _read_whole(rows: Rows, copy: bool) -> Matrix:
     """Checked rows. Those of a narrow type keep it."""
     table, encoding = rows.table, rows.encoding
     if rows.is_frame and not encoding.categories and encoding.fills is None and len(rows):
-        return _narrowed(rows.read(), rows.common_type())
+        matrix = rows.read()  # as float32, if the columns are narrow
+        return _narrowed(matrix, rows.common_type()) if matrix.dtype == np.float32 else matrix
     if not (type(table) is np.ndarray and table.dtype in NARROW_TYPES and encoding.fills is None):
         return rows.read_own() if copy else rows.read()
     matrix = np.array(table, order="C") if copy else np.require(table, requirements=["C", "A"])

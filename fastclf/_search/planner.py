@@ -74,6 +74,7 @@ class Planner:
             count = left if self._is_known(option, request) or left < 3 * request.pilot else request.pilot
             queries, part = Q[done : done + count], Best(*(array[done : done + count] for array in best))
             efforts = option.route.search(built, queries, part, request.radius, budget, request.n_jobs)
+            del built  # the next route may need its room
             unanswered = self._learn(option, request, efforts, count, budget)
             if len(unanswered):
                 again = empty_best(len(unanswered), request.k)
@@ -88,6 +89,7 @@ class Planner:
             position, built, budget = self._choose(Q, queries, request, 0)
             if self._is_known(self._options[position], request):
                 return self._options[position].route, built, budget
+            del built  # as in `search`
             self.search(
                 Q[: request.pilot], empty_best(min(len(Q), request.pilot), request.k), request, queries
             )

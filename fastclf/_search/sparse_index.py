@@ -76,7 +76,7 @@ class SparseIndex(Index):
     def _ties(self, *sides: SparseRows) -> Ties:
         are_whole = all(rows.are_whole and rows.sizes.max(initial=0) <= MAX_WHOLE_SIZE for rows in sides)
         gap = WHOLE_GAP if self._traits.has_leaves and are_whole else 0.0
-        return Ties(gap, self._traits.apart if all(rows.are_positive for rows in sides) else math.nan)
+        return Ties(gap, self._traits.apart)
 
     def _suits_inverted(self, scan_cycles: float, queries: int, upcoming: int) -> bool:
         """`scan_cycles` is for each query. Counting the columns costs about one scan, so that waits too."""

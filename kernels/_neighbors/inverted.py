@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .._compile import Array, kernel, routine
+from .._compile import Array, inlined, kernel, routine
 from .._metrics.base import Metric
-from .._simd import bits, element, fma, load, maximum, put, splat, store, total
+from .._simd import Vector, bits, element, fma, load, put, splat, store, total
 from .._threads import run_tasks, thread_count
 from .heap import Best, clear, finish, offer
 from .sparse import (
@@ -28,6 +28,7 @@ from .split import TASK_CYCLES
 MAX_TASK_QUERIES = 64  # that share one read of the common columns
 SPAN_ROWS = 2048  # whose overlaps with one query stay in L1, and whose common columns stay in L2
 RARE = -1  # as the place of a column
+SHARED = 2.0**-1022  # in place of an overlap that comes to 0, so that 0 marks a row with no shared column
 
 
 class InvertedIndex(NamedTuple):
@@ -66,11 +67,19 @@ def _add_rare_columns(
         at, stop = element(scratch.cursors, entry - first), element(rare.starts, column + 1)
         while at < stop and element(rare.indices, at) < top + SPAN_ROWS:
             i = element(rare.indices, at) - top
-            overlap = add_overlap(metric, load(scratch.overlaps, i, 1), load(rare.values, at, 1), own)
-            put(scratch.overlaps, i, total(overlap))
+            overlap = total(add_overlap(metric, load(scratch.overlaps, i, 1), load(rare.values, at, 1), own))
+            put(scratch.overlaps, i, overlap if overlap != 0 else SHARED)
             at += 1
         put(scratch.cursors, entry - first, at)
     return used
+
+
+@inlined
+def _candidates(overlaps: Vector, sizes: Vector, threshold: tuple[float, float, bool], used: int) -> int:
+    """The lanes of the rows that could enter. A sum over `used` common columns may cancel to 0."""
+    slope, offset, must_share = threshold
+    hits = bits(overlaps >= fma(sizes, slope, offset))
+    return hits & ~bits(overlaps == 0.0) if hits and must_share and not used else hits
 
 
 @kernel
@@ -106,25 +115,24 @@ def _search_block(
     for top in range(0, n, SPAN_ROWS):
         for query in range(first, stop):
             used = _add_rare_columns(metric, columns, queries, query, first_entry, top, scratch)
-            slope, offset, floor = thresholds(metric, ties, element(Q.sizes, query), entries, best, query)
+            size = element(Q.sizes, query)
+            threshold = thresholds(metric, ties, size, entries, best, query)
             for i in range(0, min(SPAN_ROWS, n - top), OVERLAP_LANES):
                 overlaps = load(scratch.overlaps, i, OVERLAP_LANES)
                 store(scratch.overlaps, i, splat(0.0, OVERLAP_LANES))
                 for j in range(used):
                     values = load(columns.common, element(scratch.common_starts, j) + i, OVERLAP_LANES)
                     overlaps = add_overlap(metric, overlaps, values, element(scratch.common_values, j))
-                hits = bits(
-                    overlaps >= maximum(fma(load(X.sizes, top + i, OVERLAP_LANES), slope, offset), floor)
-                )
+                sizes = load(X.sizes, top + i, OVERLAP_LANES)
+                hits = _candidates(overlaps, sizes, threshold, used)
                 while hits:
                     row = top + i + np.int64(trailing_zeros(hits))
                     hits &= hits - 1
                     if row < n:
                         distance = measure_pair(metric, queries, query, X.by_row, row, pair)
                         offer(best, query, distance, row)
-                        slope, offset, floor = thresholds(
-                            metric, ties, element(Q.sizes, query), entries, best, query
-                        )
+                        threshold = thresholds(metric, ties, size, entries, best, query)
+                        hits &= _candidates(overlaps, sizes, threshold, used)
     for query in range(first, stop):
         finish(best, query)
 

@@ -35,7 +35,6 @@ from .heap import NO_ROW, Best, worst
 OVERLAP_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition
 SIZED_ROWS = 4096  # in a task
 PAST_THE_END = 2**62  # as a column
-SMALLEST = 5e-324  # above zero
 SUM, SQUARES, LENGTH = range(3)  # how a row's size is taken: of its magnitudes, of its squares, or their root
 
 
@@ -52,14 +51,13 @@ class SparseRows(NamedTuple):
     sizes: Array  # as `_least_overlap` takes them, padded with zeros to whole OVERLAP_LANES
     longest: int  # entries in a row
     are_whole: bool  # all the values
-    are_positive: bool
 
 
 class Ties(NamedTuple):
     """Rows come in rising order, so one that ties with the k-th loses. These prove a tie unmeasured."""
 
     gap: float  # two distances that differ do so by more than this share of the larger
-    apart: float  # the distance of every row whose overlap is 0, or NaN if there is no such rule
+    apart: float  # the distance of every row that shares no column with the query, or NaN if there is no such rule
 
 
 class PairScratch(NamedTuple):
@@ -69,29 +67,28 @@ class PairScratch(NamedTuple):
 
 @kernel
 def _size_block(task: int, values: Array, starts: Array, kind: int, sizes: Array, facts: Array) -> None:
-    """`facts[task]` is the most entries in a row, the largest fraction, and minus the lowest value."""
-    longest, fractions, negatives = 0, splat(0.0, SUMS), splat(0.0, SUMS)
+    """`facts[task]` is the most entries in a row, and the largest fraction."""
+    longest, fractions = 0, splat(0.0, SUMS)
     for row in range(task * SIZED_ROWS, min(len(starts) - 1, (task + 1) * SIZED_ROWS)):
         start, stop, sums = element(starts, row), element(starts, row + 1), splat(0.0, SUMS)
         for at in range(start, stop, SUMS):
             x = chunk(values, at, stop - at)
             sums = sums + abs(x) if kind == SUM else fma(x, x, sums)
-            fractions, negatives = maximum(fractions, abs(x - rint(x))), maximum(negatives, -x)
+            fractions = maximum(fractions, abs(x - rint(x)))
         put(sizes, row, math.sqrt(total(sums)) + UNDERFLOW if kind == LENGTH else total(sums))
         longest = max(longest, stop - start)
-    put(facts, 3 * task, longest)
-    put(facts, 3 * task + 1, largest(fractions))
-    put(facts, 3 * task + 2, largest(negatives))
+    put(facts, 2 * task, longest)
+    put(facts, 2 * task + 1, largest(fractions))
 
 
 def sparse_rows(matrix: Any, kind: int, n_jobs: int | None) -> SparseRows:
     """Of a CSR array. `kind` is that of the sizes."""
     n, rows = matrix.shape[0], Compressed(matrix.data, matrix.indices, matrix.indptr.astype(np.int64))
-    sizes, facts = np.zeros(n + -n % OVERLAP_LANES), np.empty((-(-n // SIZED_ROWS), 3))
+    sizes, facts = np.zeros(n + -n % OVERLAP_LANES), np.empty((-(-n // SIZED_ROWS), 2))
     args = (rows.values, rows.starts, kind, sizes, facts)
     run_tasks(_size_block, len(facts), args, work=len(rows.values) / 2 + 10 * n, n_jobs=n_jobs)
-    longest, fraction, negative = facts.max(axis=0, initial=0).tolist()
-    return SparseRows(rows, sizes, int(longest), fraction == 0, negative == 0)
+    longest, fraction = facts.max(axis=0, initial=0).tolist()
+    return SparseRows(rows, sizes, int(longest), fraction == 0)
 
 
 @spliced
@@ -178,8 +175,8 @@ def _(metric: Metric, entries: int) -> Metric:
 @inlined
 def thresholds(
     metric: Metric, ties: Ties, size: float, entries: int, best: Best, query: int
-) -> tuple[float, float, float]:
-    """The slope and offset of `_least_overlap` for the query as it stands, and a floor under both.
+) -> tuple[float, float, bool]:
+    """The slope and offset of `_least_overlap` for the query as it stands; whether a row must share a column.
 
     No pair has more than so many `entries`.
     """
@@ -188,8 +185,7 @@ def thresholds(
     slope, offset = _least_overlap(
         _narrowed(metric, entries), distance * (1 - ties.gap * is_full), size, error
     )
-    needs_overlap = distance < ties.apart or (is_full and distance == ties.apart)
-    return slope, offset, SMALLEST if needs_overlap else -math.inf
+    return slope, offset, distance < ties.apart or (is_full and distance == ties.apart)
 
 
 @kernel

@@ -1,17 +1,15 @@
 """Search among sparse rows with no index: one pass over their entries serves a group of queries.
 
 The group is laid out as a small dense table, with a lane for each query and a slot for each column that any
-of them uses. All other columns share slot 0, which holds zeros.
+of them uses. All other columns share slot 0, which holds zeros. A set of queries is a mask of their lanes.
 """
-
-import math
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, inlined, kernel
 from .._metrics.base import Metric
-from .._simd import bits, element, fma, load, maximum, put, splat
+from .._simd import bits, element, fma, load, put, splat
 from .heap import Best, clear, finish, offer
 from .pack import CACHE_LINE
 from .sparse import (
@@ -28,7 +26,8 @@ from .split import Split, plan_split, run_search, task_share
 
 
 @inlined
-def _lay_out(Q: Compressed, first: int, stop: int, slots: Array, table: Array) -> None:
+def _lay_out(Q: Compressed, first: int, stop: int, slots: Array, table: Array, users: Array) -> None:
+    """`users` is the queries that use each slot."""
     used = 0
     for query in range(first, stop):
         for entry in range(element(Q.starts, query), element(Q.starts, query + 1)):
@@ -36,13 +35,18 @@ def _lay_out(Q: Compressed, first: int, stop: int, slots: Array, table: Array) -
             if element(slots, column) == 0:
                 used += 1
                 put(slots, column, used)
-            put(table, element(slots, column) * OVERLAP_LANES + query - first, element(Q.values, entry))
+            slot, lane = element(slots, column), query - first
+            put(table, slot * OVERLAP_LANES + lane, element(Q.values, entry))
+            put(users, slot, element(users, slot) | 1 << lane)
 
 
 @inlined
-def _set_limits(limits: Array, lane: int, slope_offset_floor: tuple[float, float, float]) -> None:
-    for part in range(3):
-        put(limits, part * OVERLAP_LANES + lane, slope_offset_floor[part])
+def _set_limits(limits: Array, lane: int, threshold: tuple[float, float, bool], lenient: int) -> int:
+    """Returns `lenient` brought up to date: the queries that can take a row which shares no column."""
+    slope, offset, must_share = threshold
+    put(limits, lane, slope)
+    put(limits, OVERLAP_LANES + lane, offset)
+    return lenient & ~(np.int64(must_share) << lane)
 
 
 @kernel
@@ -61,31 +65,27 @@ def _scan_block(
     most = min(columns, element(queries.starts, stop) - element(queries.starts, first))
     slots, memory = np.zeros(columns, np.int32), np.zeros((most + 2) * OVERLAP_LANES)
     table = memory[-np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize :]  # no load straddles lines
-    limits, pair = np.zeros((3, OVERLAP_LANES)), new_pair_scratch(entries)
-    _lay_out(queries, first, stop, slots, table)
+    users, lenient = np.zeros(most + 1, np.int64), (1 << (stop - first)) - 1
+    limits, pair = np.zeros((2, OVERLAP_LANES)), new_pair_scratch(entries)
+    _lay_out(queries, first, stop, slots, table, users)
     for query in range(first, stop):
         clear(best, query + shift, split.radius)
-        _set_limits(
-            limits,
-            query - first,
-            thresholds(metric, ties, element(Q.sizes, query), entries, best, query + shift),
-        )
-    for lane in range(stop - first, OVERLAP_LANES):
-        _set_limits(limits, lane, (0.0, 0.0, math.inf))
+        threshold = thresholds(metric, ties, element(Q.sizes, query), entries, best, query + shift)
+        lenient = _set_limits(limits, query - first, threshold, lenient)
     for row in range(top, bottom):
-        overlaps = splat(0.0, OVERLAP_LANES)
+        overlaps, takers = splat(0.0, OVERLAP_LANES), lenient
         for entry in range(element(rows.starts, row), element(rows.starts, row + 1)):
-            values = load(table, element(slots, element(rows.indices, entry)) * OVERLAP_LANES, OVERLAP_LANES)
+            slot = element(slots, element(rows.indices, entry))
+            values, takers = load(table, slot * OVERLAP_LANES, OVERLAP_LANES), takers | element(users, slot)
             overlaps = add_overlap(metric, overlaps, values, element(rows.values, entry))
         slopes, offsets = load(limits, 0, OVERLAP_LANES), load(limits, OVERLAP_LANES, OVERLAP_LANES)
-        floors = load(limits, 2 * OVERLAP_LANES, OVERLAP_LANES)
-        hits = bits(overlaps >= maximum(fma(slopes, element(X.sizes, row), offsets), floors))
+        hits = takers & bits(overlaps >= fma(slopes, element(X.sizes, row), offsets))
         while hits:
             query = first + np.int64(trailing_zeros(hits))
             hits &= hits - 1
             offer(best, query + shift, measure_pair(metric, queries, query, rows, row, pair), row)
-            size = element(Q.sizes, query)
-            _set_limits(limits, query - first, thresholds(metric, ties, size, entries, best, query + shift))
+            threshold = thresholds(metric, ties, element(Q.sizes, query), entries, best, query + shift)
+            lenient = _set_limits(limits, query - first, threshold, lenient)
     for query in range(first, stop):
         finish(best, query + shift)
 
