@@ -23,17 +23,19 @@ import numba
 import numpy as np
 from numba import typeof, types
 from numba._dispatcher import compute_fingerprint
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from ._cache import DiskCache
-from ._pipeline import RoutineCompiler
+from ._pipeline import KernelCompiler, RoutineCompiler
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Function = Callable[..., Any]
 Declared = TypeVar("Declared", bound=Function)
 
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL_OPTIONS = {**_OPTIONS, "nogil": True, "pipeline_class": KernelCompiler}
 _LINKED_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": RoutineCompiler}
 _INNER_OPTIONS = {**_LINKED_OPTIONS, "_nrt": False}
 _CALLER_OPTIONS = {**_LINKED_OPTIONS, "forceinline": True}
@@ -87,10 +89,10 @@ def _writable(numba_type: Any) -> Any:
 class Kernel:
     """A function compiled once for each combination of dtypes. It takes positional arguments only."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, **options: Any) -> None:
         functools.update_wrapper(self, function)
         self.name = f"{function.__module__}.{function.__name__}"
-        self._dispatcher = _jitted(function, nogil=True, **_OPTIONS)
+        self._dispatcher = _jitted(function, **_KERNEL_OPTIONS | options)
         self._cache = self._dispatcher._cache = DiskCache(self.name)
         self._numba_type_ = types.Dispatcher(self._dispatcher)  # lets compiled code call it
         self._by_fingerprint: dict[bytes, Any] = {}
@@ -152,11 +154,14 @@ def spliced(function: Function) -> Function:
     return _jitted(function, inline="always")
 
 
-def parallel_driver(function: Function) -> Function:
-    """Compiling one of these starts Numba's threading layer; `_threads` holds the only one."""
-    dispatcher = _jitted(function, parallel=True, nogil=True, **_OPTIONS)
-    dispatcher._cache = DiskCache(function.__name__)
-    return dispatcher
+def parallel_kernel(function: Function) -> Kernel:
+    """Compiling or loading one of these starts Numba's threading layer; `_threads` holds the only one."""
+    return Kernel(function, parallel=True, pipeline_class=Compiler)
+
+
+def borrowing_kernel(function: Function) -> Kernel:
+    """A kernel that cannot allocate. It counts no references to its arguments, and so compiles sooner."""
+    return Kernel(function, _nrt=False)
 
 
 def by_type(declaration: Function) -> Any:

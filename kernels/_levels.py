@@ -67,7 +67,7 @@ LEVELS = {  # from the least to the best
         _AVX512_VNNI,
         _AVX512_VNNI.extended("avx512-bitalg", "avx512bitalg", "llvm.ctpop.v"),
         _NEON,
-        _NEON.extended("neon-dot", "dotprod"),
+        _NEON.extended("neon-dot", "dotprod", "llvm.aarch64.neon.uabd"),
     )
 }
 # What a wheel carries. Processors without AVX2 are too few to be worth a third of its size.

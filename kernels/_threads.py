@@ -28,7 +28,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from . import _cgroup
-from ._compile import Array, Kernel, kernel, parallel_driver
+from ._compile import Array, Kernel, borrowing_kernel, parallel_kernel
 
 # In simple operations on one number. Below this, waking other threads costs more than they save.
 MIN_PARALLEL_WORK = 200_000
@@ -66,7 +66,8 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
     """
     compiled = task.compiled_for((0, *args))
     if _process.compiles_launchers:
-        _launch.compiled_for((0, np.empty(2, np.int64), 0, 0, args))
+        _drive.compiled_for((0, 0, 0))
+        _launch.compiled_for((0, 0, np.empty(2, np.int64), 0, 0, args))
     threads = min(count, thread_count(n_jobs)) if count > 1 and work >= MIN_PARALLEL_WORK else 1
     if threads == 1:
         for index in range(count):
@@ -201,9 +202,12 @@ def _address(library: Any, name: str) -> int:
 
 
 def _spread_by_numba(compiled: Any, first: int, stop: int, threads: int, args: tuple[Any, ...]) -> float:
-    address = _address(compiled.library, compiled.fndesc.llvm_func_name)
+    driver, address = (
+        _address(each.library, each.fndesc.llvm_func_name)
+        for each in (_drive.compiled_for((0, 0, 0)), compiled)
+    )
     claims = np.array([first, -1], np.int64)
-    launch_args = (address, claims, stop, threads, args)
+    launch_args = (driver, address, claims, stop, threads, args)
     launch = _launch.compiled_for(launch_args).entry_point
     started = time.perf_counter()
     # A parallel loop wakes all the threads that Numba allows this one, however few have work.
@@ -272,14 +276,26 @@ def _call_worker(_: Any, worker: Any, frame: Any) -> Any:
     return types.void(worker, frame), emit
 
 
-@parallel_driver
+@parallel_kernel
 def _drive(worker: int, frame: int, threads: int) -> None:
     for _ in prange(threads):
         _call_worker(worker, frame)
 
 
-@kernel
-def _launch(address: int, claims: Array, stop: int, threads: int, args: tuple[Any, ...]) -> Any:
-    worker, frame = _bind_worker(address, claims, stop, args)
-    _drive(worker, frame, threads)
-    return len(claims) + len(args)  # a last use, which keeps the frame's arrays alive until here
+@intrinsic
+def _call_driver(_: Any, driver: Any, worker: Any, frame: Any, threads: Any) -> Any:
+    """`_drive`, by its address: called by name, it would be copied into every launcher."""
+    arg_types = (worker, frame, threads)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        function_type = context.call_conv.get_function_type(types.none, arg_types)
+        function = builder.inttoptr(values[0], function_type.as_pointer())
+        context.call_conv.call_function(builder, function, types.none, arg_types, values[1:])
+
+    return types.void(driver, *arg_types), emit
+
+
+@borrowing_kernel
+def _launch(driver: int, task: int, claims: Array, stop: int, threads: int, args: tuple[Any, ...]) -> None:
+    worker, frame = _bind_worker(task, claims, stop, args)
+    _call_driver(driver, worker, frame, threads)

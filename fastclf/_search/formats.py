@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels._neighbors.pack import Coding, Quantizer
-from ..kernels._neighbors.tile import HAS_BYTE_DOT, HAS_INTEGER_STEPS
+from ..kernels._neighbors.steps import HAS_BYTE_DOT, HAS_PAIR_STEPS, HAS_QUAD_GAPS, HAS_SIGNED_QUADS
 from . import costs
 from .sample import Spread
 
@@ -46,9 +46,9 @@ def _coding(dtype: Any, squares: bool, sign: float = 1, offset: float = 0, other
     return Coding(np.empty(0, dtype), dtype != np.float32, squares, float(sign), float(offset), float(other))
 
 
-BYTE_QUADS = Format(
-    np.uint32, _coding(np.int8, True, other=127), _coding(np.int8, True, -1, 127), -128, 127, 0.5, 2**31 - 2
-)._replace(pace=0.75)
+_QUAD_OFFSET = -1 if HAS_SIGNED_QUADS else 127  # brings minus a code into the range of the query's byte
+_QUAD_CODINGS = _coding(np.int8, True, other=_QUAD_OFFSET), _coding(np.int8, True, -1, _QUAD_OFFSET)
+BYTE_QUADS = Format(np.uint32, *_QUAD_CODINGS, -128, 127, 0.5, 2**31 - 2, pace=0.75)
 # Two products of 180 x 90 are the most that the instruction adds without saturating.
 BYTE_PAIRS = Format(
     np.int16, _coding(np.int8, True, other=90), _coding(np.int8, True, -1, 90), -90, 90, 0.5, 2**15 - 2
@@ -60,6 +60,8 @@ FLOATS = Format(np.float32, _coding(np.float32, True), _coding(np.float32, True)
 MANHATTAN_BYTES = Format(
     np.int64, _coding(np.int8, False, 1, 128), _coding(np.int8, False, 1, 128), -128, 127, 1, 2**52
 )
+if HAS_QUAD_GAPS:  # in two instructions, or three
+    MANHATTAN_BYTES = MANHATTAN_BYTES._replace(word=np.uint32, max_ceiling=2**31 - 2, pace=1.4)
 MANHATTAN_FLOATS = FLOATS._replace(
     rows=_coding(np.float32, False), queries=_coding(np.float32, False), pace=1.4
 )
@@ -67,10 +69,11 @@ MANHATTAN_FLOATS = FLOATS._replace(
 
 def formats_for(norm: int, columns: int) -> list[Format]:
     """For the Manhattan norm (1) or the Euclidean (2), from the quickest to the most precise."""
-    if not HAS_INTEGER_STEPS:  # their portable forms take more instructions than float32
-        return [MANHATTAN_FLOATS if norm == 1 else FLOATS]
+    # The portable form of an integer step takes more instructions than float32 does.
     if norm == 1:
-        return [MANHATTAN_BYTES, MANHATTAN_FLOATS]
+        return [MANHATTAN_BYTES, MANHATTAN_FLOATS] if HAS_PAIR_STEPS or HAS_QUAD_GAPS else [MANHATTAN_FLOATS]
+    if not HAS_PAIR_STEPS:
+        return [BYTE_QUADS, FLOATS] if HAS_BYTE_DOT else [FLOATS]
     if HAS_BYTE_DOT:
         return [BYTE_QUADS, SHORTS, FLOATS]
     return [BYTE_PAIRS, SHORTS, FLOATS] if columns <= MAX_PAIRED_COLUMNS else [SHORTS, FLOATS]

@@ -18,11 +18,10 @@ def _exponentiate(values: Array, count: int) -> None:
         store(values, at, exp(load(values, at, STRIP)))
 
 
-@kernel
-def normalise(scores: Array, out: Array) -> None:
-    """out (rows, classes) = the softmax of `scores`. One column of scores is the second class's log odds."""
+@routine
+def _softmax(scores: Array, odds: Array, out: Array) -> None:
+    """`odds` is scratch, with a place for each score and a strip more."""
     n, outputs = scores.shape
-    odds = np.empty(scores.size + STRIP)
     for at in range(STRIP):
         odds[scores.size + at] = 0.0
     if outputs == 1:
@@ -51,13 +50,19 @@ def normalise(scores: Array, out: Array) -> None:
 
 
 @kernel
+def normalise(scores: Array, out: Array) -> None:
+    """out (rows, classes) = the softmax of `scores`. One column of scores is the second class's log odds."""
+    _softmax(scores, np.empty(scores.size + STRIP), out)
+
+
+@kernel
 def probabilities(
     block: int, X: Any, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
 ) -> None:
     """A task for `scores.predict`, which fills `out` (rows, classes)."""
     scores = np.empty((min(height, len(out) - block * height), len(coef)))
     sizes[block] = score_rows(rows_of(X, block * height, len(scores)), coef, intercept, scores)
-    normalise(scores, out[block * height : (block + 1) * height])
+    _softmax(scores, np.empty(scores.size + STRIP), out[block * height : (block + 1) * height])
 
 
 @kernel

@@ -1,18 +1,8 @@
 """The register tile: TILE_QUERIES queries against one panel of rows, two vectors wide.
 
-A tile is a tuple of vectors with a lane for each row. A lane is one word, which packs the codes of
-several features, and the word's type says what a step adds to it:
-
-    int16     2 features   unsigned query byte x signed row byte, summed modulo 2**16
-    int32     2 features   int16 x int16, summed modulo 2**32
-    uint32    4 features   unsigned query byte x signed row byte, summed modulo 2**32 in lanes of int32
-    int64     8 features   |uint8 - uint8|
-    float32   1 feature    the norm's term, or the product when the norm is None
-
-Each integer step is one x86 instruction, and has a portable form that gives the same bits.
+A tile is a tuple of vectors with a lane for each row. `steps` says what a step adds to a lane.
 """
 
-import platform
 from typing import Any
 
 from llvmlite import ir
@@ -20,67 +10,22 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .._metrics.gaps import Manhattan
 from .._simd import (
-    FEATURES,
     I64,
     REGISTER_BYTES,
     REGISTER_COUNT,
     VectorType,
     emit_address,
-    emit_call,
     emit_compare,
     emit_generic,
     emit_shuffle,
     emit_splat,
 )
+from .steps import emit_step
 
 PANEL_BYTES = 2 * REGISTER_BYTES
 # Two accumulators for each query, beside the panel's two vectors, a broadcast and two products.
 TILE_QUERIES = 5 if REGISTER_COUNT == 16 else 8
-HAS_INTEGER_STEPS = "ssse3" in FEATURES and platform.machine().lower() in ("x86_64", "amd64")
-HAS_BYTE_DOT = {32: "avxvnni", 64: "avx512vnni"}.get(REGISTER_BYTES) in FEATURES
-
-_X86_STEPS = {  # by word, then by bytes in a register
-    types.int16: {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"},
-    types.int32: {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"},
-    types.int64: {16: "sse2.psad.bw", 32: "avx2.psad.bw", 64: "avx512.psad.bw.512"},
-}
-
-
-def _portable_step(builder: Any, words: Any, queries: Any, rows: Any) -> Any:
-    word_bits, count = words.element.width, rows.type.count
-    wide = ir.VectorType(ir.IntType(word_bits if word_bits < 64 else 16), count)
-    if word_bits == 64:
-        larger, smaller = (emit_generic(builder, name, queries, rows) for name in ("umax", "umin"))
-        terms = builder.zext(builder.sub(larger, smaller), wide)
-    else:
-        widen_queries = builder.zext if queries.type.element.width == 8 else builder.sext
-        terms = builder.mul(widen_queries(queries, wide), builder.sext(rows, wide))
-    while terms.type.count > words.count:
-        terms = builder.add(*(emit_shuffle(builder, terms, range(at, terms.type.count, 2)) for at in (0, 1)))
-    return builder.zext(terms, words)
-
-
-def _emit_step(builder: Any, norm: Any, word: Any, sums: Any, queries: Any, rows: Any) -> Any:
-    words = sums.type
-    if isinstance(words.element, ir.FloatType):
-        if norm == types.none:
-            return emit_generic(builder, "fmuladd", queries, rows, sums)
-        gap = builder.fsub(queries, rows)
-        if norm.instance_class is Manhattan:
-            return builder.fadd(sums, emit_generic(builder, "fabs", gap))
-        return emit_generic(builder, "fmuladd", gap, gap, sums)
-    if word == types.uint32 and HAS_BYTE_DOT:
-        name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
-        return emit_call(builder, name, words, [sums, queries, rows])
-    code_bits = 16 if word == types.int32 else 8
-    codes = ir.VectorType(ir.IntType(code_bits), REGISTER_BYTES * 8 // code_bits)
-    operands = [builder.bitcast(queries, codes), builder.bitcast(rows, codes)]
-    if not HAS_INTEGER_STEPS or word == types.uint32:
-        return builder.add(sums, _portable_step(builder, words, *operands))
-    name = "llvm.x86." + _X86_STEPS[word][REGISTER_BYTES]
-    return builder.add(sums, emit_call(builder, name, words, operands))
 
 
 @intrinsic
@@ -88,7 +33,7 @@ def add_squares(_: Any, sums: Any, values: Any) -> Any:
     """Add the squares of a register of int16 to a register of int32, two to a lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _emit_step(builder, None, types.int32, args[0], args[1], args[1])
+        return emit_step(builder, None, types.int32, args[0], args[1], args[1])
 
     return sums(sums, values), emit
 
@@ -156,7 +101,7 @@ def step_tile(
             query = _broadcast(context, builder, queries, args[4], position)
             for side, half in enumerate(halves):
                 at = 2 * i + side
-                sums[at] = _emit_step(builder, norm, panels.dtype, sums[at], query, half)
+                sums[at] = emit_step(builder, norm, panels.dtype, sums[at], query, half)
         return context.make_tuple(builder, tile, sums)
 
     return tile(norm, tile, panels, types.int64, queries, types.int64, types.int64), emit
