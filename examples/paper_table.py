@@ -16,7 +16,8 @@ model = fastclf.LogisticRegression(penalty=None, formula=formula).fit(voters, vo
 
 # A spline's own coefficients say little, so the table leaves it to the test of the whole term.
 odds = pd.DataFrame(model.summary().to_dict()).set_index("term")[1:]
-odds = odds.loc[~odds.index.str.startswith("spline"), ["odds_ratio", "odds_ratio_low", "odds_ratio_high", "p_value"]]
+columns = ["odds_ratio", "odds_ratio_low", "odds_ratio_high", "p_value"]
+odds = odds.loc[~odds.index.str.startswith("spline"), columns]
 print(odds.round(3), model.term_tests(), model.marginal_effects(voters), sep="\n\n")
 
 figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")

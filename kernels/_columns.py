@@ -8,15 +8,15 @@ from ._threads import run_tasks
 
 MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
 BLOCK_ELEMENTS = 1 << 17  # one task's share: a megabyte of float64, so that a second look finds it in L2
-LANES = 16
+STEP = 16
 
 
 @inlined
 def _is_within(values: Array, start: int, stop: int, limit: float) -> bool:
-    whole, lanes = stop - (stop - start) % LANES, (1 << LANES) - 1
+    whole, lanes = stop - (stop - start) % STEP, (1 << STEP) - 1
     passed = lanes
-    for at in range(start, whole, LANES):
-        passed &= bits(abs(convert(load(values, at, LANES), np.float64)) <= limit)
+    for at in range(start, whole, STEP):
+        passed &= bits(abs(convert(load(values, at, STEP), np.float64)) <= limit)
     for at in range(whole, stop):
         passed &= lanes if abs(element(values, at)) <= limit else 0
     return passed == lanes
@@ -32,9 +32,9 @@ def check_block(block: int, values: Array, limit: float, passed: Array) -> None:
 def _check_and_copy_block(block: int, values: Array, limit: float, passed: Array, out: Array) -> None:
     start = block * BLOCK_ELEMENTS
     stop = min(len(values), start + BLOCK_ELEMENTS)
-    whole = stop - (stop - start) % LANES
-    for at in range(start, whole, LANES):
-        store(out, at, load(values, at, LANES))
+    whole = stop - (stop - start) % STEP
+    for at in range(start, whole, STEP):
+        store(out, at, load(values, at, STEP))
     for at in range(whole, stop):
         put(out, at, element(values, at))
     passed[block] = _is_within(out, start, stop, limit)

@@ -61,7 +61,7 @@ def _weights_argument(model: Any) -> str:
     raise ValueError(f"--weights has no meaning for a {type(model).__name__}.")
 
 
-class _FirstPass(NamedTuple):
+class _Overview(NamedTuple):
     levels: dict[int, Any]  # an Arrow array for each categorical feature
     narrow_types: dict[int, type]  # those of the `Choice` that all the rows fit
     held: list[GoodRows] | None  # None if the rows were too many to hold
@@ -69,7 +69,7 @@ class _FirstPass(NamedTuple):
 
 def _first_pass(
     choice: Choice, model: Any, options: argparse.Namespace, rejects_file: BinaryIO | None
-) -> _FirstPass:
+) -> _Overview:
     columns, n_rows = choice.columns, 0
     seen: dict[int, set[Any]] = {j: set() for j in choice.declared}
     held: list[GoodRows] | None = None if options.stream else []
@@ -103,7 +103,7 @@ def _first_pass(
         _warn_of_doubtful_levels(columns.chosen[j].name, sorted(levels))
     ordered = {j: list(dict.fromkeys([*choice.declared[j], *sorted(seen[j])])) for j in seen}
     arrays = {j: pa.array(levels, None if levels else pa.string()) for j, levels in ordered.items()}
-    return _FirstPass(arrays, narrow_types, held)
+    return _Overview(arrays, narrow_types, held)
 
 
 def _narrowed(column: Any, kind: type) -> Any:
@@ -145,7 +145,7 @@ def _as_numpy(column: Any) -> Array | None:
     return np.ma.array(values, mask=is_gap)
 
 
-def _arguments(choice: Choice, table: Any, found: _FirstPass) -> tuple[Any, Any, Any]:
+def _arguments(choice: Choice, table: Any, found: _Overview) -> tuple[Any, Any, Any]:
     """X, y and the weights."""
     features = table.columns[: choice.n_features]
     for j, ordered in found.levels.items():
@@ -160,7 +160,7 @@ def _arguments(choice: Choice, table: Any, found: _FirstPass) -> tuple[Any, Any,
     return X, _as_numpy(choice.cells(table, "target")), _as_numpy(choice.cells(table, "weights"))
 
 
-def _fit_streaming(model: Any, choice: Choice, found: _FirstPass, options: argparse.Namespace) -> None:
+def _fit_streaming(model: Any, choice: Choice, found: _Overview, options: argparse.Namespace) -> None:
     passes = itertools.count(1)
 
     def map_batches(function: Callable[[Batch], Any]) -> Iterator[Any]:
@@ -173,7 +173,7 @@ def _fit_streaming(model: Any, choice: Choice, found: _FirstPass, options: argpa
     fit_in_batches(model, map_batches)
 
 
-def _fit_in_memory(model: Any, choice: Choice, found: _FirstPass, held: list[GoodRows]) -> Array | None:
+def _fit_in_memory(model: Any, choice: Choice, found: _Overview, held: list[GoodRows]) -> Array | None:
     """Returns what to call each row that the model stores, unless that is its position."""
     table = pa.concat_tables([rows.table for rows in held], promote_options="permissive")
     X, y, weights = _arguments(choice, table, found)

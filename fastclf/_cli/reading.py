@@ -62,7 +62,7 @@ def good_rows(
     def check(batch: RawBatch) -> tuple[RawBatch, Any, Array, Any]:
         table = columns.read(batch)
         are_bad, rejected = columns.are_bad(batch, table), None
-        is_bad = are_bad.any(axis=0)
+        is_bad = np.any(are_bad, axis=0)
         if is_bad.any():
             if options.on_error == "stop":
                 raise ValueError(columns.first_complaint(batch, table, are_bad))

@@ -63,7 +63,7 @@ class _Scorer(NamedTuple):
             answers = self.task.answer(table)
         except CellError:
             are_bad = self.columns.are_bad(batch, table)
-            is_bad = are_bad.any(axis=0)
+            is_bad = np.any(are_bad, axis=0)
             if is_bad.any() and self.options.on_error == "stop":
                 raise ValueError(self.columns.first_complaint(batch, table, are_bad)) from None
             cells = self.columns.bad_cells(batch, table, are_bad) if self.rejects.is_wanted else []
@@ -161,7 +161,7 @@ def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> N
             features[j].position for j in encoding.categories if features[j].position not in kept
         ]
         width = columns.width + task.cells_per_row + task.lines_per_row * len(kept)
-        batches = dataset.batches(columns.positions, kept, width)
+        batches: Iterator[RawBatch] = dataset.batches(columns.positions, kept, width)
         if output.is_parquet:
             batches = _with_steady_types(batches, dataset, kept)
 

@@ -9,7 +9,7 @@ from .._neighbors.voting import (
     TIE_BREAKS,
     Ballot,
     Labels,
-    Targets,
+    NumericTargets,
     check_weights,
     factors_by_output,
     vote_weights,
@@ -125,9 +125,9 @@ class MeanVote(NamedTuple):
         return cls(parts[0], estimator.weights, estimator.n_jobs)
 
     def targets(self, y: Array, n_rows: int) -> Array:
-        return Targets.learn(y, n_rows).by_output
+        return NumericTargets.learn(y, n_rows).by_output
 
     def predict(self, found: Found) -> Array:
-        targets = Targets(found.targets.reshape(found.rows.size, found.targets.shape[2]))
+        targets = NumericTargets(found.targets.reshape(found.rows.size, found.targets.shape[2]))
         means = targets.averages(_ballot(found, self.weights, self.n_jobs), np.array(found.rows.shape[1:]))
         return means.reshape(len(means), *self.shape)

@@ -128,7 +128,7 @@ class CodedFactor:
         kind, expression = state.value("kind", str), state.value("expression", tuple)
         state.require(is_valid(expression), "has an expression that is not one")
         positions = [encoding.position_of.get(name) for name in columns_of(expression)]
-        allowed = {"category": encoding.categories, "list": encoding.lists, "mark": encoding.marked}
+        allowed = {"category": {*encoding.categories}, "list": {*encoding.lists}, "mark": {*encoding.marked}}
         if kind in allowed:
             fits = expression[0] == "column" and positions[0] in allowed[kind]
         else:

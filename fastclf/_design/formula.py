@@ -184,7 +184,8 @@ class Formula:
         what = f"The formula's {len(layout.numeric):,} numeric terms for {n:,} rows"
         require_memory(16 * n * len(layout.numeric), what, "Cross numbers with fewer levels.")
         numbers, codes = np.empty((n, len(layout.numeric))), np.empty((n, len(layout.starts)), np.int32)
-        filled, crossed = 0, []
+        crossed: list[Any] = []
+        filled = 0
         for product, span in zip(self.products, self.spans, strict=True):
             if _is_coded(product):
                 codes[:, len(crossed)] = self._codes(product, columns)
@@ -200,7 +201,9 @@ class Formula:
         return self._with_averaged_crossings(matrix, crossed, encoded) if crossed else matrix
 
     def _codes(self, product: Product, columns: EncodedColumns) -> Array:
-        codes, stride, is_absent, is_averaged = 0, 1, False, False
+        codes, stride = 0, 1
+        is_absent: Any = False
+        is_averaged: Any = False
         for factor in product:
             slots, dropped = columns.codes(factor.column), int(not factor.in_full)
             codes = codes + stride * (slots - dropped)

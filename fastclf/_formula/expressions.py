@@ -59,7 +59,7 @@ def evaluate(expression: Expression, column: Callable[[str], Any]) -> Any:
     operation, *operands = expression
     if operation in ("column", "number"):
         return column(operands[0]) if operation == "column" else np.float64(operands[0])
-    function: Callable[..., Any] = (_BINARY.get(operation) or _UNARY[operation])[0]
+    function: Any = (_BINARY.get(operation) or _UNARY[operation])[0]
     return function(*(evaluate(operand, column) for operand in operands))
 
 

@@ -11,7 +11,7 @@ from .._input.arrays import is_sparse
 from .._input.coded import Coded
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky
-from ..kernels._linear.residuals import Line, Lookups, residual_products
+from ..kernels._linear.residuals import CodeOffsets, Line, residual_products
 from .coded_ridge import CodedRidge
 from .sparse_ridge import NormalEquations, by_lsqr
 from .triangle import (
@@ -124,9 +124,9 @@ def _exact_gradient(problem: LinearProblem, y: Array, centre: Array, theta: Arra
     """Z'Wr for Z = [1 | X - centre], and r'Wr."""
     X = problem.X
     numbers, terms = packing_of(X).numeric_part(X)
-    lookups = Lookups(np.empty((0, 0), np.int32), np.empty(0, np.int64), np.empty(0))
+    lookups = CodeOffsets(np.empty((0, 0), np.int32), np.empty(0, np.int64), np.empty(0))
     if isinstance(X, Coded):
-        lookups = Lookups(X.codes, 1 + X.layout.starts, theta)
+        lookups = CodeOffsets(X.codes, 1 + X.layout.starts, theta)
     numeric, gradient = np.append(0, 1 + terms), np.zeros(len(theta))
     line = Line(theta[numeric], np.append(0.0, centre[terms]))
     products, by_level, squares = residual_products(

@@ -238,9 +238,8 @@ intercept_scaling, random_state, verbose
                 paths.thetas[r, c] = self._design.translated(theta, model._design)
                 judged = model
                 if is_whole:
-                    judged = LogisticRegression(
-                        **model.get_params() | {"C": penalty.C, "l1_ratio": penalty.l1_ratio}
-                    )
+                    judged = LogisticRegression(**model.get_params())
+                    judged.set_params(C=penalty.C, l1_ratio=penalty.l1_ratio)
                     _conclude_as(judged, model, problem, solution, penalty, train.clusters is not None)
                 paths.scores[r, c], paths.n_iter[r, c] = scorer(judged, validation), solution.result.n_iter
         return paths

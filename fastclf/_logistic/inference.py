@@ -73,7 +73,10 @@ class Inference:
             for name, wanted in shapes.items()
         }
         state.require(state.has("centre") == state.has("centred"), "has half of a centred covariance")
-        flags = ("has_sampling_weights", "has_fractional_weights")
+        flags: dict[str, Any] = {
+            name: state.has(name) and state.value(name, bool)
+            for name in ("has_sampling_weights", "has_fractional_weights")
+        }
         return cls(
             penalty=Penalty(C, number(given, "l1_ratio"), given.value("firth", bool)),
             **{name: state.value(name, bool) for name in ("has_intercept", "is_class_weighted", "converged")},
@@ -84,7 +87,7 @@ class Inference:
             collinear=state.array("collinear", shape[1:], bool),
             separated=state.array("separated", shape, bool),
             **arrays,
-            **{name: state.has(name) and state.value(name, bool) for name in flags},
+            **flags,
             covariance_kind=kind,
             n_clusters=state.integer("n_clusters"),
         )

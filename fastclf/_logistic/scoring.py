@@ -66,7 +66,7 @@ def is_users_own(scoring: Any) -> bool:
 
 def scored_folds(scores: Array) -> Array:
     """A mask of the rows of `scores` (folds, candidates) that have any. The others say nothing."""
-    is_scored, cure = ~np.isnan(scores).all(axis=1), "Use fewer folds, or scoring='neg_log_loss'."
+    is_scored, cure = ~np.all(np.isnan(scores), axis=1), "Use fewer folds, or scoring='neg_log_loss'."
     if not is_scored.any():
         raise ValueError(f"scoring gave NaN in every fold, as it may where a fold lacks a class. {cure}")
     if not is_scored.all():

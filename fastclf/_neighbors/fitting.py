@@ -83,11 +83,12 @@ class Appender:
 
     def append(self, name: str, values: Array, more: Array, axis: int = 0) -> Array:
         """`values`, which stays as it is, and then `more`."""
-        buffer, n = self._buffers.get(name), values.shape[axis]
+        held, n = self._buffers.get(name), values.shape[axis]
         total, before = n + more.shape[axis], (slice(None),) * axis
-        if buffer is None or values.base is not buffer or buffer.shape[axis] < total:
+        if held is None or held.shape[axis] < total or values.base is not held:
             shape = (*values.shape[:axis], 2 * total, *values.shape[axis + 1 :])
-            buffer = self._buffers[name] = np.empty(shape, values.dtype)
-            buffer[(*before, slice(n))] = values
+            self._buffers[name] = np.empty(shape, values.dtype)
+            self._buffers[name][(*before, slice(n))] = values
+        buffer = self._buffers[name]
         buffer[(*before, slice(n, total))] = more
         return buffer[(*before, slice(total))]

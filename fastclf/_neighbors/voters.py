@@ -22,7 +22,7 @@ from .voting import (
     TIE_BREAKS,
     Ballot,
     Labels,
-    Targets,
+    NumericTargets,
     as_vote_weights,
     check_weights,
     factors_by_output,
@@ -183,10 +183,10 @@ class VotingClassifier(VotingModel, Classifier):
 
 class VotingRegressor(VotingModel, Regressor):
     def _fit_targets(self, y: Any) -> None:
-        self._targets = Targets.learn(y, self.n_samples_fit_)
+        self._targets = NumericTargets.learn(y, self.n_samples_fit_)
 
     def _add_targets(self, y: Any, n: int) -> None:
-        self._targets = self._targets.extended(Targets.learn(y, n), self._appender)
+        self._targets = self._targets.extended(NumericTargets.learn(y, n), self._appender)
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, *, vote_weight: Any = None) -> Self:
@@ -209,4 +209,4 @@ class VotingRegressor(VotingModel, Regressor):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        self._targets = Targets.restore(state, self.n_samples_fit_)
+        self._targets = NumericTargets.restore(state, self.n_samples_fit_)

@@ -90,7 +90,7 @@ class Ballot(NamedTuple):
             factors.append(self.class_factors[output][codes[self.rows]])
         if not factors:
             return self.weights
-        votes = math.prod(factors, start=self.weights if self.weights.size else 1.0)
+        votes: Any = math.prod(factors, start=self.weights if self.weights.size else 1.0)
         cure = "Give more rows a vote_weight and class_weight above 0, or use more neighbours."
         _require_votes(votes[:, :fewest], self.numbers, cure)
         return votes
@@ -183,7 +183,7 @@ class Labels(NamedTuple):
         return cls(classes, np.array(codes, np.int32))
 
 
-class Targets(NamedTuple):
+class NumericTargets(NamedTuple):
     values: Array  # (rows,) or (rows, outputs) float64
 
     @classmethod

@@ -113,7 +113,7 @@ class ColumnObjective:
         curvature = None
         if with_curvature:
             curvature = self.latest_curvature = ColumnCurvature(self, state)
-            cost = 1 + hessian_work(rows, np.count_nonzero(theta)) / (work + 2 * CHEAP_WORK)
+            cost = 1 + hessian_work(rows, int(np.count_nonzero(theta))) / (work + 2 * CHEAP_WORK)
             self.hessian_cost = min(cost, MAX_HESSIAN_COST)
         return Point(theta, loss, value, fitted.gradient.sum(axis=0) + pull, curvature)
 

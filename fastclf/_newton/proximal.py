@@ -34,12 +34,12 @@ class LassoQuadratic:
         )
 
     def forget_factor(self) -> None:
-        self._active.count[0] = 0
+        self._active.size[0] = 0
 
     def step(self, start: Array, gradient: Array, lasso: Array, value: float) -> Array:
         """From `start` to the minimum. `value` is the size of the objective, which sets that of rounding."""
         hessian, x, slope = self.hessian, start.copy(), gradient.copy()
-        sweep(hessian, lasso, bool(self._active.count[0]), x, slope)
+        sweep(hessian, lasso, bool(self._active.size[0]), x, slope)
         for _ in range(MAX_ROUNDS):
             # Small coefficients are the likeliest to leave, and the last rows of a factor are cheap to drop.
             order = np.argsort(-x * x * hessian.diagonal()[: len(x)], kind="stable")

@@ -13,7 +13,7 @@ from ..kernels._compile import Array, Kernel
 from ..kernels._linear.sparse import Sparse
 from ..kernels._linear.sparse_softmax import (
     WIDTH,
-    Search,
+    ConjugateTables,
     advance,
     bend_rows,
     differentiate_rows,
@@ -73,7 +73,7 @@ class SparseSoftmax:
         self.dtype = np.float32 if is_safe else np.float64
         self._residuals = np.empty((n, self.width))
         self.bent = self._residuals.reshape(-1).view(self.dtype)[: n * self.width].reshape(n, -1)  # scratch
-        self.search = Search(*np.zeros((6, len(ridge), self.width), self.dtype))
+        self.search = ConjugateTables(*np.zeros((6, len(ridge), self.width), self.dtype))
 
     def padded(self, theta: Array) -> Array:
         """From (classes, size) to what `at` takes."""
@@ -97,13 +97,13 @@ class SparseSoftmax:
         gradient, dots = np.empty(table.shape), np.empty((columns.tasks, 2))
         columns.run(multiply_columns, columns.matrix, self._residuals, self.ridge, table, gradient, dots)
         loss = float(losses.sum())
-        return Point(theta, loss, loss + dots[:, 1].sum() / 2, gradient.T, _Curvature(self, chances))
+        return Point(theta, loss, loss + dots[:, 1].sum() / 2, gradient.T, _ProductCurvature(self, chances))
 
     def slope(self, point: Point, step: Array) -> float:
         return dot(point.gradient.T, step.T)
 
 
-class _Curvature:
+class _ProductCurvature:
     """Conjugate gradients, preconditioned as by `Diagonal`."""
 
     is_singular, step_share = False, 1.0
@@ -148,7 +148,7 @@ class _Curvature:
     def _measure(self) -> None:
         function, chances, columns = self._function, self._chances, self._function.columns
         search, args = function.search, (columns.matrix, function.targets, chances, function.ridge)
-        mass = np.full(function.width, np.inf, function.dtype)
+        mass: Array = np.full(function.width, np.inf, function.dtype)
         if function.has_intercept:
             measure_columns(0, np.arange(2), *args, mass, search)
             np.divide(1, search.inverses[0], out=mass, where=search.inverses[0] > 0)

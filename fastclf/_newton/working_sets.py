@@ -121,7 +121,7 @@ class WorkingSets:
             uses_copies = uses_copies and part is not None
             # Once fits are exact they stay so, and sets only grow: so the loop ends.
             is_unsure = is_crowded or (not uses_copies and ratios.max() > 1.05)
-            is_rough = not is_last or (is_rough and is_unsure)
+            is_rough = not is_last or (is_rough and bool(is_unsure))
             rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL * is_rough))
             if part and uses_copies:
                 result = self._fit_copies(part, working, rule)
@@ -176,7 +176,7 @@ class WorkingSets:
             part = Objective(likelihood, free, *strengths, cost)
         else:
             part = WideObjective(likelihood, free, *strengths, tol=rule.tol)
-        point = part.at(self._theta[:, columns], free.any())
+        point = part.at(self._theta[:, columns], bool(free.any()))
         if free.any():
             result = minimise(part, point, rule)
         else:

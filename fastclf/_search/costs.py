@@ -117,8 +117,9 @@ def bit_packing(X: Array) -> float:
     return 2 * CALL_CYCLES + len(X) * 30 + X.nbytes / 4
 
 
-def bit_scan(n: int, columns: int, k: int) -> float:
+def bit_scan(X: Array, k: int) -> float:
     """For each query."""
+    n, columns = X.shape
     return n * BIT_WORD_CYCLES * (math.ceil(columns / 32) + 3) + keeping(n, k)
 
 

@@ -70,7 +70,8 @@ def _squared_distances(A: Array, B: Array) -> Array:
 def _crowds(queries: Array, rows: Array, directions: Array) -> Iterator[tuple[Format, int, float]]:
     """For each format and count: the rows that a query's codes cannot tell from its nearest, on average."""
     reaches = np.sqrt(np.maximum(_squared_distances(queries, rows).min(axis=1, keepdims=True), 0))
-    queries, rows, squares = queries @ directions, rows @ directions, np.float32(0)
+    queries, rows = queries @ directions, rows @ directions
+    squares = np.zeros((len(queries), len(rows)), np.float32)
     for count in range(COUNT_STEP, directions.shape[1] + 1, COUNT_STEP):
         added = slice(count - COUNT_STEP, count)
         squares = squares + _squared_distances(queries[:, added], rows[:, added])
@@ -138,7 +139,7 @@ class Projection(Filter):
 
     def _best_plan(self, queries: Array, rows: Array, directions: Array, k: int, upcoming: int) -> Plan:
         n, d = len(self.X), self.space.columns
-        plans = []
+        plans: list[Any] = []
         for format, count, crowd in _crowds(queries, rows, directions):
             if n * count * format.rows.dtype.itemsize <= self._room or not plans:
                 building = n * costs.projecting(d, count) / max(upcoming, MIN_PLANNED_QUERIES)

@@ -88,7 +88,7 @@ class Bits(Route):
         self._needs_binary = space.traits.bits is not space.traits.metric
 
     def fixed_cycles(self, queries: int, k: int) -> float:
-        return costs.CALL_CYCLES + queries * costs.bit_scan(*self.X.shape, k)
+        return costs.CALL_CYCLES + queries * costs.bit_scan(self.X, k)
 
     def build(self, n_jobs: int | None) -> Any:
         packed = bitsets.pack_bits(self.X, bitsets.PANEL_SETS, n_jobs)
@@ -99,7 +99,7 @@ class Bits(Route):
     ) -> Array:
         metric, queries = self.space.traits.bits, bitsets.pack_bits(Q, 1, n_jobs)
         assert metric is not None
-        cycles = costs.bit_scan(*self.X.shape, best.rows.shape[1])
+        cycles = costs.bit_scan(self.X, best.rows.shape[1])
         bitsets.search_bitsets(metric, built, queries, radius, best, cycles=cycles, n_jobs=n_jobs)
         return np.where(self._needs_binary & ~queries.is_binary, math.inf, 0.0)
 

@@ -100,7 +100,7 @@ def _parts(matrix: Matrix, coef: Array, means: Array, owners: Array, out: Array)
     if isinstance(matrix, Coded):
         numeric, starts, widths, _ = matrix.layout
         _parts(matrix.numbers, coef[:, numeric], means[numeric], owners[numeric], out)
-        for c in np.flatnonzero(widths):
+        for c in np.flatnonzero(widths).tolist():
             terms = slice(starts[c], starts[c] + widths[c])
             effects = level_effects(matrix.layout, c, coef) - coef[:, terms] @ means[terms]
             out[:, owners[starts[c]]] = effects[matrix.codes[:, c]]

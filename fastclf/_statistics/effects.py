@@ -78,7 +78,7 @@ def _set_to(encoded: Matrix, variable: _Variable, setting: int) -> Matrix:
     return changed
 
 
-class _Sums(NamedTuple):
+class _EffectSums(NamedTuple):
     """Over rows, for each modelled class: a value, and its gradient (classes - 1, 1 + terms)."""
 
     value: Array
@@ -86,7 +86,7 @@ class _Sums(NamedTuple):
     reach: Array  # (1 + terms,): not 0 in the terms that the variable acts through
 
 
-class _Block:
+class _ScoredRows:
     """Some rows of the design matrix, with their probabilities."""
 
     def __init__(self, model: RowModel, matrix: Matrix, weights: Array, offset: Array | None) -> None:
@@ -98,7 +98,7 @@ class _Block:
         is_own = np.equal.outer(self.modelled, np.arange(1, self.p.shape[1]))
         rest = self.p[:, :1, None] if len(model.theta) == 1 else is_own - self.p[:, None, 1:]
         self.jacobian = (weights[:, None] * self.p[:, self.modelled])[:, :, None] * rest
-        self._of_unit_slope: _Sums | None = None
+        self._of_unit_slope: _EffectSums | None = None
 
     def _gradient(self, by_row: Array) -> Array:
         """The sum over rows of `by_row` (rows, a, b) times [1 | matrix]."""
@@ -106,9 +106,9 @@ class _Block:
         sums = np.vstack([columns.sum(axis=0), transposed_product(self.matrix, columns)])
         return sums.T.reshape(*by_row.shape[1:], -1)
 
-    def probability(self) -> _Sums:
+    def probability(self) -> _EffectSums:
         reach = self._gradient(np.ones((len(self.p), 1, 1)))[0, 0]
-        return _Sums(self.weights @ self.p[:, self.modelled], self._gradient(self.jacobian), reach)
+        return _EffectSums(self.weights @ self.p[:, self.modelled], self._gradient(self.jacobian), reach)
 
     def _of_slopes(self, slopes: Array) -> tuple[Array, Array]:
         """The derivative's sum, and its gradient through the probabilities, given those of the log odds."""
@@ -118,12 +118,12 @@ class _Block:
         by_row = self.jacobian * gains[:, self.modelled, None] - own[:, :, None] * (p * gains)[:, None, 1:]
         return (own * gains[:, self.modelled]).sum(axis=0), self._gradient(by_row)
 
-    def derivative(self, terms: Array, slopes: Array | None) -> _Sums:
+    def derivative(self, terms: Array, slopes: Array | None) -> _EffectSums:
         """`slopes` (rows, terms) are those of the design's `terms`; None is one term with a slope of 1."""
         coef, reach = self.model.theta[:, 1 + terms], np.zeros(self.model.theta.shape[1])
         if slopes is None and len(coef) == 1:  # then all such derivatives are multiples of one
             if self._of_unit_slope is None:
-                self._of_unit_slope = _Sums(
+                self._of_unit_slope = _EffectSums(
                     *self._of_slopes(np.ones((len(self.p), 1))), self.jacobian.sum(axis=0)
                 )
             value, gradient, direct = self._of_unit_slope
@@ -134,7 +134,7 @@ class _Block:
             direct = np.tensordot(self.jacobian, slopes, (0, 0))
         gradient[..., 1 + terms] += direct
         reach[1 + terms] = 1
-        return _Sums(value, gradient, reach)
+        return _EffectSums(value, gradient, reach)
 
 
 def _block_sums(
@@ -144,11 +144,11 @@ def _block_sums(
     first_row: int,
     weights: Array,
     offset: Array | None,
-) -> Iterator[_Sums]:
+) -> Iterator[_EffectSums]:
     design = model.design
 
-    def block_of(rows: Matrix) -> _Block:
-        return _Block(model, design.transform(rows, first_row), weights, offset)
+    def block_of(rows: Matrix) -> _ScoredRows:
+        return _ScoredRows(model, design.transform(rows, first_row), weights, offset)
 
     observed = block_of(encoded)
     for variable in variables:
@@ -160,7 +160,7 @@ def _block_sums(
         )
         reference = next(at_each)
         for sums in at_each:
-            yield _Sums(
+            yield _EffectSums(
                 sums.value - reference.value,
                 sums.gradient - reference.gradient,
                 abs(sums.reach - reference.reach),
@@ -210,7 +210,7 @@ def marginal_effects(
             reach[e] += sums.reach
 
     acts_through = reach > 0
-    has_no_meaning = (acts_through & model.separated.any(axis=0)).any(axis=1)
+    has_no_meaning: Any = (acts_through & model.separated.any(axis=0)).any(axis=1)
     has_no_meaning |= ~(acts_through & ~estimates.collinear).any(axis=1)
     effect[has_no_meaning] = np.nan
     sizes = abs(gradient).reshape(len(names), count, model.theta.size)

@@ -59,7 +59,7 @@ class Dataset:
 
     def batches(
         self, positions: Iterable[int], kept: Sequence[int] = (), width: int = 0
-    ) -> Iterator[RawBatch]:
+    ) -> Generator[RawBatch, None, None]:
         """At least one batch, even of a table without rows. `width` is the cells that a row will grow to."""
         chosen, first_row = sorted({*positions, *kept}) or [0], 0  # some column must count the rows
         height = batch_height(max(self.first.cell_cost * len(chosen), width))

@@ -57,7 +57,7 @@ def _expanded(argument: Path) -> Iterator[str]:
 
 def find_parts(arguments: Sequence[Path], is_output: Callable[[Path, os.stat_result], bool]) -> list[Part]:
     """In the order of their paths, each once, and without those for which `is_output` holds."""
-    parts = {}
+    parts: dict[str, Part] = {}
     for argument in arguments:
         # A shell's * also gives the markers.
         if (

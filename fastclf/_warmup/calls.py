@@ -177,4 +177,4 @@ def steps() -> list[Callable[[], None]]:
         listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
     listed += [(sparse_models, np.float64), (sparse_neighbors,)]
     listed += [(searches, *metric) for metric in OTHER_METRICS]
-    return [functools.partial(*step) for step in listed]
+    return [functools.partial(function, *args) for function, *args in listed]

@@ -22,7 +22,7 @@ from .arguments import as_matrix, as_vector, require_usable
 MAX_PASSES = 200
 CENTRE_SAMPLE = 256
 COLLINEAR = 1e-12  # 1 - R² of a column, given the earlier ones
-SETTLED = 1e-18  # a step that promises less than this share of the objective is the last
+NEGLIGIBLE_GAIN = 1e-18  # a step that promises less than this share of the objective is the last
 SUFFICIENT_DECREASE, VALUE_NOISE = 1e-4, 1e-12
 SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds to certainty
 
@@ -34,7 +34,7 @@ class LogisticFit(NamedTuple):
     hessian: Array
 
 
-class _Point(NamedTuple):
+class _Derivatives(NamedTuple):
     """Of the penalised objective. Only the lower triangle of `hessian` is used."""
 
     theta: Array
@@ -62,7 +62,7 @@ def _centre_on_medians(X: Array, centring: Centring, sample: Array) -> None:
 
 
 @spliced
-def _evaluate(design: Dense, codes: Array, ridge: float, point: _Point) -> float:
+def _evaluate(design: Dense, codes: Array, ridge: float, point: _Derivatives) -> float:
     """Fill the rest of `point` from its `theta`, and return the objective."""
     width, zero = len(design.centring.gain), int64(0)
     sums = Sums(
@@ -91,7 +91,7 @@ def _evaluate(design: Dense, codes: Array, ridge: float, point: _Point) -> float
 
 
 @spliced
-def _minimise(design: Dense, codes: Array, ridge: float, point: _Point) -> bool:
+def _minimise(design: Dense, codes: Array, ridge: float, point: _Derivatives) -> bool:
     """Move `point` to the minimum. Returns whether there is one, finite and unique."""
     theta, size = point.theta, len(point.theta)
     lower, start, step = np.empty((size, size)), np.zeros(size), np.zeros((1, size))
@@ -117,7 +117,7 @@ def _minimise(design: Dense, codes: Array, ridge: float, point: _Point) -> bool:
             reach += abs(step[0, j]) * point.extent[j]
             present += abs(theta[j]) * point.extent[j]
         # If a Newton step moves no row's log odds by 1, the classes are not separated.
-        is_last = slope <= SETTLED * value and reach < 0.5
+        is_last = slope <= NEGLIGIBLE_GAIN * value and reach < 0.5
     return False
 
 
@@ -149,7 +149,7 @@ def fill_fit(X: Array, y: Array, C: float, coef: Array, hessian: Array) -> None:
     width = 1 + -(-d // LANES) * LANES
     centring = Centring(np.empty(width), np.empty(width), np.empty(width))
     _centre_on_medians(X, centring, np.empty(min(n, CENTRE_SAMPLE)))
-    point = _Point(coef, np.empty(1 + d), hessian, np.empty(1 + d))
+    point = _Derivatives(coef, np.empty(1 + d), hessian, np.empty(1 + d))
     if _minimise(Dense(X, centring), codes, 1 / C, point):
         _uncentre(centring.centre, coef, hessian)
     else:

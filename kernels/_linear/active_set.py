@@ -18,11 +18,11 @@ MOST_DROPS = 16  # more would take as long as factorising again
 
 
 class ActiveSet(NamedTuple):
-    """The Cholesky factor of the Hessian's rows and columns `members[:count[0]]`, in that order."""
+    """The Cholesky factor of the Hessian's rows and columns `members[:size[0]]`, in that order."""
 
     lower: Array
     members: Array
-    count: Array
+    size: Array
 
 
 @kernel
@@ -47,55 +47,55 @@ def sweep(hessian: Array, lasso: Array, only_zeros: bool, x: Array, slope: Array
 
 @kernel
 def _drop(active: ActiveSet, place: int, rotations: Array) -> None:
-    lower, members, count = active
-    drop_row(lower, count[0], place, rotations)
-    count[0] -= 1
-    for i in range(place, count[0]):
+    lower, members, size = active
+    drop_row(lower, size[0], place, rotations)
+    size[0] -= 1
+    for i in range(place, size[0]):
         members[i] = members[i + 1]
 
 
 @kernel
 def enlist(hessian: Array, lasso: Array, x: Array, order: Array, active: ActiveSet) -> None:
     """Make the members those that are nonzero or unpenalised. Newcomers join in this `order`."""
-    lower, members, count = active
+    lower, members, size = active
     rotations, is_member, drops = np.empty((len(x), 2)), np.zeros(len(x), np.bool_), 0
-    for i in range(count[0] - 1, -1, -1):
+    for i in range(size[0] - 1, -1, -1):
         if x[members[i]] == 0 and lasso[members[i]] > 0:
             drops += 1
             if drops > MOST_DROPS:
-                count[0] = i
+                size[0] = i
             else:
                 _drop(active, i, rotations)
-    first = count[0]
+    first = size[0]
     for i in range(first):
         is_member[members[i]] = True
     for j in order:
         if not is_member[j] and (x[j] != 0 or lasso[j] == 0):
-            members[count[0]] = j
-            for i in range(count[0] + 1):
-                lower[count[0], i] = hessian[j, members[i]]
-            count[0] += 1
-    factor_rows(lower, 0.0, first, count[0])
+            members[size[0]] = j
+            for i in range(size[0] + 1):
+                lower[size[0], i] = hessian[j, members[i]]
+            size[0] += 1
+    factor_rows(lower, 0.0, first, size[0])
 
 
 @kernel
 def follow_signs(hessian: Array, lasso: Array, x: Array, slope: Array, active: ActiveSet) -> None:
     """Move the members to their joint minimum. One that reaches zero on the way stays there, and leaves."""
-    lower, members, count = active
+    lower, members, size = active
     before, pull, move, rotations = x.copy(), np.empty(len(x)), np.empty(len(x)), np.empty((len(x), 2))
     for j in range(len(x)):
         pull[j] = slope[j] + (lasso[j] if x[j] > 0 else -lasso[j])
     remaining = 1.0  # a part of Newton's step removes that part of every member's pull
     while True:
-        for i in range(count[0]):
+        for i in range(size[0]):
             move[i] = -remaining * pull[members[i]]
-        solve_corner(lower, count[0], move)
+        solve_corner(lower, size[0], move)
         length, leaving = 1.0, -1
-        for i in range(count[0]):
+        for i in range(size[0]):
             j = members[i]
             if lasso[j] > 0 and before[j] * move[i] < 0 and abs(x[j]) < length * abs(move[i]):
                 length, leaving = abs(x[j] / move[i]), i
-        for i in range(count[0]):
+        for i in range(size[0]):
             x[members[i]] += length * move[i]
         if leaving < 0:
             break

@@ -23,7 +23,7 @@ class Line(NamedTuple):
     centre: Array
 
 
-class Lookups(NamedTuple):
+class CodeOffsets(NamedTuple):
     """Indicators as codes. The residual also loses coef[starts[c] + codes[i, c]] for each code from 0 up."""
 
     codes: Array
@@ -56,7 +56,7 @@ def _add_product(high: Vector, low: Vector, a: Vector, b: Vector) -> tuple[Vecto
 
 
 @inlined
-def _less_levels(y: float, lookups: Lookups, row: int) -> tuple[float, float]:
+def _less_levels(y: float, lookups: CodeOffsets, row: int) -> tuple[float, float]:
     low = 0.0
     for c in range(len(lookups.starts)):
         code = lookups.codes[row, c]
@@ -67,7 +67,7 @@ def _less_levels(y: float, lookups: Lookups, row: int) -> tuple[float, float]:
 
 
 @inlined
-def _add_to_levels(high: float, low: float, lookups: Lookups, row: int, sums: Array) -> None:
+def _add_to_levels(high: float, low: float, lookups: CodeOffsets, row: int, sums: Array) -> None:
     for c in range(len(lookups.starts)):
         code = lookups.codes[row, c]
         if code >= 0:
@@ -78,7 +78,7 @@ def _add_to_levels(high: float, low: float, lookups: Lookups, row: int, sums: Ar
 
 @kernel
 def _sum_products(
-    task: int, split: Round, X: Array, y: Array, weights: Array, line: Line, lookups: Lookups, sums: Any
+    task: int, split: Round, X: Array, y: Array, weights: Array, line: Line, lookups: CodeOffsets, sums: Any
 ) -> None:
     """`sums` has pairs (tasks, 2 + columns, 2, LANES), for the constant, each column and the residual itself;
     and pairs (tasks, len(lookups.coef), 2), for the levels.
@@ -121,7 +121,7 @@ def _sum_products(
 
 
 def residual_products(
-    X: Array, y: Array, weights: Array | None, line: Line, lookups: Lookups, n_jobs: int | None
+    X: Array, y: Array, weights: Array | None, line: Line, lookups: CodeOffsets, n_jobs: int | None
 ) -> tuple[Array, Array, float]:
     """Z'Wr for Z = [1 | X] - centre, the same for each level, and r'Wr: each rounded once."""
     shape, levels = (2 + X.shape[1], 2, LANES), len(lookups.coef)

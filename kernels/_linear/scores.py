@@ -11,8 +11,8 @@ from .._threads import run_tasks
 
 BLOCK_PRODUCTS = 1 << 16  # one task's share
 BLOCK_SCORES = 1 << 12  # and their scores fit in L1 or L2
-LANES, TILE_OUTPUTS = FLOAT64_LANES, 4
-MIN_TILE_COLUMNS = 4 * LANES  # with fewer, adding up the lanes is most of the work
+TILE_OUTPUTS = 4
+MIN_TILE_COLUMNS = 4 * FLOAT64_LANES  # with fewer, adding up the lanes is most of the work
 PREFETCH_ELEMENTS = 512  # far enough ahead to hide the latency of memory
 
 
@@ -20,7 +20,7 @@ PREFETCH_ELEMENTS = 512  # far enough ahead to hide the latency of memory
 def _finish(X: Array, i: int, coef: Array, intercept: Array, k: int, lanes: Vector, out: Array) -> None:
     """Add the columns that fill no vector."""
     d, tail = X.shape[1], 0.0
-    for j in range(d - d % LANES, d):
+    for j in range(d - d % FLOAT64_LANES, d):
         tail += np.float64(element(X, i * d + j)) * element(coef, k * d + j)
     put(out, i * len(coef) + k, total(lanes) + tail + element(intercept, k))
 
@@ -29,14 +29,14 @@ def _finish(X: Array, i: int, coef: Array, intercept: Array, k: int, lanes: Vect
 def _score_tile(X: Array, i: int, coef: Array, intercept: Array, k: int, out: Array) -> None:
     """Two rows, or the last one twice, by four outputs: each value that is loaded serves several sums."""
     d, other = X.shape[1], min(i + 1, len(X) - 1)
-    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0, LANES)
-    for j in range(0, d - d % LANES, LANES):
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0, FLOAT64_LANES)
+    for j in range(0, d - d % FLOAT64_LANES, FLOAT64_LANES):
         a, b = (
-            convert(load(X, i * d + j, LANES), np.float64),
-            convert(load(X, other * d + j, LANES), np.float64),
+            convert(load(X, i * d + j, FLOAT64_LANES), np.float64),
+            convert(load(X, other * d + j, FLOAT64_LANES), np.float64),
         )
-        c0, c1 = load(coef, k * d + j, LANES), load(coef, (k + 1) * d + j, LANES)
-        c2, c3 = load(coef, (k + 2) * d + j, LANES), load(coef, (k + 3) * d + j, LANES)
+        c0, c1 = load(coef, k * d + j, FLOAT64_LANES), load(coef, (k + 1) * d + j, FLOAT64_LANES)
+        c2, c3 = load(coef, (k + 2) * d + j, FLOAT64_LANES), load(coef, (k + 3) * d + j, FLOAT64_LANES)
         a0, a1, a2, a3 = fma(a, c0, a0), fma(a, c1, a1), fma(a, c2, a2), fma(a, c3, a3)
         b0, b1, b2, b3 = fma(b, c0, b0), fma(b, c1, b1), fma(b, c2, b2), fma(b, c3, b3)
     firsts, seconds = (a0, a1, a2, a3), (b0, b1, b2, b3)
@@ -51,17 +51,17 @@ def score_rows(X: Array, coef: Array, intercept: Array, out: Array) -> float:
     n, d = X.shape
     # At least one output is left out of the tiles, and checks the rows.
     tiled = (len(coef) - 1) // TILE_OUTPUTS * TILE_OUTPUTS if d >= MIN_TILE_COLUMNS else 0
-    lane_sizes, tail_sizes = splat(0.0, LANES), 0.0
+    lane_sizes, tail_sizes = splat(0.0, FLOAT64_LANES), 0.0
     for i in range(n):
         for k in range(tiled, len(coef)):
-            lanes = splat(0.0, LANES)
-            for j in range(0, d - d % LANES, LANES):
+            lanes = splat(0.0, FLOAT64_LANES)
+            for j in range(0, d - d % FLOAT64_LANES, FLOAT64_LANES):
                 prefetch(X, i * d + j + PREFETCH_ELEMENTS)
-                x = convert(load(X, i * d + j, LANES), np.float64)
-                lanes = fma(x, load(coef, k * d + j, LANES), lanes)
+                x = convert(load(X, i * d + j, FLOAT64_LANES), np.float64)
+                lanes = fma(x, load(coef, k * d + j, FLOAT64_LANES), lanes)
                 lane_sizes += abs(x)
             _finish(X, i, coef, intercept, k, lanes, out)
-        for j in range(d - d % LANES, d):
+        for j in range(d - d % FLOAT64_LANES, d):
             tail_sizes += abs(np.float64(element(X, i * d + j)))
     for k in range(0, tiled, TILE_OUTPUTS):
         for i in range(0, n, 2):

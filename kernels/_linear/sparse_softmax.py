@@ -19,7 +19,7 @@ WIDTH = 8
 ENTRIES_AHEAD = 12  # far enough to hide the latency of the last cache
 
 
-class Search(NamedTuple):
+class ConjugateTables(NamedTuple):
     """The tables of conjugate gradients, each with a row for each column of Z."""
 
     step: Array
@@ -148,7 +148,7 @@ def measure_columns(
     chances: Array,
     ridge: Array,
     mass: Array,
-    search: Search,
+    search: ConjugateTables,
 ) -> None:
     """Fill the preconditioner. `mass` is the curvature in each intercept, or infinite for none."""
     width, last = chances.shape[1], len(columns.indices) - 1
@@ -176,7 +176,13 @@ def measure_columns(
 
 @kernel
 def advance(
-    task: int, bounds: Array, search: Search, length: float, constant: Array, shares: Array, sums: Array
+    task: int,
+    bounds: Array,
+    search: ConjugateTables,
+    length: float,
+    constant: Array,
+    shares: Array,
+    sums: Array,
 ) -> None:
     """Move `length` along the direction, and precondition the new residual, whose first row is `constant`.
 
@@ -218,7 +224,7 @@ def advance(
 
 
 @kernel
-def turn(task: int, bounds: Array, search: Search, kept: float) -> None:
+def turn(task: int, bounds: Array, search: ConjugateTables, kept: float) -> None:
     """direction = scratch + kept * direction"""
     direction, width = search.direction, search.direction.shape[1]
     for at in range(bounds[task] * width, bounds[task + 1] * width, WIDTH):

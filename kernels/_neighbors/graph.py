@@ -176,7 +176,7 @@ def _join(task: int, pairing: Pairing, blocks: Blocks, search: Scan, state: RowL
             count = _find_pairs(own, group, other, range(start, min(size, start + span)), masks, pairs, count)
             if count >= BATCH_PAIRS:
                 _measure_pairs(search, state, pairs, count)
-                count = 0
+                count = np.int64(0)
     _measure_pairs(search, state, pairs, count)
 
 

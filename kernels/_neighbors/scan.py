@@ -40,7 +40,7 @@ class _Task(NamedTuple):
     """One block of queries against one range of panels. Query `first + local` has `lists[local]`."""
 
     first: int
-    count: int
+    queries: int
     first_heap: int
     top: int  # the first panel
     panels: int
@@ -95,7 +95,7 @@ def _plan_seeds(seed_share: float, k: int, panels: int, whole: int, width: int) 
 
 @inlined
 def _set_bias(search: Scan, task: _Task, lists: Shortlists, local: int) -> None:
-    own_start = element(task.starts, task.first + min(local, task.count - 1))
+    own_start = element(task.starts, task.first + min(local, task.queries - 1))
     set_bias(search.bound, search.costs.budget, lists, local, own_start)
 
 
@@ -107,7 +107,7 @@ def _start(search: Scan, task: _Task, lists: Shortlists) -> None:
         put(lists.counts, local, 0)
         put(lists.guesses, local, math.inf)
         put(lists.efforts, local, 0.0)
-        put(lists.ceilings, local, highest if local < task.count else GAVE_UP)
+        put(lists.ceilings, local, highest if local < task.queries else GAVE_UP)
         _set_bias(search, task, lists, local)
 
 
@@ -116,7 +116,7 @@ def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: i
     """Set each query's guess and ceiling from its seeds, and forget those: the scan finds them again."""
     best = search.best
     rank = _safe_rank(best.rows.shape[1], seeded / task.panels)
-    for local in range(task.count):
+    for local in range(task.queries):
         heap = task.first_heap + local
         if local % TILE_QUERIES == 0:
             seed(tiles, lists, local, task.top, seeded, sets)
@@ -147,7 +147,7 @@ def _scan_phase(
     _, words, width = tiles.panels.words.shape
     span = max(1, L2_SPAN_BYTES // (words * PANEL_BYTES))
     for start in range(top, bottom, span):
-        for group in range(0, task.count, TILE_QUERIES):
+        for group in range(0, task.queries, TILE_QUERIES):
             panel, last = start, min(bottom, start + span)
             while panel < last and _is_active(lists, group):
                 panel = scan_panels(tiles, lists, group, panel, last)
@@ -160,7 +160,7 @@ def _scan_phase(
 def _end_phase(search: Scan, task: _Task, lists: Shortlists, rank: int, is_last: bool) -> None:
     """Sharpen the guesses. After the last phase, measure all that is left."""
     quota = lists.scores.shape[1] if is_last else rank
-    for local in range(task.count):
+    for local in range(task.queries):
         if element(lists.ceilings, local) >= 0:
             rerank(search, lists, local, task.first + local, task.first_heap + local, quota, rank)
             if not is_last:
@@ -170,7 +170,7 @@ def _end_phase(search: Scan, task: _Task, lists: Shortlists, rank: int, is_last:
 @inlined
 def _report(best: Best, task: _Task, lists: Shortlists, efforts: Array) -> None:
     """An answer is exact if its query never gave up, and its k-th distance is within the guess."""
-    for local in range(task.count):
+    for local in range(task.queries):
         heap = task.first_heap + local
         is_exact = element(lists.ceilings, local) >= 0 and worst(best, heap) <= element(lists.guesses, local)
         put(efforts, heap, element(lists.efforts, local) if is_exact else math.inf)

@@ -57,7 +57,7 @@ class Ties(NamedTuple):
     """Rows come in rising order, so one that ties with the k-th loses. These prove a tie unmeasured."""
 
     gap: float  # two distances that differ do so by more than this share of the larger
-    apart: float  # the distance of every row that shares no column with the query, or NaN if there is no such rule
+    apart: float  # the distance of every row that shares no column with the query, or NaN if they differ
 
 
 class PairScratch(NamedTuple):

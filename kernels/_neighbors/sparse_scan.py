@@ -46,7 +46,7 @@ def _set_limits(limits: Array, lane: int, threshold: tuple[float, float, bool], 
     slope, offset, must_share = threshold
     put(limits, lane, slope)
     put(limits, OVERLAP_LANES + lane, offset)
-    return lenient & ~(np.int64(must_share) << lane)
+    return lenient & ~(1 << lane) if must_share else lenient
 
 
 @kernel

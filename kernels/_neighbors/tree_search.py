@@ -93,7 +93,7 @@ class _Walk(NamedTuple):
 
 
 @inlined
-def _start(walk: _Walk) -> int:
+def _start(walk: _Walk) -> Any:
     """Returns the depth of the stack."""
     put(walk.waiting, 0, 0)
     put(walk.bounds, 0, 0.0)
