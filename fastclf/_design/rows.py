@@ -7,7 +7,7 @@ import numpy as np
 
 from .._input.arrays import Matrix, Place, as_floats, check_finite, check_shape, float_type, is_ready
 from .._input.coded import Coded
-from .._input.frames import Frame
+from .._input.frames import Frame, are_records
 from .._input.tables import BLOCK_ELEMENTS, open_table
 from .._memory import require_memory
 from ..kernels._compile import Array
@@ -34,6 +34,11 @@ class Rows:
         table = open_table(X, argument, names=names, lists=lists, allow_gaps=encoding.fills is not None)
         if type(table) is Frame:
             if names is None:
+                if are_records(X) and table.names() is not None and encoding.n_columns:
+                    raise ValueError(
+                        f"{model} was fitted on unnamed columns, so the keys of {argument} cannot be matched "
+                        "to them. Pass an array, or fit on a data frame."
+                    )
                 table.refuse_shuffled_positions(model, argument)
             else:
                 table = table.named(names, model, argument)

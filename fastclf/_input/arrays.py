@@ -63,6 +63,8 @@ class Place(NamedTuple):
         cure = "Fill or drop the missing values"
         if self.argument == "X":
             cure += ", or fit with missing='impute' (missing='drop' leaves rows out of the fit only)"
+        elif self.argument == "y":
+            cure += ", or fit with missing='drop'"
         return self.error(position, found, cure + ".")
 
     def repeated(self, width: int) -> "Place":
@@ -139,6 +141,8 @@ def _objects_as_floats(array: Array, place: Place) -> Array:
                 "Convert the column to numbers" + is_plain_table * ", or pass a data frame to encode it" + "."
             )
             raise place.error(position, f"a string, {str(value)!r},", cure)
+        if isinstance(value, np.timedelta64 | np.datetime64):  # `float` would give a count of unknown units
+            raise TypeError(str(place.error(position, f"a {value.dtype}", "Convert it to a number first.")))
         if isinstance(value, numbers.Integral) and (abs(int(value)) > 1e300 or float(value) != int(value)):
             raise _inexact_integer(place, position, value)
         try:

@@ -149,7 +149,15 @@ def are_records(X: Any) -> bool:
 
 
 def _is_sequence(value: Any) -> bool:
-    return isinstance(value, (*SEQUENCES, range)) or getattr(value, "ndim", 0) > 0
+    is_column = hasattr(value, "null_count")  # of Polars or Arrow
+    return is_column or isinstance(value, (*SEQUENCES, range)) or getattr(value, "ndim", 0) > 0
+
+
+def _python_cells(column: Any) -> Any:
+    for method in ("to_pylist", "to_list"):  # of Arrow; of Polars and pandas
+        if hasattr(column, method):
+            return getattr(column, method)()
+    return column
 
 
 def _is_one_row(record: Mapping[Any, Any], labels: list[Any], lists: Collection[str]) -> bool:
@@ -158,7 +166,7 @@ def _is_one_row(record: Mapping[Any, Any], labels: list[Any], lists: Collection[
         value = record[label]
         if not _is_sequence(value):
             return True
-        if str(label) in lists and any(np.isscalar(element) for element in value):
+        if str(label) in lists and any(np.isscalar(element) for element in _python_cells(value)):
             return True
     return False
 
@@ -181,7 +189,7 @@ def open_records(X: Any, argument: str, names: Collection[str] | None, lists: Co
         for row, record in enumerate(() if is_dict else X):
             if not isinstance(record, Mapping) or label not in record:
                 raise CellError(f"Input {argument} has no cell", row, label, "Give it one; None is a gap.")
-        cells = X[label] if is_dict else [record[label] for record in X]
+        cells = _python_cells(X[label]) if is_dict else [record[label] for record in X]
         return NumpyCells(np.fromiter(cells, object, len(cells)), Place(argument, (label,)))
 
     return Frame(labels, max(lengths, default=0), open_column)

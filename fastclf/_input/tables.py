@@ -31,6 +31,8 @@ def open_table(
     if is_sparse(X):
         check_shape(X.shape, argument, allow_empty=True)
         return as_csr(X, argument)
+    if names and isinstance(X, list) and not X:  # no records
+        X = {name: [] for name in names}
     if are_records(X):
         return open_records(X, argument, names, lists)
     if allow_gaps and np.ma.is_masked(X):

@@ -1,7 +1,7 @@
 """Labels, numeric targets and weights."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,19 +111,23 @@ def as_labels(y: Any, n: int, argument: str = "y", *, several: bool = False) -> 
             labels = np.array(labels.tolist()).reshape(labels.shape)
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} must hold labels.")
-    if labels.dtype.kind in "fmM":
-        for position in np.argwhere(~np.isfinite(labels))[:1]:
-            found = "infinity" if np.isinf(labels[tuple(position)]) else "NaN (a missing label)"
-            raise Place(argument).error(position, found, "Drop the rows that have no label.")
+    if labels.dtype.kind in "fmM" and not np.isfinite(labels).all():
+        position = np.argwhere(~np.isfinite(labels))[0]
+        if np.isinf(labels[tuple(position)]):
+            raise Place(argument).error(position, "infinity", "Drop the rows that have no label.")
+        raise _missing_label(argument, position)
     return labels
+
+
+def _missing_label(argument: str, position: Sequence[int]) -> ValueError:
+    cure = "Drop the rows that have no label" + ", or fit with missing='drop'" * (argument == "y")
+    return Place(argument).error(position, "NaN (a missing label)", f"{cure}.")
 
 
 def _check_objects(labels: Array, argument: str) -> None:
     for position, label in np.ndenumerate(labels):
         if label is None or type(label).__name__ in ("NAType", "NaTType") or np.any(label != label):
-            raise Place(argument).error(
-                position, "NaN (a missing label)", "Drop the rows that have no label."
-            )
+            raise _missing_label(argument, position)
     for position, label in np.ndenumerate(labels):
         if isinstance(label, str) != isinstance(labels.flat[0], str):
             raise Place(argument).error(

@@ -256,6 +256,24 @@ def test_records_give_the_bits_of_a_frame():
     assert np.array_equal(model.predict_proba(rows.iloc[2].to_dict()), expected[2:3])
     assert np.array_equal(model.predict_proba(rows[2:3]), expected[2:3])
     assert model.predict(rows.iloc[2].to_dict()).tolist() == [model.predict(rows)[2]]
+    for column in (pl.Series, pa.array, pd.Series):
+        columns = {name: column(cells) for name, cells in rows.to_dict("list").items()}
+        assert np.array_equal(model.predict_proba(columns), expected)
+    assert model.predict_proba([]).shape == (0, 2)
+
+
+def test_records_that_cannot_be_read_safely_are_refused():
+    X, y = np.arange(12.0).reshape(6, 2) ** 2, np.arange(6)
+    with pytest.raises(ValueError, match="fitted on unnamed columns, so the keys"):
+        Ridge().fit(X, y).predict({"b": 1.0, "a": 2.0})
+    with pytest.raises(TypeError, match=r"timedelta64\[ns\] in column 'a'"):
+        Ridge().fit(pd.DataFrame(X, columns=["a", "b"]), y).predict({"a": np.timedelta64(5, "ns"), "b": 1})
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression, Ridge])
+def test_a_missing_target_names_the_option_that_drops_it(estimator):
+    with pytest.raises(ValueError, match=r"row 2.*missing='drop'"):
+        estimator().fit(np.eye(4), [0, 1, np.nan, 1])
 
 
 @pytest.mark.parametrize(
