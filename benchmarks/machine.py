@@ -63,6 +63,7 @@ def versions() -> str:
 def environment(library: str = "") -> dict[str, str]:
     """The variables that give a library its best BLAS. An inherited OPENBLAS_* can hold it to AVX2."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    variables["FASTCLF_COMPILE"] = "eager"  # a warm-up run must compile all that later runs use
     if library == "FAISS" and "avx512vl" in (_field("/proc/cpuinfo", "flags") or ""):
         variables["OPENBLAS_CORETYPE"] = "SkylakeX"  # its own OpenBLAS is too old to know newer processors
     return variables

@@ -1,4 +1,8 @@
+import os
+
 from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("FASTCLF_COMPILE", "eager")  # or the routes that a test takes would depend on the cache
 
 settings.register_profile(
     "seeded",

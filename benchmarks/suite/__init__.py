@@ -11,6 +11,7 @@ from typing import Any
 
 from ..data import Unavailable
 
+os.environ["FASTCLF_COMPILE"] = "eager"  # a warm-up must compile all that the timed runs use
 SCALE = float(os.environ.get("FASTCLF_BENCH_SCALE") or 1)
 
 

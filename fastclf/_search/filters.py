@@ -5,11 +5,12 @@ from typing import Any
 from ..kernels._compile import Array
 from ..kernels._metrics.narrow import for_kernels
 from ..kernels._neighbors.heap import Best
-from ..kernels._neighbors.scan import scan
+from ..kernels._neighbors.scan import scan, scan_block
 from ..kernels._neighbors.shortlist import Scan, ScanCosts
 from ..kernels._neighbors.tile import TILE_QUERIES
 from . import costs
 from .codes import CodedRows, Coder
+from .compiling import CompileCost
 from .formats import Format
 from .routes import Route
 from .sample import SAMPLE_ROWS, Spread, scattered_rows
@@ -17,6 +18,7 @@ from .space import Space
 
 
 class Filter(Route):
+    compiling = CompileCost(scan_block)
     screen_cycles = 0.0
 
     def __init__(self, space: Space, format: Format) -> None:

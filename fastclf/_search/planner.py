@@ -2,7 +2,8 @@
 
 A route is assumed to suit the data until a pilot batch shows otherwise. It is built only once the work that
 it would have saved covers the cost of building it (the ski-rental rule), so a few queries never pay for an
-index. The queries that a route leaves unanswered go on to the more precise routes after it.
+index. Compiling its kernels counts likewise. The queries that a route leaves unanswered go on to the more
+precise routes after it.
 
 Threads may share a planner without a lock: a race can repeat a build or skew an estimate, and no more.
 """
@@ -42,6 +43,11 @@ class _RouteState:
         self.missed_savings = 0.0  # cycles that it would have saved, had it been built
         self.records: dict[tuple[int, bool], _RouteStats] = {}
 
+    @property
+    def debt(self) -> float:
+        """The part of its building that missed savings have not yet covered."""
+        return max(0.0, self.route.build_cycles - self.missed_savings) if self.built is None else 0.0
+
 
 class Request(NamedTuple):
     k: int
@@ -63,6 +69,7 @@ class Planner:
 
     def __init__(self, routes: list[Route], room: float) -> None:
         self._options, self._room = [_RouteState(route) for route in routes], room
+        self._token = object()  # stands for the model, without keeping its rows alive
 
     def search(self, Q: Array, best: Best, request: Request, upcoming: int = 0, first: int = 0) -> None:
         """`upcoming` more queries are known to follow. Only the routes from `first` on are used."""
@@ -121,8 +128,9 @@ class Planner:
         options = self._options[first:]
         while True:
             costs = self._costs(queries, request, first)
-            debts = [(o.built is None) * max(0.0, o.route.build_cycles - o.missed_savings) for o in options]
-            chosen = min(range(len(options)), key=lambda at: costs[at][0] + debts[at])
+            totals = [cost + option.debt for option, (cost, _) in zip(options, costs, strict=True)]
+            waits = [self._wait(option, request) for option in options]
+            chosen = min(range(len(options)), key=lambda at: totals[at] + waits[at])
             option, (cost, fallback) = options[chosen], costs[chosen]
             if (built := option.built) is not None:
                 break
@@ -134,8 +142,16 @@ class Planner:
         for other, (other_cost, _) in zip(options, costs, strict=True):
             if other.built is None and other_cost < cost:
                 other.missed_savings += (cost - other_cost) * len(Q) / queries
+        for compiling in {other.route.compiling for other, wait in zip(options, waits, strict=True) if wait}:
+            least = min(totals[at] for at, other in enumerate(options) if other.route.compiling is compiling)
+            if compiling and least < totals[chosen]:
+                compiling.defer(self._token, (totals[chosen] - least) * len(Q) / queries, request.n_jobs)
         budget = 2 * fallback / queries + GIVE_UP_FACTOR * option.route.prior_effort(request.k)
         return first + chosen, built, budget
+
+    def _wait(self, option: _RouteState, request: Request) -> float:
+        compiling = option.route.compiling
+        return compiling.cycles(self._token, request.n_jobs) if compiling and option.built is None else 0.0
 
     def _build(self, option: _RouteState, n_jobs: int | None) -> Any:
         """Other copies are dropped first, as far as this one needs their room."""

@@ -13,8 +13,9 @@ from ..kernels._neighbors.direct import search_directly
 from ..kernels._neighbors.heap import Best, empty_best
 from ..kernels._neighbors.leaf import Recheck
 from ..kernels._neighbors.tree_build import Tree, build_tree
-from ..kernels._neighbors.tree_search import search_tree
+from ..kernels._neighbors.tree_search import search_block, search_tree
 from . import costs
+from .compiling import CompileCost
 from .sample import SAMPLE_ROWS, dimension_exceeds, scattered_rows
 from .space import Space
 
@@ -30,6 +31,7 @@ class Route:
 
     build_cycles = 0.0
     copy_bytes = 0  # of the structure, beside a few words for each row
+    compiling: CompileCost | None = None  # None for the route that needs the least compiled
 
     def __init__(self, space: Space) -> None:
         self.space, self.X = space, space.X
@@ -82,6 +84,8 @@ class Direct(Route):
 class Bits(Route):
     """For the metrics of sets, and for any other that equals one of them between rows of 0 and 1."""
 
+    compiling = CompileCost(bitsets.search_block)
+
     def __init__(self, space: Space) -> None:
         super().__init__(space)
         self.build_cycles, self.copy_bytes = costs.bit_packing(self.X), self.X.size // 8
@@ -110,6 +114,8 @@ class _BuiltTree(NamedTuple):
 
 
 class KdTree(Route):
+    compiling = CompileCost(search_block)
+
     def __init__(self, space: Space) -> None:
         super().__init__(space)
         n, traits = len(self.X), space.traits

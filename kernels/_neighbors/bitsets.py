@@ -117,7 +117,7 @@ def _ratio_limit(best: Best, heap: int) -> float:
 
 
 @kernel
-def _search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets, best: Best) -> None:
+def search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets, best: Best) -> None:
     first, stop, top, bottom, shift = task_share(split, task, Q.n, len(X.words))
     span, spill = max(1, SPAN_WORDS // (PANEL_SETS * X.words.shape[1])), np.empty(PANEL_SETS, np.float32)
     for query in range(first, stop):
@@ -149,4 +149,4 @@ def search_bitsets(
     metric: Sets, X: Bitsets, Q: Bitsets, radius: float, best: Best, *, cycles: float, n_jobs: int | None
 ) -> None:
     split = plan_split(best, X.n, radius, cycles, SET_QUERY_BLOCKS, n_jobs)
-    run_search(_search_block, split, (metric, X, Q), best, cycles, n_jobs)
+    run_search(search_block, split, (metric, X, Q), best, cycles, n_jobs)

@@ -149,7 +149,7 @@ def _open(block: int, edges: Array, search: Scan, state: RowLimits) -> None:
 
 
 @kernel
-def _join(task: int, pairing: Pairing, blocks: Blocks, search: Scan, state: RowLimits) -> None:
+def join_pair(task: int, pairing: Pairing, blocks: Blocks, search: Scan, state: RowLimits) -> None:
     """The queries are those of the earlier block, which has no padding."""
     edges, codes, panels, queries = blocks
     earlier, later, limits = (
@@ -196,4 +196,4 @@ def join_blocks(search: Scan, blocks: Blocks, efforts: Array, n_jobs: int | None
         axes = centres[pairs[:, 1]] - centres[pairs[:, 0]]
         gaps = np.linalg.norm(axes, axis=1)
         pairing = Pairing(pairs, axes / (gaps[:, None] * (1 + 1e-9) + 1e-9), gaps > usual_radius)
-        run_tasks(_join, len(pairs), (pairing, blocks, search, state), work=work, n_jobs=n_jobs)
+        run_tasks(join_pair, len(pairs), (pairing, blocks, search, state), work=work, n_jobs=n_jobs)

@@ -178,7 +178,7 @@ def _report(best: Best, task: _Task, lists: Shortlists, efforts: Array) -> None:
 
 
 @kernel
-def _scan_block(
+def scan_block(
     index: int,
     split: Split,
     metric: Metric,
@@ -238,5 +238,5 @@ def scan(
     split = plan_split(best, len(search.rows), radius, cycles, blocks, n_jobs)
     efforts = np.empty((split.parts, len(search.Q)))
     args = (*search[:-1], norm, panels, for_broadcast(queries), efforts)
-    run_search(_scan_block, split, args, best, cycles, n_jobs)
+    run_search(scan_block, split, args, best, cycles, n_jobs)
     return efforts.sum(axis=0)

@@ -178,7 +178,7 @@ def _walk_with_heap(
 
 
 @kernel
-def _search_block(
+def search_block(
     task: int,
     block: int,
     metric: Metric,
@@ -254,5 +254,5 @@ def search_tree(
     )
     efforts = np.empty(m, np.int64)
     args = (block, metric, recheck, tree, Q, order, radius, efforts, best)
-    run_tasks(_search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
+    run_tasks(search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
     return efforts.sum() / m
