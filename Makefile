@@ -6,6 +6,8 @@ BASE ?= HEAD~1
 NEW ?= HEAD
 # A regression is a time or a peak of memory that grew by more than this factor.
 FACTOR ?= 1.2
+# The processor levels whose kernels a wheel carries.
+LEVELS ?= all
 
 BIN := $(VENV)/bin
 ASV := $(BIN)/asv
@@ -19,14 +21,18 @@ needs-bench := -e '.[bench]' ipython
 # adelie pins NumPy 1, but runs on 2. Where it cannot be installed, the race shows it as missing.
 needs-adelie := --no-deps adelie
 needs-asv := -e '.[cli]' asv virtualenv scikit-learn pandas
-needs-build := build
+needs-build := -e . build
 
 # Work stealing starts each process on a different part of the suite, so they compile different kernels and
 # find the rest in the shared cache. The processes fill the cores, so idle threads must sleep, not spin.
 PARALLEL := --numprocesses logical --maxprocesses 4 --dist worksteal
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: help demo test test-oldest lint check-install bench bench-quick compare report clean
+# What runs under emulation: every route against its naive twin, the reference fits, model files and threads.
+EMULATED := tests/neighbors/test_routes.py tests/logistic/test_reference.py tests/files/test_model_file.py \
+	tests/kernels/test_threads.py tests/kernels/test_simd.py
+
+.PHONY: help demo test test-oldest test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -41,6 +47,19 @@ test: $(VENV)/has-test ## the tests; ARGS='tests/logistic -x' goes to pytest
 
 test-oldest: $(VENV)/oldest.txt ## the tests on the oldest dependencies allowed; needs Python 3.11 or 3.12
 	$(MAKE) test VENV=$(OLDEST) PIP_OPTIONS='--constraint $< --only-binary numba,numpy,scipy'
+
+test-arm: $(BIN)/pip ## part of the tests on 64-bit Arm, under QEMU
+	bash .ci/emulate arm $(VENV) -q $(or $(ARGS),$(EMULATED))
+
+test-windows: $(BIN)/pip ## part of the tests on Windows, under Wine
+	bash .ci/emulate windows $(VENV) -q $(or $(ARGS),$(EMULATED) tests/cli/test_fit.py tests/cli/test_predict.py)
+
+wheel: $(VENV)/has-build ## write to dist/ a wheel with compiled kernels; LEVELS='avx2 avx512' limits them
+	NUMBA_CACHE_DIR="$(CURDIR)/build/kernels" $(BIN)/python .ci/build_wheel.py dist $(LEVELS)
+
+check-wheel: $(VENV)/has-build $(VENV)/has-test ## build a wheel of one level, and see that it compiles nothing
+	NUMBA_CACHE_DIR="$(CURDIR)/build/kernels" $(BIN)/python .ci/build_wheel.py build/checked lowest
+	FASTCLF_WHEEL=$$(ls -t build/checked/*.whl | head -1) $(PYTEST) -q $(PARALLEL) tests/test_wheel.py
 
 lint: $(VENV)/has-lint ## ruff and mypy
 	$(BIN)/ruff check .

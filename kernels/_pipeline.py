@@ -2,7 +2,7 @@
 
 Numba optimises each function twice and makes machine code of it, though a routine only ever runs as a copy
 inside its caller. It also searches each function for features that no kernel uses, and counts references to
-arguments that the caller keeps alive. tests/kernels/test_pipeline.py guards the private parts used here.
+arguments that the caller keeps alive. These are private parts of Numba, so pyproject.toml caps its version.
 """
 
 from types import CodeType, SimpleNamespace

@@ -1,47 +1,64 @@
+"""`warmup` on one small step. tests/test_wheel.py checks that its real steps cover the common calls."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import numba
 import numpy as np
-import pandas as pd
 import pytest
 
 import fastclf
 from fastclf._cli import main
-from fastclf.kernels._compile import Kernel
+from fastclf._warmup import calls
+from fastclf.kernels._columns import all_within
+from fastclf.kernels._levels import COMMON_LEVELS, LEVELS
+
+STEP = """
+import numpy as np
+from fastclf.kernels._columns import all_within
+from fastclf.kernels._compile import KERNELS
+assert all_within(np.ones(1 << 20), 2.0, 2)
+print(sum(sum(kernel._dispatcher.stats.cache_misses.values()) for kernel in KERNELS.values()))
+"""
 
 
 @pytest.fixture
-def compilations(monkeypatch):
-    """The kernels that get called, with their signatures, whether or not another test has compiled them."""
-    seen, compiled_for = set(), Kernel.compiled_for
+def compilations(tmp_path, monkeypatch):
+    """Counts those that a new process needs for the step."""
+    monkeypatch.setattr(calls, "steps", lambda: [functools.partial(all_within, np.ones(1 << 20), 2.0, 2)])
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
-    def noting(kernel, args):
-        result = compiled_for(kernel, args)
-        seen.add((kernel.__name__, result.signature.args))
-        return result
+    def count(**settings):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | settings
+        return int(subprocess.check_output([sys.executable, "-c", STEP], env=environment))
 
-    monkeypatch.setattr(Kernel, "compiled_for", noting)
-    return seen
-
-
-def everyday_calls(dtype, n_rows, n_columns):
-    rng = np.random.default_rng(n_rows)
-    X = rng.random((n_rows, n_columns)).astype(dtype)
-    amounts = X[:, 1] + rng.normal(size=n_rows)
-    for rows in (X, pd.DataFrame(X).add_prefix("x")):
-        for labels in (amounts > 0.5, rng.integers(0, 4, n_rows)):
-            model = fastclf.LogisticRegression(penalty=None).fit(rows, labels)
-            model.summary(), model.predict(rows), model.predict_proba(rows)
-        fastclf.LinearRegression().fit(rows, amounts).predict(rows)
-        fastclf.KNeighborsClassifierCV().fit(rows[:2000], labels[:2000]).predict_proba(rows)
-        fastclf.KNeighborsRegressor(weights="distance").fit(rows, amounts).predict(rows[:3000])
-        fastclf.NearestNeighbors(standardize=True).fit(rows).kneighbors(rows[:1])
-        fastclf.Ridge(standardize=True).fit(rows, amounts).predict(rows)
+    return count
 
 
-def test_everyday_calls_need_no_kernel_that_warmup_left_out(compilations):
+def test_later_processes_compile_nothing(compilations):
     assert main(["warmup"]) == 0
-    warmed = compilations.copy()
-    compilations.clear()
-    for dtype in (np.float32, np.float64):
-        for shape in [(300, 2), (3000, 40), (50_000, 7)]:
-            everyday_calls(dtype, *shape)
-    assert compilations
-    assert compilations - warmed == set()
+    assert compilations() == 0
+
+
+def test_a_level_serves_any_processor_that_has_it(compilations):
+    lowest = COMMON_LEVELS[0].name
+    fastclf.warmup(levels=lowest, n_jobs=1)
+    assert compilations(FASTCLF_LEVEL=lowest) == 0
+    assert compilations(FASTCLF_LEVEL="portable") > 0
+
+
+def test_a_level_that_cannot_be_compiled_here_is_refused():
+    with pytest.raises(ValueError, match="no processor level 'avx3'"):
+        fastclf.warmup(levels="avx3")
+    foreign = next(level for level in LEVELS.values() if not level.is_of_this_family)
+    with pytest.raises(ValueError, match="Compile it on one"):
+        fastclf.warmup(levels=[foreign.name])
+
+
+def test_show_config_names_the_level_and_the_cache(compilations, tmp_path, capsys):
+    fastclf.show_config()
+    shown = capsys.readouterr().out
+    assert str(tmp_path) in shown and numba.__version__ in shown
+    assert any(f"  {name}\n" in shown for name in LEVELS)

@@ -26,6 +26,17 @@ EMPTY_CACHE = """
 import os, tempfile
 folder = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = folder.name
+os.environ.pop("FASTCLF_COMPILE", None)
+"""
+FIRST_JOBS = {
+    "KNeighborsClassifier": (50_000, 12, "predict(X[:5000])"),
+    "LogisticRegression": (100_000, 20, "predict_proba(X)"),
+}
+FIRST_JOB = """
+import numpy as np
+from {module} import {model}
+X = np.random.default_rng(0).normal(size=({0}, {1}))
+{model}().fit(X, X[:, 0] > X[::-1, 1]).{2}
 """
 
 
@@ -76,6 +87,15 @@ class ColdStart(Benchmark):
 
     def timeraw_first_prediction(self, model: str) -> tuple[str, str]:
         return FIRST_PREDICTION.format(module="fastclf", model=model), EMPTY_CACHE
+
+
+class FirstRun(_BesideScikitLearn):
+    """A newcomer's first job, with an empty cache. A wheel from `make wheel` still has its own kernels."""
+
+    number, repeat = 1, 1
+
+    def timeraw_first_job(self, model: str, library: str) -> tuple[str, str]:
+        return FIRST_JOB.format(*FIRST_JOBS[model], module=_module(model, library), model=model), EMPTY_CACHE
 
 
 class ColdBatch(Benchmark):

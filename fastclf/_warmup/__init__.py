@@ -42,7 +42,8 @@ def warmup(*, levels: str | Iterable[str] | None = None, n_jobs: int | None = No
     """
     from .calls import steps
 
-    count, chosen = min(MAX_WORKERS, _threads.thread_count(n_jobs)), _levels_named(levels)
+    count = min(MAX_WORKERS, _threads.thread_count(n_jobs))
+    chosen = None if levels is None else levels_named(levels)
     if _cache.can_save() and not getattr(sys, "frozen", False):
         if chosen is None:
             rehearse(steps(), count, {}, "Compiling")
@@ -57,10 +58,8 @@ def warmup(*, levels: str | Iterable[str] | None = None, n_jobs: int | None = No
         )
 
 
-def _levels_named(names: str | Iterable[str] | None) -> list[Level] | None:
+def levels_named(names: str | Iterable[str]) -> list[Level]:
     """With the levels that they build on, lowest first."""
-    if names is None:
-        return None
     listed = [names] if isinstance(names, str) else list(names)
     levels = COMMON_LEVELS if listed == ["all"] else [level_named(name) for name in listed]
     for level in levels:
