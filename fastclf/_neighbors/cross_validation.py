@@ -34,7 +34,7 @@ class KNeighborsClassifierCV(CrossValidated, VotingClassifier):
     candidates_ : array of int
         In rising order.
     cv_errors_ : array
-        Each candidate's error rate on held-out rows, averaged over the folds.
+        Each candidate's error rate on held-out rows, averaged over the folds. `class_weight` weighs the rows.
     train_errors_ : array
         Each candidate's error rate on the training rows, each of which is its own neighbour.
 
@@ -85,7 +85,13 @@ class KNeighborsClassifierCV(CrossValidated, VotingClassifier):
 
     def _mistakes(self, ballot: Ballot, counts: Array, queries: Array) -> Array:
         winners = self._labels.winners(ballot, counts, self.tie_break, self.threshold)
-        return (winners != self._labels.codes[:, queries, None]).any(axis=0).sum(axis=0)
+        is_wrong = (winners != self._labels.codes[:, queries, None]).any(axis=0)
+        if ballot.class_factors is None:
+            return is_wrong.sum(axis=0)
+        # Counted alike, mistakes would favour k = 1, at which class weights have no effect.
+        by_output = zip(ballot.class_factors, self._labels.codes, strict=True)
+        row_weights = np.prod([factors[codes] for factors, codes in by_output], axis=0)
+        return row_weights[queries] @ is_wrong / row_weights.mean()
 
 
 class KNeighborsRegressorCV(CrossValidated, VotingRegressor):

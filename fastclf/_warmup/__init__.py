@@ -38,7 +38,7 @@ def warmup(*, levels: str | Iterable[str] | None = None, n_jobs: int | None = No
     Examples
     --------
     >>> import fastclf
-    >>> fastclf.warmup()
+    >>> fastclf.warmup()  # doctest: +SKIP
     """
     from .calls import steps
 

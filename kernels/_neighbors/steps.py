@@ -95,7 +95,9 @@ def emit_step(builder: Any, norm: Any, word: Any, sums: Any, queries: Any, rows:
     is_manhattan = getattr(norm, "instance_class", None) is Manhattan
     if word != types.float32:
         codes = _lanes(16 if word == types.int32 else 8)
-        emit = _emit_gaps if is_manhattan or word == types.int64 else _emit_products
+        emit = (
+            _emit_gaps if word == types.int64 or (word == types.uint32 and is_manhattan) else _emit_products
+        )
         return emit(builder, word, sums, builder.bitcast(queries, codes), builder.bitcast(rows, codes))
     if norm == types.none:
         return emit_generic(builder, "fmuladd", queries, rows, sums)

@@ -82,7 +82,9 @@ def test_each_fold_learns_its_own_options(options):
             refit = KNeighborsClassifier(k, **options).fit(
                 frame.iloc[train], Y[train], vote_weight=VOTES[train]
             )
-            errors[at] += (1 - refit.score(frame.iloc[held], Y[held])) / 3
+            weights = 1 / np.bincount(Y[train])[Y] if "class_weight" in options else np.ones(len(Y))
+            is_wrong = refit.predict(frame.iloc[held]) != Y[held]
+            errors[at] += np.mean(weights[held] * is_wrong) / weights.mean() / 3
     assert_allclose(model.cv_errors_, errors)
 
 
