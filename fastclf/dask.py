@@ -16,7 +16,7 @@ except ImportError as error:
 from . import KNeighborsClassifier, KNeighborsRegressor, LogisticRegression, NearestNeighbors
 from ._cluster.neighbors import ShardedClassifier, ShardedNeighbors, ShardedRegressor
 from ._cluster.partitions import Partitions, compute_each, in_whole_rows
-from ._cluster.scoring import Form, assembled, mapped, no_rows
+from ._cluster.scoring import Form, assembled, mapped, no_rows, warn_if_shuffled
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -78,6 +78,7 @@ def _score(model: Any, method: str, X: Any) -> Any:
     if not hasattr(model, method):
         raise TypeError(f"{model!r} has no {method}.")
     X = in_whole_rows(X)
+    warn_if_shuffled(X)
     empty = getattr(model, method)(no_rows(X))
     if isinstance(empty, list):
         raise ValueError("fastclf.dask.predict_proba is for a classifier with one output.")

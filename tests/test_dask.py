@@ -97,6 +97,23 @@ def test_scores_stay_on_their_rows_though_the_index_repeats(tmp_path, estimator,
     check_scores_stay_on_their_rows(change(read_back(tmp_path, kind)), estimator, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "shuffle",
+    [
+        lambda frame: frame.merge(dd.from_pandas(pd.DataFrame({"town": FRAME.town.unique()}), 2), on="town"),
+        lambda frame: frame.set_index("town"),
+        lambda frame: frame.shuffle("town"),
+    ],
+)
+def test_a_shuffled_frame_gets_a_warning_whose_cure_works(shuffle):
+    model, frame = fastclf.LinearRegression().fit(FRAME[["x"]], FRAME.x), shuffle(dd.from_pandas(FRAME, 4))
+    with pytest.warns(UserWarning, match=r"X\.persist\(\)"):
+        fastclf.dask.predict(model, frame)
+    frame = frame.persist()
+    frame["same"] = fastclf.dask.predict(model, frame)
+    np.testing.assert_allclose(*frame[["x", "same"]].compute().to_numpy().T, atol=1e-12)
+
+
 def test_scoring_is_lazy_and_a_bad_cell_names_its_partition():
     model, spoiled = fastclf.Ridge().fit(X, X[:, :2]), X.copy()
     spoiled[205, 1] = np.nan

@@ -10,6 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
+from .._errors import warn
 from .._input.arrays import CellError
 from ..kernels._compile import Array
 from .partitions import blocks, is_frame
@@ -46,6 +47,24 @@ def in_partition(number: int, function: Callable[[Any], Any], block: Any) -> Any
         return function(block)
     except CellError as error:
         raise error.within(f"partition {number}") from None
+
+
+def warn_if_shuffled(X: Any) -> None:
+    """Dask may run a shuffle once for the scores and once for the other columns, in two orders of rows."""
+    if not is_frame(X):
+        return
+    from dask.dataframe.dask_expr._merge import Merge
+    from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues, ShuffleBase
+
+    for step in X.expr.find_operations((Merge, BaseSetIndexSortValues, ShuffleBase)):
+        is_broadcast = isinstance(step, Merge) and min(step.left.npartitions, step.right.npartitions) == 1
+        if not is_broadcast and step.npartitions > 1 and getattr(step, "method", None) != "tasks":
+            warn(
+                UserWarning,
+                "X comes from a merge, sort or shuffle, which Dask may run twice with rows in two orders. "
+                "Scores assigned to X could then land on other rows. First write X = X.persist().",
+            )
+            return
 
 
 def mapped(model: Any, method: str, X: Any, form: Form) -> Any:
