@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from .cells import is_text
 from .sources import TableFile, batch_height, numbered_names
 
+STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"  # without it, a stream cut between two batches would read as whole
 # Without a buffer, pyarrow reads a row group's whole column at once. A small one holds a page's header,
 # and lets the page itself be read without a second copy.
 PARQUET_BUFFER_BYTES = 1 << 14
@@ -98,6 +99,9 @@ class Feather(_ArrowSource):
         self.path, self._is_stream = path, is_stream
         with self._explaining_errors():
             self._schema = self._open().schema
+            with pa.OSFile(str(path.absolute())) as file:
+                if is_stream and file.read_at(len(STREAM_END), file.size() - len(STREAM_END)) != STREAM_END:
+                    raise EOFError("the stream lacks the marker that its writer adds on closing it.")
         self.names = self._schema.names
 
     def _open(self, **options: Any) -> Any:

@@ -80,6 +80,12 @@ def test_arrow_files_and_streams_are_read(run, patients, opener):
     assert_reads_as_the_clean_file(run, "t.arrow")
 
 
+def test_an_arrow_stream_that_was_never_closed_is_refused(run, patients):
+    write_ipc(pa.table(patients), "t.arrow", pa.ipc.new_stream)
+    Path("t.arrow").write_bytes(Path("t.arrow").read_bytes()[:-8])
+    assert_refused_by_all(run, "t.arrow", "cut short")
+
+
 @pytest.mark.parametrize("write", [pq.write_table, write_ipc])
 def test_arrow_s_other_ways_to_store_values(run, patients, write):
     table = pa.table(
