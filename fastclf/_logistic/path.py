@@ -7,8 +7,11 @@ import numpy as np
 
 from .._design.gaps import on_complete_rows
 from .._estimator import all_or_nothing
+from .._linear.summary import INTERCEPT
 from .._newton.penalty import Penalty
 from .._parameters import check_integer, check_list, check_number
+from .._statistics.results import flat
+from .._table import Table
 from ..kernels._compile import Array
 from .estimator import LogisticRegression
 from .training import Batch
@@ -17,6 +20,7 @@ from .training import Batch
 TALL_RANGE, WIDE_RANGE = 1e4, 1e2
 MIN_RATIO = 1e-3  # a ridge keeps every term, so its path starts where this share of L1 would keep one
 JUST_INSIDE = 1 + 1e-6  # at the limit itself, rounding would decide whether the first term is kept
+TERMS_SHOWN = 5  # in a line of the printed table
 SET_BY_THE_PATH = ("C", "firth", "warm_start")
 
 
@@ -28,6 +32,34 @@ class LogisticPath(NamedTuple):
     intercept: Array
     terms: list[str]
     classes: Array
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """A row for each C, output and term, as any data frame's constructor takes them."""
+        theta = np.concatenate([self.intercept[..., None], self.coef], axis=2)
+        labels = self.classes[-self.coef.shape[1] :]
+        grid = np.meshgrid(self.Cs, labels, np.array([INTERCEPT, *self.terms], object), indexing="ij")
+        return flat(**dict(zip(("C", "class", "term"), grid, strict=True)), coef=theta)
+
+    def _table(self) -> Table:
+        is_kept = self.coef.any(axis=1)
+        has_entered = np.logical_or.accumulate(is_kept)
+        enters = np.diff(has_entered, axis=0, prepend=False)
+        new_terms = [[self.terms[j] for j in np.flatnonzero(row)] for row in enters]
+        shown = [
+            ", ".join(terms if len(terms) <= TERMS_SHOWN else [*terms[:TERMS_SHOWN], "..."])
+            for terms in new_terms
+        ]
+        columns = {"C": self.Cs.tolist(), "terms kept": is_kept.sum(axis=1).tolist(), "new terms": shown}
+        about = f"class {self.classes.tolist()[1]!r}" if len(self.classes) == 2 else "all classes"
+        return Table(
+            columns, heading=[f"Logistic path for {about}"], notes=["to_dict() has every coefficient."]
+        )
+
+    def __repr__(self) -> str:
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
 
 
 def logistic_path(

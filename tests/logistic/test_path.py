@@ -114,3 +114,16 @@ def test_the_picture_names_terms_in_the_order_of_their_entry():
     assert len(ax.collections[0].get_segments()) == (entries < 30).sum() - 3
     with pytest.raises(ValueError, match="Choose among"):
         fastclf.plot.path(path, label=7)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_path_prints_and_gives_columns(classes):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    path = logistic_path(X, np.digitize(X[:, 1], [0, 1][: classes - 1]), 4)
+    columns = path.to_dict()
+    outputs = 1 if classes == 2 else classes
+    assert columns["term"] == ["intercept", "x0", "x1", "x2"] * 4 * outputs
+    assert (columns["C"][-2], columns["class"][-2]) == (path.Cs[-1], classes - 1)
+    assert (columns["coef"][-2], columns["coef"][-4]) == (path.coef[-1, -1, 1], path.intercept[-1, -1])
+    assert repr(path).splitlines()[4].split()[1:] == ["1", "x1"]
+    assert "<table>" in path._repr_html_()
