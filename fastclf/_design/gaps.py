@@ -59,7 +59,8 @@ def complete_rows(X: Any, y: Any, options: DesignOptions) -> Array:
             has_gap |= _column_gaps(table.column(j))
     elif is_sparse(table):
         is_nan = np.isnan(table.data)
-        check_finite(type(table)((np.where(is_nan, 0, table.data), table.indices, table.indptr)), Place())
+        filled = (np.where(is_nan, 0, table.data), table.indices, table.indptr)
+        check_finite(type(table)(filled, table.shape), Place())
         has_gap[np.searchsorted(table.indptr, np.flatnonzero(is_nan), side="right") - 1] = True
     else:
         has_gap = _numeric_gaps(table, Place())

@@ -137,10 +137,10 @@ def _objects_as_floats(array: Array, place: Place) -> Array:
     for position, value in np.ndenumerate(array):
         if isinstance(value, str | bytes):
             is_plain_table = array.ndim == 2 and place.argument == "X" and place.columns is None
-            cure = (
-                "Convert the column to numbers" + is_plain_table * ", or pass a data frame to encode it" + "."
+            other_cure = ", or pass a data frame to encode it" if is_plain_table else ""
+            raise place.error(
+                position, f"a string, {str(value)!r},", f"Convert the column to numbers{other_cure}."
             )
-            raise place.error(position, f"a string, {str(value)!r},", cure)
         if isinstance(value, np.timedelta64 | np.datetime64):  # `float` would give a count of unknown units
             raise TypeError(str(place.error(position, f"a {value.dtype}", "Convert it to a number first.")))
         if isinstance(value, numbers.Integral) and (abs(int(value)) > 1e300 or float(value) != int(value)):

@@ -39,18 +39,25 @@ def _per_row(values: Any, n: int, argument: str, several: bool) -> Array:
 
 def warn_if_misaligned(X: Any = None, **per_row: Any) -> None:
     """Rows go by position. That is seldom meant where pandas objects have the same index in another order."""
-    pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return
     given = {"X": X, **per_row}.items()
-    indexes = [
-        (name, each.index) for name, each in given if isinstance(each, pandas.Series | pandas.DataFrame)
-    ]
+    indexes = [(name, index) for name, each in given if (index := pandas_index(each)) is not None]
     for name, index in indexes[1:]:
         first_name, first = indexes[0]
-        is_comparable = index.shape == first.shape and index.nlevels == first.nlevels
-        if is_comparable and not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+        if is_reordered(first, index):
             warn_of_other_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
+
+
+def pandas_index(values: Any) -> Any:
+    """None for all but pandas objects."""
+    pandas = sys.modules.get("pandas")
+    return values.index if pandas and isinstance(values, pandas.Series | pandas.DataFrame) else None
+
+
+def is_reordered(first: Any, second: Any) -> bool:
+    """Whether two results of `pandas_index` hold the same labels in different orders."""
+    if first is None or second is None or (first.shape, first.nlevels) != (second.shape, second.nlevels):
+        return False
+    return not first.equals(second) and first.isin(second).all() and second.isin(first).all()
 
 
 def warn_of_other_order(first: str, second: str, cure: str) -> None:
@@ -120,7 +127,7 @@ def as_labels(y: Any, n: int, argument: str = "y", *, several: bool = False) -> 
 
 
 def _missing_label(argument: str, position: Sequence[int]) -> ValueError:
-    cure = "Drop the rows that have no label" + ", or fit with missing='drop'" * (argument == "y")
+    cure = "Drop the rows that have no label" + (", or fit with missing='drop'" if argument == "y" else "")
     return Place(argument).error(position, "NaN (a missing label)", f"{cure}.")
 
 

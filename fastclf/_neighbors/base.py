@@ -9,6 +9,7 @@ import numpy as np
 from .._design.options import DesignOptions
 from .._estimator import Estimator
 from .._input.arrays import as_array
+from .._input.targets import is_reordered, pandas_index, warn_of_other_order
 from .._parameters import check_choice, check_flag, check_integer
 from .._search.building import make_index
 from .._search.distances import Distance
@@ -52,12 +53,14 @@ class NeighborsModel(Estimator):
     metric: Any
     p: float
     metric_params: dict[str, Any] | None
+    _row_labels: Any = None  # only to check `where`, and not saved
 
     def _fit_rows(self, X: Any) -> None:
         distance, copy = distance_of(self), check_flag("copy", self.copy)
         design, index = fit_index(X, DesignOptions.of(self), distance, self.algorithm, copy)
         self._adopt_design(design)
         self._adopt(index)
+        self._row_labels = pandas_index(X)
 
     def _resume(self) -> bool:
         """In a draft, take over the earlier fit so as to add to it. Returns whether there was one."""
@@ -88,6 +91,8 @@ class NeighborsModel(Estimator):
 
     def _search(self, X: Any, where: Any = None) -> Search:
         self._require_fitted()
+        if where is not None and is_reordered(self._row_labels, pandas_index(where)):
+            warn_of_other_order("the training rows", "where", "pass where.loc[X.index]")
         index = (
             self._index
             if where is None

@@ -93,7 +93,7 @@ class Search(NamedTuple):
                 f"n_samples = {self.n_queries}. Ask for fewer neighbours, or fit on more rows."
             )
         if k + self._drops_self > allowed:
-            own = ", and a row is not its own neighbour" * self._drops_self
+            own = ", and a row is not its own neighbour" if self._drops_self else ""
             raise ValueError(
                 f"n_neighbors = {k}, but where= allows only {allowed} of the {n} rows{own}. Ask for fewer "
                 "neighbours, or allow more rows."

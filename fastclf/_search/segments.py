@@ -21,7 +21,8 @@ SEGMENT_RATIO = 4  # a segment is joined with the next unless it has over this m
 
 def _stack(matrices: Sequence[Matrix]) -> Matrix:
     if isinstance(matrices[0], np.ndarray):
-        return np.concatenate(matrices)
+        dtype = np.result_type(*matrices)  # int8 with uint8 gives int16, which no index holds
+        return np.concatenate(matrices, dtype=np.float32 if dtype == np.int16 else dtype)
     from scipy.sparse import vstack
 
     return vstack(matrices, format="csr")

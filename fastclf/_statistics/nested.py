@@ -107,9 +107,11 @@ def compare_nested(smaller: Any, larger: Any) -> NestedComparison:
         )
     if statistic < -ROUNDING * (1 + small.loss):
         raise ValueError("The models are not nested: the one with more coefficients fits worse.")
-    names, others = (design_of(model).encoding.names for model in (smaller, larger))
-    notes = []
-    if names and others and (extra := [name for name in names if name not in others]):
+    designs, notes = [design_of(model) for model in (smaller, larger)], []
+    # A product is the same term in whichever order its factors are written.
+    others = {frozenset(term.name.split(":")) for term in designs[1].whole_terms}
+    extra = [term.name for term in designs[0].whole_terms if frozenset(term.name.split(":")) not in others]
+    if extra and all(design.encoding.names for design in designs):
         notes.append(f"The larger model lacks {extra[0]!r}. The test holds only if its own terms span that.")
     if {small.covariance_kind, large.covariance_kind} != {"hessian"}:
         notes.append("This test is not robust, as the models' standard errors are. term_tests() is.")

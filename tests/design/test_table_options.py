@@ -378,3 +378,8 @@ def test_many_levels_take_no_dense_matrix(dtype):
     tracemalloc.stop()
     assert accuracy > 0.65
     assert peak < 8 * n * 6000 / 20
+
+
+def test_sparse_rows_with_no_entries_can_be_searched_for_gaps():
+    model = Ridge(missing="drop").fit(sparse.csr_array((4, 3)), [1, 2, np.nan, 3])
+    assert model.intercept_ == pytest.approx(2)

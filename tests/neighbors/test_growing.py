@@ -117,3 +117,17 @@ def test_where_searches_the_allowed_rows_under_their_own_numbers(name, stored, m
 def test_an_unusable_mask_is_refused(where, message):
     with pytest.raises(ValueError, match=message):
         NearestNeighbors().fit(X).kneighbors(Q, where=where)
+
+
+def test_signed_and_unsigned_bytes_join_in_a_model_that_can_be_saved():
+    first, second = np.array([[200], [3]], np.uint8), np.array([[-100], [5]], np.int8)
+    model = pickle.loads(pickle.dumps(NearestNeighbors(n_neighbors=4).fit(first).partial_fit(second)))
+    assert model.kneighbors([[0]])[0].tolist() == [[3, 5, 100, 200]]
+
+
+def test_a_mask_in_another_order_than_the_training_frame_gets_a_warning():
+    frame = pd.DataFrame({"x": np.arange(10.0)})
+    model, mask = NearestNeighbors(n_neighbors=1).fit(frame), frame.x < 3
+    assert model.kneighbors(frame[-1:], where=mask)[1].tolist() == [[2]]
+    with pytest.warns(UserWarning, match="same index labels in a different order"):
+        model.kneighbors(frame[-1:], where=mask.sort_values())

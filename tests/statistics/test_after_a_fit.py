@@ -281,3 +281,14 @@ def test_memory_does_not_grow_beyond_the_output():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < rows.nbytes / 2
+
+
+@pytest.mark.parametrize(("smaller", "has_note"), [("log(a)", True), ("a", False), ("b:a", False)])
+def test_a_term_that_the_larger_model_lacks_gets_a_note(smaller, has_note):
+    rng = np.random.default_rng(0)
+    table = {"a": rng.uniform(1, 9, 300), "b": rng.normal(size=300)}
+    y = table["b"] + table["a"] / 4 + rng.logistic(size=300) > 1
+    fits = [
+        fastclf.LogisticRegression(penalty=None, formula=terms).fit(table, y) for terms in (smaller, "a*b")
+    ]
+    assert bool(fastclf.compare_nested(*fits).notes) == has_note
