@@ -139,4 +139,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    machine.restart_with_best_blas()
     sys.exit(main())

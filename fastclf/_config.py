@@ -62,7 +62,7 @@ def _precompiled(root: Path) -> str:
         level, note = current.get(folder.name), f"{_count(folder)} for {folder.stem}"
         if level is None:
             note += " (not in use: for another Python, Numba or Numba setting)"
-        notes.append(note + " (in use)" * (level in _levels.LOADABLE))
+        notes.append(f"{note} (in use)" if level in _levels.LOADABLE else note)
     return ", ".join(notes)
 
 

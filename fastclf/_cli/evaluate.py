@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError(f"{options.model} does not name the column that it predicts. Pass --target.")
     encoding, numbers = design_of(model).encoding, spelling(options)
     classes = model.classes_.tolist() if isinstance(getattr(model, "classes_", None), np.ndarray) else []
-    with_level_na = columns_with_level_na(encoding) + [target] * ("NA" in classes)
+    with_level_na = columns_with_level_na(encoding) + ([target] if "NA" in classes else [])
     with (
         open_data(options, [*(encoding.names or []), target], with_level_na) as dataset,
         replacing_together(options.rejects) as (rejects_file,),

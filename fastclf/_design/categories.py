@@ -83,7 +83,8 @@ class Category:
 
     def listed(self) -> str:
         """Its first levels, for a message."""
-        return ", ".join(map(repr, self.levels[:LEVELS_SHOWN])) + ", ..." * (len(self.levels) > LEVELS_SHOWN)
+        shown = ", ".join(map(repr, self.levels[:LEVELS_SHOWN]))
+        return f"{shown}, ..." if len(self.levels) > LEVELS_SHOWN else shown
 
     def starting_with(self, slot: int) -> Self:
         assert self.shares is not None

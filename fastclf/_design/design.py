@@ -226,7 +226,7 @@ class Design:
         result = padded[:, [0, *(position_of.get(term, -1) for term in self.terms)]]
         for j, category in self.encoding.categories.items() if self.is_encoding_alone else ():
             theirs, start = other.encoding.categories[j], 1 + self.encoding.starts[j]
-            cells = [*category.levels, *category.pooled[:1], *[None] * category.has_missing]
+            cells = [*category.levels, *category.pooled[:1], *([None] if category.has_missing else [])]
             codes = np.maximum(theirs.lookup(cells)[:-1], AVERAGED)
             effects = other.encoding.effects(j, theta[:, 1:])[codes].T
             if category.has_reference:

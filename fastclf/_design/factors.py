@@ -56,7 +56,7 @@ class CodedFactor:
     def name(self) -> str:
         if self.spline is not None:
             return f"spline({spelled(self.expression)}, {len(self.spline.knots) - 1})"
-        return spelled(self.expression) + "[missing]" * (self.kind == "mark")
+        return spelled(self.expression) + ("[missing]" if self.kind == "mark" else "")
 
     def labels(self, encoding: Encoding) -> list[str]:
         position = encoding.position_of[self.column]

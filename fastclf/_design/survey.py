@@ -210,7 +210,9 @@ class Survey:
         if not held and not imputes:
             raise Place("X", [label]).gap_error([0], "a missing value")
         has_missing = imputes and None in column.rows
-        slots = [[level] for level in levels] + [pooled] * bool(pooled) + [[None]] * has_missing
+        slots = (
+            [[level] for level in levels] + ([pooled] if pooled else []) + ([[None]] if has_missing else [])
+        )
         masses = np.array([sum(column.weights[level] for level in slot) for slot in slots], np.float64)
         absent = [level for level in column.declared if level not in column.rows]
         shares = masses / (masses.sum() or 1)

@@ -251,7 +251,8 @@ class _Parser:
 
     def _keyword(self, name: str) -> bool:
         is_there = self._token[:2] == ("name", name) and self._tokens[self._next + 1][:2] == ("symbol", "=")
-        self._next += 2 * is_there
+        if is_there:
+            self._next += 2
         return is_there
 
     def _column(self) -> str:

@@ -89,7 +89,8 @@ class NormalEquations:
 
         def solve(y: Array) -> Array | None:
             weighted = self._weights * y
-            return _conjugate_gradients(times, inverse.__mul__, X.T @ weighted - weighted.sum() * mean)
+            target = X.T @ weighted - weighted.sum() * mean
+            return _conjugate_gradients(times, lambda residual: inverse * residual, target)
 
         return solve
 

@@ -62,7 +62,9 @@ class LogisticModel(LogisticStatistics):
         block = labelled.block(dense_if_compact(matrix), data, classes)._replace(place=rows.place())
         totals = classes.totals if is_whole else np.bincount(block.codes, block.weights, len(classes.labels))
         self._adopt(design, classes)
-        return Training(InMemory(block), len(rows), self._n_terms, totals * 1.0, data.offset is not None)
+        return Training(
+            InMemory(block), len(rows), self._n_terms, totals.astype(np.float64), data.offset is not None
+        )
 
     def _learn_batches(self, map_batches: MapBlocks, penalised: bool) -> tuple[Training, bool]:
         """The same, from batches. Also returns whether they have clusters."""

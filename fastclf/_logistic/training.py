@@ -35,7 +35,7 @@ class Classes(NamedTuple):
 
 
 def count_classes(codes: Array, weights: Array | None, count: int) -> Array:
-    if weights is None and count == 2:
+    if weights is None and count == 2:  # `bincount` would first widen every code
         second = np.count_nonzero(codes)
         return np.array([len(codes) - second, second], np.float64)
     return np.bincount(codes, weights, count).astype(np.float64)

@@ -6,7 +6,6 @@ from .._algebra.packing import packing_of
 from .._input.arrays import Matrix, is_sparse
 from .._input.coded import Coded
 from ..kernels._compile import Array
-from .likelihood import row_work
 
 CHEAP_WORK = 3e6  # a pass this small takes no longer than the Python around it
 SECANT_WORK = 2000  # for each coefficient: four operations of NumPy for each secant
@@ -37,7 +36,7 @@ class FitCosts(NamedTuple):
 
     def of_pass(self, grams: int = 0) -> float:
         """A pass over the rows that sums this many Gram matrices."""
-        return self.n_rows * row_work(self.typical, self.outputs, grams)
+        return self.n_rows * packing_of(self.typical).row_work(self.outputs, grams)
 
     @property
     def of_hessian(self) -> float:

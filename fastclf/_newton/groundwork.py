@@ -76,7 +76,7 @@ class Groundwork:
     ) -> None:
         classes = len(training.class_totals)
         self.training, self.outputs = training, 1 if classes == 2 else classes
-        self.columns = np.arange(1 + training.n_terms) >= (not has_intercept)
+        self.columns = np.concatenate([[has_intercept], np.ones(training.n_terms, bool)])
         count = min(TYPICAL_ROWS, max(MIN_TYPICAL_ROWS, TYPICAL_CELLS // len(self.columns)))
         typical = training.source.every(max(1, training.n_rows // count))
         self.typical_weights = typical.weights

@@ -43,11 +43,6 @@ def class_probabilities(block: Block, Z: Array, theta: Array) -> Array:
     return probabilities
 
 
-def row_work(matrix: Matrix, outputs: int, pairs: int) -> float:
-    """What one row costs a pass that sums this many Gram matrices."""
-    return packing_of(matrix).row_work(outputs, pairs)
-
-
 def targets_of(block: Block, outputs: int) -> Targets:
     return Targets(
         block.codes,

@@ -18,6 +18,9 @@ SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds
 
 # A decrement below the first is rounding. One below the second is too, if it has stopped falling.
 NOISE_DECREMENT, SMALL_DECREMENT = 1e-15, 1e-8
+STALLED_RATE = 0.9  # a step that leaves this much of the error has made no real progress
+# Near a finite minimum, a decrement this small comes with changes in the scores far below this.
+RUNAWAY_DECREMENT, RUNAWAY_REACH = 1e-6, 0.05
 BORROWED_RATE = 0.05  # what a step is expected to leave of the error, with a Hessian from other rows
 EXACT_ITERATIONS = 20  # at the end of max_iter, no Hessian is used twice
 STALE_STEP_SHARE = 0.25  # the share of an iteration that a step counts for, if its Hessian is then used again
@@ -93,7 +96,7 @@ class NewtonResult(NamedTuple):
 
         A Newton step zeroes the linearised gradient: a sum of the rows, each signed by its class and weighted
         by its linearised chance of error. If no log odds move by 1 those weights are all positive, and then
-        no direction can favour some rows and harm none (Stiemke's lemma).
+        no direction can favour some rows and harm none (Stiemke's lemma). Half of 1 allows for rounding.
         """
         curvature = self.point.curvature
         return curvature is not None and not curvature.is_singular and self.progress.reach < 0.5
@@ -116,7 +119,7 @@ def minimise(
         progress = _measure(function, point, step, slope)
 
         is_close = progress.error <= stopping.tol or progress.decrement <= NOISE_DECREMENT
-        is_stalled = is_exact and 0.9 * last_exact <= progress.decrement <= SMALL_DECREMENT
+        is_stalled = is_exact and STALLED_RATE * last_exact <= progress.decrement <= SMALL_DECREMENT
         converged = is_stalled or (is_close and (is_exact or not stopping.ends_exact))
         ran_off = not converged and _is_running_off(point, progress, stopping)
         if converged or ran_off or iterations >= stopping.max_iter:
@@ -154,8 +157,8 @@ def _is_running_off(point: Point, progress: Progress, stopping: Stopping) -> boo
     """Whether steps stay long while they gain next to nothing."""
     if stopping.negligible_loss is None or point.curvature is None:
         return False
-    gains_little = progress.decrement < 1e-6 or point.loss < stopping.negligible_loss
-    return point.curvature.is_singular or (gains_little and progress.error * SAFE_REACH > 0.05)
+    gains_little = progress.decrement < RUNAWAY_DECREMENT or point.loss < stopping.negligible_loss
+    return point.curvature.is_singular or (gains_little and progress.error * SAFE_REACH > RUNAWAY_REACH)
 
 
 def _hessian_pays(error: float, rate: float, age: int, cost: float, stopping: Stopping) -> bool:
@@ -166,7 +169,7 @@ def _hessian_pays(error: float, rate: float, age: int, cost: float, stopping: St
         return stopping.ends_exact
     if age < cost / 2 - 3:  # give BFGS time to make the most of a dear one
         return False
-    if rate > 0.9:
+    if rate > STALLED_RATE:
         return True
     remaining = math.log(max(stopping.tol, NOISE_DECREMENT) / error)
     with_old, with_new = (math.ceil(remaining / math.log(r)) for r in (rate, min(0.5, error)))
@@ -181,6 +184,7 @@ def _line_search(function: Function, point: Point, step: Array, slope: float, re
         trial = function.at(point.theta + length * step, refresh and length == 1)
         rise = trial.value - point.value
         if rise <= SUFFICIENT_DECREASE * length * slope + noise:
+            # A step that had to be cut shows a poor model: renew it if that is cheap, or the cut was deep.
             wants_curvature = refresh or length < 0.1 or (length < 1 and function.hessian_cost < 6)
             return function.at(trial.theta, True) if wants_curvature and trial.curvature is None else trial
         # Try the minimum of the parabola through what is known. Where the loss is nearly straight, Newton's

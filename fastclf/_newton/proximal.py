@@ -71,6 +71,7 @@ class Proximal:
         step, change, hessian = step[self._free], gradient_change[self._free], self._model.hessian
         expected = np.einsum("ij,j", hessian, step)
         seen, modelled = dot(step, change), dot(step, expected)
+        # A secant far from the model says that the Hessian has changed along the step, and would mislead.
         if 0 < 0.2 * modelled < seen < 5 * modelled:
             hessian += np.outer(change, change / seen) - np.outer(expected, expected / modelled)
             self._model.forget_factor()

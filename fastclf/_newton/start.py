@@ -169,7 +169,7 @@ def start_on_some_rows(ground: Groundwork, objective: WideObjective) -> Point:
     by_class = np.argsort(codes, kind="stable")
     ranks = np.arange(n) - np.searchsorted(codes[by_class], codes[by_class])
     rows = source.block.take(np.sort(by_class[ranks % ROUGH_STRIDE == 0]))  # every class has one
-    rough = dataclasses.replace(
+    rough = dataclasses.replace(  # the whole ridge stays, which keeps so few rows from being overfitted
         objective,
         likelihood=Likelihood(InMemory(rows), ground.likelihood.reader),
         preconditioner=Preconditioner(ground.costs._replace(n_rows=len(rows.codes)), blocks=False),

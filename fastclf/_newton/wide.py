@@ -89,7 +89,11 @@ class QuasiNewton(_Implicit):
 
 @dataclass
 class ProximalGradients(_Implicit):
-    """Accelerated proximal gradient descent, with restarts, on the quadratic model plus the L1 penalty."""
+    """FISTA with gradient restarts, on the quadratic model plus the L1 penalty.
+
+    `stiffness` estimates the Lipschitz constant. It is raised past any curvature that a move meets, and
+    lowered a little at each step in case the rest of the way is flatter.
+    """
 
     lasso: Array
 

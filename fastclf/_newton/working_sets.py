@@ -25,6 +25,7 @@ from .start import Warm, null_model
 
 MIN_NEWCOMERS = 100  # that a stage may add: the Hessian of fewer costs less than the stage's Python
 NEAR_RATIO = 0.9  # a zero under this much may yet move, so it joins
+LIKELY_RATIO = 1.05  # one over this much will move others too, so an exact fit would be wasted
 MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
 ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
@@ -43,7 +44,8 @@ class WorkingSets:
     def __init__(self, ground: Groundwork, warm: Warm | None) -> None:
         self.ground, likelihood = ground, ground.likelihood
         self._free = np.tile(ground.columns, (ground.outputs, 1))
-        self._free[0, 0] &= ground.outputs == 1
+        if ground.outputs > 1:  # only the differences of the intercepts matter
+            self._free[0, 0] = False
         self._theta, null_loss = null_model(ground)
         theta = self._theta if warm is None else warm.theta(ground.plain_basis, self._free)
         loss, self._gradient, _ = likelihood.derivatives(theta, False)
@@ -61,7 +63,7 @@ class WorkingSets:
             )
 
     def fit(self, penalty: Penalty, stopping: Stopping) -> tuple[Objective, NewtonResult]:
-        """The gradient in the result is exact only in the last working set."""
+        """The gradient in the result may be an overestimate: see `GradientScreen`."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
         factor = math.inf
@@ -120,9 +122,9 @@ class WorkingSets:
             uses_copies, has_hessian = self._plan(working, columns)
             uses_copies = uses_copies and part is not None
             # Once fits are exact they stay so, and sets only grow: so the loop ends.
-            is_unsure = is_crowded or (not uses_copies and ratios.max() > 1.05)
+            is_unsure = is_crowded or (not uses_copies and ratios.max() > LIKELY_RATIO)
             is_rough = not is_last or (is_rough and bool(is_unsure))
-            rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL * is_rough))
+            rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL)) if is_rough else stopping
             if part and uses_copies:
                 result = self._fit_copies(part, working, rule)
             else:
@@ -183,7 +185,8 @@ class WorkingSets:
             result = NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
         self._theta = np.zeros(self._theta.shape)
         self._theta[:, columns] = result.theta
-        self._theta[:, 0] -= self._theta[0, 0] * (len(free) > 1)
+        if len(free) > 1:
+            self._theta[:, 0] -= self._theta[0, 0]
         self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
         return result
 

@@ -116,7 +116,7 @@ class CodedRows(NamedTuple):
         """What turns a distance from each query into a ceiling on scores."""
         format, slacks = self.coder.format, np.asarray(as_query + self.slack.as_row)
         headroom = 0.0 if format.rows.rounds else 2 * (len(self.coder.grid.origin) + 4) * ROUNDOFF
-        power, limit = 1 + format.rows.squares, float(format.max_ceiling)
+        power, limit = 2 if format.rows.squares else 1, float(format.max_ceiling)
         return Bound(scales, self.slack.stretch, slacks, power, float(format.factor), limit, headroom)
 
     def encode(self, queries: Points, scales: Array, n_jobs: int | None) -> tuple[Packed, Bound, ByteScreen]:

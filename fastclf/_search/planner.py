@@ -19,7 +19,7 @@ from ..kernels._neighbors.tile import TILE_QUERIES
 from ..kernels._threads import thread_count
 from .routes import Route
 
-PILOT_TILES_PER_THREAD = 6
+PILOT_TILES_PER_THREAD = 6  # enough to share each read of the rows, and little to lose on a poor route
 MEMORY_QUERIES = 256  # an estimate follows about this many of the latest queries
 TRUSTED_QUERIES = 8  # fewer observations than this are blended with the prior
 GIVE_UP_FACTOR = 4  # on the usual effort, before a query counts as one that the route does not suit
@@ -120,7 +120,7 @@ class Planner:
             cost = option.route.fixed_cycles(queries, request.k) + queries * effort
             cost = (cost + unanswered * fallback if unanswered else cost) if option.suits else math.inf
             costs.append((cost, fallback))
-            fallback = min(fallback, cost + option.route.build_cycles * (option.built is None))
+            fallback = min(fallback, cost + (option.route.build_cycles if option.built is None else 0.0))
         return costs[::-1]
 
     def _choose(self, Q: Array, queries: int, request: Request, first: int) -> tuple[int, Any, float]:

@@ -21,9 +21,9 @@ from .formats import BYTE_QUADS, FLOATS, Format, formats_for
 from .sample import MIN_SPREAD, SAMPLE_ROWS, Spread, far_distance
 from .space import Space
 
-MIN_COLUMNS = 128
-FITTED_ROWS, HELD_OUT_ROWS = 2048, 96
-EVENNESS_ROWS = 48
+MIN_COLUMNS = 128  # with fewer, a scan of bytes costs too little to repay a projection
+FITTED_ROWS, HELD_OUT_ROWS = 2048, 96  # to find the directions, and to try them as queries
+EVENNESS_ROWS = 48  # a thousand pairs, whose products give a mean square to within a few percent
 MAX_SOLVED_COLUMNS = 512  # up to here all the components are found; beyond, an iteration finds the leading
 FIRST_SUBSPACE, SUBSPACE_ITERATIONS = 192, 2
 PRIOR_SHARE, MAX_SHARE = 1 / 4, 3 / 4  # of the columns, as components
@@ -101,9 +101,11 @@ class Projection(Filter):
         n, d = len(self.X), self.space.columns
         self._project_cycles = costs.projecting(d, columns)
         self._has_screen = self.copy_bytes + n * d <= self._room
-        self.screen_cycles = costs.screening(d) * self._has_screen
-        self.copy_bytes += n * d * self._has_screen
-        self.build_cycles += n * (self._project_cycles + 2 * d * self._has_screen)
+        self.screen_cycles = costs.screening(d) if self._has_screen else 0.0
+        self.build_cycles += n * self._project_cycles
+        if self._has_screen:
+            self.copy_bytes += n * d
+            self.build_cycles += 2 * n * d
 
     def fixed_cycles(self, queries: int, k: int) -> float:
         return super().fixed_cycles(queries, k) + max(queries, 100) * self._project_cycles

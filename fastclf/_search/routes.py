@@ -20,8 +20,8 @@ from .sample import SAMPLE_ROWS, dimension_exceeds, scattered_rows
 from .space import Space
 
 TRIAL_ROWS = (512, 4096)  # the least and most rows of the tree that is built to judge a whole one
-TRIAL_QUERIES = 24
-DIMENSION_ROWS = 2048
+TRIAL_QUERIES = 24  # their mean effort need only be right to within a factor of two
+DIMENSION_ROWS = 2048  # the most from which the rows' intrinsic dimension is judged
 SURE_BUILD_CYCLES = 0.03  # for each pair: a tenth of the quickest scan, so a pilot can be the trial
 SURE_TREE_COLUMNS = 4  # up to here, a tree needs no trial
 
@@ -149,6 +149,7 @@ class KdTree(Route):
         small, trial_k = KdTree(Space(space.traits, self.X[rows])), min(k, size // 128)
         effort = small.search(small.build(1), trial, empty_best(len(trial), trial_k), math.inf, math.inf, 1)
         visited = min(1.0, effort / (size * costs.tree_visit(d)))
+        # Rough exponents: near log(n) where little is visited, and near n and free of k where all is.
         return effort * (n / size) ** (0.1 + 0.8 * visited) * (k / trial_k) ** (0.6 * (1 - visited))
 
     def build(self, n_jobs: int | None) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..kernels._compile import Array
 
-SAMPLE_ROWS = 256
-DIMENSION_QUERIES = 12
+SAMPLE_ROWS = 256  # their range leaves out about one value in a hundred, which is only clipped
+DIMENSION_QUERIES = 12  # enough for a clear majority
 MIN_SPREAD = 1e-140  # keeps a scale, and a scaled difference, finite
 
 

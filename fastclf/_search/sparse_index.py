@@ -80,7 +80,7 @@ class SparseIndex(Index):
 
     def _suits_inverted(self, scan_cycles: float, queries: int, upcoming: int) -> bool:
         """`scan_cycles` is for each query. Counting the columns costs about one scan, so that waits too."""
-        building = costs.inverting(self.matrix.nnz, self.n_columns) * (self._inverted is None)
+        building = costs.inverting(self.matrix.nnz, self.n_columns) if self._inverted is None else 0.0
         at_stake = self._scanned_cycles + (queries + upcoming) * scan_cycles
         if at_stake > building and at_stake * (1 - self._inverted_cycles / scan_cycles) > building:
             return True

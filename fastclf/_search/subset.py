@@ -22,7 +22,7 @@ COPY_VALUES = 1 << 25  # of the allowed rows that are copied at one time
 
 
 def depth_for(k: int, share: float) -> int:
-    """So many nearest rows nearly always hold k of a random share of all the rows."""
+    """So many nearest rows nearly always hold k of a random share of all the rows: 3.5 deviations."""
     return math.ceil((k + 3.5 * math.sqrt(k * (1 - share)) + 1) / share)
 
 

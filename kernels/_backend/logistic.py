@@ -23,7 +23,7 @@ MAX_PASSES = 200
 CENTRE_SAMPLE = 256
 COLLINEAR = 1e-12  # 1 - R² of a column, given the earlier ones
 NEGLIGIBLE_GAIN = 1e-18  # a step that promises less than this share of the objective is the last
-SUFFICIENT_DECREASE, VALUE_NOISE = 1e-4, 1e-12
+SUFFICIENT_DECREASE, VALUE_NOISE = 1e-4, 1e-12  # as in the estimators' Newton loop
 SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds to certainty
 
 

@@ -20,7 +20,7 @@ ROW_GROUP = 8  # rows that are copied together share the loads of their centre a
 MIN_TASK_WORK = 1 << 19  # multiply-adds
 WORK_PER_SLOT_BYTE = 96  # a smaller task would not repay clearing and adding its own partial sums
 MAX_TASK_WORK = 1 << 28  # about 30 ms
-MAX_SLOTS = 64
+MAX_SLOTS = 64  # of partial sums, and so the most threads that one pass can use
 SLOTS_BYTES = 24 << 20  # what the partial sums of all tasks may take together
 
 

@@ -7,7 +7,7 @@ from .._simd import FLOAT32_LANES, Vector, convert, element, fma, load, prefetch
 
 WIDTH = 2 * FLOAT32_LANES
 TASK_COLUMNS = 2048  # a task's sums for one output, and its centres, fit in L1
-ROW_GROUP = 8
+ROW_GROUP = 8  # rows that share one load and store of the sums; it divides the padded count of rows
 
 
 @inlined
