@@ -30,6 +30,7 @@ from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
 from ..kernels._interleave import interleave
 from ..kernels._neighbors.heap import empty_best
+from ..kernels._neighbors.tree_search import MIN_SORTED_QUERIES
 
 ROWS, COLUMNS, K = 1 << 16, 16, 5
 THREADS = 2  # some work is cut up differently for threads, and an image built on one core may run on many
@@ -108,6 +109,9 @@ def tables(dtype: Any) -> None:
         _logistic(table, y > 0, penalty=None).summary()
         for model in (LinearRegression(n_jobs=THREADS), Ridge(n_jobs=THREADS)):
             model.fit(table, y).predict(table), model.predict(record)
+    _logistic({name: column[:200] for name, column in table.items()}, y[:200] > 0)  # too short to read in place
+    table["x0"][0] = np.nan
+    _logistic(table, y > 0, missing="impute")
 
 
 def _sparse_rows(dtype: Any, n: int, d: int) -> tuple[Any, Array]:
@@ -129,7 +133,16 @@ def sparse_models(dtype: Any) -> None:
 def sparse_neighbors() -> None:
     X, _ = _sparse_rows(np.float64, 1000, 200)
     for metric in MAIN_METRICS:
-        NearestNeighbors(metric=metric, n_jobs=THREADS).fit(X).kneighbors(X)
+        model = NearestNeighbors(metric=metric, n_jobs=THREADS).fit(X)
+        model.kneighbors(X[:1]), model.kneighbors(X)
+
+
+def boolean_neighbors() -> None:
+    X = _rows(np.float32, ROWS // 4)[0] > 0
+    for metric in ("hamming", "jaccard"):
+        model = NearestNeighbors(metric=metric, n_jobs=THREADS).fit(X)
+        model.kneighbors(X[:1]), model.kneighbors(X[:1000])
+        NearestNeighbors(metric=metric, n_jobs=THREADS).fit(X[:K]).kneighbors(X[:1])
 
 
 def votes(dtype: Any) -> None:
@@ -145,7 +158,7 @@ def votes(dtype: Any) -> None:
 def searches(metric: str, dtype: Any, options: dict[str, Any]) -> None:
     """Past the planner, which would take only the quickest route."""
     distance, (X, _) = Distance.parse(metric, 2, options), _rows(dtype, 4 * FITTED_ROWS, 4)
-    tables = [np.tanh(X[:, :2]) if metric == "haversine" else X]
+    tables = [np.tanh(X[:, :2]) if metric == "haversine" else distance.prepare(X)]
     if metric in ("hamming", "jaccard"):
         tables = [(X > 0).astype(dtype)]
     elif metric in ("euclidean", "cosine", "inner_product"):  # wide rows near a subspace, for a projection
@@ -162,7 +175,7 @@ def _search(route: Any, X: Array, *, with_graph: bool) -> None:
     route.estimate_effort(X, K, len(X))
     if (built := route.build(THREADS)) is None:
         return
-    for n_queries in (1, 256):  # threads share out the rows, and then the queries
+    for n_queries in (1, MIN_SORTED_QUERIES):  # threads share out the rows, and then the queries
         route.search(built, X[:n_queries], empty_best(n_queries, K), math.inf, math.inf, THREADS)
     if with_graph and type(route) is Filter and route.format.rows.rounds:
         search_graph(route, built, 4, empty_best(len(X), K), math.inf, THREADS)
@@ -175,6 +188,6 @@ def steps() -> list[Callable[[], None]]:
         listed += [(searches, "euclidean", dtype, {}), (dense_logistic, dtype)]
         listed += [(searches, "cosine", dtype, {}), (least_squares, dtype), (wide_logistic, dtype)]
         listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
-    listed += [(sparse_models, np.float64), (sparse_neighbors,)]
+    listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,)]
     listed += [(searches, *metric) for metric in OTHER_METRICS]
     return [functools.partial(function, *args) for function, *args in listed]
