@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -16,7 +17,7 @@ import fastclf
 from fastclf._cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
 CODE_BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
 
@@ -50,10 +51,16 @@ def run(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
+    "page", [page for page in MANUAL if "```python" in page.read_text()], ids=lambda p: p.name
 )
 def test_a_pages_code_runs(page):
     run(page)
+
+
+def test_the_readme_shows_what_its_code_prints(capsys):
+    shutil.copytree(ROOT / "examples/data", "examples/data")
+    run(README)
+    assert f"```text\n{capsys.readouterr().out}```" in README.read_text()
 
 
 def test_the_recipe_for_binomial_counts_gives_the_grouped_figures():
@@ -64,7 +71,7 @@ def test_the_recipe_for_binomial_counts_gives_the_grouped_figures():
     assert shown["grouped"].summary().std_err == pytest.approx(expected.bse, rel=1e-5)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, *MANUAL], ids=lambda page: page.name)
 def test_a_pages_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
     assert [link for link in LOCAL_LINK.findall(prose) if not (page.parent / link).exists()] == []
