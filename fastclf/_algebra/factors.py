@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._linear import cholesky
-from ..kernels._linear.cholesky_rows import factor_rows
+from ..kernels._linear.cholesky_rows import factor_rows, invert_by_tiles
 
 SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
 TILED_SIZE = 64  # above it tiles repay their longer compilation
@@ -41,8 +41,8 @@ def solve(lower: Array, side: Array) -> Array:
 
 def invert(lower: Array) -> Array:
     inverse = np.empty(lower.shape)
-    if len(lower) <= BLOCKED_SIZE // 2:  # an inverse has no tiles of its own
-        cholesky.invert(lower, inverse)
+    if len(lower) <= BLOCKED_SIZE:
+        (cholesky.invert if len(lower) <= TILED_SIZE else invert_by_tiles)(lower, inverse)
         return inverse
     from scipy.linalg import cho_solve
 

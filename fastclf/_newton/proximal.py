@@ -5,12 +5,14 @@ import numpy as np
 from .._algebra.factors import restrict
 from .._algebra.products import dot
 from ..kernels._compile import Array
-from ..kernels._linear.active_set import ActiveSet, enlist, follow_signs, sweep
+from ..kernels._linear.active_set import ActiveSet, add_outer, enlist, follow_signs, sweep
 from .newton import Point
 
 MAX_ROUNDS = 400  # only a guard against cycling: the Newton loop goes on from wherever a step ends
 SWEEP_ACCURACY = 1e-10  # a sweep that gains this share of the whole step's gain is the last
 LASSO_DAMPING = 1e-11  # of the Hessian's diagonal: above the rounding of its factor
+MEMBERS_PER_SWEEP = 20  # factorising takes as long as one sweep for so many active coefficients
+FEWEST_SWEEPS = 8  # in which coordinate descent ever converges
 
 
 class LassoQuadratic:
@@ -39,14 +41,26 @@ class LassoQuadratic:
     def step(self, start: Array, gradient: Array, lasso: Array, value: float) -> Array:
         """From `start` to the minimum. `value` is the size of the objective, which sets that of rounding."""
         hessian, x, slope = self.hessian, start.copy(), gradient.copy()
-        sweep(hessian, lasso, bool(self._active.size[0]), x, slope)
+
+        def negligible() -> float:
+            return SWEEP_ACCURACY * dot(x - start, slope - gradient) + 1e-30 * value
+
+        has_factor = bool(self._active.size[0])
+        moved = sweep(hessian, lasso, has_factor, x, slope)
+        # Nearly uncorrelated columns, as sparse ones are, need no factor. Sweep while that is on course.
+        budget = 0 if has_factor else np.count_nonzero(x) // MEMBERS_PER_SWEEP
+        for remaining in reversed(range(budget if budget >= FEWEST_SWEEPS else 0)):
+            before, moved = moved, sweep(hessian, lasso, False, x, slope)
+            if moved <= negligible():
+                return x - start
+            if moved >= before or moved * (moved / before) ** remaining > negligible():
+                break
         for _ in range(MAX_ROUNDS):
             # Small coefficients are the likeliest to leave, and the last rows of a factor are cheap to drop.
             order = np.argsort(-x * x * hessian.diagonal()[: len(x)], kind="stable")
             enlist(hessian, lasso, x, order, self._active)
             follow_signs(hessian, lasso, x, slope, self._active)
-            moved = sweep(hessian, lasso, True, x, slope)
-            if moved <= SWEEP_ACCURACY * dot(x - start, slope - gradient) + 1e-30 * value:
+            if sweep(hessian, lasso, True, x, slope) <= negligible():
                 break
         return x - start
 
@@ -73,5 +87,6 @@ class Proximal:
         seen, modelled = dot(step, change), dot(step, expected)
         # A secant far from the model says that the Hessian has changed along the step, and would mislead.
         if 0 < 0.2 * modelled < seen < 5 * modelled:
-            hessian += np.outer(change, change / seen) - np.outer(expected, expected / modelled)
+            add_outer(hessian, change, 1 / seen)
+            add_outer(hessian, expected, -1 / modelled)
             self._model.forget_factor()

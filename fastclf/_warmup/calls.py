@@ -84,6 +84,7 @@ def wide_logistic(dtype: Any) -> None:
             _logistic(X, labels, C=0.01)
             _logistic(X, labels, penalty="l1", C=0.05)
     LogisticRegressionCV(Cs=2, cv=2, n_jobs=THREADS).fit(X[:, :8], y > 0)
+    _logistic(X[:, :100], y > 0, penalty=None).summary()  # enough terms for the tiled inverse
 
 
 def least_squares(dtype: Any) -> None:
@@ -109,7 +110,8 @@ def tables(dtype: Any) -> None:
         _logistic(table, y > 0, penalty=None).summary()
         for model in (LinearRegression(n_jobs=THREADS), Ridge(n_jobs=THREADS)):
             model.fit(table, y).predict(table), model.predict(record)
-    _logistic({name: column[:200] for name, column in table.items()}, y[:200] > 0)  # too short to read in place
+    short = {name: column[:200] for name, column in table.items()}  # is copied, rather than read in place
+    _logistic(short, y[:200] > 0)
     table["x0"][0] = np.nan
     _logistic(table, y > 0, missing="impute")
 

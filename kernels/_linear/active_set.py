@@ -46,6 +46,14 @@ def sweep(hessian: Array, lasso: Array, only_zeros: bool, x: Array, slope: Array
 
 
 @kernel
+def add_outer(hessian: Array, vector: Array, factor: float) -> None:
+    """hessian += factor * vector vector'"""
+    for j in range(len(vector)):
+        if vector[j] != 0:
+            add_multiple(vector, 0, factor * vector[j], hessian[j], len(vector))
+
+
+@kernel
 def _drop(active: ActiveSet, place: int, rotations: Array) -> None:
     lower, members, size = active
     drop_row(lower, size[0], place, rotations)

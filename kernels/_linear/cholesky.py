@@ -5,28 +5,17 @@ These stand in for LAPACK between passes over the data: its threads spin after a
 
 import numpy as np
 
-from .._compile import Array, inlined, kernel, routine
-from .._simd import element, fma, load, splat, store, total
-from .gram import LANES, STRIP
-
-
-@inlined
-def _dot(a: Array, a_start: int, b: Array, b_start: int, length: int) -> float:
-    whole = length - length % STRIP
-    sums = splat(0.0, STRIP)
-    for j in range(0, whole, STRIP):
-        sums = fma(load(a, a_start + j, STRIP), load(b, b_start + j, STRIP), sums)
-    result = total(sums)
-    for j in range(whole, length):
-        result += element(a, a_start + j) * element(b, b_start + j)
-    return result
+from .._compile import Array, kernel, routine
+from .._simd import fma, load, store
+from .dots import dot
+from .gram import LANES
 
 
 @routine
 def _substitute_forward(lower: Array, x: Array, size: int) -> None:
     for j in range(size):
         pivot = lower[j, j]
-        x[j] = (x[j] - _dot(lower, j * len(lower), x, 0, j)) / pivot if pivot > 0 else 0.0
+        x[j] = (x[j] - dot(lower, j * len(lower), x, 0, j)) / pivot if pivot > 0 else 0.0
 
 
 @kernel
@@ -55,7 +44,7 @@ def factor(matrix: Array, tolerance: float, lower: Array) -> int:
         for k in range(size):
             row[k] = matrix[j, k] if k < j else 0.0
         _substitute_forward(lower, row, j)
-        left = matrix[j, j] - _dot(row, 0, row, 0, j)
+        left = matrix[j, j] - dot(row, 0, row, 0, j)
         if left > tolerance * matrix[j, j] and left > 0:
             row[j] = np.sqrt(left)
             rank += 1
@@ -71,7 +60,7 @@ def factor_strip(strip: Array, floors: Array) -> None:
     width = strip.shape[1]
     for i in range(len(strip)):
         for j in range(width):
-            left = strip[i, j] - _dot(strip, i * width, strip, j * width, j) if j <= i else 0.0
+            left = strip[i, j] - dot(strip, i * width, strip, j * width, j) if j <= i else 0.0
             if j == i:
                 strip[i, j] = np.sqrt(left) if left > floors[j] and left > 0 else 0.0
             else:
@@ -96,7 +85,7 @@ def invert(lower: Array, inverse: Array) -> None:
     columns = np.empty((size, size))  # row k is column k of the inverse of `lower`, from entry k on
     for k in range(size):
         for j in range(k, size):
-            known = _dot(lower, j * size + k, columns, k * size + k, j - k)
+            known = dot(lower, j * size + k, columns, k * size + k, j - k)
             columns[k, j] = ((j == k) - known) / lower[j, j]
         for j in range(k + 1):
-            inverse[k, j] = inverse[j, k] = _dot(columns, k * size + k, columns, j * size + k, size - k)
+            inverse[k, j] = inverse[j, k] = dot(columns, k * size + k, columns, j * size + k, size - k)

@@ -5,34 +5,85 @@ As in `cholesky`, a column that earlier ones explain is set aside, with zeros fr
 
 import numpy as np
 
-from .._compile import Array, kernel, routine
+from .._compile import Array, inlined, kernel, routine
 from .dots import TILE_COLUMNS, TILE_ROWS, TILE_SIZE, add_multiple, dot, dot_tile
+
+BLOCK_ROWS = 48  # they stay in the second cache while all the other rows pass by
+
+
+@inlined
+def _four_rows(top: int, last: int, width: int, column: int) -> tuple[int, int, int, int]:
+    """Where a tile's rows start. Those past `last` repeat it."""
+    start, end = top * width + column, last * width + column
+    return start, min(start + width, end), min(start + 2 * width, end), min(start + 3 * width, end)
+
+
+@inlined
+def _factor_tile(lower: Array, top: int, last: int, left: int, products: Array) -> None:
+    width = lower.shape[1]
+    earlier = (left * width, (left + 1) * width, (left + 2) * width)
+    dot_tile(lower, _four_rows(top, last, width, 0), lower, earlier, left, products)
+    for k in range(left, left + TILE_COLUMNS):
+        scale = 1 / lower[k, k] if lower[k, k] > 0 else 0.0
+        for i in range(top, last + 1):
+            rest = lower[i, k] - products[(i - top) * TILE_COLUMNS + k - left]
+            for j in range(left, k):
+                rest -= lower[i, j] * lower[k, j]
+            lower[i, k] = rest * scale
+
+
+@inlined
+def _factor_to_diagonal(lower: Array, top: int, last: int, left: int, tolerance: float) -> None:
+    width = lower.shape[1]
+    for i in range(top, last + 1):
+        for k in range(left, i + 1):
+            rest = lower[i, k] - dot(lower, i * width, lower, k * width, k)
+            if k < i:
+                lower[i, k] = rest / lower[k, k] if lower[k, k] > 0 else 0.0
+            else:
+                lower[i, i] = np.sqrt(rest) if rest > tolerance * lower[i, i] and rest > 0 else 0.0
 
 
 @kernel
 def factor_rows(lower: Array, tolerance: float, first: int, stop: int) -> None:
     """Rows `first` to `stop` hold a matrix's, up to the diagonal. Replace them by the rows of its factor."""
-    width, products = lower.shape[1], np.empty(TILE_SIZE)
-    for top in range(first, stop, TILE_ROWS):
-        last, tiled = min(top + TILE_ROWS, stop) - 1, top - top % TILE_COLUMNS
-        rows = (top * width, min(top + 1, last) * width, min(top + 2, last) * width, last * width)
-        for left in range(0, tiled, TILE_COLUMNS):
-            earlier = (left * width, (left + 1) * width, (left + 2) * width)
-            dot_tile(lower, rows, lower, earlier, left, products)
-            for k in range(left, left + TILE_COLUMNS):
-                scale = 1 / lower[k, k] if lower[k, k] > 0 else 0.0
-                for i in range(top, last + 1):
-                    rest = lower[i, k] - products[(i - top) * TILE_COLUMNS + k - left]
-                    for j in range(left, k):
-                        rest -= lower[i, j] * lower[k, j]
-                    lower[i, k] = rest * scale
-        for i in range(top, last + 1):
-            for k in range(tiled, i + 1):
-                rest = lower[i, k] - dot(lower, i * width, lower, k * width, k)
-                if k < i:
-                    lower[i, k] = rest / lower[k, k] if lower[k, k] > 0 else 0.0
-                else:
-                    lower[i, i] = np.sqrt(rest) if rest > tolerance * lower[i, i] and rest > 0 else 0.0
+    products = np.empty(TILE_SIZE)
+    for block in range(first, stop, BLOCK_ROWS):
+        end = min(block + BLOCK_ROWS, stop)
+        for left in range(0, end, TILE_COLUMNS):
+            for top in range(block, end, TILE_ROWS):
+                last = min(top + TILE_ROWS, end) - 1
+                if left + TILE_COLUMNS <= top:
+                    _factor_tile(lower, top, last, left, products)
+                elif left <= top:
+                    _factor_to_diagonal(lower, top, last, left, tolerance)
+
+
+@kernel
+def invert_by_tiles(lower: Array, inverse: Array) -> None:
+    """As `cholesky.invert`."""
+    size, products = len(lower), np.empty(TILE_SIZE)
+    columns = np.zeros((size, size))  # row k is column k of the inverse of `lower`
+    for block in range(0, size, BLOCK_ROWS):
+        end = min(block + BLOCK_ROWS, size)
+        for top in range(block, size, TILE_ROWS):
+            for left in range(block, min(end, top + TILE_ROWS), TILE_COLUMNS):
+                start = min(left, top)
+                rows, mine = _four_rows(top, size - 1, size, start), _four_rows(left, end - 1, size, start)
+                dot_tile(lower, rows, columns, mine[:3], top - start, products)
+                for k in range(left, min(left + TILE_COLUMNS, end)):
+                    for i in range(max(top, k), min(top + TILE_ROWS, size)):
+                        rest = (i == k) - products[(i - top) * TILE_COLUMNS + k - left]
+                        for j in range(top, i):
+                            rest -= lower[i, j] * columns[k, j]
+                        columns[k, i] = rest / lower[i, i]
+        for top in range(0, end, TILE_ROWS):
+            for left in range(block, end, TILE_COLUMNS):
+                rows, mine = _four_rows(top, end - 1, size, left), _four_rows(left, end - 1, size, left)
+                dot_tile(columns, rows, columns, mine[:3], size - left, products)
+                for k in range(left, min(left + TILE_COLUMNS, end)):
+                    for i in range(top, min(top + TILE_ROWS, k + 1)):
+                        inverse[k, i] = inverse[i, k] = products[(i - top) * TILE_COLUMNS + k - left]
 
 
 @routine

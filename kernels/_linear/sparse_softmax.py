@@ -34,9 +34,18 @@ class ConjugateTables(NamedTuple):
 def _gather(matrix: Sparse, line: int, table: Array, sums: Array) -> None:
     """sums = matrix[line] table"""
     width, last = table.shape[1], len(matrix.indices) - 1
+    entries = range(np.intp(matrix.indptr[line]), np.intp(matrix.indptr[line + 1]))
+    summed = splat(table.dtype.type(0), WIDTH)
+    if width == WIDTH:  # in a register, no entry waits for the store of the one before
+        for entry in entries:
+            prefetch(table, element(matrix.indices, min(entry + ENTRIES_AHEAD, last)) * WIDTH)
+            factors = load(table, element(matrix.indices, entry) * WIDTH, WIDTH)
+            summed = fma(factors, element(matrix.values, entry), summed)
+        store(sums, 0, summed)
+        return
     for k in range(0, width, WIDTH):
-        store(sums, k, splat(table.dtype.type(0), WIDTH))
-    for entry in range(np.intp(matrix.indptr[line]), np.intp(matrix.indptr[line + 1])):
+        store(sums, k, summed)
+    for entry in entries:
         start, value = element(matrix.indices, entry) * width, element(matrix.values, entry)
         ahead = element(matrix.indices, min(entry + ENTRIES_AHEAD, last)) * width
         for k in range(0, width, WIDTH):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from fastclf._algebra.factors import BLOCKED_SIZE, factor, invert
 
 
-@pytest.mark.parametrize("size", [150, BLOCKED_SIZE + 77])
+@pytest.mark.parametrize("size", [145, 147, 148, 194, BLOCKED_SIZE + 77])
 def test_factors_and_inverses_of_any_size(size):
     Z = np.random.default_rng(0).normal(size=(2 * size, size))
     Z[:, 5], Z[:, 140], Z[:, -1] = 0, Z[:, 3] - Z[:, 130], Z[:, 141]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from fastclf import LogisticRegression
 from tests.logistic.fits import observations, theta_of
@@ -52,6 +53,18 @@ def test_random_problems(seed):
 def test_a_weak_elastic_net_on_more_columns_than_rows(n, classes, C):
     X, y = observations(n, 600, classes)
     assert violation(LogisticRegression(C=C, l1_ratio=0.5).fit(X, y), X, y, None) < 1e-6
+
+
+@pytest.mark.parametrize("has_twins", [False, True])
+def test_a_lasso_that_keeps_hundreds_of_sparse_columns(has_twins):
+    X, y = observations(6000, 400, 2, 0, 0.02)
+    if has_twins:  # which coordinate descent alone cannot tell apart
+        twins = X.tocsc()[:, :40]
+        twins.data *= 1 + 1e-3 * np.random.default_rng(0).normal(size=twins.nnz)
+        X = sparse.hstack([X, twins])
+    model = LogisticRegression(C=3, l1_ratio=1).fit(X.tocsr(), y)
+    assert np.count_nonzero(model.coef_) > 250
+    assert violation(model, X.tocsr(), y, None) < 1e-6
 
 
 @pytest.mark.filterwarnings("ignore::fastclf.SeparationWarning")
