@@ -3,6 +3,7 @@ import datetime
 import decimal
 import functools
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -191,7 +192,7 @@ def test_a_table_without_rows_gives_a_header(run, patients):
         ("predict heart.fastclf patients.csv --keep name", 1, "no column 'name'. Its columns are 'id'"),
         ("predict heart.fastclf patients.csv -o patients.csv", 1, "also an input"),
         ("predict heart.fastclf patients.csv -o out.xlsx", 1, "must end in"),
-        ("predict heart.fastclf patients.csv -o absent/out.csv", 1, "absent/out.csv: No such file"),
+        ("predict heart.fastclf patients.csv -o absent/out.csv", 1, f"absent{os.sep}out.csv: No such file"),
         ("predict heart.fastclf cut.parquet", 1, "cut short"),
         ("predict heart.fastclf cut.npy", 1, "cut short"),
         ("predict heart.fastclf objects.npy", 1, "pickled"),
