@@ -62,6 +62,14 @@ class Objective:
         ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
         return np.kron(self._between_outputs, np.diag(ridge) if ridge.ndim == 1 else ridge)
 
+    def _with_ridge(self, hessian: Array, ridge: Array) -> Array:
+        if ridge.ndim == 2:
+            return hessian + self.ridge_hessian()
+        hessian = hessian.copy()
+        diagonals = np.einsum("kjlj->klj", hessian.reshape(*self.free.shape, *self.free.shape))
+        diagonals += self._between_outputs[:, :, None] * ridge
+        return hessian
+
     def _point(self, theta: Array, loss: float, gradient: Array, curvature: Any) -> Point:
         pull = self._ridge_times(theta)
         value = loss + dot(theta, pull) / 2
@@ -87,7 +95,7 @@ class Objective:
                 return BorderedFactored(hessian.plus_ridge(self._between_outputs, self.ridge), self.free)
             hessian = hessian.toarray()
         if self.ridge is not None:
-            hessian = hessian + self.ridge_hessian()
+            hessian = self._with_ridge(hessian, self.ridge)
         return (
             Factored(hessian, self.free) if self.lasso is None else Proximal(hessian, self.free, self.lasso)
         )

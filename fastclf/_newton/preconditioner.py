@@ -9,6 +9,7 @@ from .._algebra.products import dot
 from ..kernels._compile import Array
 from .costs import CHEAP_WORK, FitCosts
 from .likelihood import Operator
+from .newton import NOISE_DECREMENT, Point
 
 DIAGONAL_USES, MAX_DIAGONAL_USES = 4, 40  # the Hessian settles, so each diagonal serves longer than the last
 MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 4100, 1e8  # room for an embedding of 4,096, and 800 MB in all
@@ -22,6 +23,7 @@ STALE_FALL, STALE_PATIENCE = 0.03, 0.6  # of the objective, and of the blocks' c
 BINARY_STALE_FALL = 0.5  # two classes weigh the rows much alike until they are nearly separated
 # Blocks that have served so long, and so many times their cost, are too rough.
 SLOW_USES, SLOW_PATIENCE = 60, 8
+KNOWN_PACE_ERROR = 1e-3  # a fit that has gained three digits has shown how fast it converges
 
 
 class Diagonal:
@@ -52,8 +54,8 @@ class Diagonal:
 class Preconditioner:
     """It starts as a diagonal. Each class's own block does far better, but costs several passes.
 
-    So blocks are made once about that many have been spent. They are made again if the objective has since
-    fallen far, or from more rows if the fit drags on.
+    So blocks are made once about that many have been spent, if as many are still to come. They are made again
+    if the objective has since fallen far, or from more rows if the fit drags on.
     """
 
     def __init__(self, costs: FitCosts, blocks: bool = True) -> None:
@@ -75,9 +77,10 @@ class Preconditioner:
         work = drawn.of_pass(1) + costs.size**3 / 2 + CELL_WORK * costs.size**2 + 4 * CHEAP_WORK
         return 1 + costs.outputs * work / (costs.of_pass() + CHEAP_WORK)
 
-    def update(self, operator: Operator, ridge: Array, has_intercept: bool, value: float) -> None:
-        """`value` is the objective's, where the operator was made."""
+    def update(self, operator: Operator, ridge: Array, has_intercept: bool, point: Point, tol: float) -> None:
+        """`point` is where the operator was made."""
         self._first, age, cost = int(not has_intercept), self.uses - self._made_at, self.block_cost
+        value = point.value
         if not self._factors:
             is_due = age >= cost - EARLY_COST
         else:
@@ -85,14 +88,23 @@ class Preconditioner:
                 value < (1 - (BINARY_STALE_FALL if self._costs.outputs == 1 else STALE_FALL)) * self._value
             )
             is_due = age >= (STALE_PATIENCE * cost if has_fallen else max(SLOW_USES, SLOW_PATIENCE * cost))
-            if is_due and not has_fallen:
+        if is_due and self._uses_left(point, tol) > cost:
+            if self._factors and not has_fallen:
                 self._rows = min(2 * self._rows, self._costs.n_rows)
-        if is_due:
             self._make_blocks(operator, ridge)
             self._made_at, self._value = self.uses, value
         elif not self._factors and self.uses >= self._diagonal_expiry:
             self._diagonal = Diagonal(operator, ridge, has_intercept)
             self._diagonal_expiry = self.uses + min(4 * self.uses + DIAGONAL_USES, MAX_DIAGONAL_USES)
+
+    def _uses_left(self, point: Point, tol: float) -> float:
+        """If each use goes on gaining as many digits as the average one has."""
+        if not self.uses:
+            return math.inf
+        error = math.sqrt(abs(dot(point.gradient, self._solve(point.gradient))) / max(point.value, 1e-300))
+        if not 0 < error < KNOWN_PACE_ERROR:
+            return math.inf
+        return self.uses * math.log(max(tol, NOISE_DECREMENT) / error) / math.log(error)
 
     def _make_blocks(self, operator: Operator, ridge: Array) -> None:
         share, first = self._rows / self._costs.n_rows, self._first
@@ -108,6 +120,9 @@ class Preconditioner:
 
     def __call__(self, residual: Array) -> Array:
         self.uses += 1
+        return self._solve(residual)
+
+    def _solve(self, residual: Array) -> Array:
         if self._factors:
             solved = np.zeros(residual.shape)
             solved[:, self._first :] = list(map(solve, self._factors, residual[:, self._first :]))

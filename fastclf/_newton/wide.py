@@ -50,7 +50,7 @@ class ConjugateGradients(_Implicit):
 
     def step(self, point: Point) -> Array:
         precondition = self.precondition
-        precondition.update(self._operator, self._ridge, self._has_intercept, point.value)
+        precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
         step, residual = np.zeros(point.theta.shape), -point.gradient
         direction = precondition(residual)
         size = dot(residual, direction)
@@ -80,7 +80,7 @@ class QuasiNewton(_Implicit):
     step_share = QUASI_NEWTON_STEP_SHARE
 
     def step(self, point: Point) -> Array:
-        self.precondition.update(self._operator, self._ridge, self._has_intercept, point.value)
+        self.precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
         return -self.secants.solve(point.gradient, self.precondition)
 
     def learn(self, step: Array, gradient_change: Array) -> None:
