@@ -13,7 +13,7 @@ from ..kernels._compile import Array
 from ..kernels._linear import cholesky
 from ..kernels._linear.residuals import CodeOffsets, Line, residual_products
 from .coded_ridge import CodedRidge
-from .sparse_ridge import NormalEquations, by_lsqr
+from .sparse_ridge import MAX_ITERATED_CONDITION, NormalEquations, by_lsqr
 from .triangle import (
     MAX_GRAM_LOSS,
     FirstPass,
@@ -28,7 +28,6 @@ from .wide import Spectrum
 MAX_REFINEMENTS = 5  # each gains as many digits as the triangle has
 LAST_CORRECTION = 1e-14  # a correction this small, relative to the coefficients, is the last
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly, unless iteration is safe
-MAX_ITERATED_CONDITION = 1e6  # which leaves eight digits at the very worst, and usually all
 # Ridge on codes is solved directly if its packed Gram matrix is no larger than the first, or if even a
 # triangle has no more terms than the second. Two categories of many thousand levels are iterated.
 MAX_PACKED_CELLS, MAX_TRIANGLE_TERMS = 1 << 23, 3000

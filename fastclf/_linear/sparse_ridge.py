@@ -10,10 +10,11 @@ from .._design.scaling import column_moments
 from .._errors import ConvergenceWarning, warn
 from ..kernels._compile import Array
 from ..kernels._linear.gram import PANEL_ROWS
-from .triangle import MAX_GRAM_LOSS, LinearProblem
+from .triangle import LinearProblem
 
 TOLERANCE = 1e-14  # of a residual, relative to the first: the limit of float64
-MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 2000, 100_000  # the first hands over to LSQR, and the second warns
+MAX_ITERATED_CONDITION = 1e6  # which leaves eight digits at the very worst, and usually all
+MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 10_000, 100_000  # the first hands over to LSQR, and the second warns
 MAX_OFFSET = 100.0  # a column's squares over its centred squares: centring them loses two digits
 
 Operator = Callable[[Array], Array]
@@ -70,8 +71,9 @@ class NormalEquations:
         with np.errstate(all="ignore"):
             if not (self._squares <= MAX_OFFSET * (self._spread + penalty)).all():
                 return None
-            is_wide = np.count_nonzero(self._squares) > len(Y) and self.condition(penalty) <= MAX_GRAM_LOSS
-            solve = self._on_rows(X, penalty) if is_wide else self._on_terms(X, penalty)
+            is_wide = np.count_nonzero(self._squares) > len(Y)
+            suits_rows = is_wide and self.condition(penalty) <= MAX_ITERATED_CONDITION
+            solve = self._on_rows(X, penalty) if suits_rows else self._on_terms(X, penalty)
             theta = np.empty((Y.shape[1], 1 + X.shape[1]))
             for row, y, y_mean in zip(theta, Y.T, self._y_mean, strict=True):
                 if (coef := solve(y - y_mean)) is None:

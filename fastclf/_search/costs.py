@@ -67,9 +67,10 @@ def projecting(columns: int, components: int) -> float:
     return columns * (2 + components / (1.5 * FLOAT32_LANES))
 
 
-def coding(n: int, columns: int, words: float) -> float:
-    """A sample's spread, and then each row's fetch, its codes and their words."""
-    return 10 * CALL_CYCLES + 8000 * columns + n * (70 + 1.5 * columns + words)
+def coding(X: Array, columns: int, words: float) -> float:
+    """A sample's spread, and then each row's codes and their words. Rows are fetched in no order."""
+    fetching = X.nbytes / 3 if X.nbytes > CACHED_BYTES else 0
+    return 10 * CALL_CYCLES + 20_000 * columns + fetching + len(X) * (70 + 1.5 * columns + words)
 
 
 def scanning(words: float, word_bytes: int, pace: float) -> float:

@@ -31,9 +31,8 @@ class Filter(Route):
         n, space = len(self.X), self.space
         self.format, self.scan_cycles = format, n * format.scan_cycles(columns)
         self.copy_bytes = n * columns * format.rows.dtype.itemsize
-        self.build_cycles = costs.coding(n, space.columns, format.words(columns)) + n * costs.mapping(
-            space.traits
-        )
+        coding = costs.coding(self.X, space.columns, format.words(columns))
+        self.build_cycles = coding + n * costs.mapping(space.traits)
 
     def fixed_cycles(self, queries: int, k: int) -> float:
         seeds = (
