@@ -120,6 +120,13 @@ class Groundwork:
         except CellError:  # the pass over all the rows will report it, at its true row
             return None
 
+    @functools.cached_property
+    def by_column(self) -> Any:
+        """Sparse rows in memory, as CSC."""
+        assert isinstance(self.training.source, InMemory)
+        matrix: Any = self.training.source.block.matrix
+        return matrix.tocsc()
+
     @property
     def plain_basis(self) -> Basis:
         return Basis(self.likelihood.reader, self.columns)

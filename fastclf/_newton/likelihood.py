@@ -166,6 +166,7 @@ class Operator(NamedTuple):
     times: Callable[[Array], Array]
     borders: Callable[[], Array]  # (2, outputs, size): the first row and the diagonal of each class's block
     blocks: Callable[[float], Array]  # (outputs, size, size): those blocks, from about this share of the rows
+    states: Array | None = None  # of rows in memory, as `links` lays them out
 
 
 class Likelihood:
@@ -203,7 +204,7 @@ class Likelihood:
         operator = Operator(run, run, blocks)
         if isinstance(source, InMemory):
             hessian = _block_hessian(reader, theta, states, source.block)
-            operator = Operator(hessian.times, hessian.borders, blocks)
+            operator = Operator(hessian.times, hessian.borders, blocks, states)
         return Derivatives(sums.loss, sums.gradient, None), operator
 
     def gram(self) -> Any:

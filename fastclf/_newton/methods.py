@@ -6,7 +6,9 @@ import numpy as np
 
 from .._input.arrays import is_sparse
 from ..kernels._compile import Array
+from ..kernels._linear.sparse import Sparse
 from .basis import Basis
+from .coordinates import CoordinateObjective
 from .firth import FirthObjective
 from .groundwork import Groundwork
 from .newton import NewtonResult, Point, Stopping, minimise
@@ -134,6 +136,18 @@ def _by_sparse_softmax(
     )
     result = result._replace(point=Point(theta, result.point.loss, result.point.value, gradient), step=step)
     return _bounded(basis, Objective(ground.likelihood, free, ridge), result)
+
+
+def by_coordinates(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    """For a lasso, two classes, and sparse rows in memory."""
+    basis, by_column = ground.plain_basis, ground.by_column
+    columns = Sparse(by_column.indptr, by_column.indices, by_column.data)
+    objective = CoordinateObjective(
+        ground.likelihood, basis.kept[None], *ground.strengths(penalty), columns=columns, tol=stopping.tol
+    )
+    result = minimise(objective, plain_start(ground, objective, basis, warm).point, stopping)
+    converged = result.converged and result.point.curvature.is_solved
+    return _bounded(basis, objective, result._replace(converged=converged))
 
 
 def by_working_sets(sets: WorkingSets, penalty: Penalty, stopping: Stopping) -> Solution:

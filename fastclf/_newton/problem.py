@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._input.arrays import is_sparse
 from .._input.coded import transposed_product
 from .._memory import require_memory
 from ..kernels._compile import Array
@@ -14,6 +15,7 @@ from .costs import CHEAP_WORK
 from .groundwork import Groundwork, Training
 from .methods import (
     Solution,
+    by_coordinates,
     by_working_sets,
     hessian_objective,
     with_hessian,
@@ -36,6 +38,7 @@ MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
+COORDINATE_ITERATIONS = 40  # a lasso that needs more has correlated columns, and is left to working sets
 VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
 KEPT_ROWS_PER_COVARIANCE = 4  # in bytes: the most that is kept in order to put off the standard errors
 
@@ -119,11 +122,18 @@ class Problem:
             with _quietly():
                 if solution is not None and not (sets and penalty.has_lasso):
                     sets, warm = None, self.warm_start(solution)
-                if self._suits_working_sets(penalty):
-                    sets = sets or WorkingSets(self._ground, warm)
-                    solution = by_working_sets(sets, penalty, self._stopping_for(penalty))
-                else:
+                stopping = self._stopping_for(penalty)
+                if not self._suits_working_sets(penalty):
                     solution = self._solve_whole(penalty, warm)
+                elif sets or not self._suits_coordinates:
+                    sets = sets or WorkingSets(self._ground, warm)
+                    solution = by_working_sets(sets, penalty, stopping)
+                else:
+                    trial = stopping._replace(max_iter=COORDINATE_ITERATIONS)
+                    solution = by_coordinates(self._ground, penalty, warm, trial)
+                    if not solution.result.converged:
+                        sets = WorkingSets(self._ground, warm)
+                        solution = by_working_sets(sets, penalty, stopping)
             yield solution
 
     def solve_with_hessian(self, penalty: Penalty, warm: Warm | None) -> Solution:
@@ -147,6 +157,11 @@ class Problem:
         if not costs.in_memory:  # each step on a few columns would still read them all
             return self.is_wide
         return self.is_wide or costs.of_hessian > WORKING_SET_PASSES * (costs.of_pass() + CHEAP_WORK)
+
+    @property
+    def _suits_coordinates(self) -> bool:
+        costs, has_time = self._ground.costs, self._stopping.max_iter >= COORDINATE_ITERATIONS
+        return has_time and costs.in_memory and costs.outputs == 1 and is_sparse(costs.typical)
 
     def _suits_products(self, penalty: Penalty) -> bool:
         """Whether to do without a Hessian that could be formed, at least until the end."""

@@ -129,6 +129,7 @@ def sparse_models(dtype: Any) -> None:
         for labels in _labels(y):
             _logistic(X, labels)
             _logistic(X, labels, penalty="l1")
+        _logistic(X, y > 0, penalty="l1", max_iter=30)  # too few to try coordinate descent first
         Ridge(n_jobs=THREADS).fit(X, y).predict(X)
 
 

@@ -55,16 +55,21 @@ def test_a_weak_elastic_net_on_more_columns_than_rows(n, classes, C):
     assert violation(LogisticRegression(C=C, l1_ratio=0.5).fit(X, y), X, y, None) < 1e-6
 
 
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [(2, {}), (2, {"l1_ratio": 0.3}), (2, {"fit_intercept": False}), (2, {"max_iter": 30}), (3, {})],
+)
 @pytest.mark.parametrize("has_twins", [False, True])
-def test_a_lasso_that_keeps_hundreds_of_sparse_columns(has_twins):
-    X, y = observations(6000, 400, 2, 0, 0.02)
+def test_a_lasso_that_keeps_hundreds_of_sparse_columns(has_twins, classes, options):
+    X, y = observations(6001, 600, classes, 0, 0.02)
+    weights = np.random.default_rng(0).integers(0, 3, len(y))
     if has_twins:  # which coordinate descent alone cannot tell apart
         twins = X.tocsc()[:, :40]
         twins.data *= 1 + 1e-3 * np.random.default_rng(0).normal(size=twins.nnz)
         X = sparse.hstack([X, twins])
-    model = LogisticRegression(C=3, l1_ratio=1).fit(X.tocsr(), y)
+    model = LogisticRegression(**{"C": 3, "l1_ratio": 1} | options).fit(X.tocsr(), y, weights)
     assert np.count_nonzero(model.coef_) > 250
-    assert violation(model, X.tocsr(), y, None) < 1e-6
+    assert violation(model, X.tocsr(), y, weights) < 1e-6
 
 
 @pytest.mark.filterwarnings("ignore::fastclf.SeparationWarning")

@@ -1,0 +1,52 @@
+"""Coordinate descent on a quadratic plus an L1 penalty, with the Hessian left as the sparse X'WX.
+
+The intercept is kept at its best value throughout, which centres each column on its weighted mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._compile import Array, kernel
+from .._simd import element, put
+from .sparse import Sparse
+
+
+class CentredModel(NamedTuple):
+    """Each array has an entry for each column of X."""
+
+    start: Array
+    slopes: Array  # at `start`, along the centred columns
+    means: Array
+    diagonal: Array  # of the centred Hessian, with the ridge
+    ridge: Array
+    lasso: Array
+    mass: float  # the sum of W
+
+
+@kernel
+def sweep_columns(columns: Sparse, order: Array, model: CentredModel, rows: Array, x: Array) -> float:
+    """Move each coefficient in `order` to its own minimum. Returns the sum of diagonal * change**2.
+
+    No others differ from the start. A row of `rows` holds its entry of W, and that of W X (x - start).
+    """
+    start, slopes, means, diagonal, ridge, lasso, mass = model
+    shift = moved = 0.0
+    for j in order:
+        shift += means[j] * (x[j] - start[j])
+    for j in order:
+        entries = range(np.intp(columns.indptr[j]), np.intp(columns.indptr[j + 1]))
+        slope = slopes[j] + ridge[j] * (x[j] - start[j]) - mass * means[j] * shift
+        for entry in entries:
+            slope += element(columns.values, entry) * element(rows, 2 * element(columns.indices, entry) + 1)
+        pull = diagonal[j] * x[j] - slope
+        target = (pull - min(lasso[j], max(-lasso[j], pull))) / diagonal[j]
+        change = target - x[j]
+        if change != 0:
+            x[j] = target
+            moved += diagonal[j] * change * change
+            shift += means[j] * change
+            for entry in entries:
+                at, amount = 2 * element(columns.indices, entry), change * element(columns.values, entry)
+                put(rows, at + 1, element(rows, at + 1) + amount * element(rows, at))
+    return moved
