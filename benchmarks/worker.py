@@ -16,7 +16,7 @@ from . import machine
 from .jobs import OURS, Job, library
 
 
-class _Session:
+class _Entry:
     """One contender at one job, inside the worker. "fastclf brute" names an algorithm."""
 
     def __init__(self, contender: str, job: Job, data_file: Path) -> None:
@@ -53,7 +53,7 @@ class _Session:
 
 
 def _serve(connection: Any) -> None:
-    session = None
+    entry = None
     while True:
         reply: Any = None
         try:
@@ -62,9 +62,9 @@ def _serve(connection: Any) -> None:
             return
         try:
             if command == "start":
-                session = _Session(*args)
+                entry = _Entry(*args)
             else:
-                reply = getattr(session, command)()
+                reply = getattr(entry, command)()
         except ModuleNotFoundError as error:
             reply = ModuleNotFoundError(str(error))
         except Exception as error:
