@@ -130,6 +130,9 @@ class Coded:
 
 def transposed_product(matrix: Any, columns: Array) -> Array:
     """`matrix.T @ columns`, for a matrix of any kind."""
+    if isinstance(matrix, np.ndarray) and columns.shape[1] == 1:
+        # BLAS is no faster on one column, and its threads would go on spinning while our next kernel runs.
+        return np.einsum("ij,i->j", matrix, columns[:, 0])[:, None]
     if not isinstance(matrix, Coded):
         return matrix.T @ columns
     product = np.empty((matrix.shape[1], columns.shape[1]))

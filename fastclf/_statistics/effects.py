@@ -5,6 +5,7 @@ Each is a mean over the rows. Its gradient in the coefficients is one too, so bo
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,7 +99,6 @@ class _ScoredRows:
         is_own = np.equal.outer(self.modelled, np.arange(1, self.p.shape[1]))
         rest = self.p[:, :1, None] if len(model.theta) == 1 else is_own - self.p[:, None, 1:]
         self.jacobian = (weights[:, None] * self.p[:, self.modelled])[:, :, None] * rest
-        self._of_unit_slope: _EffectSums | None = None
 
     def _gradient(self, by_row: Array) -> Array:
         """The sum over rows of `by_row` (rows, a, b) times [1 | matrix]."""
@@ -118,16 +118,18 @@ class _ScoredRows:
         by_row = self.jacobian * gains[:, self.modelled, None] - own[:, :, None] * (p * gains)[:, None, 1:]
         return (own * gains[:, self.modelled]).sum(axis=0), self._gradient(by_row)
 
+    @cached_property
+    def _of_unit_slope(self) -> tuple[Array, Array]:
+        """`_of_slopes` for two classes and slopes of 1: p' = p (1 - p), and p'' = p' (1 - 2 p)."""
+        bend = self.jacobian * (self.p[:, 0] - self.p[:, 1])[:, None, None]
+        return self.jacobian[:, 0].sum(axis=0), self._gradient(bend)
+
     def derivative(self, terms: Array, slopes: Array | None) -> _EffectSums:
         """`slopes` (rows, terms) are those of the design's `terms`; None is one term with a slope of 1."""
         coef, reach = self.model.theta[:, 1 + terms], np.zeros(self.model.theta.shape[1])
         if slopes is None and len(coef) == 1:  # then all such derivatives are multiples of one
-            if self._of_unit_slope is None:
-                self._of_unit_slope = _EffectSums(
-                    *self._of_slopes(np.ones((len(self.p), 1))), self.jacobian.sum(axis=0)
-                )
-            value, gradient, direct = self._of_unit_slope
-            value, gradient, direct = coef[0, 0] * value, coef[0, 0] * gradient, direct[..., None]
+            direct, gradient = self._of_unit_slope
+            value, gradient = coef[0, 0] * direct, coef[0, 0] * gradient
         else:
             slopes = np.ones((len(self.p), 1)) if slopes is None else slopes
             value, gradient = self._of_slopes(slopes @ coef.T)

@@ -58,6 +58,8 @@ class RowModel(NamedTuple):
 
     def log_odds(self, matrix: Matrix) -> Array:
         """(rows, classes - 1)"""
+        if isinstance(matrix, np.ndarray) and len(self.theta) == 1:  # as in `transposed_product`
+            return np.einsum("ij,kj->ik", matrix, self.theta[:, 1:]) + self.theta[:, 0]
         return matrix @ self.theta[:, 1:].T + self.theta[:, 0]
 
     def row_variances(self, matrix: Matrix) -> Array:
