@@ -21,6 +21,11 @@ class Piece(NamedTuple):
     rows: Any  # a record batch
     restore: Callable[[Any], Any] | None  # that of its `TableFile`
 
+    @property
+    def n_bytes(self) -> int:
+        """Small text files are slices of one table, so each counts its own range of the buffers."""
+        return self.rows.get_total_buffer_size() if self.restore is None else self.rows.nbytes
+
     def is_like(self, other: "Piece") -> bool:
         return self.restore is other.restore and self.rows.schema.equals(other.rows.schema)
 
@@ -62,11 +67,7 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
             yield group
             group, n_rows, n_bytes = [], 0, 0
         group.append(piece)
-        n_rows, n_bytes, has_rows = (
-            n_rows + len(piece.rows),
-            n_bytes + piece.rows.get_total_buffer_size(),
-            True,
-        )
+        n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.n_bytes, True
         if 2 * n_rows > height or 2 * n_bytes > BATCH_BYTES:
             yield group
             group, n_rows, n_bytes = [], 0, 0
