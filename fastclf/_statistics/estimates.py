@@ -7,7 +7,7 @@ import numpy as np
 
 from .._design.design import Design
 from .._input.arrays import Matrix
-from .._input.coded import quadratic_forms
+from .._input.coded import matrix_product, quadratic_forms
 from .._linear.summary import list_terms
 from .._parameters import check_number
 from ..kernels._compile import Array
@@ -58,9 +58,7 @@ class RowModel(NamedTuple):
 
     def log_odds(self, matrix: Matrix) -> Array:
         """(rows, classes - 1)"""
-        if isinstance(matrix, np.ndarray) and len(self.theta) == 1:  # as in `transposed_product`
-            return np.einsum("ij,kj->ik", matrix, self.theta[:, 1:]) + self.theta[:, 0]
-        return matrix @ self.theta[:, 1:].T + self.theta[:, 0]
+        return matrix_product(matrix, self.theta[:, 1:].T) + self.theta[:, 0]
 
     def row_variances(self, matrix: Matrix) -> Array:
         """Of the log odds, for two classes. NaN for a row that a separated term acts on."""
