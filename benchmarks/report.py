@@ -10,14 +10,14 @@ from .workloads import WORKLOADS
 Rows = list[list[str]]
 
 
-def time_text(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{1e3 * seconds:.3g} ms"
 
 
 def duration(timing: Timing) -> str:
     if timing.seconds is None:
         return timing.outcome
-    text = time_text(timing.seconds)
+    text = duration_text(timing.seconds)
     return f"> {text}" if timing.outcome == "stopped" else text
 
 

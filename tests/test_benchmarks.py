@@ -1,8 +1,10 @@
 """The race's own logic: its checks catch wrong answers, and its report hides nothing. Nothing is timed."""
 
 import importlib
+import re
 import threading
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +57,13 @@ def test_other_searches_are_checked_too(job):
     right = job.digest(job.ours(data)())
     faults = job.faults(data, {OURS: right, "peer": right[::-1], "pynndescent": right})
     assert faults.keys() == {"peer", "pynndescent"} and "recall of 100%" in faults["pynndescent"]
+
+
+def test_only_the_suite_has_names_that_asv_takes_for_benchmarks():
+    prefixes = "time_|timeraw_|track_|mem_|peakmem_|(?:Time|Timeraw|Track|Mem|PeakMem)[A-Z_]"
+    definition = re.compile(rf"^ *(?:def|class) (?:{prefixes})", re.MULTILINE)
+    modules = Path(race.__file__).parent.rglob("*.py")
+    assert {path.parent.name for path in modules if definition.search(path.read_text())} == {"suite"}
 
 
 def test_synthetic_data_is_as_described():

@@ -54,7 +54,7 @@ def _draw_picture(outcomes: Sequence[Outcome]) -> None:
 def update_docs(outcomes: Sequence[Outcome]) -> None:
     _draw_picture(outcomes)
     losses = [["Draw", "Job", "fastclf", "Ratio", "Remark"]] + [
-        [str(o.job.index), str(o.job), report.time_text(o.ours), report.times(o.ratio), o.remark]
+        [str(o.job.index), str(o.job), report.duration_text(o.ours), report.times(o.ratio), o.remark]
         for o in outcomes
         if o.ratio < 1
     ]
