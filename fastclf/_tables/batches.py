@@ -11,13 +11,21 @@ import pyarrow as pa
 from .sources import BATCH_CELLS
 
 BATCH_BYTES = 8 * BATCH_CELLS
+ENOUGH_SHARE = 0.25  # of a full batch: copying to fill it further costs more than one batch fewer saves
+
+
+class Origin(NamedTuple):
+    """Where a run of a batch's rows comes from. Rows count from 0."""
+
+    start: int  # in the batch
+    path: Path
+    first_row: int  # in the file
 
 
 class Piece(NamedTuple):
-    """Some rows of one file."""
+    """Some rows of one file, or of several that are alike."""
 
-    path: Path
-    first_row: int
+    origins: list[Origin]
     rows: Any  # a record batch
     restore: Callable[[Any], Any] | None  # that of its `TableFile`
 
@@ -28,14 +36,6 @@ class Piece(NamedTuple):
 
     def is_like(self, other: "Piece") -> bool:
         return self.restore is other.restore and self.rows.schema.equals(other.rows.schema)
-
-
-class Origin(NamedTuple):
-    """Where a run of a batch's rows comes from. Rows count from 0."""
-
-    start: int  # in the batch
-    path: Path
-    first_row: int  # in the file
 
 
 class RawBatch(NamedTuple):
@@ -68,7 +68,7 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
             group, n_rows, n_bytes = [], 0, 0
         group.append(piece)
         n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.n_bytes, True
-        if 2 * n_rows > height or 2 * n_bytes > BATCH_BYTES:
+        if n_rows > ENOUGH_SHARE * height or n_bytes > ENOUGH_SHARE * BATCH_BYTES:
             yield group
             group, n_rows, n_bytes = [], 0, 0
     if group:
@@ -77,17 +77,25 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
         yield [first]
 
 
-def joined(pieces: list[Piece], *, widen: bool) -> tuple[list[Any], list[Origin]]:
-    """The columns and their origins. To `widen` a category's codes makes room for other parts' levels."""
+def joined(pieces: list[Piece], *, widen: bool) -> Piece:
+    first = pieces[0]
+    if len(pieces) == 1 and not widen:
+        return first
     starts = itertools.accumulate((len(piece.rows) for piece in pieces[:-1]), initial=0)
     origins = [
-        Origin(start, piece.path, piece.first_row) for start, piece in zip(starts, pieces, strict=True)
+        origin._replace(start=start + origin.start)
+        for start, piece in zip(starts, pieces, strict=True)
+        for origin in piece.origins
     ]
-    if len(pieces) == 1 and not widen:
-        return pieces[0].rows.columns, origins
+    table = pa.Table.from_batches(piece.rows for piece in pieces)
+    return Piece(origins, as_batch(table, widen=widen), first.restore)
+
+
+def as_batch(table: Any, *, widen: bool) -> Any:
+    """To `widen` a category's codes makes room for other parts' levels."""
     columns = []
-    for column in pa.Table.from_batches(piece.rows for piece in pieces).columns:
+    for column in table.columns:
         if widen and pa.types.is_dictionary(column.type):
             column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
         columns.append(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
-    return columns, origins
+    return pa.record_batch(columns, table.column_names)

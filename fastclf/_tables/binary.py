@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .batches import as_batch
 from .cells import is_text
 from .sources import TableFile, batch_height, numbered_names
 
@@ -48,18 +49,20 @@ class Parquet(_ArrowSource):
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         """`content` is that of a small file, which is quicker to read in one call than piece by piece."""
-        self.path, self._is_small = path, content is not None
+        self.path, self._buffer_size = path, PARQUET_BUFFER_BYTES if content is None else 0
         with self._explaining_errors():
             self._input = pa.OSFile(str(path.absolute())) if content is None else pa.BufferReader(content)
             self._file = self._open()
             self._schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
-        self.names = self._schema.names
+
+    @functools.cached_property
+    def names(self) -> list[str]:  # type: ignore[override]
+        """Of many small files that are alike, only the first is asked."""
+        return self._schema.names
 
     def _open(self, **options: Any) -> Any:
-        buffer_size = 0 if self._is_small else PARQUET_BUFFER_BYTES
-        return pq.ParquetFile(
-            self._input, pre_buffer=False, buffer_size=buffer_size, page_checksum_verification=True, **options
-        )
+        options |= {"pre_buffer": False, "buffer_size": self._buffer_size}
+        return pq.ParquetFile(self._input, page_checksum_verification=True, **options)
 
     def close(self) -> None:
         self._input.close()
@@ -70,17 +73,33 @@ class Parquet(_ArrowSource):
         if names:
             self._file = self._open(metadata=self._file.metadata, read_dictionary=names)
 
+    def is_like(self, other: "Parquet") -> bool:
+        return self._schema.equals(other._schema)
+
+    def read_alike(self, files: Sequence["Parquet"], positions: list[int]) -> Any:
+        """All the rows of files that are like this one, as one record batch."""
+        names = self._names_to_ask_for(positions)
+        with self._explaining_errors():
+            tables = [file._file.read(names, use_threads=False) for file in files]
+            for file, table in zip(files, tables, strict=True):
+                file._check_count(len(table))
+            return as_batch(pa.concat_tables(tables).select(names or positions), widen=True)
+
     def _batches(self, positions: list[int], height: int) -> Iterator[Any]:
-        names = [self.names[j] for j in positions]
-        by_name = len(positions) < len(self.names) == len(set(self.names))
-        if self.n_rows and not self._is_small:
-            height = min(height, batch_height(self._values_per_row(names)))
-        n_read = 0
-        for batch in self._file.iter_batches(
-            height, columns=names if by_name else None, use_threads=not self._is_small
-        ):
+        if self.n_rows:
+            height = min(height, batch_height(self._values_per_row([self.names[j] for j in positions])))
+        names, n_read = self._names_to_ask_for(positions), 0
+        for batch in self._file.iter_batches(height, columns=names):
             n_read += len(batch)
-            yield batch.select(names if by_name else positions)
+            yield batch.select(names or positions)
+        self._check_count(n_read)
+
+    def _names_to_ask_for(self, positions: list[int]) -> list[str] | None:
+        """None stands for all the columns: pyarrow chooses by name, so it cannot tell namesakes apart."""
+        can_choose = len(positions) < len(self.names) == len(set(self.names))
+        return [self.names[j] for j in positions] if can_choose else None
+
+    def _check_count(self, n_read: int) -> None:
         if n_read != self.n_rows:
             raise ValueError(f"it has {n_read:,} rows, but declares {self.n_rows:,}")
 

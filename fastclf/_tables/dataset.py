@@ -7,21 +7,16 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from .batches import Piece, RawBatch, grouped, joined
-from .binary import Parquet
-from .formats import PARQUET_MAGIC, open_binary, open_source
+from .batches import Origin, Piece, RawBatch, grouped, joined
+from .formats import open_source
 from .header import Layout
 from .overlap import overlapped
 from .parts import Part
+from .small_parts import SMALL_BYTES, ParquetGroup, TextGroup, runs_of, small_groups
 from .sources import TableFile, batch_height, listed, matches
-from .text import MAGIC_BYTES, open_text
-
-# Opening a small file costs more than reading it, so runs of them are read whole, on several threads.
-SMALL_BYTES = 1 << 20
-RUN_BYTES, RUN_PARTS = 8 << 20, 128
-RUN_TEXT_CHARACTERS = 4 * RUN_BYTES  # compressed parts beyond this wait, and are read in batches
 
 
 class Dataset:
@@ -65,30 +60,27 @@ class Dataset:
         height = batch_height(max(self.first.cell_cost * len(chosen), width))
         with contextlib.closing(self._pieces(chosen, height)) as pieces:
             for group in grouped(pieces, height):
-                columns, origins = joined(group, widen=len(self._parts) > 1)
-                by_position, restore = dict(zip(chosen, columns, strict=True)), group[0].restore
+                origins, rows, restore = joined(group, widen=len(self._parts) > 1)
+                by_position = dict(zip(chosen, rows.columns, strict=True))
                 copies = [
                     restore(by_position[j]) if restore and j < len(self.first.names) else by_position[j]
                     for j in kept
                 ]
                 yield RawBatch(first_row, by_position, copies, origins, restore is not None)
-                first_row += len(columns[0])
+                first_row += len(rows)
         self.n_rows = first_row
 
     def _pieces(self, chosen: list[int], height: int) -> Generator[Piece, None, None]:
         read = functools.partial(self._read_run, chosen=chosen, height=height)
-        runs = overlapped(read, _runs(self._parts), self._threads if len(self._parts) > 1 else 0)
+        runs = overlapped(read, runs_of(self._parts), self._threads if len(self._parts) > 1 else 0)
         with contextlib.closing(runs):
-            for part, pieces in itertools.chain.from_iterable(runs):
-                yield from self._read_part(part, chosen, height) if pieces is None else pieces
+            for item in itertools.chain.from_iterable(runs):
+                yield from self._read_part(item, chosen, height) if isinstance(item, Part) else [item]
 
-    def _read_part(
-        self, part: Part, chosen: list[int], height: int, source: TableFile | None = None
-    ) -> Iterator[Piece]:
+    def _read_part(self, part: Part, chosen: list[int], height: int) -> Iterator[Piece]:
         with contextlib.ExitStack() as stack:
-            if source is None and part is self._parts[0]:
-                source = self.first
-            elif source is None:
+            source = self.first
+            if part is not self._parts[0]:
                 source = stack.enter_context(contextlib.closing(open_source(part.path, self._layout)))
             selection, first_row = self._selection(source, part, chosen), 0
             if self.with_levels and part.size > SMALL_BYTES:
@@ -96,44 +88,49 @@ class Dataset:
                     [j for k in self.with_levels for j in matches(source.names, self.names[k])]
                 )
             for rows in source.read(selection.positions, height):
-                yield Piece(part.path, first_row, selection.completed(rows), source.restore)
+                rows = selection.completed(rows, [part], [len(rows)])
+                yield Piece([Origin(0, part.path, first_row)], rows, source.restore)
                 first_row += len(rows)
 
-    def _read_run(self, parts: list[Part], chosen: list[int], height: int) -> list[tuple[Part, Any]]:
-        """Each part with its pieces, or with None if it is left to be read in its turn."""
-        if len(parts) == 1:
-            return [(parts[0], None)]
-        batches: dict[Path, list[Any]] = {}
-        alike: dict[Any, list[tuple[Part, str]]] = {}
-        rows_left, characters_left = 2 * height, RUN_TEXT_CHARACTERS
-        for part in parts:
-            # A part at fault raises in its turn, so that the first fault is the one reported.
-            with contextlib.suppress(ValueError):
-                content = part.path.read_bytes()
-                if content.startswith(PARQUET_MAGIC):
-                    source = Parquet(part.path, content)
-                    if (rows_left := rows_left - source.n_rows) >= 0:
-                        batches[part.path] = list(self._read_part(part, chosen, height, source))
-                elif open_binary(part.path, content[:MAGIC_BYTES]) is None and characters_left > 0:
-                    with open_text(part.path, self._layout.encoding, newline="") as file:
-                        text = file.read(characters_left).removeprefix("\ufeff")
-                    if (characters_left := characters_left - len(text) - 1) > 0:
-                        header = self._layout.header is not False and text[: text.find("\n")]
-                        alike.setdefault((header, *part.keys), []).append((part, text))
-        for group in alike.values():
-            with contextlib.suppress(ValueError):
-                batches |= self._read_alike(group, chosen, height)
-        return [(part, batches.get(part.path)) for part in parts]
+    def _read_run(self, parts: list[Part], chosen: list[int], height: int) -> list[Piece | Part]:
+        """The rows in order, with a `Part` in the place of each that is left to be read in its turn.
 
-    def _read_alike(self, group: list[tuple[Part, str]], chosen: list[int], height: int) -> dict[Path, Any]:
+        A part at fault is left too, so that the first fault is the one reported.
+        """
+        if len(parts) == 1:
+            return [parts[0]]
+        parquet_groups, text_groups = small_groups(parts, self._layout, height)
+        pieces: dict[Path, list[Piece]] = {}
+        for files in parquet_groups:
+            with contextlib.suppress(ValueError):
+                pieces |= self._read_parquet(files, chosen)
+        for texts in text_groups:
+            with contextlib.suppress(ValueError):
+                pieces |= self._read_texts(texts, chosen, height)
+        return [item for part in parts for item in pieces.get(part.path, [part])]
+
+    def _read_parquet(self, group: ParquetGroup, chosen: list[int]) -> dict[Path, list[Piece]]:
+        """The parts follow one another, so the first can stand for the rows of all."""
+        parts, files = zip(*group, strict=True)
+        selection, counts = self._selection(files[0], parts[0], chosen), [file.n_rows for file in files]
+        rows = selection.completed(files[0].read_alike(files, selection.positions), parts, counts)
+        starts = itertools.accumulate(counts[:-1], initial=0)
+        origins = [Origin(start, part.path, 0) for start, part in zip(starts, parts, strict=True)]
+        return {part.path: [] for part in parts[1:]} | {parts[0].path: [Piece(origins, rows, None)]}
+
+    def _read_texts(self, group: TextGroup, chosen: list[int], height: int) -> dict[Path, list[Piece]]:
         parts, texts = zip(*group, strict=True)
         source: Any = open_source(parts[0].path, self._layout)
         with contextlib.closing(source):
-            selections = [self._selection(source, part, chosen) for part in parts]
-            found = source.read_alike(texts, selections[0].positions, height)
+            selection = self._selection(source, parts[0], chosen)
+            found = source.read_alike(texts, selection.positions, height)
         return {
-            part.path: [Piece(part.path, 0, selection.completed(batch), source.restore)]
-            for part, selection, batch in zip(parts, selections, found, strict=True)
+            part.path: [
+                Piece(
+                    [Origin(0, part.path, 0)], selection.completed(rows, [part], [len(rows)]), source.restore
+                )
+            ]
+            for part, rows in zip(parts, found, strict=True)
         }
 
     def _selection(self, source: TableFile, part: Part, chosen: list[int]) -> "_PartColumns":
@@ -150,20 +147,22 @@ class Dataset:
                 own = (name for j, name in enumerate(names) if j not in index)
                 if more := [name for name in own if not matches(self.names, name)]:
                     raise ValueError(f"{self.path} has no column {listed(more)}, though {part.path} has.")
-        constants = {k: (names[j], part.keys[names[j]]) for k, j in enumerate(chosen) if j >= width}
-        return _PartColumns([j for j in chosen if j < width] or [0], constants, len(chosen))
+        keys_by_place = {k: names[j] for k, j in enumerate(chosen) if j >= width}
+        return _PartColumns([j for j in chosen if j < width] or [0], keys_by_place, len(chosen))
 
 
 class _PartColumns(NamedTuple):
     """Where a part has the chosen columns: in its file, or in the names of its folders."""
 
     positions: list[int]  # never none, since the file must still give the number of rows
-    constants: dict[int, tuple[str, str | None]]  # name and value, by their place among the chosen
+    keys: dict[int, str]  # by their place among the chosen
     width: int
 
-    def completed(self, batch: Any) -> Any:
-        for place, (name, value) in self.constants.items():
-            batch = batch.add_column(place, name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+    def completed(self, batch: Any, parts: Sequence[Part], counts: Sequence[int]) -> Any:
+        """The batch holds `counts` rows of the `parts`, in turn."""
+        for place, key in self.keys.items():
+            values = pa.array([part.keys[key] for part in parts], pa.string())
+            batch = batch.add_column(place, key, values.take(np.repeat(np.arange(len(parts)), counts)))
         return batch if batch.num_columns == self.width else batch.select(range(self.width))
 
 
@@ -175,15 +174,3 @@ def _added_keys(names: Sequence[str], part: Part) -> list[str]:
 @functools.lru_cache(256)
 def _has_name(names: tuple[str, ...], name: str) -> bool:
     return bool(matches(names, name))
-
-
-def _runs(parts: Iterable[Part]) -> Iterator[list[Part]]:
-    """Each large part alone, and the small ones between them in runs."""
-    run: list[Part] = []
-    for part in parts:
-        is_large = max(part.size, run[0].size if run else 0) > SMALL_BYTES
-        if run and (is_large or len(run) == RUN_PARTS or sum(other.size for other in run) > RUN_BYTES):
-            yield run
-            run = []
-        run.append(part)
-    yield run

@@ -38,7 +38,8 @@ def write_parts(table, kinds, height=30):
 @pytest.mark.parametrize("kinds", [*([kind] for kind in WRITERS), list(WRITERS)], ids="+".join)
 @pytest.mark.parametrize("small_bytes", [0, 1 << 20])
 def test_parts_are_one_table(run, patients, small_batches, monkeypatch, kinds, small_bytes):
-    monkeypatch.setattr("fastclf._tables.dataset.SMALL_BYTES", small_bytes)
+    for module in ("dataset", "small_parts"):
+        monkeypatch.setattr(f"fastclf._tables.{module}.SMALL_BYTES", small_bytes)
     write_parts(patients, kinds)
     Path("parts/_temporary").mkdir()
     for marker in ("_SUCCESS", ".part-00.crc", "_temporary/part-00.csv", "Thumbs.db"):
@@ -58,6 +59,17 @@ def test_small_text_parts_share_one_query(run, patients, monkeypatch):
     expected = run(f"{PREDICT} patients.csv")
     monkeypatch.delattr(Delimited, "read")
     assert run(f"{PREDICT} parts") == expected
+
+
+def test_small_parquet_parts_are_read_together_and_keep_their_own_keys(run, patients, monkeypatch):
+    from fastclf._tables.binary import Parquet
+
+    patients["lot"] = [f"{row**2 // 2000:03}" for row in range(len(patients))]  # of unequal lengths
+    patients.to_parquet("whole.parquet")
+    patients.to_parquet("parts", partition_cols=["lot"], index=False)
+    expected = run(f"{PREDICT},lot whole.parquet")
+    monkeypatch.delattr(Parquet, "_batches")
+    assert expected.status == 0 and run(f"{PREDICT},lot parts") == expected
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
@@ -178,7 +190,7 @@ def test_a_column_s_kind_is_not_judged_by_a_part_of_gaps(run, patients):
 
 
 def test_a_small_file_that_unpacks_to_much_is_read_in_its_turn(run, patients, monkeypatch):
-    monkeypatch.setattr("fastclf._tables.dataset.RUN_TEXT_CHARACTERS", 1000)
+    monkeypatch.setattr("fastclf._tables.small_parts.RUN_TEXT_CHARACTERS", 1000)
     for name in "ab":
         Path(f"{name}.gz").write_bytes(gzip.compress(Path("patients.csv").read_bytes()))
     header, *rows = run(f"{PREDICT} patients.csv").out.splitlines()
