@@ -6,7 +6,6 @@ import numpy as np
 
 from .._input.arrays import is_sparse
 from ..kernels._compile import Array
-from ..kernels._linear.sparse import Sparse
 from .basis import Basis
 from .coordinates import CoordinateObjective
 from .firth import FirthObjective
@@ -140,8 +139,7 @@ def _by_sparse_softmax(
 
 def by_coordinates(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     """For a lasso, two classes, and sparse rows in memory."""
-    basis, by_column = ground.plain_basis, ground.by_column
-    columns = Sparse(by_column.indptr, by_column.indices, by_column.data)
+    basis, columns = ground.plain_basis, ground.by_column
     objective = CoordinateObjective(
         ground.likelihood, basis.kept[None], *ground.strengths(penalty), columns=columns, tol=stopping.tol
     )

@@ -129,12 +129,19 @@ class Problem:
                     sets = sets or WorkingSets(self._ground, warm)
                     solution = by_working_sets(sets, penalty, stopping)
                 else:
-                    trial = stopping._replace(max_iter=COORDINATE_ITERATIONS)
-                    solution = by_coordinates(self._ground, penalty, warm, trial)
-                    if not solution.result.converged:
-                        sets = WorkingSets(self._ground, warm)
-                        solution = by_working_sets(sets, penalty, stopping)
+                    solution, sets = self._solve_sparse_lasso(penalty, warm)
             yield solution
+
+    def _solve_sparse_lasso(self, penalty: Penalty, warm: Warm | None) -> tuple[Solution, WorkingSets | None]:
+        """By coordinates, and from where they stall by working sets, which are then returned too."""
+        stopping = self._stopping_for(penalty)
+        first = by_coordinates(self._ground, penalty, warm, stopping._replace(max_iter=COORDINATE_ITERATIONS))
+        if first.result.converged:
+            return first, None
+        sets = WorkingSets(self._ground, Warm(first.coefficients))
+        last = by_working_sets(sets, penalty, stopping)
+        n_iter = min(stopping.max_iter, first.result.n_iter + last.result.n_iter)
+        return last._replace(result=last.result._replace(n_iter=n_iter)), sets
 
     def solve_with_hessian(self, penalty: Penalty, warm: Warm | None) -> Solution:
         with _quietly():

@@ -24,16 +24,21 @@ class CentredModel(NamedTuple):
     mass: float  # the sum of W
 
 
-@kernel
-def sweep_columns(columns: Sparse, order: Array, model: CentredModel, rows: Array, x: Array) -> float:
-    """Move each coefficient in `order` to its own minimum. Returns the sum of diagonal * change**2.
+class Descent(NamedTuple):
+    """Where the descent stands."""
 
-    No others differ from the start. A row of `rows` holds its entry of W, and that of W X (x - start).
-    """
+    x: Array
+    rows: Array  # each holds its entry of W, and that of W X (x - start)
+    shift: Array  # one number: means . (x - start)
+    gains: Array  # diagonal * change**2, of each coefficient's last move
+
+
+@kernel
+def sweep_columns(columns: Sparse, order: Array, model: CentredModel, state: Descent) -> float:
+    """Move each coefficient in `order` to its own minimum. Returns the sum of their gains."""
     start, slopes, means, diagonal, ridge, lasso, mass = model
-    shift = moved = 0.0
-    for j in order:
-        shift += means[j] * (x[j] - start[j])
+    x, rows, shift, gains = state.x, state.rows, state.shift[0], state.gains
+    moved = 0.0
     for j in order:
         entries = range(np.intp(columns.indptr[j]), np.intp(columns.indptr[j + 1]))
         slope = slopes[j] + ridge[j] * (x[j] - start[j]) - mass * means[j] * shift
@@ -42,11 +47,14 @@ def sweep_columns(columns: Sparse, order: Array, model: CentredModel, rows: Arra
         pull = diagonal[j] * x[j] - slope
         target = (pull - min(lasso[j], max(-lasso[j], pull))) / diagonal[j]
         change = target - x[j]
+        gains[j] = 0.0
         if change != 0:
             x[j] = target
-            moved += diagonal[j] * change * change
+            gains[j] = diagonal[j] * change * change
+            moved += gains[j]
             shift += means[j] * change
             for entry in entries:
                 at, amount = 2 * element(columns.indices, entry), change * element(columns.values, entry)
                 put(rows, at + 1, element(rows, at + 1) + amount * element(rows, at))
+    state.shift[0] = shift
     return moved

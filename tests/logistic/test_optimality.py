@@ -72,6 +72,30 @@ def test_a_lasso_that_keeps_hundreds_of_sparse_columns(has_twins, classes, optio
     assert violation(model, X.tocsr(), y, weights) < 1e-6
 
 
+def short_texts(n, seed):
+    """Rows of eight words from a Zipf vocabulary, so that rare words share their few rows."""
+    rng = np.random.default_rng(seed)
+    words = rng.zipf(1.2, (n, 8)) % 3000
+    X = sparse.csr_array((rng.uniform(0.1, 1, words.size), (np.arange(n).repeat(8), words.ravel())))
+    return X, (X @ rng.normal(0, 3, X.shape[1]) + rng.logistic(size=n) > 0).astype(int)
+
+
+@pytest.mark.parametrize(("dtype", "fit_intercept"), [(np.float64, True), (np.float32, False)])
+def test_coordinates_alone_fit_a_weak_lasso_on_rare_words(monkeypatch, dtype, fit_intercept):
+    monkeypatch.delattr("fastclf._newton.problem.by_working_sets")
+    X, y = short_texts(3001, 0)
+    model = LogisticRegression(C=50, l1_ratio=1, fit_intercept=fit_intercept).fit(X.astype(dtype), y)
+    assert np.count_nonzero(model.coef_) > 500
+    assert violation(model, X.astype(dtype).astype(float), y, None) < 1e-6
+
+
+def test_working_sets_go_on_from_where_coordinates_stall(monkeypatch):
+    monkeypatch.setattr("fastclf._newton.problem.COORDINATE_ITERATIONS", 3)
+    X, y = short_texts(3001, 1)
+    model = LogisticRegression(C=5, l1_ratio=1).fit(X, y)
+    assert model.n_iter_[0] > 3 and violation(model, X, y, None) < 1e-6
+
+
 @pytest.mark.filterwarnings("ignore::fastclf.SeparationWarning")
 @pytest.mark.parametrize("seed", range(4))
 def test_many_classes_with_weights_over_eight_orders_of_magnitude(seed):
