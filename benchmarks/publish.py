@@ -53,8 +53,9 @@ def _setups(records: dict[str, dict[str, Any]]) -> list[str]:
         for name, record in by_name.items():
             label = name if scale == "1" else f"{name} x{scale}"
             names.setdefault(f"on {record['processor']}, with {record['versions']}.", []).append(label)
-    subjects = ["Measured"] if len(names) == 1 else [f"{', '.join(n)}: measured" for n in names.values()]
-    return [f"{subject} {setup}" for subject, setup in zip(subjects, names, strict=True)]
+    by_count = sorted(names, key=lambda setup: -len(names[setup]))
+    exceptions = [f"Except {', '.join(names[setup])}: measured {setup}" for setup in by_count[1:]]
+    return [f"Measured {setup}" for setup in by_count[:1]] + exceptions
 
 
 def _every_peer(results: dict[str, Result]) -> report.Rows:

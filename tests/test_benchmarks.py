@@ -163,6 +163,11 @@ def test_a_partial_rerun_updates_its_own_rows_of_the_docs(tmp_path, monkeypatch)
     assert "FAISS > 8.50 s; glum missing" in text
     assert "| l2-16 | 9.00 s | 9.00x |" in text
     assert "0.50x intelex" in (tmp_path / "speed.svg").read_text()
+    assert "Except" not in text
+    monkeypatch.setattr(machine, "processor", lambda: "another processor")
+    publish.save("l2-16", 1, Result({OURS: Timing("done", 1), **peers}, None))
+    publish.update_docs()
+    assert "\nExcept l2-16: measured on another processor," in page.read_text()
 
 
 def test_no_contender_inherits_a_setting_of_blas(monkeypatch):
