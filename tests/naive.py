@@ -169,6 +169,10 @@ def winners(labels, weights, classes, tie_break="lowest"):
     return np.array(chosen)
 
 
+def weighted_row_sum(X, factors):
+    return (factors[:, None] * X.astype(np.float64)).sum(axis=0)
+
+
 def with_constant(X):
     return np.column_stack([np.ones(X.shape[0]), X.toarray() if sparse.issparse(X) else X])
 

@@ -128,18 +128,13 @@ class Coded:
         return csr_array((values, (rows, columns)), shape=self.shape)
 
 
-def matrix_product(matrix: Any, columns: Array) -> Array:
-    """`matrix @ columns`, for a matrix of any kind."""
-    if isinstance(matrix, np.ndarray) and columns.shape[1] == 1:
-        # BLAS gains little on one column, and its threads would go on spinning while our next kernel runs.
-        return np.einsum("ij,j->i", matrix, columns[:, 0])[:, None]
-    return matrix @ columns
-
-
 def transposed_product(matrix: Any, columns: Array) -> Array:
     """`matrix.T @ columns`, for a matrix of any kind."""
+    if isinstance(matrix, np.ndarray) and columns.shape[1] == 1:
+        # BLAS gains little on one column, and its threads would go on spinning while our next kernel runs.
+        return np.einsum("ij,j->i", matrix.T, columns[:, 0])[:, None]
     if not isinstance(matrix, Coded):
-        return matrix_product(matrix.T, columns)
+        return matrix.T @ columns
     product = np.empty((matrix.shape[1], columns.shape[1]))
     product[matrix.layout.numeric] = matrix.numbers.T @ columns
     for codes, terms in matrix._categories():

@@ -12,13 +12,14 @@ import numpy as np
 
 from .._design.encoding import Encoding
 from .._design.rows import Rows
-from .._input.arrays import Matrix, is_sparse
+from .._input.arrays import Matrix, is_ready, is_sparse
 from .._input.cells import Kind
 from .._input.coded import Coded, dense, transposed_product
 from .._input.tables import BLOCK_ELEMENTS
 from .._linear.prediction import probabilities_of
 from .._memory import require_memory
 from ..kernels._compile import Array
+from ..kernels._linear.row_sums import weighted_row_sum
 from .estimates import Estimates, RowModel, wald
 from .results import Equations, Result, flat, limits
 
@@ -103,7 +104,11 @@ class _ScoredRows:
     def _gradient(self, by_row: Array) -> Array:
         """The sum over rows of `by_row` (rows, a, b) times [1 | matrix]."""
         columns = by_row.reshape(len(by_row), -1)
-        sums = np.vstack([columns.sum(axis=0), transposed_product(self.matrix, columns)])
+        if is_ready(self.matrix) and columns.shape[1] == 1:
+            products = weighted_row_sum(self.matrix, columns[:, 0], self.model.design.n_jobs)[:, None]
+        else:
+            products = transposed_product(self.matrix, columns)
+        sums = np.vstack([columns.sum(axis=0), products])
         return sums.T.reshape(*by_row.shape[1:], -1)
 
     def probability(self) -> _EffectSums:

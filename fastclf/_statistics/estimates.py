@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._design.design import Design
-from .._input.arrays import Matrix
-from .._input.coded import matrix_product, quadratic_forms
+from .._input.arrays import Matrix, is_ready
+from .._input.coded import quadratic_forms
+from .._linear.prediction import DesignMatrix, Predictor
 from .._linear.summary import list_terms
 from .._parameters import check_number
 from ..kernels._compile import Array
@@ -58,7 +59,10 @@ class RowModel(NamedTuple):
 
     def log_odds(self, matrix: Matrix) -> Array:
         """(rows, classes - 1)"""
-        return matrix_product(matrix, self.theta[:, 1:].T) + self.theta[:, 0]
+        coef, intercept = self.theta[:, 1:].copy(), self.theta[:, 0].copy()
+        if is_ready(matrix):
+            return Predictor(self.design, coef, intercept, "the model").scores(DesignMatrix(matrix))
+        return matrix @ coef.T + intercept
 
     def row_variances(self, matrix: Matrix) -> Array:
         """Of the log odds, for two classes. NaN for a row that a separated term acts on."""

@@ -75,6 +75,7 @@ def dense_logistic(dtype: Any) -> None:
         for n in (200, ROWS):
             _logistic(X[:n], labels[:n], standardize=True)
             _logistic(np.asfortranarray(X[:n]), labels[:n], penalty=None).summary()
+    _logistic(X, y > 0, penalty=None).marginal_effects(X)
 
 
 def wide_logistic(dtype: Any) -> None:
