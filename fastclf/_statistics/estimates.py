@@ -62,6 +62,7 @@ class RowModel(NamedTuple):
         coef, intercept = self.theta[:, 1:].copy(), self.theta[:, 0].copy()
         if is_ready(matrix):
             return Predictor(self.design, coef, intercept, "the model").scores(DesignMatrix(matrix))
+        # Effects score coded rows once for each level. Through `Predictor`, that takes several times as long.
         return matrix @ coef.T + intercept
 
     def row_variances(self, matrix: Matrix) -> Array:
