@@ -84,6 +84,12 @@ def test_terms_and_errors_keep_the_original_positions():
         model.predict([[np.nan, 0, 0, 0, np.inf, 0]])
 
 
+def test_expanded_terms_keep_the_original_positions():
+    model = select_features(fastclf.LinearRegression(degree=2), X, Y).model
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert list(each.summary().terms[1:]) == ["x1", "x4", "x1^2", "x1*x4", "x4^2"]
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_category_is_kept_or_dropped_whole(frame):
     kinds = np.array(list("abc") * 40)
