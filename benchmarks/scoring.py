@@ -162,8 +162,10 @@ def check(folder: Path) -> None:
 
 def measure(arguments: list[str], folder: Path) -> tuple[float, float] | None:
     """Seconds and peak megabytes, or None if the process failed, as for lack of memory."""
+    # pip compiled the peers' modules. A checkout's are compiled by the first run, unless this forbids it.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], cwd=folder) as process:
+    with subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment) as process:
         _, status, usage = os.wait4(process.pid, 0)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return None if status else (time.perf_counter() - started, peak / 1e6)
