@@ -1,4 +1,7 @@
-"""CSV and TSV. DuckDB is told the layout and reads every cell as text, since its guesses round numbers."""
+"""CSV and TSV. Every cell is read as text, since a parser's guesses round numbers.
+
+DuckDB is told the layout, and reads whatever follows the lines that are `regular`.
+"""
 
 import contextlib
 import functools
@@ -16,12 +19,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .header import HEAD_LINES, MAX_ROW_BYTES, WHITESPACE, Layout, find_header, tab_separated
+from .regular import BLANKS, IrregularText, regular_batches
 from .sources import TableFile
 from .text import ENCODING_CURE, decompressor, open_text
 
 MIXED_LINE_ENDS = "invalid state"  # in DuckDB's complaint
 BLOCK_CHARACTERS = 1 << 20
 BOUNDARY = "\x1e"  # fills the row that stands between two joined files
+NO_CELL = "\x01"  # as the text of a null: no cell has it
+FLAGS = ["is_short", "is_long", "is_blank"]
 
 
 @functools.cache
@@ -111,8 +117,16 @@ class Delimited(TableFile):
 
     def read(self, positions: list[int], height: int) -> Iterator[Any]:
         n_top, n_read = self.has_names + self._layout.skip_rows, 0
+        with (
+            contextlib.suppress(IrregularText),
+            (gzip.open if self._is_gzip and not self._needs_copy else open)(self._readable, "rb") as file,
+        ):
+            for batch in regular_batches(file, self.header, positions, height, n_top):
+                yield batch
+                n_read += len(batch)
+            return
         try:
-            for batch in self._rows(self._readable, positions, height, n_top):
+            for batch in self._rows(self._readable, positions, height, n_top + n_read):
                 yield batch
                 n_read += len(batch)
         except ValueError as error:
@@ -151,31 +165,39 @@ class Delimited(TableFile):
         is_gap = self.header.bare_na_is_gap
         with_gaps = any(is_gap[j] for j in positions)
         cells = [f"coalesce(c{j}, 'NA')" if with_gaps and not is_gap[j] else f"c{j}" for j in positions]
-        n_read, are_lengths_checked = 0, False
-        for batch in self._query(path, cells, height, n_skipped, null="NA" if with_gaps else "\x01"):
-            is_short, is_long = batch.columns[-2:]
-            has_misfit = is_short.true_count or is_long.true_count
-            if has_misfit and not with_gaps:
-                row = pc.index(pc.or_(is_short, is_long), True).as_py()
-                number = n_skipped - self.has_names - self._layout.skip_rows + n_read + row + 1
-                raise ValueError(self._misfit(f"Row {number:,}", is_short[row].as_py()))
-            if has_misfit and not are_lengths_checked:  # here a last cell that is NA looks like a missing one
-                for _ in self._rows(path, [], height, n_skipped):
-                    pass
-                are_lengths_checked = True
-            n_read += len(batch)
-            yield batch.select(range(len(positions)))
+        # Where NA is read as null, it looks like a cell that the row lacks. A second query then tells which.
+        sure_flags, n_before = enumerate(self._query(path, [], height, NO_CELL)), 0
+        for number, batch in enumerate(self._query(path, cells, height, "NA" if with_gaps else NO_CELL)):
+            rows, flags = batch.select(range(len(cells))), batch.select(FLAGS)
+            if with_gaps and any(flag.true_count for flag in flags.columns):
+                flags = next(sure for its_number, sure in sure_flags if its_number == number)
+            if flags["is_blank"].true_count:
+                is_filled = pc.invert(flags["is_blank"])
+                rows, flags = rows.filter(is_filled), flags.filter(is_filled)
+            top = min(len(rows), max(0, n_skipped - n_before))
+            self._check_lengths(flags[top:], n_before + top)
+            n_before += len(rows)
+            yield rows[top:]
 
-    def _query(
-        self, path: Path, selected: list[str], height: int, n_skipped: int, null: str
-    ) -> Iterator[Any]:
-        """Batches of the `selected` expressions, then of whether a row is too short, and too long."""
+    def _check_lengths(self, flags: Any, n_before: int) -> None:
+        row = pc.index(pc.or_(flags["is_short"], flags["is_long"]), True).as_py()
+        if row >= 0:
+            number = n_before + row + 1 - self.has_names - self._layout.skip_rows
+            raise ValueError(self._misfit(f"Row {number:,}", flags["is_short"][row].as_py()))
+
+    def _query(self, path: Path, selected: list[str], height: int, null: str) -> Iterator[Any]:
+        """Batches of `height` rows but for the last: the `selected` expressions, then the `FLAGS`."""
         # A spare column catches a row that is too long, and NULL marks the cells that a short one lacks.
         cells, width = [f"c{j}" for j in range(self.header.n_cells + 1)], len(self.names)
-        flags = [f"{cells[width - 1]} IS NULL", f"trim(concat({', '.join(cells[width:])})) != ''"]
+        flags = f"""
+            {cells[width - 1]} IS NULL AS is_short,
+            trim(concat({", ".join(cells[width:])})) != '' AS is_long,
+            CASE WHEN trim(c0, '{BLANKS}') = ''
+                THEN trim(concat({", ".join(cells)}), '{BLANKS}') = '' ELSE false END AS is_blank
+        """
         compression = "gzip" if self._is_gzip and path == self.path else "none"
         sql = f"""
-            SELECT {", ".join(selected + flags)}
+            SELECT {", ".join([*selected, flags])}
             FROM read_csv(
                 getvariable('path'), delim = getvariable('separator'), skip = {self.header.n_title_lines},
                 columns = {dict.fromkeys(cells, "VARCHAR")}, compression = '{compression}',
@@ -183,9 +205,6 @@ class Delimited(TableFile):
                 allow_quoted_nulls = false, null_padding = true, parallel = false, hive_partitioning = false,
                 max_line_size = {MAX_ROW_BYTES}, buffer_size = {MAX_ROW_BYTES}
             )
-            WHERE CASE WHEN trim(c0, ' ' || chr(9)) = ''
-                THEN trim(concat({", ".join(cells)}), ' ' || chr(9)) != '' ELSE true END
-            OFFSET {n_skipped}
         """
         with _database().cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
