@@ -98,6 +98,10 @@ def product_tile(rows: int, blocks: int, row_step: int, step: int) -> Any:
 
             zero = ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None)
             sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in np.ndindex(rows, blocks)}
+            for r in range(rows):  # a large `c` is far away, and has the whole loop in which to arrive
+                row_start = builder.add(parts[0][1], builder.mul(I64(r), parts[0][2]))
+                for j in sorted({*range(0, blocks * LANES, LINE), blocks * LANES - 1}):
+                    _emit_prefetch(context, builder, c[0], parts[0][0], builder.add(row_start, I64(j)))
             upcoming, start, pace = parts[3]
             with cgutils.for_range(builder, I64(PANEL_ROWS)) as loop:
                 i = loop.index
