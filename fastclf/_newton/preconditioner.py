@@ -16,7 +16,7 @@ MAX_BLOCK_SIZE, MAX_BLOCK_CELLS = 4100, 1e8  # room for an embedding of 4,096, a
 # A sample's eigenvalues stray by about twice the root of its columns over its rows.
 BLOCK_ROWS_PER_COLUMN, MIN_BLOCK_ROWS = 6, 2000
 RARE_SHARE = 1e-4  # of the constant's curvature: a column with less in the sample may just have been missed
-FIRST_SHARE = 0.5  # of those rows, for the first blocks, which are soon out of date
+FIRST_SHARE = 0.5  # of those rows, for the first blocks of several classes, which are soon out of date
 CELL_WORK = 200  # of copying and clearing a block
 EARLY_COST = 12  # in passes: what blocks nearly always save, so those that cost less are made at once
 STALE_FALL, STALE_PATIENCE = 0.03, 0.6  # of the objective, and of the blocks' cost, since they were made
@@ -108,7 +108,7 @@ class Preconditioner:
 
     def _make_blocks(self, operator: Operator, ridge: Array) -> None:
         share, first = self._rows / self._costs.n_rows, self._first
-        share *= 1 if self._factors else FIRST_SHARE
+        share *= 1 if self._factors or self._costs.outputs == 1 else FIRST_SHARE
         self._factors = []
         blocks = operator.blocks(share)
         diagonals = np.einsum("kjj->kj", blocks)
