@@ -2,18 +2,23 @@
 
 Numba optimises each function twice and makes machine code of it, though a routine only ever runs as a copy
 inside its caller. It also searches each function for features that no kernel uses, and counts references to
-arguments that the caller keeps alive. These are private parts of Numba, so pyproject.toml caps its version.
+arguments that the caller keeps alive, and works out the type of the same arithmetic thousands of times.
+These are private parts of Numba, so pyproject.toml caps its version.
 """
 
+import operator
 from types import CodeType, SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, DefaultPassBuilder
 from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.extending import _Intrinsic
 from numba.core.lowering import Lower
 from numba.core.typed_passes import BaseNativeLowering, NativeLowering
+
+from ._simd import VectorType
 
 # For `with`, `literally`, `literal_unroll`, `isinstance`, fused array expressions, and reports.
 _UNUSED_PASSES = {
@@ -41,7 +46,7 @@ class _KernelLibrary(JITCodeLibrary):
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
-        """Numba sets up a pass manager even for each declaration."""
+        """Numba sets up a pass manager even for each declaration. Lighter passes slow searches by 2%."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration and not function.name.startswith(_WRAPPER_PREFIX):
@@ -67,7 +72,45 @@ class _LinkedLibrary(_KernelLibrary):
         return 0
 
 
+def _are_numbers(kinds: Any) -> bool:
+    return all(isinstance(kind, types.Number | types.Boolean | VectorType) for kind in kinds)
+
+
+class _CachedTyping:
+    """A typing context that remembers the calls whose signature no compile option can change."""
+
+    _signatures: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+        callee = function.typing_key if isinstance(function, types.Function) else None
+        is_arithmetic = getattr(callee, "__module__", None) == operator.add.__module__ and _are_numbers(args)
+        if keywords or not (is_arithmetic or isinstance(callee, _Intrinsic)):
+            return self._context.resolve_function_type(function, args, keywords)
+        key = (function, *args)
+        if key not in self._signatures:
+            self._signatures[key] = self._context.resolve_function_type(function, args, keywords)
+        return self._signatures[key]
+
+
 class _Lowering(Lower):
+    def lower_binop(self, result_type: Any, expression: Any, operation: Any) -> Any:
+        """Numba types each operation again, up to four times, in case a constant has its own code."""
+        signature, context = self.fndesc.calltypes[expression], self.context
+        if operation in (operator.pow, operator.ipow) or not _are_numbers(signature.args):
+            return super().lower_binop(result_type, expression, operation)
+        operands = [
+            context.cast(self.builder, self.loadvar(variable.name), self.typeof(variable.name), kind)
+            for variable, kind in zip((expression.lhs, expression.rhs), signature.args, strict=True)
+        ]
+        emit = context.get_function(context.typing_context.resolve_value_type(expression.fn), signature)
+        return context.cast(self.builder, emit(self.builder, operands), signature.return_type, result_type)
+
     def lower_block(self, block: Any) -> None:
         """Numba formats an error message ahead of each instruction."""
         self.pre_block(block)
@@ -98,6 +141,7 @@ class KernelCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
+        self.state.typingctx = _CachedTyping(self.state.typingctx)
         return super().compile_extra(function)
 
     def define_pipelines(self) -> list[Any]:

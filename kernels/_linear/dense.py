@@ -164,7 +164,7 @@ def _weigh_block(Z: Array, block: int, weights: Array, strip: Array, gram: Array
 def add_gram(design: Dense, panel: Panel, weights: Array, strip: Array, gram: Array) -> None:
     """The lower triangle of `gram` gains Z' diag(weights) Z. `strip` is scratch for two blocks."""
     Z, d, width = panel.values, design.X.shape[1], gram.shape[1]
-    tiles = (len(Z) + 1) ** 2 // 4
+    tiles = (len(Z) + 1) * (len(Z) + 1) // 4
     ahead, pace = (panel.first + 2 * PANEL_ROWS) * d, min(LINE, d // tiles + 1)
     put(gram, 0, element(gram, 0) + total(load(weights, 0, PANEL_ROWS)))
     for left in range(0, len(Z), 2):
