@@ -40,9 +40,13 @@ def solve(lower: Array, side: Array) -> Array:
 
 
 def invert(lower: Array) -> Array:
+    if len(lower) <= TILED_SIZE:
+        inverse: Array = np.eye(len(lower))
+        cholesky.solve(lower, inverse)
+        return (inverse + inverse.T) / 2
     inverse = np.empty(lower.shape)
     if len(lower) <= BLOCKED_SIZE:
-        (cholesky.invert if len(lower) <= TILED_SIZE else invert_by_tiles)(lower, inverse)
+        invert_by_tiles(lower, inverse)
         return inverse
     from scipy.linalg import cho_solve
 

@@ -76,16 +76,3 @@ def solve(lower: Array, sides: Array) -> None:
     for k in range(len(sides)):
         _substitute_forward(lower, sides[k], len(lower))
         substitute_backward(lower, sides[k])
-
-
-@kernel
-def invert(lower: Array, inverse: Array) -> None:
-    """Fill `inverse` with that of a matrix of full rank, in a third of the time that `solve` would take."""
-    size = len(lower)
-    columns = np.empty((size, size))  # row k is column k of the inverse of `lower`, from entry k on
-    for k in range(size):
-        for j in range(k, size):
-            known = dot(lower, j * size + k, columns, k * size + k, j - k)
-            columns[k, j] = ((j == k) - known) / lower[j, j]
-        for j in range(k + 1):
-            inverse[k, j] = inverse[j, k] = dot(columns, k * size + k, columns, j * size + k, size - k)

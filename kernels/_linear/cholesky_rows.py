@@ -61,7 +61,7 @@ def factor_rows(lower: Array, tolerance: float, first: int, stop: int) -> None:
 
 @kernel
 def invert_by_tiles(lower: Array, inverse: Array) -> None:
-    """As `cholesky.invert`."""
+    """Fill `inverse` with that of the matrix, of full rank, whose factor is `lower`."""
     size, products = len(lower), np.empty(TILE_SIZE)
     columns = np.zeros((size, size))  # row k is column k of the inverse of `lower`
     for block in range(0, size, BLOCK_ROWS):

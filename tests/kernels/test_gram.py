@@ -43,12 +43,3 @@ def test_cholesky_sets_aside_the_later_of_collinear_columns(size):
     kept = np.ix_(*[np.arange(size) != 2] * 2)
     assert_allclose(inverse[kept], np.linalg.inv(matrix[kept]), atol=1e-13)
     assert not inverse[2].any() and not inverse[:, 2].any()
-
-
-@pytest.mark.parametrize("size", [1, 16, 37])
-def test_cholesky_inverts(size):
-    Z = np.random.default_rng(size).normal(size=(50, size))
-    lower, inverse = np.empty((2, size, size))
-    cholesky.factor(Z.T @ Z, 0.0, lower)
-    cholesky.invert(lower, inverse)
-    assert_allclose(inverse, np.linalg.inv(Z.T @ Z), atol=1e-13)

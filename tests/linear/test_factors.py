@@ -15,3 +15,11 @@ def test_factors_and_inverses_of_any_size(size):
     assert np.flatnonzero(lower.diagonal() == 0).tolist() == [5, 140, size - 1]
     assert_allclose(lower[kept], np.linalg.cholesky(matrix[kept]), atol=1e-11)
     assert_allclose(invert(lower[kept]), np.linalg.inv(matrix[kept]), atol=1e-13)
+
+
+@pytest.mark.parametrize("size", [1, 16, 37])
+def test_a_small_inverse_is_symmetric(size):
+    Z = np.random.default_rng(size).normal(size=(50, size))
+    inverse = invert(factor(Z.T @ Z))
+    assert_allclose(inverse, np.linalg.inv(Z.T @ Z), atol=1e-13)
+    assert (inverse == inverse.T).all()
