@@ -138,6 +138,8 @@ class Encoding:
 
     @property
     def terms(self) -> list[str]:
+        if self.is_plain:
+            return list(self.labels)
         terms = []
         for position, name in enumerate(self.labels):
             if category := self.categories.get(position):
