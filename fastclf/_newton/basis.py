@@ -10,25 +10,36 @@ from .._algebra.factors import factor, restrict
 from .._algebra.packing import packing_of
 from .._input.coded import Coded
 from ..kernels._compile import Array
-from ..kernels._linear.medians import fill_medians
 from .likelihood import Likelihood, Reader
 from .source import Block
 
 TYPICAL_ROWS = 256  # a centre need only be within a spread or so of the true median
+LARGEST = 1e300  # a value beyond it counts as 0 in a median, and is refused by the first pass over the rows
 # Limits on 1 - R² of a column, given the earlier ones. Below the first, a Hessian would lose half its
 # digits, so the basis is rotated. Below the second, the column is collinear.
 WELL_CONDITIONED, COLLINEAR = 1e-7, 1e-13
 SHIFT = 1e-11  # on the diagonal of a Gram matrix, lets its factorisation pass collinear columns
 
 
+def _medians(rows: Array, is_centred: bool) -> tuple[Array, Array]:
+    """Of each column, or else 0; and of its deviations from that which are not 0, or else 0."""
+    columns, n = np.array(rows.T, np.float64, order="C"), len(rows)
+    columns[~(abs(columns) < LARGEST)] = 0
+    columns.sort()
+    centre = columns[:, n // 2] * is_centred
+    deviations = abs(columns - centre[:, None])
+    deviations.sort()
+    n_zeros = (deviations == 0).sum(axis=1)
+    return centre, deviations[np.arange(len(columns)), (n_zeros + n - 1) // 2]
+
+
 def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None) -> Reader:
     """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
     rows, terms = packing_of(sample.matrix).numeric_part(sample.matrix)
-    used = np.arange(len(rows)) if sample.weights is None else np.flatnonzero(sample.weights)
-    used = used if len(used) else np.arange(len(rows))
-    medians, (centre, spread) = np.empty((2, len(terms))), np.zeros((2, sample.matrix.shape[1]))
-    fill_medians(rows, used[:: -(-len(used) // TYPICAL_ROWS)].copy(), has_intercept, medians[0], medians[1])
-    centre[terms], spread[terms] = medians
+    if sample.weights is not None and sample.weights.any():
+        rows = rows[sample.weights != 0]
+    centre, spread = np.zeros((2, sample.matrix.shape[1]))
+    centre[terms], spread[terms] = _medians(rows[:: -(-len(rows) // TYPICAL_ROWS)], has_intercept)
     gain = np.ldexp(1.0, -np.maximum(np.frexp(spread)[1], -1000))  # 1 where there is no spread
     return Reader(centre, np.minimum(gain, max_gain), n_jobs)
 
