@@ -95,10 +95,11 @@ def _damping(theta: Array, slopes: Array, lasso: Array, extent: Array) -> Array:
     """Levenberg's, for each column. It vanishes at the minimum, so the last steps are still Newton's.
 
     A column whose rows are all sure of the wrong class has a slope but no curvature. Undamped, its step is
-    astronomical, and the line search shortens every other column's along with it.
+    astronomical, and the line search shortens every other column's along with it. Yet a coefficient may
+    always double, or one that nearly separates its rows would creep out by equal steps.
     """
     pull = np.where(theta == 0, np.maximum(abs(slopes) - lasso, 0), abs(slopes + np.sign(theta) * lasso))
-    return pull * extent / TRUSTED_REACH
+    return pull / (TRUSTED_REACH / np.maximum(extent, 1e-300) + abs(theta))
 
 
 def _choose_block(X: Any, swept: Array, gains: Array) -> Array:
