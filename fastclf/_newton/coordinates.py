@@ -27,7 +27,8 @@ UNSOLVED_STEP_SHARE = 6.0  # so that a fit with a few such steps is soon left to
 TRUSTED_REACH = 4.0  # a change in a score beyond which the model's row weights are far off
 FIRST_BLOCK, BLOCK_PERIOD = 10, 5  # in sweeps: by then the quick columns have come to rest
 PATIENT_SWEEPS = 30  # a step that is on course to end within so many is quicker without a block
-MAX_BLOCK = 1000  # columns: factorising more costs more than it saves
+# In columns. A step's blocks double from the first. Factorising more than the last costs more than it saves.
+MIN_BLOCK, MAX_BLOCK = 125, 1000
 BLOCK_PRODUCTS = 10  # that a block's Hessian may sum, for each entry that a sweep reads
 BLOCK_DAMPING = 1e-8  # of the diagonal, or rounding would move identical columns against each other
 
@@ -73,7 +74,7 @@ class CoordinateDescent:
         columns, state = Sparse(X.indptr, X.indices, X.data), Descent(x, rows, np.zeros(1), np.zeros(len(x)))
         # A fixed order can crawl where a shuffled one does not. The seed keeps the fit repeatable.
         order, rng = np.flatnonzero((x != 0) | (abs(model.slopes) > model.lasso)), np.random.default_rng(0)
-        moved, target = math.nan, 0.0
+        moved, target, block_size = math.nan, 0.0, MIN_BLOCK
         for sweep in range(1, MAX_SWEEPS + 1):
             rng.shuffle(order)
             before, moved = moved, sweep_columns(columns, order, model, state)
@@ -83,7 +84,8 @@ class CoordinateDescent:
                 self.is_solved = True
                 break
             if sweep >= FIRST_BLOCK and sweep % BLOCK_PERIOD == 0 and _is_crawling(before, moved, target):
-                _move_block(X, _choose_block(X, order, state.gains), model, state, value)
+                _move_block(X, _choose_block(X, order, state.gains, block_size), model, state, value)
+                block_size = min(2 * block_size, MAX_BLOCK)
                 moved = math.nan  # the fall across a block says nothing of the sweeps' rate
         return x
 
@@ -102,10 +104,10 @@ def _damping(theta: Array, slopes: Array, lasso: Array, extent: Array) -> Array:
     return pull / (TRUSTED_REACH / np.maximum(extent, 1e-300) + abs(theta))
 
 
-def _choose_block(X: Any, swept: Array, gains: Array) -> Array:
+def _choose_block(X: Any, swept: Array, gains: Array, size: int) -> Array:
     """The columns that gained the most in the last sweep, as far as their Hessian is cheap."""
     lengths = np.diff(X.indptr)
-    ranked = swept[np.argsort(-gains[swept], kind="stable")[:MAX_BLOCK]]
+    ranked = swept[np.argsort(-gains[swept], kind="stable")[:size]]
     entries = np.cumsum(lengths[ranked], dtype=float)
     products = entries * (1 + entries / X.shape[0])  # were they spread evenly over the rows
     return ranked[products <= BLOCK_PRODUCTS * lengths[swept].sum()]
