@@ -89,6 +89,16 @@ def test_coordinates_alone_fit_a_weak_lasso_on_rare_words(monkeypatch, dtype, fi
     assert violation(model, X.astype(dtype).astype(float), y, None) < 1e-6
 
 
+def test_coordinates_alone_reach_a_slope_far_beyond_its_largest_entry(monkeypatch):
+    monkeypatch.delattr("fastclf._newton.problem.by_working_sets")
+    X, y = observations(6001, 600, 2, 0, 0.02)
+    separating = np.zeros((len(y), 1))
+    separating[np.flatnonzero(y)[:6], 0] = [10, 0.05, 0.05, 0.05, 0.05, 0.05]
+    X = sparse.hstack([X, separating]).tocsr()
+    model = LogisticRegression(C=1000, l1_ratio=1).fit(X, y)
+    assert model.coef_[0, -1] > 50 and violation(model, X, y, None) < 1e-6
+
+
 def test_working_sets_go_on_from_where_coordinates_stall(monkeypatch):
     monkeypatch.setattr("fastclf._newton.problem.COORDINATE_ITERATIONS", 3)
     X, y = short_texts(3001, 1)
