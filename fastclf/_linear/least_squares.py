@@ -65,13 +65,13 @@ class LeastSquaresModel(LinearModel):
             self._adopt_design(self._design.with_moments(*moments(problem, sums)))
         return sums
 
-    def _solve(self, problem: LinearProblem, alphas: Array) -> LinearSolution:
-        """`alphas` has one entry for each output."""
+    def _solve(self, problem: LinearProblem, alphas: Array, known: FirstPass | None = None) -> LinearSolution:
+        """`alphas` has one entry for each output. `known` is what `_prepare` gave for the whole problem."""
         groups = list(_output_groups(alphas, problem))
         parts: list[LinearSolution] = []
         for outputs in groups:
             part = problem if len(groups) == 1 else problem._replace(Y=problem.Y.take(outputs, axis=1))
-            sums = self._prepare(part)
+            sums = known if known and part is problem else self._prepare(part)
             parts += solutions(part, sums, alphas[outputs[:1]], self._design.penalty_scale)
         self._warn_of_collinear(parts[0])
         order = np.argsort(np.concatenate(groups))

@@ -31,6 +31,23 @@ def leave_one_out_errors(
         yield from _errors_when_tall(problem, triangle_sums(problem, sums), scale, alphas)
 
 
+def _principal_axes(lower: Array, projected: Array, alpha: float) -> tuple[Array, Array, Array]:
+    """The eigenvectors and eigenvalues of the Gram matrix `lower lower'`, and X'Y along them.
+
+    From that matrix they take half the time of an SVD, but lose as many digits as its condition number has.
+    """
+
+    def are_even(variances: Array) -> bool:
+        return variances.max(initial=0) <= MAX_GRAM_LOSS * (variances.min(initial=np.inf) + alpha)
+
+    if are_even(lower.diagonal() ** 2):  # the eigenvalues spread at least as far as the pivots do
+        variances, axes = np.linalg.eigh(lower @ lower.T)
+        if are_even(variances):
+            return axes, variances, axes.T @ (lower @ projected)
+    axes, values, left = np.linalg.svd(lower)
+    return axes, values**2, values[:, None] * (left @ projected)
+
+
 def _errors_when_tall(
     problem: LinearProblem, sums: FirstPass, scale: Array, alphas: Array
 ) -> Iterator[Array]:
@@ -39,10 +56,11 @@ def _errors_when_tall(
     (n, d), triangle = X.shape, factorise(sums, None)
     first = np.concatenate([triangle.lower[1:, 0], triangle.projected[:, 0]])
     mean = triangle.centre + (first / triangle.lower[0, 0] if intercept else 0)
-    axes, values, left = np.linalg.svd(triangle.lower[1:, 1:] / scale[:, None])
-    axes, along = axes / scale[:, None], values[:, None] * (left @ triangle.projected[:, 1:].T)
+    lower = triangle.lower[1:, 1:] / scale[:, None]
+    axes, variances, along = _principal_axes(lower, triangle.projected[:, 1:].T, alphas.min())
+    axes = axes / scale[:, None]
     for batch in np.array_split(alphas, min(len(alphas), -(-len(alphas) * Y.size // ERRORS_AT_ONCE))):
-        shrink = 1 / (values[:, None] ** 2 + batch)
+        shrink = 1 / (variances[:, None] + batch)
         coef = (shrink[:, :, None] * along[:, None]).reshape(d, -1)
         errors, height = np.empty((len(batch), *Y.shape)), max(1, BLOCK_ELEMENTS // max(coef.shape))
         for start in range(0, n, height):

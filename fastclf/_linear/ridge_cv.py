@@ -20,7 +20,7 @@ from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel, Observed
 from .leave_one_out import leave_one_out_errors
 from .ridge import Ridge, as_alphas
-from .triangle import LinearProblem
+from .triangle import FirstPass, LinearProblem
 
 
 class RidgeCV(LeastSquaresModel, Regressor):
@@ -105,14 +105,15 @@ class RidgeCV(LeastSquaresModel, Regressor):
         design, rows, weights = self._read(X, sample_weight)
         y = as_numbers(y, len(rows), several=True)
         problem = self._pose(design, rows, y, weights, penalised=True)
+        sums = self._prepare(problem) if leaves_one_out else None
         if leaves_one_out:
-            scores = self._leave_one_out(problem, alphas, y.shape)
+            scores = self._leave_one_out(problem, sums, alphas, y.shape)
         else:
             scores = self._cross_validate(X, problem, alphas, groups)
         if not check_flag("alpha_per_target", self.alpha_per_target):
             scores = scores.mean(axis=1, keepdims=True)
         chosen = alphas[first_highest(scores, axis=0)]
-        theta = self._solve(problem, np.broadcast_to(chosen, problem.Y.shape[1])).theta
+        theta = self._solve(problem, np.broadcast_to(chosen, problem.Y.shape[1]), sums).theta
         self._set_coefficients(theta[0] if len(theta) == 1 else theta)
         self._set_choice(chosen, np.fmax.reduce(scores, initial=-np.inf))
         return self
@@ -120,7 +121,9 @@ class RidgeCV(LeastSquaresModel, Regressor):
     def _set_choice(self, alphas: Array, scores: Array) -> None:
         self.alpha_, self.best_score_ = (a if len(a) > 1 else float(a[0]) for a in (alphas, scores))
 
-    def _leave_one_out(self, problem: LinearProblem, alphas: Array, y_shape: tuple[int, ...]) -> Array:
+    def _leave_one_out(
+        self, problem: LinearProblem, sums: FirstPass | None, alphas: Array, y_shape: tuple[int, ...]
+    ) -> Array:
         """Scores (alphas, outputs)."""
         Y, weights = problem.Y, problem.weights
         if (n := len(Y) if weights is None else np.count_nonzero(weights)) < 2:
@@ -128,7 +131,6 @@ class RidgeCV(LeastSquaresModel, Regressor):
         if self.store_cv_results:
             require_memory(8 * Y.size * len(alphas), "cv_results_", "Set store_cv_results=False.")
             self.cv_results_ = np.empty((*y_shape, len(alphas)))
-        sums = self._prepare(problem)
         by_alpha = leave_one_out_errors(problem, sums, self._design.penalty_scale, alphas)
         scores = np.empty((len(alphas), Y.shape[1]))
         with np.errstate(all="ignore"):  # an alpha too small to be judged scores NaN, and loses
