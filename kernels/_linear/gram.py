@@ -19,6 +19,7 @@ ROW_GROUP = 8  # rows that are copied together share the loads of their centre a
 
 MIN_TASK_WORK = 1 << 19  # multiply-adds
 WORK_PER_SLOT_BYTE = 96  # a smaller task would not repay clearing and adding its own partial sums
+FIRST_SPLIT_WORK_PER_BYTE = 32  # a second task halves the time, and so repays its sums sooner
 MAX_TASK_WORK = 1 << 28  # about 30 ms
 MAX_SLOTS = 64  # of partial sums, and so the most threads that one pass can use
 SLOTS_BYTES = 24 << 20  # what the partial sums of all tasks may take together
@@ -60,7 +61,7 @@ def rounds(n: int, row_work: float, slot_bytes: int) -> Iterator[Round]:
     worthwhile = n * row_work / max(MIN_TASK_WORK, WORK_PER_SLOT_BYTE * slot_bytes)
     allowed = int(min(max(worthwhile, 1), max(2, min(MAX_SLOTS, SLOTS_BYTES // slot_bytes))))
     slots = 1 << (allowed.bit_length() - 1)  # a power of two shares out evenly
-    if n * row_work > MAX_TASK_WORK:
+    if n * row_work > min(MAX_TASK_WORK, max(4 * MIN_TASK_WORK, FIRST_SPLIT_WORK_PER_BYTE * slot_bytes)):
         slots = max(slots, 2)
     height = (int(min(n / slots, MAX_TASK_WORK / row_work)) // PANEL_ROWS + 1) * PANEL_ROWS
     for first in range(0, n, slots * height):
