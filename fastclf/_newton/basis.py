@@ -13,7 +13,7 @@ from ..kernels._compile import Array
 from .likelihood import Likelihood, Reader
 from .source import Block
 
-TYPICAL_ROWS = 256  # a centre need only be within a spread or so of the true median
+MEDIAN_ROWS = 64  # a centre need only be within a spread or so of the true median
 LARGEST = 1e300  # a value beyond it counts as 0 in a median, and is refused by the first pass over the rows
 # Limits on 1 - R² of a column, given the earlier ones. Below the first, a Hessian would lose half its
 # digits, so the basis is rotated. Below the second, the column is collinear.
@@ -39,7 +39,7 @@ def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n
     if sample.weights is not None and sample.weights.any():
         rows = rows[sample.weights != 0]
     centre, spread = np.zeros((2, sample.matrix.shape[1]))
-    centre[terms], spread[terms] = _medians(rows[:: -(-len(rows) // TYPICAL_ROWS)], has_intercept)
+    centre[terms], spread[terms] = _medians(rows[:: -(-len(rows) // MEDIAN_ROWS)], has_intercept)
     gain = np.ldexp(1.0, -np.maximum(np.frexp(spread)[1], -1000))  # 1 where there is no spread
     return Reader(centre, np.minimum(gain, max_gain), n_jobs)
 

@@ -11,7 +11,7 @@ from .._input.arrays import CellError
 from .._input.coded import Coded
 from ..kernels._compile import Array
 from . import basis, coded_basis
-from .basis import TYPICAL_ROWS, WELL_CONDITIONED, Basis, choose_reader
+from .basis import WELL_CONDITIONED, Basis, choose_reader
 from .costs import FitCosts
 from .likelihood import Likelihood
 from .penalty import Penalty
@@ -24,6 +24,7 @@ MAX_SAMPLE_BYTES = 32 << 20  # the sample is a copy
 # With the first a sample's Hessian is within a fifth of the true one. Below the second it misleads.
 WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
 MIN_LEVEL_ROWS = 30  # in the sample, or the level's coefficient there is mostly noise
+TYPICAL_ROWS = 256  # that show how sparse the rows are, and how uneven their weights
 # Very many columns are centred on the medians of fewer rows, since sorting them would rival the fit.
 MIN_TYPICAL_ROWS, TYPICAL_CELLS = 15, 1 << 17
 
