@@ -138,7 +138,7 @@ class Problem:
         first = by_coordinates(self._ground, penalty, warm, stopping._replace(max_iter=COORDINATE_ITERATIONS))
         if first.result.converged:
             return first, None
-        sets = WorkingSets(self._ground, Warm(first.coefficients))
+        sets = WorkingSets(self._ground, Warm(first.coefficients), needs_hessian=True)
         last = by_working_sets(sets, penalty, stopping)
         n_iter = min(stopping.max_iter, first.result.n_iter + last.result.n_iter)
         return last._replace(result=last.result._replace(n_iter=n_iter)), sets

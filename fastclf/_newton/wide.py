@@ -96,6 +96,7 @@ class ProximalGradients(_Implicit):
     """
 
     lasso: Array
+    unsolved_step_share: float
 
     def step(self, point: Point) -> Array:
         metric = Diagonal(self._operator, self._ridge, self._has_intercept)
@@ -124,4 +125,5 @@ class ProximalGradients(_Implicit):
             push = (last - 1) / momentum
             ahead, slope_ahead = following + push * (following - x), new_slope + push * (new_slope - slope)
             x, slope, stiffness = following, new_slope, 0.95 * stiffness
+        self.step_share = self.unsolved_step_share
         return x - point.theta

@@ -8,7 +8,7 @@ time. Each stage starts on the line through the two before it.
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,9 @@ ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
 MAX_HESSIAN_SIZE = 4000  # with its factor, 256 MB
 
+# A Hessian of the working coefficients, from copies of their columns; of all those columns' own; or none.
+_Method = Literal["copies", "hessian", "products"]
+
 
 class _Stage(NamedTuple):
     penalty: Penalty
@@ -41,8 +44,9 @@ class _Stage(NamedTuple):
 class WorkingSets:
     """Fits one lasso after another, keeping the columns that it has copied."""
 
-    def __init__(self, ground: Groundwork, warm: Warm | None) -> None:
-        self.ground, likelihood = ground, ground.likelihood
+    def __init__(self, ground: Groundwork, warm: Warm | None, *, needs_hessian: bool = False) -> None:
+        """A problem `needs_hessian` once a method without one has crawled."""
+        self.ground, likelihood, self._needs_hessian = ground, ground.likelihood, needs_hessian
         self._free = np.tile(ground.columns, (ground.outputs, 1))
         if ground.outputs > 1:  # only the differences of the intercepts matter
             self._free[0, 0] = False
@@ -119,16 +123,20 @@ class WorkingSets:
             is_crowded = np.count_nonzero(ratios.flat[newcomers] > 1) > 2 * self._room
             working = np.append(working, newcomers[: 2 * self._room])
             columns = np.unique(np.append(0, working % len(lasso)))
-            uses_copies, has_hessian = self._plan(working, columns)
-            uses_copies = uses_copies and part is not None
+            method, *others = (each for each in self._methods(working, columns) if part or each != "copies")
             # Once fits are exact they stay so, and sets only grow: so the loop ends.
-            is_unsure = is_crowded or (not uses_copies and ratios.max() > LIKELY_RATIO)
+            is_unsure = is_crowded or (method != "copies" and ratios.max() > LIKELY_RATIO)
             is_rough = not is_last or (is_rough and bool(is_unsure))
             rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL)) if is_rough else stopping
-            if part and uses_copies:
+            if part and method == "copies":
                 result = self._fit_copies(part, working, rule)
             else:
-                result, part = self._fit_columns(columns, ridge, lasso, has_hessian, rule), None
+                may_give_up = method == "products" and bool(others)
+                objective = self._objective_of(columns, penalty, method, rule, may_give_up)
+                result, part = self._fit_columns(objective, columns, rule), None
+                if may_give_up and not result.converged:
+                    self._needs_hessian = True
+                    return self._fit_stage(penalty, stopping, is_last)
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
             n_iter, ratios = max(n_iter, result.n_iter), _kkt_ratios(self._gradient, lasso)
             ratios.flat[working] = 0
@@ -139,17 +147,20 @@ class WorkingSets:
         self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient)]
         return result._replace(n_iter=n_iter)
 
-    def _plan(self, working: Array, columns: Array) -> tuple[bool, bool]:
-        """Whether to fit copies of the columns; and if not, whether to form the Hessian of all they have."""
+    def _methods(self, working: Array, columns: Array) -> list[_Method]:
+        """Those that have room, the quickest first."""
         costs = self.ground.costs.with_columns(columns[1:] - 1)
         by_products = PRODUCTS_PER_HESSIAN * (costs.of_pass() + 2 * CHEAP_WORK)
         by_hessian = costs.of_hessian if costs.outputs * costs.size <= MAX_HESSIAN_SIZE else math.inf
         if not costs.in_memory:
-            return False, by_hessian < math.inf
+            return ["hessian" if by_hessian < math.inf else "products"]
         moving = min(len(working), 3 * self._room // 2)
         fits = self._copies and len(columns) <= len(self._copies.values) and moving <= MAX_HESSIAN_SIZE
         by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
-        return by_copies <= min(by_hessian + 10 * CHEAP_WORK, by_products), by_hessian <= by_products
+        work: dict[_Method, float] = {"copies": by_copies, "hessian": by_hessian + 10 * CHEAP_WORK}
+        work = {method: cost for method, cost in work.items() if cost < math.inf}
+        work["products"] = math.inf if self._needs_hessian else by_products
+        return sorted(work, key=work.__getitem__)
 
     def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> NewtonResult:
         part.choose(working)
@@ -167,17 +178,20 @@ class WorkingSets:
             self._gradient = self._screen.gradient(part.residuals(result.point))
         return result
 
-    def _fit_columns(
-        self, columns: Array, ridge: Array | None, lasso: Array, has_hessian: bool, rule: Stopping
-    ) -> NewtonResult:
-        """Every output's coefficient of these columns, of which the first is the constant."""
+    def _objective_of(
+        self, columns: Array, penalty: Penalty, method: _Method, rule: Stopping, may_give_up: bool
+    ) -> Objective:
+        """In every output's coefficient of these columns, of which the first is the constant."""
         likelihood, free = self.ground.likelihood.with_columns(columns[1:] - 1), self._free[:, columns]
-        strengths = None if ridge is None else ridge[columns], lasso[columns]
-        if has_hessian:
+        ridge, lasso = (None if part is None else part[columns] for part in self.ground.strengths(penalty))
+        if method == "hessian":
             cost = self.ground.costs.with_columns(columns[1:] - 1).hessian_in_passes
-            part = Objective(likelihood, free, *strengths, cost)
-        else:
-            part = WideObjective(likelihood, free, *strengths, tol=rule.tol)
+            return Objective(likelihood, free, ridge, lasso, cost)
+        share = rule.max_iter if may_give_up else 1
+        return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, unsolved_step_share=share)
+
+    def _fit_columns(self, part: Objective, columns: Array, rule: Stopping) -> NewtonResult:
+        free = part.free
         point = part.at(self._theta[:, columns], bool(free.any()))
         if free.any():
             result = minimise(part, point, rule)
