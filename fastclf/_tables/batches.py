@@ -93,15 +93,9 @@ def joined(pieces: list[Piece], *, widen: bool) -> Piece:
 
 def as_batch(table: Any, *, widen: bool) -> Any:
     """To `widen` a category's codes makes room for other parts' levels."""
-    if widen and any(map(pa.types.is_dictionary, table.schema.types)):
-        table = pa.Table.from_arrays(list(map(_with_wide_codes, table.columns)), table.column_names)
-    columns = table.combine_chunks().columns  # unlike a column's method, this one lets other threads run
-    arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
-    return pa.record_batch(arrays, table.column_names)
-
-
-def _with_wide_codes(column: Any) -> Any:
-    kind = column.type
-    if not pa.types.is_dictionary(kind):
-        return column
-    return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+    columns = []
+    for column in table.columns:
+        if widen and pa.types.is_dictionary(column.type):
+            column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
+        columns.append(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+    return pa.record_batch(columns, table.column_names)
