@@ -105,11 +105,10 @@ class RidgeCV(LeastSquaresModel, Regressor):
         design, rows, weights = self._read(X, sample_weight)
         y = as_numbers(y, len(rows), several=True)
         problem = self._pose(design, rows, y, weights, penalised=True)
-        sums = self._prepare(problem) if leaves_one_out else None
         if leaves_one_out:
-            scores = self._leave_one_out(problem, sums, alphas, y.shape)
+            scores, sums = self._leave_one_out(problem, alphas, y.shape)
         else:
-            scores = self._cross_validate(X, problem, alphas, groups)
+            scores, sums = self._cross_validate(X, problem, alphas, groups), None
         if not check_flag("alpha_per_target", self.alpha_per_target):
             scores = scores.mean(axis=1, keepdims=True)
         chosen = alphas[first_highest(scores, axis=0)]
@@ -122,15 +121,16 @@ class RidgeCV(LeastSquaresModel, Regressor):
         self.alpha_, self.best_score_ = (a if len(a) > 1 else float(a[0]) for a in (alphas, scores))
 
     def _leave_one_out(
-        self, problem: LinearProblem, sums: FirstPass | None, alphas: Array, y_shape: tuple[int, ...]
-    ) -> Array:
-        """Scores (alphas, outputs)."""
+        self, problem: LinearProblem, alphas: Array, y_shape: tuple[int, ...]
+    ) -> tuple[Array, FirstPass | None]:
+        """Scores (alphas, outputs), and the sums that the final fit can use again."""
         Y, weights = problem.Y, problem.weights
         if (n := len(Y) if weights is None else np.count_nonzero(weights)) < 2:
             raise ValueError(f"Leave-one-out needs at least 2 rows, but n_samples={n}.")
         if self.store_cv_results:
             require_memory(8 * Y.size * len(alphas), "cv_results_", "Set store_cv_results=False.")
             self.cv_results_ = np.empty((*y_shape, len(alphas)))
+        sums = self._prepare(problem)
         by_alpha = leave_one_out_errors(problem, sums, self._design.penalty_scale, alphas)
         scores = np.empty((len(alphas), Y.shape[1]))
         with np.errstate(all="ignore"):  # an alpha too small to be judged scores NaN, and loses
@@ -142,7 +142,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
                     results, scores[a] = Y - errors, regression_scores(self.scoring, Y, errors, weights)
                 if self.store_cv_results:
                     self.cv_results_[..., a] = results.reshape(y_shape)
-        return scores
+        return scores, sums
 
     def _cross_validate(self, X: Any, problem: LinearProblem, alphas: Array, groups: Any) -> Array:
         """Scores (alphas, outputs), averaged over the folds."""
