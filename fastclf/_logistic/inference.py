@@ -1,6 +1,8 @@
 """What a fit can say of its own uncertainty, in the user's units and without the training rows."""
 
+import copy
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,7 +12,7 @@ from .._algebra.factors import restrict
 from .._design.design import Design
 from .._newton.newton import SAFE_REACH
 from .._newton.penalty import Penalty
-from .._newton.problem import Problem, Solution, Warm
+from .._newton.problem import Problem, Solution
 from .._newton.source import Block
 from .._state import State
 from ..kernels._compile import Array
@@ -172,6 +174,10 @@ class DeferredInference(Inference):
     def export(self) -> dict[str, Any]:
         return self._whole().export()
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A summary holds its inference, and may be pickled or copied."""
+        return copy.copy, (self._whole(),)
+
 
 def infer(
     problem: Problem,
@@ -187,13 +193,14 @@ def infer(
         return _widened(_infer(problem, solution, *options), solution.n_omitted)
     if not solution.awaits_hessian:
         return _infer(problem, solution, *options)
-    warm, (outputs, size), detached = Warm(solution.coefficients), solution.theta.shape, problem.detached()
+    coefficients, (outputs, size) = solution.coefficients, solution.theta.shape
 
-    def complete() -> Inference:
-        return _infer(detached, detached.solve_with_hessian(penalty, warm), *options)
+    def infer_from(rows: Problem) -> Inference:
+        return _infer(rows, rows.with_own_hessian(penalty, coefficients), *options)
 
-    if has_clusters:  # a fault in them should stop the fit
-        return complete()
+    if has_clusters or (detached := problem.detached()) is None:  # a fault in clusters should stop the fit
+        return infer_from(problem)
+    complete = functools.partial(infer_from, detached)
     return DeferredInference(
         complete, True, np.zeros(size, bool), np.zeros((max(1, outputs - 1), size), bool)
     )

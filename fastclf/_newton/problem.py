@@ -1,6 +1,5 @@
 """From rows and a penalty to coefficients: chooses the method, and when it stops."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,6 +12,8 @@ from ..kernels._compile import Array
 from .basis import Basis
 from .costs import CHEAP_WORK
 from .groundwork import Groundwork, Training
+from .kept_rows import are_few, kept_copy
+from .likelihood import Derivatives
 from .methods import (
     Solution,
     by_coordinates,
@@ -38,9 +39,9 @@ MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
+ESTIMATE_MARGIN = 0.2  # on tol, where the error is only estimated: a Hessian then confirms it at once
 COORDINATE_ITERATIONS = 40  # a lasso that needs more has correlated columns, and is left to working sets
 VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
-KEPT_ROWS_PER_COVARIANCE = 4  # in bytes: the most that is kept in order to put off the standard errors
 
 
 def _weighted_sums(block: Block) -> tuple[Array]:
@@ -76,12 +77,17 @@ class Problem:
         if not self.is_wide and (fewer := narrowed(self._ground)):
             self._ground = Groundwork(fewer, *self._settings)
 
-    def detached(self) -> "Problem":
-        """The same problem on a copy of the rows, which the caller is then free to change."""
+    def detached(self) -> "Problem | None":
+        """The same problem on a copy of the rows, if there is room. The caller may then change its own."""
         source, (has_intercept, penalty_scale, n_jobs) = self.training.source, self._settings
         assert isinstance(source, InMemory)
-        training = self.training._replace(source=InMemory(copy.deepcopy(source.block)))
-        return Problem(training, has_intercept, penalty_scale, self._stopping, n_jobs)
+        if (kept := kept_copy(source, self._ground.costs, n_jobs)) is None:
+            return None
+        training = self.training._replace(source=kept)
+        problem = Problem(training, has_intercept, penalty_scale, self._stopping, n_jobs)
+        surveyed, likelihood = self._ground.likelihood, problem._ground.likelihood
+        likelihood.extent, likelihood.totals = surveyed.extent, surveyed.totals
+        return problem
 
     def objective(self, penalty: Penalty) -> tuple[Objective, Basis]:
         """The one that has a Hessian."""
@@ -143,8 +149,11 @@ class Problem:
         n_iter = min(stopping.max_iter, first.result.n_iter + last.result.n_iter)
         return last._replace(result=last.result._replace(n_iter=n_iter)), sets
 
-    def solve_with_hessian(self, penalty: Penalty, warm: Warm | None) -> Solution:
+    def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:
+        """For the coefficients of a solution that `awaits_hessian`."""
+        unknown = Derivatives(np.nan, np.empty(0), None)  # so that no sample's Hessian is tried first
         with _quietly():
+            warm = Warm(coefficients, unknown, self._ground.signature)
             return with_hessian(self._ground, penalty, warm, self._stopping_for(penalty))
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
@@ -170,8 +179,8 @@ class Problem:
         costs, has_time = self._ground.costs, self._stopping.max_iter >= COORDINATE_ITERATIONS
         return has_time and costs.in_memory and costs.outputs == 1 and is_sparse(costs.typical)
 
-    def _suits_products(self, penalty: Penalty) -> bool:
-        """Whether to do without a Hessian that could be formed, at least until the end."""
+    def _has_dear_hessian(self, penalty: Penalty) -> bool:
+        """Whether to do without a Hessian of all the rows, at least until standard errors are wanted."""
         costs, stopping = self._ground.costs, self._stopping
         if (
             not penalty.shrinks
@@ -181,24 +190,22 @@ class Problem:
         ):
             return False
         passes = PRODUCT_PASSES * (1 if stopping.ends_exact else PATH_REUSE)
-        if costs.of_hessian < passes * (costs.of_pass() + 2 * CHEAP_WORK):
-            return False
-        return self._can_put_off_hessian or not self._ground.sample_stride  # a sample's Hessian would serve
-
-    @property
-    def _can_put_off_hessian(self) -> bool:
-        costs = self._ground.costs
-        return costs.bytes_of_rows <= KEPT_ROWS_PER_COVARIANCE * 8 * (costs.outputs * costs.size) ** 2
+        return costs.of_hessian >= passes * (costs.of_pass() + 2 * CHEAP_WORK)
 
     def _solve_whole(self, penalty: Penalty, warm: Warm | None) -> Solution:
         ground, stopping = self._ground, self._stopping_for(penalty)
         if self.is_wide:
             return without_hessian(ground, penalty, warm, stopping)
-        if not self._suits_products(penalty):
+        if not self._has_dear_hessian(penalty):
             return with_hessian(ground, penalty, warm, stopping)
-        # Products only estimate the error. The margin lets the Hessian confirm it at the first try.
-        first = without_hessian(ground, penalty, warm, Stopping(stopping.tol / 5, PRODUCT_ITERATIONS))
-        if first.result.converged and (self._can_put_off_hessian or not stopping.ends_exact):
+        tol = stopping.tol * ESTIMATE_MARGIN
+        if ground.sample_stride and not are_few(ground.costs):  # a sample's Hessian serves for the steps
+            if not stopping.ends_exact:
+                return with_hessian(ground, penalty, warm, stopping)
+            found = with_hessian(ground, penalty, warm, stopping._replace(tol=tol, ends_exact=False))
+            return found._replace(awaits_hessian=found.result.converged and not found.result.point.curvature)
+        first = without_hessian(ground, penalty, warm, Stopping(tol, PRODUCT_ITERATIONS))
+        if first.result.converged:
             return first._replace(awaits_hessian=stopping.ends_exact)
         rest = stopping._replace(max_iter=stopping.max_iter - first.result.n_iter)
         last = with_hessian(ground, penalty, Warm(first.coefficients), rest)
