@@ -24,6 +24,14 @@ class Secants:
         if (product := dot(step, change)) > 0:
             self._pairs.append((step, change, product))
 
+    def scale(self, rough_solve: Callable[[Array], Array]) -> float:
+        """The factor on a rough inverse that fits it to the latest secant (Shanno and Phua's)."""
+        if not self._pairs:
+            return 1.0
+        _, change, product = self._pairs[-1]
+        modelled = dot(change, rough_solve(change))
+        return product / modelled if modelled > 0 else 1.0
+
     def solve(self, side: Array, rough_solve: Callable[[Array], Array]) -> Array:
         """Apply the inverse that `rough_solve` does, corrected to agree with the secants."""
         vector, shares = side.copy(), []

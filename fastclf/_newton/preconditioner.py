@@ -68,6 +68,10 @@ class Preconditioner:
         self._diagonal_expiry = self._made_at = self.uses = 0
 
     @property
+    def is_diagonal(self) -> bool:
+        return not self._factors
+
+    @property
     def block_cost(self) -> float:
         """In passes."""
         costs = self._costs
@@ -101,7 +105,7 @@ class Preconditioner:
         """If each use goes on gaining as many digits as the average one has."""
         if not self.uses:
             return math.inf
-        error = math.sqrt(abs(dot(point.gradient, self._solve(point.gradient))) / max(point.value, 1e-300))
+        error = math.sqrt(abs(dot(point.gradient, self.solve(point.gradient))) / max(point.value, 1e-300))
         if not 0 < error < KNOWN_PACE_ERROR:
             return math.inf
         return self.uses * math.log(max(tol, NOISE_DECREMENT) / error) / math.log(error)
@@ -120,9 +124,10 @@ class Preconditioner:
 
     def __call__(self, residual: Array) -> Array:
         self.uses += 1
-        return self._solve(residual)
+        return self.solve(residual)
 
-    def _solve(self, residual: Array) -> Array:
+    def solve(self, residual: Array) -> Array:
+        """Without counting as a use."""
         if self._factors:
             solved = np.zeros(residual.shape)
             solved[:, self._first :] = list(map(solve, self._factors, residual[:, self._first :]))

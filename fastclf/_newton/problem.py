@@ -1,7 +1,7 @@
 """From rows and a penalty to coefficients: chooses the method, and when it stops."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from .narrowing import narrowed
 from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
+from .row_space import RowSpace, suits_row_space
 from .source import Block, InMemory
 from .start import Warm, fit_intercepts
 from .working_sets import WorkingSets
@@ -40,6 +41,7 @@ WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
 ESTIMATE_MARGIN = 0.2  # on tol, where the error is only estimated: a Hessian then confirms it at once
+REDUCED_MARGIN = 0.01  # on tol, in the row space: the diagonal that then judges the fit overstates its error
 COORDINATE_ITERATIONS = 40  # a lasso that needs more has correlated columns, and is left to working sets
 VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
 
@@ -47,6 +49,14 @@ VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once,
 def _weighted_sums(block: Block) -> tuple[Array]:
     weights = np.ones(len(block.codes)) if block.weights is None else block.weights
     return (transposed_product(block.matrix, weights[:, None])[:, 0],)
+
+
+class _Reduced(NamedTuple):
+    """The problem within the span of the rows, and where its last fit ended."""
+
+    space: RowSpace
+    problem: "Problem"
+    warm: Warm | None = None
 
 
 class Problem:
@@ -71,6 +81,7 @@ class Problem:
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
         require_memory(8 * VECTORS_HELD * count, f"Fitting {count:,} coefficients", "Use fewer.")
         self._ground = Groundwork(training, *self._settings)
+        self._reduced: _Reduced | None = None
 
     def narrow(self) -> None:
         """For unpenalised fits: leave out the terms after those that span the rows, as collinear."""
@@ -129,7 +140,9 @@ class Problem:
                 if solution is not None and not (sets and penalty.has_lasso):
                     sets, warm = None, self.warm_start(solution)
                 stopping = self._stopping_for(penalty)
-                if not self._suits_working_sets(penalty):
+                if self._suits_row_space(penalty):
+                    solution = self._solve_in_row_space_first(penalty, warm)
+                elif not self._suits_working_sets(penalty):
                     solution = self._solve_whole(penalty, warm)
                 elif sets or not self._suits_coordinates:
                     sets = sets or WorkingSets(self._ground, warm)
@@ -145,9 +158,7 @@ class Problem:
         if first.result.converged:
             return first, None
         sets = WorkingSets(self._ground, Warm(first.coefficients), needs_hessian=True)
-        last = by_working_sets(sets, penalty, stopping)
-        n_iter = min(stopping.max_iter, first.result.n_iter + last.result.n_iter)
-        return last._replace(result=last.result._replace(n_iter=n_iter)), sets
+        return self._after(first, by_working_sets(sets, penalty, stopping)), sets
 
     def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:
         """For the coefficients of a solution that `awaits_hessian`."""
@@ -192,6 +203,29 @@ class Problem:
         passes = PRODUCT_PASSES * (1 if stopping.ends_exact else PATH_REUSE)
         return costs.of_hessian >= passes * (costs.of_pass() + 2 * CHEAP_WORK)
 
+    def _solve_in_row_space_first(self, penalty: Penalty, warm: Warm | None) -> Solution:
+        if self._reduced is None:
+            has_intercept, penalty_scale, n_jobs = self._settings
+            assert penalty_scale is not None
+            space, units = RowSpace(self._ground, penalty_scale), np.ones(self.training.n_rows)
+            stopping = self._stopping._replace(tol=self._stopping.tol * REDUCED_MARGIN)
+            self._reduced = _Reduced(space, Problem(space.training, has_intercept, units, stopping, n_jobs))
+        space, problem, earlier = self._reduced
+        if not space.is_usable:
+            return self._solve_whole(penalty, warm)
+        first = problem.solve(penalty, earlier)
+        self._reduced = self._reduced._replace(warm=problem.warm_start(first))
+        return self._after(first, self._solve_whole(penalty, Warm(space.coefficients(first.coefficients))))
+
+    def _after(self, first: Solution, last: Solution) -> Solution:
+        """`last`, with the iterations of both."""
+        n_iter = min(self._stopping.max_iter, first.result.n_iter + last.result.n_iter)
+        return last._replace(result=last.result._replace(n_iter=n_iter))
+
+    def _suits_row_space(self, penalty: Penalty) -> bool:
+        has_time = self._stopping.max_iter >= PRODUCT_ITERATIONS
+        return has_time and penalty.shrinks and not penalty.has_lasso and suits_row_space(self._ground.costs)
+
     def _solve_whole(self, penalty: Penalty, warm: Warm | None) -> Solution:
         ground, stopping = self._ground, self._stopping_for(penalty)
         if self.is_wide:
@@ -208,8 +242,7 @@ class Problem:
         if first.result.converged:
             return first._replace(awaits_hessian=stopping.ends_exact)
         rest = stopping._replace(max_iter=stopping.max_iter - first.result.n_iter)
-        last = with_hessian(ground, penalty, Warm(first.coefficients), rest)
-        return last._replace(result=last.result._replace(n_iter=first.result.n_iter + last.result.n_iter))
+        return self._after(first, with_hessian(ground, penalty, Warm(first.coefficients), rest))
 
 
 def _quietly() -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from .._input.arrays import CellError
 from ..kernels._compile import Array
 from .basis import Basis
+from .firth import FirthObjective
 from .groundwork import MIN_ROWS_PER_COEFFICIENT, MIN_SAMPLE_ROWS, Groundwork
 from .likelihood import Derivatives, Likelihood
 from .newton import Curvature, Point, Stopping, minimise
@@ -74,10 +75,12 @@ def fit_intercepts(ground: Groundwork) -> tuple[Array, float]:
 
 def plain_start(ground: Groundwork, objective: Objective, basis: Basis, warm: Warm | None) -> Start:
     """At the earlier fit, unless the null model is better."""
-    null = null_model(ground)[0]
+    null, null_value = null_model(ground)
     if warm is not None:
         point = objective.at(warm.theta(basis, objective.free), True)
-        if point.value <= objective.at(null, False).value:
+        if ground.training.has_offset or isinstance(objective, FirthObjective):
+            null_value = objective.at(null, False).value
+        if point.value <= null_value:
             return Start(point)
     return Start(objective.at(null, True))
 

@@ -80,8 +80,11 @@ class QuasiNewton(_Implicit):
     step_share = QUASI_NEWTON_STEP_SHARE
 
     def step(self, point: Point) -> Array:
-        self.precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
-        return -self.secants.solve(point.gradient, self.precondition)
+        precondition = self.precondition
+        precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
+        # Correlated columns, or few rows, curve the loss many times more than a diagonal says.
+        scale = self.secants.scale(precondition.solve) if precondition.is_diagonal else 1.0
+        return -self.secants.solve(point.gradient, lambda side: scale * precondition(side))
 
     def learn(self, step: Array, gradient_change: Array) -> None:
         self.secants.add(step, gradient_change)

@@ -118,7 +118,9 @@ def _add_to_row(sums: Array, row: int, vectors: Any) -> None:
 
 
 @routine
-def _add_tile(weighted: Array, length: int, chosen: Chosen, first: int, left: int, last: int, sums: Array) -> None:
+def _add_tile(
+    weighted: Array, length: int, chosen: Chosen, first: int, left: int, last: int, sums: Array
+) -> None:
     """sums[c] += copy c's `length` values from `first`, times `weighted`, for a tile's c up to `last`."""
     copies, slots, _ = chosen
     width, zero = copies.shape[1], splat(0.0, LANES)
@@ -127,7 +129,11 @@ def _add_tile(weighted: Array, length: int, chosen: Chosen, first: int, left: in
     sums0 = sums1 = sums2 = sums3 = (zero, zero, zero)
     for i in range(length):
         at = i * GROUP
-        own = load(weighted, at, LANES), load(weighted, at + LANES, LANES), load(weighted, at + 2 * LANES, LANES)
+        own = (
+            load(weighted, at, LANES),
+            load(weighted, at + LANES, LANES),
+            load(weighted, at + 2 * LANES, LANES),
+        )
         sums0 = add_products(element(copies, start0 + i), own, sums0)
         sums1 = add_products(element(copies, start1 + i), own, sums1)
         sums2 = add_products(element(copies, start2 + i), own, sums2)

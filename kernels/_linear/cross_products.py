@@ -77,7 +77,7 @@ def cross_products(X: Array) -> Array:
         return X.T @ X
     parts = np.zeros((3, width))
     parts[1, 1 : 1 + d] = 1
-    design, work = Dense(X, Centring(*parts)), width * (width / 2 + 8)
+    design, work = Dense(np.ascontiguousarray(X), Centring(*parts)), width * (width / 2 + 8)
     gram = packed_gram(
         design, np.empty((n, 0)), np.empty(0), None, shape=(width, width), row_work=work, n_jobs=1
     )
