@@ -30,7 +30,7 @@ def all_or_nothing(fit: Method) -> Method:
 
     @functools.wraps(fit)
     def fit_draft(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        thread_count(self.n_jobs)
+        thread_count(1 if self.n_jobs is None else self.n_jobs)  # refuses a bad one before any work
         if self._estimator_type is not None:  # the others ignore y
             warn_if_misaligned(**dict(zip(names, args, strict=False)) | kwargs)
         given = {name: value for name, value in self._given().items() if not name.endswith("_")}

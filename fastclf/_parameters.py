@@ -21,7 +21,7 @@ def check_integer(name: str, value: Any, low: int = 1) -> int:
 
 def check_number(name: str, value: Any, low: float, high: float = math.inf, *, ends: str = "[)") -> float:
     """`ends` says, in interval notation, which of the two limits are allowed themselves."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
     if not (
         is_number
         and (low <= value if ends[0] == "[" else low < value)

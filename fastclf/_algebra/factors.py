@@ -72,5 +72,7 @@ def damped_factor(matrix: Array) -> tuple[Array, bool]:
 
 
 def restrict(hessian: Array, free: Array) -> Array:
+    if free.all():
+        return hessian
     chosen = np.flatnonzero(free)
-    return hessian if free.all() else hessian.take(chosen, axis=0).take(chosen, axis=1)
+    return hessian.take(chosen, axis=0).take(chosen, axis=1)

@@ -156,7 +156,9 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
             codes = labels.astype(np.int32)
             if low:
                 codes -= low
-            present = np.ones(high - low + 1, bool) if high - low < 2 else np.bincount(codes) > 0
+            if high - low < 2:
+                return np.arange(low, high + 1).astype(labels.dtype.newbyteorder("=")), codes
+            present = np.bincount(codes) > 0
             if not present.all():
                 codes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
             return (np.flatnonzero(present) + low).astype(labels.dtype.newbyteorder("=")), codes

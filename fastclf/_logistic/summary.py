@@ -15,6 +15,7 @@ from ..kernels._compile import Array
 from .inference import Inference
 
 LINE_WIDTH = 100
+SIDES = np.array([-1.0, 1.0])  # of an interval
 
 
 def why_no_errors(fit: Inference) -> str:
@@ -106,8 +107,10 @@ class LogisticSummary(Summary):
             coef=coef,
             std_err=std_err,
             z=z,
-            p_value=np.reshape(list(map(math.erfc, abs(z).ravel() / math.sqrt(2))), z.shape),
-            conf_int=np.stack([coef - margin, coef + margin], axis=-1),
+            p_value=np.array([math.erfc(abs(one) / math.sqrt(2)) for one in z.ravel().tolist()]).reshape(
+                z.shape
+            ),
+            conf_int=coef[..., None] + margin[..., None] * SIDES,
             covariance=covariance,
             odds_ratio=odds_ratio,
             level=level,

@@ -77,16 +77,19 @@ class Groundwork:
     ) -> None:
         classes = len(training.class_totals)
         self.training, self.outputs = training, 1 if classes == 2 else classes
-        self.columns = np.concatenate([[has_intercept], np.ones(training.n_terms, bool)])
+        self.columns = np.arange(1 + training.n_terms) >= (0 if has_intercept else 1)
         count = min(TYPICAL_ROWS, max(MIN_TYPICAL_ROWS, TYPICAL_CELLS // len(self.columns)))
         typical = training.source.every(max(1, training.n_rows // count))
         self.typical_weights = typical.weights
         in_memory = isinstance(training.source, InMemory)
         self.costs = FitCosts(typical.matrix, training.n_rows, self.outputs, in_memory)
+        self.is_cheap = self.costs.is_cheap
         # A penalty in the basis grows with the square of the gain, and must not overflow.
         max_gain = math.inf if penalty_scale is None else 2.0**100 / np.minimum(penalty_scale, 1)
         reader = choose_reader(typical, has_intercept, max_gain, n_jobs)
-        self._units = np.append(0.0, reader.gain * (0 if penalty_scale is None else penalty_scale))
+        self._units = np.zeros(len(self.columns))
+        if penalty_scale is not None:
+            self._units[1:] = reader.gain * penalty_scale
         self.likelihood = Likelihood(training.source, reader)
         self.gram: Array | Bordered | None = None  # of all the rows, once the choice of a basis has needed it
 

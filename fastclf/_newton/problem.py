@@ -171,7 +171,7 @@ class Problem:
         tol, max_iter, ends_exact, _ = self._stopping
         may_separate = not penalty.shrinks and not penalty.firth
         return Stopping(
-            tol * 1e-3 if self._ground.costs.is_cheap else tol,  # further digits then cost next to nothing
+            tol * 1e-3 if self._ground.is_cheap else tol,  # further digits then cost next to nothing
             max_iter,
             ends_exact and not penalty.has_lasso,
             1e-9 * self.training.class_totals.sum() if may_separate else None,

@@ -24,10 +24,10 @@ def fit_small(
     ground: Groundwork, penalty: Penalty, stopping: Stopping
 ) -> tuple[Objective, NewtonResult] | None:
     """The minimum in the plain basis. None unless the problem is small, dense and without any difficulty."""
-    source, costs, size = ground.training.source, ground.costs, len(ground.columns)
+    source, size = ground.training.source, len(ground.columns)
     is_plain = ground.outputs == 1 and ground.columns[0] and not penalty.firth and not penalty.has_lasso
     is_dense = isinstance(source, InMemory) and isinstance(source.block.matrix, np.ndarray)
-    if not (is_plain and is_dense and stopping.max_iter > 2 * MAX_STEPS and costs.is_cheap):
+    if not (is_plain and is_dense and stopping.max_iter > 2 * MAX_STEPS and ground.is_cheap):
         return None
     assert isinstance(source, InMemory)
     block, likelihood, packing = source.block, ground.likelihood, DensePacking(size - 1)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,15 +48,12 @@ class Start(NamedTuple):
 
 def null_model(ground: Groundwork) -> tuple[Array, float]:
     """The best intercepts alone, and their loss. Neither takes an offset into account."""
-    totals = ground.training.class_totals
-    shares = (
-        np.maximum(totals / totals.sum(), 1e-30)
-        if ground.columns[0]
-        else np.full(len(totals), 1 / len(totals))
-    )
+    totals = ground.training.class_totals.tolist()
+    mass, has_intercept = sum(totals), ground.columns[0]
+    logs = [math.log(max(total / mass, 1e-30) if has_intercept else 1 / len(totals)) for total in totals]
     theta = np.zeros((ground.outputs, len(ground.columns)))
-    theta[:, 0] = np.log(shares / shares[0])[-ground.outputs :]
-    return theta, float(-(totals * np.log(shares)).sum())
+    theta[:, 0] = [log - logs[0] for log in logs[-ground.outputs :]]
+    return theta, -math.fsum(map(operator.mul, totals, logs))
 
 
 def fit_intercepts(ground: Groundwork) -> tuple[Array, float]:

@@ -1,5 +1,6 @@
 """A model's coefficients and their covariance, in the two forms that its statistics need."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -76,7 +77,11 @@ class RowModel(NamedTuple):
 
 def critical_value(level: float, df: float = math.inf) -> float:
     """The half-width of a central interval of Student's distribution, or by default of the normal one."""
-    tail = (1 - check_number("level", level, 0, 1, ends="()")) / 2
+    return _upper_quantile((1 - check_number("level", level, 0, 1, ends="()")) / 2, float(df))
+
+
+@functools.lru_cache(maxsize=16)
+def _upper_quantile(tail: float, df: float) -> float:
     if math.isinf(df):
         from statistics import NormalDist
 
