@@ -26,7 +26,7 @@ def leave_one_out_errors(
         yield ridge.leave_one_out_errors()
         alphas = alphas[1:]
     if len(alphas) and problem.is_wide:
-        yield from _errors_when_wide(problem, scale, alphas)
+        yield from errors_when_wide(problem, Spectrum.of(problem, scale, alphas.min()), alphas)
     elif len(alphas):
         yield from _errors_when_tall(problem, triangle_sums(problem, sums), scale, alphas)
 
@@ -73,15 +73,16 @@ def _errors_when_tall(
         yield from errors
 
 
-def _errors_when_wide(problem: LinearProblem, scale: Array, alphas: Array) -> Iterator[Array]:
+def errors_when_wide(problem: LinearProblem, spectrum: Spectrum, alphas: Array) -> Iterator[Array]:
     """The same, from sums of what each axis leaves, since here the leverage is too near 1 to subtract."""
-    spectrum = Spectrum.of(problem, scale, alphas.min())
     weights = np.ones(len(problem.Y)) if problem.weights is None else problem.weights
     used, squares = weights > 0, np.square(spectrum.left)
     for alpha in alphas:
         share = 1 / (spectrum.values[:, None] ** 2 + alpha)
-        errors, theta = np.empty_like(problem.Y), spectrum.theta(alpha)
+        errors = np.empty_like(problem.Y)
         errors[used] = spectrum.left @ (share * spectrum.projected) / (squares @ share)
         errors[used] /= np.sqrt(weights[used, None])
-        errors[~used] = problem.Y[~used] - theta[:, 0] - problem.X[~used] @ theta[:, 1:].T
+        if not used.all():
+            theta = spectrum.theta(alpha)
+            errors[~used] = problem.Y[~used] - theta[:, 0] - problem.X[~used] @ theta[:, 1:].T
         yield errors

@@ -18,9 +18,10 @@ from .._scoring.predictions import REGRESSION_SCORES, regression_scores
 from .._state import State
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel, Observed
-from .leave_one_out import leave_one_out_errors
+from .leave_one_out import errors_when_wide, leave_one_out_errors
 from .ridge import Ridge, as_alphas
 from .triangle import FirstPass, LinearProblem
+from .wide import Spectrum
 
 
 class RidgeCV(LeastSquaresModel, Regressor):
@@ -106,13 +107,17 @@ class RidgeCV(LeastSquaresModel, Regressor):
         y = as_numbers(y, len(rows), several=True)
         problem = self._pose(design, rows, y, weights, penalised=True)
         if leaves_one_out:
-            scores, sums = self._leave_one_out(problem, alphas, y.shape)
+            scores, known = self._leave_one_out(problem, alphas, y.shape)
         else:
-            scores, sums = self._cross_validate(X, problem, alphas, groups), None
+            scores, known = self._cross_validate(X, problem, alphas, groups), None
         if not check_flag("alpha_per_target", self.alpha_per_target):
             scores = scores.mean(axis=1, keepdims=True)
         chosen = alphas[first_highest(scores, axis=0)]
-        theta = self._solve(problem, np.broadcast_to(chosen, problem.Y.shape[1]), sums).theta
+        by_output = np.broadcast_to(chosen, problem.Y.shape[1])
+        if isinstance(known, Spectrum):
+            theta = known.theta(by_output)
+        else:
+            theta = self._solve(problem, by_output, known).theta
         self._set_coefficients(theta[0] if len(theta) == 1 else theta)
         self._set_choice(chosen, np.fmax.reduce(scores, initial=-np.inf))
         return self
@@ -122,16 +127,20 @@ class RidgeCV(LeastSquaresModel, Regressor):
 
     def _leave_one_out(
         self, problem: LinearProblem, alphas: Array, y_shape: tuple[int, ...]
-    ) -> tuple[Array, FirstPass | None]:
-        """Scores (alphas, outputs), and the sums that the final fit can use again."""
+    ) -> tuple[Array, FirstPass | Spectrum | None]:
+        """Scores (alphas, outputs), and what the final fit can use again."""
         Y, weights = problem.Y, problem.weights
         if (n := len(Y) if weights is None else np.count_nonzero(weights)) < 2:
             raise ValueError(f"Leave-one-out needs at least 2 rows, but n_samples={n}.")
         if self.store_cv_results:
             require_memory(8 * Y.size * len(alphas), "cv_results_", "Set store_cv_results=False.")
             self.cv_results_ = np.empty((*y_shape, len(alphas)))
-        sums = self._prepare(problem)
-        by_alpha = leave_one_out_errors(problem, sums, self._design.penalty_scale, alphas)
+        sums, scale, spectrum = self._prepare(problem), self._design.penalty_scale, None
+        if problem.is_wide and isinstance(problem.X, np.ndarray):
+            spectrum = Spectrum.of(problem, scale, alphas.min())
+            by_alpha = errors_when_wide(problem, spectrum, alphas)
+        else:
+            by_alpha = leave_one_out_errors(problem, sums, scale, alphas)
         scores = np.empty((len(alphas), Y.shape[1]))
         with np.errstate(all="ignore"):  # an alpha too small to be judged scores NaN, and loses
             for a, errors in enumerate(by_alpha):
@@ -142,7 +151,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
                     results, scores[a] = Y - errors, regression_scores(self.scoring, Y, errors, weights)
                 if self.store_cv_results:
                     self.cv_results_[..., a] = results.reshape(y_shape)
-        return scores, sums
+        return scores, spectrum or sums
 
     def _cross_validate(self, X: Any, problem: LinearProblem, alphas: Array, groups: Any) -> Array:
         """Scores (alphas, outputs), averaged over the folds."""

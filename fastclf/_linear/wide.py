@@ -47,9 +47,11 @@ class Spectrum(NamedTuple):
             X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
         root = np.sqrt(weights)[:, None]
         mean, y_mean = (column_moments(part, weights, n_jobs)[0] * intercept for part in (X, Y))
-        Z = X - mean
-        Z *= root
-        Z /= scale
+        Z, is_scaled = X - mean, (scale != 1).any()
+        if problem.weights is not None:
+            Z *= root
+        if is_scaled:
+            Z /= scale
         if intercept:  # turn the intercept's direction into the first row, and leave that out
             mirror = root[:, 0] / np.linalg.norm(root)
             mirror[0] += 1
@@ -64,15 +66,16 @@ class Spectrum(NamedTuple):
             right, values, left = np.linalg.svd(Z.T, full_matrices=False)
             values[values <= np.finfo(float).eps * np.sqrt(Z.shape[1]) * values[:1] * 4] = 0
             left, to_right, rows = left.T, np.eye(len(Z)), right.T
-        rows /= scale
+        if is_scaled:
+            rows /= scale
         if intercept:
             left = _reflect(mirror, np.vstack([np.zeros(len(Z)), left]))
         return cls(left, values, to_right, rows, left.T @ (root * (Y - y_mean)), mean, y_mean)
 
-    def theta(self, alpha: float) -> Array:
-        """The ridge solution, or with `alpha` 0 the solution of least norm."""
+    def theta(self, alpha: Array | float) -> Array:
+        """The ridge solution, or with `alpha` 0 the solution of least norm. Each output may have its own."""
         values = self.values[:, None]
-        gain = np.divide(values, values**2 + alpha, out=np.zeros_like(values), where=values > 0)
+        gain = np.divide(values, values**2 + alpha, out=np.zeros(self.projected.shape), where=values > 0)
         coef = (gain * self.projected).T @ self.to_right @ self.rows
         return np.column_stack([self.y_mean - coef @ self.mean, coef])
 
