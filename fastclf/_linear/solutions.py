@@ -23,10 +23,11 @@ from .triangle import (
     first_pass,
     require_triangle_memory,
 )
-from .wide import Spectrum
+from .wide import Spectrum, dual_ridge
 
 MAX_REFINEMENTS = 5  # each gains as many digits as the triangle has
 LAST_CORRECTION = 1e-14  # a correction this small, relative to the coefficients, is the last
+MIN_DUAL_ROWS = 200  # the spectrum of fewer takes a few milliseconds
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly, unless iteration is safe
 # Ridge on codes is solved directly if its packed Gram matrix is no larger than the first, or if even a
 # triangle has no more terms than the second. Two categories of many thousand levels are iterated.
@@ -70,12 +71,15 @@ def solutions(
     if is_sparse(X):
         yield from _sparse_solutions(problem, alphas, scale)
         return
+    suits_dual = problem.is_wide and len(alphas) == 1 and alphas[0] > 0 and len(problem.Y) >= MIN_DUAL_ROWS
     for alpha in alphas:
         is_coded_ridge = isinstance(X, Coded) and alpha > 0
         if is_coded_ridge and (ridge := CodedRidge.solve(sums, alpha * scale**2)):
             yield LinearSolution(ridge.theta)
         elif is_coded_ridge and X.shape[1] > MAX_TRIANGLE_TERMS:
             yield from _sparse_solutions(problem._replace(X=X.tocsr()), np.array([alpha]), scale)
+        elif suits_dual and (theta := dual_ridge(problem, scale, alpha)) is not None:
+            yield LinearSolution(theta)
         elif problem.is_wide:
             spectrum = spectrum or Spectrum.of(problem, scale, alphas.min())
             yield LinearSolution(spectrum.theta(alpha), *spectrum.sums_of_squares(), spectrum=spectrum)

@@ -19,6 +19,59 @@ def _reflect(mirror: Array, matrix: Array) -> Array:
     return matrix
 
 
+class _Centred(NamedTuple):
+    """The rows of positive weight. With an intercept, `mirror` has turned its direction out of Z."""
+
+    Z: Array  # sqrt(W) (X - mean) / scale, reflected, and then less its first row
+    Y: Array  # sqrt(W) (Y - y_mean)
+    mirror: Array | None
+    mean: Array
+    y_mean: Array
+
+    @classmethod
+    def of(cls, problem: LinearProblem, scale: Array) -> Self:
+        X, Y, weights, intercept, _, n_jobs = problem
+        require_memory(
+            4 * 8 * len(X) * X.shape[1], f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer."
+        )
+        X = dense(X)
+        if weights is None:
+            weights = np.ones(len(X))
+        elif not weights.all():
+            X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
+        root = np.sqrt(weights)[:, None]
+        mean, y_mean = (column_moments(part, weights, n_jobs)[0] * intercept for part in (X, Y))
+        Z, mirror = X - mean, None
+        if problem.weights is not None:
+            Z *= root
+        if (scale != 1).any():
+            Z /= scale
+        if intercept:
+            mirror = root[:, 0] / np.linalg.norm(root)
+            mirror[0] += 1
+            mirror /= np.linalg.norm(mirror)
+            Z = _reflect(mirror, Z)[1:]
+        return cls(Z, root * (Y - y_mean), mirror, mean, y_mean)
+
+
+def dual_ridge(problem: LinearProblem, scale: Array, alpha: float) -> Array | None:
+    """The solution for one alpha, from a factor of Z Z' + alpha I. None if that loses too many digits."""
+    from scipy.linalg import lapack
+
+    Z, Y, mirror, mean, y_mean = _Centred.of(problem, scale)
+    if not len(Z):
+        return None
+    products = Z @ Z.T
+    products[np.diag_indices(len(Z))] += alpha
+    norm = abs(products).sum(axis=0).max()
+    upper, failure = lapack.dpotrf(products.T, overwrite_a=True)
+    if failure or not lapack.dpocon(upper, norm)[0] * MAX_GRAM_LOSS >= 1:
+        return None
+    multipliers = lapack.dpotrs(upper, Y if mirror is None else _reflect(mirror, Y)[1:])[0]
+    coef = multipliers.T @ Z / scale
+    return np.column_stack([y_mean - coef @ mean, coef])
+
+
 class Spectrum(NamedTuple):
     """The singular value decomposition left diag(values) right of Z = sqrt(W) (X - mean) / scale.
 
@@ -36,27 +89,7 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, problem: LinearProblem, scale: Array, smallest_alpha: float) -> Self:
-        X, Y, weights, intercept, _, n_jobs = problem
-        require_memory(
-            4 * 8 * len(X) * X.shape[1], f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer."
-        )
-        X = dense(X)
-        if weights is None:
-            weights = np.ones(len(X))
-        elif not weights.all():
-            X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
-        root = np.sqrt(weights)[:, None]
-        mean, y_mean = (column_moments(part, weights, n_jobs)[0] * intercept for part in (X, Y))
-        Z, is_scaled = X - mean, (scale != 1).any()
-        if problem.weights is not None:
-            Z *= root
-        if is_scaled:
-            Z /= scale
-        if intercept:  # turn the intercept's direction into the first row, and leave that out
-            mirror = root[:, 0] / np.linalg.norm(root)
-            mirror[0] += 1
-            mirror /= np.linalg.norm(mirror)
-            Z = _reflect(mirror, Z)[1:]
+        Z, Y, mirror, mean, y_mean = _Centred.of(problem, scale)
         squares, left = np.linalg.eigh(Z @ Z.T)
         squares, left = np.maximum(squares[::-1], 0), left[:, ::-1]
         if len(Z) and squares[-1] > 0 and squares[0] <= MAX_GRAM_LOSS * (squares[-1] + smallest_alpha):
@@ -66,11 +99,11 @@ class Spectrum(NamedTuple):
             right, values, left = np.linalg.svd(Z.T, full_matrices=False)
             values[values <= np.finfo(float).eps * np.sqrt(Z.shape[1]) * values[:1] * 4] = 0
             left, to_right, rows = left.T, np.eye(len(Z)), right.T
-        if is_scaled:
+        if (scale != 1).any():
             rows /= scale
-        if intercept:
+        if mirror is not None:
             left = _reflect(mirror, np.vstack([np.zeros(len(Z)), left]))
-        return cls(left, values, to_right, rows, left.T @ (root * (Y - y_mean)), mean, y_mean)
+        return cls(left, values, to_right, rows, left.T @ Y, mean, y_mean)
 
     def theta(self, alpha: Array | float) -> Array:
         """The ridge solution, or with `alpha` 0 the solution of least norm. Each output may have its own."""

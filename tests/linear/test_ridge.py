@@ -40,6 +40,24 @@ def test_ridge_matches_scikit_learn(shape, intercept):
     assert_allclose(ours.predict(X), theirs.predict(X), 1e-8)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("gap", "needs_spectrum"), [(1, False), (1e-5, True)])
+def test_one_alpha_on_a_wide_table_needs_a_spectrum_only_if_rows_nearly_repeat(
+    intercept, gap, needs_spectrum, monkeypatch
+):
+    X, Y, weights = data(211, 450)
+    X[5], weights[:2] = X[6] + gap * X[5], 0
+    spectra, spectrum_of = [], solutions.Spectrum.of
+    monkeypatch.setattr(solutions.Spectrum, "of", lambda *args: spectra.append(1) or spectrum_of(*args))
+    options = {"alpha": 1e-3, "fit_intercept": intercept}
+    ours, theirs = (
+        m.fit(X, Y, weights) for m in (Ridge(**options), linear_model.Ridge(**options, solver="svd"))
+    )
+    assert bool(spectra) == needs_spectrum
+    assert_allclose(ours.coef_, theirs.coef_, 1e-8, 1e-9)
+    assert_allclose(ours.intercept_, theirs.intercept_, 1e-8)
+
+
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_penalty_acts_on_monomials_of_standardized_columns(shape, degree):
