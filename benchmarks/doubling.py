@@ -36,6 +36,8 @@ def _doublings(first: int, count: int) -> tuple[int, ...]:
 
 SERIES = (
     Series(200, _doublings(119, 7), (2,), {}),
+    Series(1000, _doublings(238, 7), (2,), {}),
+    Series(1000, _doublings(238, 6), (5,), {}),
     Series(5000, _doublings(119, 6), (2,), {}),
     Series(5000, _doublings(25, 6), (10,), {}),
     Series(5000, (100,), _doublings(2, 6), {}),

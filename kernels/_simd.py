@@ -27,6 +27,7 @@ Vector = Any  # in annotations
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 REGISTER_BYTES, REGISTER_COUNT = LEVEL.register_bytes, LEVEL.register_count
+CACHE_LINE = 64
 FLOAT32_LANES, FLOAT64_LANES = REGISTER_BYTES // 4, REGISTER_BYTES // 8
 
 
@@ -151,6 +152,23 @@ def put(_: Any, array: Any, position: Any, value: Any) -> Any:
         builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()))
 
     return types.void(array, types.int64, array.dtype), emit
+
+
+@intrinsic
+def aligned(_: Any, array: Any) -> Any:
+    """A new matrix, less its last row, moved up so that no vector straddles two cache lines."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fields = context.make_array(array)(context, builder, args[0])
+        address = builder.add(builder.ptrtoint(fields.data, I64), I64(CACHE_LINE - 1))
+        fields.data = builder.inttoptr(builder.and_(address, I64(-CACHE_LINE)), fields.data.type)
+        rows, width = cgutils.unpack_tuple(builder, fields.shape)
+        fields.shape = cgutils.pack_array(builder, [builder.sub(rows, I64(1)), width])
+        fields.nitems = builder.sub(fields.nitems, width)
+        context.nrt.incref(builder, array, args[0])
+        return fields._getvalue()
+
+    return array(array), emit
 
 
 @intrinsic

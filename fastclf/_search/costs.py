@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._metrics.base import SUMS
-from ..kernels._neighbors.direct import QUERY_BLOCKS
+from ..kernels._neighbors.direct import QUERY_BLOCKS, Method
 from ..kernels._neighbors.inverted import SPAN_ROWS
 from ..kernels._neighbors.shortlist import HIT_CYCLES
 from ..kernels._neighbors.sparse import OVERLAP_LANES
@@ -23,13 +23,18 @@ CACHED_BYTES = 2 << 20  # rows beyond this are mostly fetched from memory to be 
 STEP_CYCLES = 1.15 if REGISTER_BYTES == 64 else 0.6  # for one register of words against one query
 TILE_STEPS = 1.2  # to start a tile and test it, counted as steps
 SEED_ROWS = 6  # the candidates that a first guess saves, at a small k
-MIN_LEAF_WORK = 1 << 18  # pairs; a smaller job is not worth compiling or loading a second kernel
-MIN_LEAF_QUERIES = 8  # to repay turning rows into leaves
+MIN_STAGED_CYCLES = 4_000_000  # pair by pair; a smaller job is not worth compiling or loading a second kernel
+MIN_STAGED_QUERIES = 8  # to repay copying the rows into leaves, or staging them
+MAX_LEAF_COLUMNS = 128  # beyond, a leaf of float64 outgrows L1, and a quartet is quicker
 BIT_WORD_CYCLES = 9 / REGISTER_BYTES  # to count the common bits of one word, in a vector
 
 
-def uses_leaves(traits: Traits, queries: int, rows: int) -> bool:
-    return traits.has_leaves and queries >= MIN_LEAF_QUERIES and queries * rows >= MIN_LEAF_WORK
+def direct_method(traits: Traits, queries: int, rows: int, columns: int) -> Method:
+    if queries < MIN_STAGED_QUERIES or queries * rows * traits.cycles < MIN_STAGED_CYCLES:
+        return "pairs"
+    if traits.has_leaves and columns <= MAX_LEAF_COLUMNS:
+        return "leaves"
+    return "quartets" if traits.can_be_staged and rows >= MIN_STAGED_QUERIES else "pairs"
 
 
 def keeping(n: int, k: int) -> float:
@@ -40,9 +45,12 @@ def keeping(n: int, k: int) -> float:
 def direct(traits: Traits, X: Array, queries: int, k: int) -> float:
     """For each query of a batch."""
     n, d = X.shape
-    row = traits.cycles
-    if uses_leaves(traits, queries, n):  # each block of queries packs the leaves anew
-        row = 1 + d / 3.3 + 1.5 * d / min(queries, QUERY_BLOCKS[1])
+    copying = d / min(queries, QUERY_BLOCKS[1])  # each block of queries copies the rows anew
+    method, row = direct_method(traits, queries, n, d), traits.cycles
+    if method == "leaves":
+        row = 1 + d / 3.3 + 1.5 * copying
+    elif method == "quartets":  # a gap's term takes three instructions, and a product one
+        row = 12 + d / (3 if traits.has_leaves else 5) + copying
     return n * row + keeping(n, k)
 
 

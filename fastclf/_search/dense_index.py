@@ -24,7 +24,7 @@ from .space import IMAGE_VALUES, Space
 
 MAX_TREE_COLUMNS = 48  # with more, a tree is not even tried
 MAX_FILTER_COLUMNS = 1 << 17  # the bounds on sums of float32 hold well beyond this
-MIN_FILTER_ROWS = 256  # a whole sample, from which to choose a grid
+MIN_FILTER_ROWS = 64  # the widest panel: a scan needs a whole one to make its first guess
 COPY_SHARE = 1.5  # of the rows' memory as floats, for all built routes together
 BORROWED_SHARE = 0.55  # the same for rows that the model does not own, which may not fit in memory at all
 MIN_BORROWED_ROOM = 256 << 20  # bytes, that nobody will miss

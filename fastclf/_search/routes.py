@@ -73,11 +73,11 @@ class Direct(Route):
         self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
     ) -> float:
         traits, X = self.space.traits, self.X
-        by_leaves, cycles = (
-            costs.uses_leaves(traits, len(Q), len(X)),
+        method, cycles = (
+            costs.direct_method(traits, len(Q), *X.shape),
             costs.direct(traits, X, *best.rows.shape),
         )
-        search_directly(traits.metric, X, Q, radius, best, by_leaves=by_leaves, cycles=cycles, n_jobs=n_jobs)
+        search_directly(traits.metric, X, Q, radius, best, method=method, cycles=cycles, n_jobs=n_jobs)
         return 0.0
 
 

@@ -29,6 +29,7 @@ class Traits(NamedTuple):
     metric: Metric
     cycles: float  # roughly, to measure one pair that is in the cache
     has_leaves: bool = False  # it is one of `gaps`, so leaves and boxes can compute it themselves
+    can_be_staged: bool = False  # it is one of `staged`, so several pairs can be summed at once
     norm: int | None = None  # 1 or 2: the p-norm in which the metric has a `reach`. Scans then serve it
     is_tight: bool = False  # it rises with the Euclidean norm alone, so a projection can serve it
     has_tree: bool = False
@@ -48,6 +49,7 @@ def _lp(d: int, p: float, w: Array | None = None) -> Traits:
         powers.lp_metric(p, d),
         10 + d / 2.5 if has_leaves else _power_cycles(d, p),
         has_leaves=has_leaves,
+        can_be_staged=has_leaves,
         norm=1 if p == 1 else 2,
         is_tight=p == 2,
         has_tree=True,
@@ -104,14 +106,18 @@ def _squared(d: int) -> Traits:
     return _lp(d, 2)._replace(metric=gaps.SquaredEuclidean(powers.lp_stretch(2, d)))
 
 
+def _of_angles(metric: Metric, cycles: float) -> Traits:
+    return Traits(metric, cycles, can_be_staged=True, norm=2, is_tight=True)
+
+
 def _cosine(d: int) -> Traits:
     metric = angles.Cosine(angles.cosine_error(d))
-    return Traits(metric, 30 + d / 1.5, norm=2, is_tight=True, normalizes=True, sparse_size=LENGTH, apart=1.0)
+    return _of_angles(metric, 30 + d / 1.5)._replace(normalizes=True, sparse_size=LENGTH, apart=1.0)
 
 
 def _correlation(d: int) -> Traits:
     metric, mapping = angles.Correlation(angles.cosine_error(d)), Mapping(maps.Unit(True), maps.Unit(True), d)
-    return Traits(metric, 70 + 1.2 * d, norm=2, is_tight=True, has_tree=True, mapping=mapping, may_fail=True)
+    return _of_angles(metric, 70 + 1.2 * d)._replace(has_tree=True, mapping=mapping, may_fail=True)
 
 
 def _inner_product(d: int) -> Traits:
@@ -120,7 +126,7 @@ def _inner_product(d: int) -> Traits:
         angles.InnerProduct(angles.cosine_error(d)),
         Mapping(maps.Lift(1.0), maps.Unit(False), d + 1),
     )
-    return Traits(metric, 15 + d / 2.5, norm=2, is_tight=True, mapping=mapping, sparse_size=LENGTH, apart=0.0)
+    return _of_angles(metric, 15 + d / 2.5)._replace(mapping=mapping, sparse_size=LENGTH, apart=0.0)
 
 
 def _haversine(d: int) -> Traits:
@@ -130,7 +136,7 @@ def _haversine(d: int) -> Traits:
 
 def _hamming(d: int) -> Traits:
     bits = ratios.Sets(ratios.HAMMING, float(d))
-    return Traits(gaps.Hamming(float(d)), 20 + d / 2, has_leaves=True, bits=bits)
+    return Traits(gaps.Hamming(float(d)), 20 + d / 2, has_leaves=True, can_be_staged=True, bits=bits)
 
 
 def _of_sets(name: str) -> Callable[[int], Traits]:

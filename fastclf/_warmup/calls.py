@@ -20,11 +20,13 @@ from .._neighbors.cross_validation import KNeighborsClassifierCV
 from .._neighbors.pairwise import pairwise_distances
 from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from .._neighbors.unsupervised import NearestNeighbors
+from .._search.costs import MAX_LEAF_COLUMNS
 from .._search.dense_index import routes_for
 from .._search.distances import Distance
 from .._search.filters import Filter
 from .._search.graph import search_graph
 from .._search.projection import FITTED_ROWS, MIN_COLUMNS
+from .._search.routes import Direct
 from .._search.space import Space
 from ..kernels._columns import MAX_MAGNITUDE, all_within
 from ..kernels._compile import Array
@@ -167,6 +169,10 @@ def searches(metric: str, dtype: Any, options: dict[str, Any]) -> None:
         tables = [(X > 0).astype(dtype)]
     elif metric in ("euclidean", "cosine", "inner_product"):  # wide rows near a subspace, for a projection
         tables.append(X @ _rows(dtype, 4, MIN_COLUMNS)[0])
+    if metric in MAIN_METRICS:  # long rows have a direct scan of their own
+        long = _rows(dtype, 1000, 2 * MAX_LEAF_COLUMNS)[0]
+        _search(Direct(Space(distance.traits(long.shape[1]), long)), long, with_graph=False)
+        pairwise_distances(long, metric=metric, n_jobs=THREADS)
     for rows in tables:
         routes = routes_for(Space(distance.traits(rows.shape[1]), rows), "auto", math.inf)
         fallbacks = [route for route in routes if type(route) is Filter][1:]

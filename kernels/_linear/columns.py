@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined, kernel, routine
-from .._simd import element, fma, load, prefetch, put, splat, store, total
+from .._simd import aligned, element, fma, load, prefetch, put, splat, store, total
 from .dense import Panel
 from .dots import add_products
 from .gram import LANES, PANEL_ROWS
 from .links import ROWS, differentiate
 from .logistic import Targets, load_targets
-from .tiles import aligned
 
 GATHERED_ROWS = PANEL_ROWS  # one task's share of a copy
 GROUP = 3 * LANES  # the rows of the Hessian that one task sums

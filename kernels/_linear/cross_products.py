@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._compile import Array, kernel
-from .._simd import element, put
+from .._simd import aligned, element, put
 from .._threads import run_tasks
 from .dense import Dense, Panel, dense_width
 from .gram import LANES, PANEL_ROWS, Centring, Round, rounds, symmetric
 from .panels import add_outer_products, block_count, fetch
-from .tiles import BLOCK, aligned
+from .tiles import BLOCK
 
 BLAS_WORK = 1 << 28  # rows x columns²; above it BLAS gains more than its spinning threads cost
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined, kernel
-from .._simd import convert, element, load, prefetch, put, splat, store
+from .._simd import aligned, convert, element, load, prefetch, put, splat, store
 from .dense import Panel
 from .gram import LANES, PANEL_ROWS, Round
 from .links import apply_curvature, differentiate, pair_weights
@@ -22,7 +22,7 @@ from .panels import (
     multiply,
     widen_extent,
 )
-from .tiles import BLOCK, aligned
+from .tiles import BLOCK
 
 
 class Targets(NamedTuple):

@@ -19,23 +19,6 @@ LINE = 8  # float64 values in a cache line
 BLOCK = (PANEL_ROWS + LANES) * LANES  # with a gap, so that one row's blocks fall in different cache sets
 
 
-@intrinsic
-def aligned(_: Any, array: Any) -> Any:
-    """A new float64 array, less its last row, moved up so that no vector straddles two cache lines."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        fields = context.make_array(array)(context, builder, args[0])
-        address = builder.add(builder.ptrtoint(fields.data, I64), I64(8 * LINE - 1))
-        fields.data = builder.inttoptr(builder.and_(address, I64(-8 * LINE)), fields.data.type)
-        rows, width = cgutils.unpack_tuple(builder, fields.shape)
-        fields.shape = cgutils.pack_array(builder, [builder.sub(rows, I64(1)), width])
-        fields.nitems = builder.sub(fields.nitems, width)
-        context.nrt.incref(builder, array, args[0])
-        return fields._getvalue()
-
-    return array(array), emit
-
-
 def _emit_prefetch(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> None:
     address = builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
     operands = [builder.bitcast(address, cgutils.voidptr_t), I32(0), I32(2), I32(1)]

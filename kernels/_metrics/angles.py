@@ -50,13 +50,13 @@ def centred_chunk(X: Array, position: int, left: int, mean: float) -> Vector:
 
 
 @inlined
-def _one_less_cosine(products: Vector, a_squares: Vector, b_squares: Vector, for_zeros: float) -> float:
-    norms = math.sqrt(total(a_squares) * total(b_squares))
+def one_less_cosine(products: Vector, a_squares: float, b_squares: float, for_zeros: float) -> float:
+    norms = math.sqrt(a_squares * b_squares)
     return min(max(1 - total(products) / norms, 0.0), 2.0) if norms > 0 else for_zeros
 
 
 @inlined
-def _plus_product(sums: Vector, u: Vector, v: Vector, A: Array, B: Array) -> Vector:
+def plus_product(sums: Vector, u: Vector, v: Vector, A: Array, B: Array) -> Vector:
     """The product of two values of float32, or narrower, is exact in float64: fusing it changes no bit."""
     return fma(u, v, sums) if max(item_bytes(A), item_bytes(B)) <= 4 else sums + u * v
 
@@ -66,9 +66,9 @@ def _(metric: Metric, A: Array, a: int, B: Array, b: int, d: int) -> float:
     products = a_squares = b_squares = splat(0.0, SUMS)
     for j in range(0, d, SUMS):
         u, v = chunk(A, a + j, d - j), chunk(B, b + j, d - j)
-        products = _plus_product(products, u, v, A, B)
-        a_squares, b_squares = _plus_product(a_squares, u, u, A, A), _plus_product(b_squares, v, v, B, B)
-    return _one_less_cosine(products, a_squares, b_squares, 1.0)
+        products = plus_product(products, u, v, A, B)
+        a_squares, b_squares = plus_product(a_squares, u, u, A, A), plus_product(b_squares, v, v, B, B)
+    return one_less_cosine(products, total(a_squares), total(b_squares), 1.0)
 
 
 @measure.register(Correlation)
@@ -78,14 +78,14 @@ def _(metric: Metric, A: Array, a: int, B: Array, b: int, d: int) -> float:
     for j in range(0, d, SUMS):
         u, v = centred_chunk(A, a + j, d - j, a_mean), centred_chunk(B, b + j, d - j, b_mean)
         products, a_squares, b_squares = products + u * v, a_squares + u * u, b_squares + v * v
-    return _one_less_cosine(products, a_squares, b_squares, UNDEFINED)
+    return one_less_cosine(products, total(a_squares), total(b_squares), UNDEFINED)
 
 
 @measure.register(InnerProduct)
 def _(metric: Metric, A: Array, a: int, B: Array, b: int, d: int) -> float:
     products = splat(0.0, SUMS)
     for j in range(0, d, SUMS):
-        products = _plus_product(products, chunk(A, a + j, d - j), chunk(B, b + j, d - j), A, B)
+        products = plus_product(products, chunk(A, a + j, d - j), chunk(B, b + j, d - j), A, B)
     return 0.0 - total(products)
 
 

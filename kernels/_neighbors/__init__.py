@@ -1,6 +1,6 @@
 """Exact search: find candidates, measure them exactly (`metrics`), keep the best k (`heap`), `vote`.
 
-    direct   every row
+    direct   every row: pair by pair, or by `leaf` or `quartet`
     scan     rows that a low-precision copy cannot rule out:
              pack or project --> tile --> hits --> shortlist --> screen
     graph    the same for all rows against themselves, less the tiles that `tile_pruning` skips

@@ -1,5 +1,7 @@
 """The direct float64 scan, which measures every row and needs no index, and all-pairs distances."""
 
+from typing import Literal
+
 import numpy as np
 
 from .._compile import Array, inlined, kernel, shared
@@ -10,11 +12,15 @@ from .._simd import element, put, store
 from .._threads import run_tasks
 from .heap import Best, clear, finish, offer
 from .leaf import LEAF_LANES, copy_row, pack_leaf, reduced_distances, search_leaf
+from .quartet import QUARTET, measure_quartet, new_stage, stage_rows
 from .split import Split, plan_split, run_search, task_share
 
 SPAN_ELEMENTS = 1 << 14  # the rows that all of a task's queries visit in turn: 128 kB, within L2
 QUERY_BLOCKS = (1, 96)
 PAIRWISE_BLOCK = 128
+
+# Leaves serve the metrics of `gaps`, and quartets those of `staged`.
+Method = Literal["pairs", "leaves", "quartets"]
 
 
 @shared
@@ -65,6 +71,26 @@ def search_leaves(task: int, split: Split, metric: Metric, X: Array, Q: Array, b
         finish(best, query + shift)
 
 
+@kernel
+def search_quartets(task: int, split: Split, metric: Metric, X: Array, Q: Array, best: Best) -> None:
+    n, d = X.shape
+    first, stop, top, bottom, shift = task_share(split, task, len(Q), n)
+    span = _span_rows(d)
+    stage = new_stage(span, d)
+    for query in range(first, stop):
+        clear(best, query + shift, split.radius)
+    for start in range(top, bottom, span):
+        count = min(span, bottom - start)
+        stage_rows(metric, X, start, count, stage)
+        for query in range(first, stop, QUARTET):
+            measure_quartet(metric, Q, query, X, count, stage)
+            for i in range(min(QUARTET, stop - query)):
+                for row in range(count):
+                    offer(best, query + i + shift, element(stage.distances, i * span + row), start + row)
+    for query in range(first, stop):
+        finish(best, query + shift)
+
+
 def search_directly(
     metric: Metric,
     X: Array,
@@ -72,13 +98,14 @@ def search_directly(
     radius: float,
     best: Best,
     *,
-    by_leaves: bool,
+    method: Method,
     cycles: float,
     n_jobs: int | None,
 ) -> None:
-    """`cycles` is the cost of one query. Only a metric of `gaps` can go `by_leaves`."""
-    split = plan_split(best, len(X), radius, cycles, QUERY_BLOCKS, n_jobs)
-    task = search_leaves if by_leaves else search_rows
+    """`cycles` is the cost of one query."""
+    blocks = (QUARTET, QUERY_BLOCKS[1]) if method == "quartets" else QUERY_BLOCKS
+    split = plan_split(best, len(X), radius, cycles, blocks, n_jobs)
+    task = {"pairs": search_rows, "leaves": search_leaves, "quartets": search_quartets}[method]
     run_search(task, split, (metric, for_kernels(X), Q), best, cycles, n_jobs)
 
 
@@ -125,9 +152,23 @@ def pairwise_leaves(task: int, metric: Metric, A: Array, B: Array, out: Array) -
                     put(out, a * n + top + i + lane, element(spill, lane))
 
 
+@kernel
+def pairwise_quartets(task: int, metric: Metric, A: Array, B: Array, out: Array) -> None:
+    n, d = B.shape
+    first, stop, top, bottom = _pairwise_share(task, A, B)
+    count = bottom - top
+    stage = new_stage(count, d)
+    stage_rows(metric, B, top, count, stage)
+    for a in range(first, stop, QUARTET):
+        measure_quartet(metric, A, a, B, count, stage)
+        for i in range(min(QUARTET, stop - a)):
+            for b in range(count):
+                put(out, (a + i) * n + top + b, element(stage.distances, i * count + b))
+
+
 def pairwise(
-    metric: Metric, A: Array, B: Array, out: Array, *, by_leaves: bool, cycles: float, n_jobs: int | None
+    metric: Metric, A: Array, B: Array, out: Array, *, method: Method, cycles: float, n_jobs: int | None
 ) -> None:
     """`out[a, b]` is the distance from `A[a]` to `B[b]`. `cycles` is the cost of one pair."""
-    task = pairwise_leaves if by_leaves else pairwise_rows
+    task = {"pairs": pairwise_rows, "leaves": pairwise_leaves, "quartets": pairwise_quartets}[method]
     run_tasks(task, pairwise_tasks(A, B), (metric, A, B, out), work=out.size * cycles, n_jobs=n_jobs)

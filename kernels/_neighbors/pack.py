@@ -13,6 +13,7 @@ from .._compile import Array, inlined, kernel, routine
 from .._metrics.base import SUMS, chunk
 from .._metrics.narrow import for_kernels
 from .._simd import (
+    CACHE_LINE,
     convert,
     element,
     fma,
@@ -30,7 +31,6 @@ from .._threads import run_tasks
 
 TASK_ELEMENTS = 1 << 16
 PREFETCH_BYTES = 2048  # of rows that are soon to be read, so that several cache misses overlap
-CACHE_LINE = 64
 
 
 class Quantizer(NamedTuple):

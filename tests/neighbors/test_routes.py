@@ -16,7 +16,7 @@ from fastclf._search.planner import Planner, Request
 from fastclf._search.routes import Bits, Direct, KdTree
 from fastclf._search.space import Space
 from fastclf.kernels._metrics.ratios import SET_METRICS
-from fastclf.kernels._neighbors import split
+from fastclf.kernels._neighbors import direct, split
 from fastclf.kernels._neighbors.heap import NO_ROW, empty_best
 from tests import naive
 from tests.neighbors.tables import EXTREME_SCALES, KINDS, assert_same_bits, rows_and_queries
@@ -98,7 +98,7 @@ def problems(draw, dtype):
 @pytest.fixture
 def eager(monkeypatch):
     """Small problems take the paths of large ones."""
-    monkeypatch.setattr(costs, "MIN_LEAF_WORK", 0)
+    monkeypatch.setattr(costs, "MIN_STAGED_CYCLES", 0)
     monkeypatch.setattr(split, "TASK_CYCLES", 2000)
     monkeypatch.setattr(split, "MIN_PART_ROWS_PER_NEIGHBOR", 64)
 
@@ -230,3 +230,29 @@ def test_pairwise_distances_have_the_naive_bits(metric, p, eager, problem):
     X, Q = problem[0][:150], problem[1]
     expected = naive.distances(Q, X, Distance.parse(metric, p).name, p)
     assert_array_equal(pairwise_distances(Q, X, metric, p=p), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "dtype"),
+    [("euclidean", f4), ("chebyshev", f8), ("cosine", f4), ("correlation", f8), ("inner_product", f8)],
+)
+@given(data=st.data())
+def test_quartets_have_the_naive_bits(metric, dtype, data, eager, monkeypatch):
+    monkeypatch.setattr(costs, "direct_method", lambda *_: "quartets")
+    X, Q, k = data.draw(problems(dtype))
+    X, k = X[:600], min(k, 600)
+    space, best = space_of(X, metric), empty_best(len(Q), k)
+    prepared, table = Distance.parse(metric, 2).prepare(Q), np.empty((len(Q), len(X)))
+    Direct(space).search((), prepared, best, math.inf, math.inf, 2)
+    assert_same_bits(best, naive.kneighbors(X, Q, k, metric))
+    direct.pairwise(space.traits.metric, prepared, space.X, table, method="quartets", cycles=1, n_jobs=1)
+    assert_array_equal(table, naive.distances(Q, X, metric), strict=True)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("n", [9, 63, 64, 200])
+def test_many_long_queries_among_few_rows(metric, n):
+    X, Q = rows_and_queries("normal", n, 1501, 203, dtype=f4)
+    found = NearestNeighbors(n_neighbors=2, metric=metric).fit(X).kneighbors(Q)
+    assert_same_bits(found, naive.kneighbors(X, Q, 2, metric))
+    assert_array_equal(pairwise_distances(Q, X, metric), naive.distances(Q, X, metric))
