@@ -39,6 +39,7 @@ MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 # What other methods spend in all, in passes: a Hessian that costs less than this is formed from the start.
 WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
+FEW_ROWS_HESSIANS = 4  # with few rows no sample can stand in, so a fit forms about so many, and inverts one
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
 ESTIMATE_MARGIN = 0.2  # on tol, where the error is only estimated: a Hessian then confirms it at once
 REDUCED_MARGIN = 0.01  # on tol, in the row space: the diagonal that then judges the fit overstates its error
@@ -200,8 +201,8 @@ class Problem:
             or stopping.max_iter < 2 * PRODUCT_ITERATIONS
         ):
             return False
-        passes = PRODUCT_PASSES * (1 if stopping.ends_exact else PATH_REUSE)
-        return costs.of_hessian >= passes * (costs.of_pass() + 2 * CHEAP_WORK)
+        hessians = 1 / PATH_REUSE if not stopping.ends_exact else FEW_ROWS_HESSIANS if are_few(costs) else 1
+        return hessians * costs.of_hessian >= PRODUCT_PASSES * (costs.of_pass() + 2 * CHEAP_WORK)
 
     def _solve_in_row_space_first(self, penalty: Penalty, warm: Warm | None) -> Solution:
         if self._reduced is None:
