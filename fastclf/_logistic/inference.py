@@ -1,4 +1,4 @@
-"""What a fit can say of its own uncertainty, in the user's units and without the training rows."""
+"""What a fit can say of its own uncertainty, in the user's units."""
 
 import copy
 import dataclasses

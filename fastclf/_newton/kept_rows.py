@@ -17,7 +17,8 @@ SHARED_ROOM = 1 / 16
 _bytes_kept: dict[int, float] = {}  # by the id of a copy, while it lives
 
 
-def are_few(costs: FitCosts) -> bool:
+def rows_are_small(costs: FitCosts) -> bool:
+    """Beside the covariance. Then keeping them costs little, and the Hessian is most of a fit."""
     return costs.bytes_of_rows <= ROWS_PER_COVARIANCE * 8 * (costs.outputs * costs.size) ** 2
 
 
@@ -31,7 +32,7 @@ def _copy_of(block: Block, n_jobs: int | None) -> Block:
 
 def kept_copy(source: InMemory, costs: FitCosts, n_jobs: int | None) -> InMemory | None:
     """None if there is no room. Threads that race for the last of it may each take it."""
-    size = 0.0 if are_few(costs) else costs.bytes_of_rows
+    size = 0.0 if rows_are_small(costs) else costs.bytes_of_rows
     if size and size + sum(_bytes_kept.copy().values()) > SHARED_ROOM * memory_limit():
         return None
     kept = InMemory(_copy_of(source.block, n_jobs))

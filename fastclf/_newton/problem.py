@@ -12,7 +12,7 @@ from ..kernels._compile import Array
 from .basis import Basis
 from .costs import CHEAP_WORK
 from .groundwork import Groundwork, Training
-from .kept_rows import are_few, kept_copy
+from .kept_rows import kept_copy, rows_are_small
 from .likelihood import Derivatives
 from .methods import (
     Solution,
@@ -201,11 +201,17 @@ class Problem:
             or stopping.max_iter < 2 * PRODUCT_ITERATIONS
         ):
             return False
-        hessians = 1 / PATH_REUSE if not stopping.ends_exact else FEW_ROWS_HESSIANS if are_few(costs) else 1
+        hessians = (
+            1 / PATH_REUSE if not stopping.ends_exact else FEW_ROWS_HESSIANS if rows_are_small(costs) else 1
+        )
         return hessians * costs.of_hessian >= PRODUCT_PASSES * (costs.of_pass() + 2 * CHEAP_WORK)
 
     def _solve_in_row_space_first(self, penalty: Penalty, warm: Warm | None) -> Solution:
+        """This is quicker than going on from a `warm` start, unless that is at the optimum already."""
         if self._reduced is None:
+            no_steps = Stopping(self._stopping.tol, max_iter=0)
+            if warm and without_hessian(self._ground, penalty, warm, no_steps).result.converged:
+                return self._solve_whole(penalty, warm)
             has_intercept, penalty_scale, n_jobs = self._settings
             assert penalty_scale is not None
             space, units = RowSpace(self._ground, penalty_scale), np.ones(self.training.n_rows)
@@ -234,7 +240,9 @@ class Problem:
         if not self._has_dear_hessian(penalty):
             return with_hessian(ground, penalty, warm, stopping)
         tol = stopping.tol * ESTIMATE_MARGIN
-        if ground.sample_stride and not are_few(ground.costs):  # a sample's Hessian serves for the steps
+        if ground.sample_stride and not rows_are_small(
+            ground.costs
+        ):  # a sample's Hessian serves for the steps
             if not stopping.ends_exact:
                 return with_hessian(ground, penalty, warm, stopping)
             found = with_hessian(ground, penalty, warm, stopping._replace(tol=tol, ends_exact=False))

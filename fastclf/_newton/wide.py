@@ -10,7 +10,7 @@ from .._algebra.products import dot
 from ..kernels._compile import Array
 from .directions import Secants
 from .likelihood import Operator
-from .newton import Point
+from .newton import SMALL_DECREMENT, Point
 from .preconditioner import Diagonal, Preconditioner
 
 MAX_PRODUCTS = 1000  # for one step
@@ -84,7 +84,10 @@ class QuasiNewton(_Implicit):
         precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
         # Correlated columns, or few rows, curve the loss many times more than a diagonal says.
         scale = self.secants.scale(precondition.solve) if precondition.is_diagonal else 1.0
-        return -self.secants.solve(point.gradient, lambda side: scale * precondition(side))
+        step = -self.secants.solve(point.gradient, lambda side: scale * precondition(side))
+        # One stiff direction can set the scale, and hide the error in the others. So it never ends a fit.
+        may_end = abs(dot(step, point.gradient)) <= max(self._tol, SMALL_DECREMENT) ** 2 * point.value
+        return -self.secants.solve(point.gradient, precondition.solve) if scale < 1 and may_end else step
 
     def learn(self, step: Array, gradient_change: Array) -> None:
         self.secants.add(step, gradient_change)

@@ -25,6 +25,7 @@ TILE_STEPS = 1.2  # to start a tile and test it, counted as steps
 SEED_ROWS = 6  # the candidates that a first guess saves, at a small k
 MIN_STAGED_CYCLES = 4_000_000  # pair by pair; a smaller job is not worth compiling or loading a second kernel
 MIN_STAGED_QUERIES = 8  # to repay copying the rows into leaves, or staging them
+MIN_STAGED_ROWS = 8  # to repay staging the queries
 MAX_LEAF_COLUMNS = 128  # beyond, a leaf of float64 outgrows L1, and a quartet is quicker
 BIT_WORD_CYCLES = 9 / REGISTER_BYTES  # to count the common bits of one word, in a vector
 
@@ -34,7 +35,7 @@ def direct_method(traits: Traits, queries: int, rows: int, columns: int) -> Meth
         return "pairs"
     if traits.has_leaves and columns <= MAX_LEAF_COLUMNS:
         return "leaves"
-    return "quartets" if traits.can_be_staged and rows >= MIN_STAGED_QUERIES else "pairs"
+    return "quartets" if traits.can_be_staged and rows >= MIN_STAGED_ROWS else "pairs"
 
 
 def keeping(n: int, k: int) -> float:

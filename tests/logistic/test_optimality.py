@@ -130,3 +130,17 @@ def test_many_classes_with_weights_over_eight_orders_of_magnitude(seed):
     weights = 10 ** np.random.default_rng(seed).uniform(-4, 4, 300)
     model = LogisticRegression(penalty=None).fit(X, y, weights)
     assert abs(gradient(theta_of(model), X, y, weights=weights)).max() < 1e-9 * weights.sum()
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-8])
+def test_one_stiff_direction_does_not_end_a_wide_fit_early(tol):
+    rng, C = np.random.default_rng(1), 0.001
+    X = rng.normal(size=(1200, 2100))
+    y = X[:, 0] + rng.normal(size=len(X)) > 0
+    X += 20
+    (coef,) = LogisticRegression(C=C, fit_intercept=False, tol=tol).fit(X, y).coef_
+    chances = 1 / (1 + np.exp(-X @ coef))
+    slope = X.T @ (chances - y) + coef / C
+    hessian = X.T * (chances * (1 - chances)) @ X + np.eye(len(coef)) / C
+    value = coef @ coef / (2 * C) - np.log(np.where(y, chances, 1 - chances)).sum()
+    assert np.sqrt(slope @ np.linalg.solve(hessian, slope) / value) < 10 * tol  # L-BFGS only estimates it

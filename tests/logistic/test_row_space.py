@@ -72,6 +72,15 @@ def test_an_offset_a_path_and_threads():
         assert_array_equal(threaded.coef_, alone.coef_)
 
 
+def test_a_warm_start_at_the_optimum_needs_no_row_space(monkeypatch):
+    X, y = observations(ROWS, COLUMNS)
+    model = LogisticRegression(warm_start=True).fit(X, y)
+    assert_optimal(model.set_params(C=0.01).fit(X, y), X, y, 0.01)
+    monkeypatch.delattr(problem, "RowSpace")
+    assert_optimal(model.fit(X, y), X, y, 0.01)
+    assert model.n_iter_ == 0
+
+
 @pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e152, "too large")])
 def test_a_bad_value_is_named_by_its_place_in_x(value, name):
     X, y = observations(ROWS, COLUMNS)
