@@ -8,6 +8,7 @@ from .._algebra.factors import damped_factor, solve
 from .._algebra.products import dot
 from ..kernels._compile import Array
 from .costs import CHEAP_WORK, FitCosts
+from .directions import Secants
 from .likelihood import Operator
 from .newton import NOISE_DECREMENT, Point
 
@@ -23,6 +24,7 @@ STALE_FALL, STALE_PATIENCE = 0.03, 0.6  # of the objective, and of the blocks' c
 BINARY_STALE_FALL = 0.5  # two classes weigh the rows much alike until they are nearly separated
 # Blocks that have served so long, and so many times their cost, are too rough.
 SLOW_USES, SLOW_PATIENCE = 60, 8
+FAIR_DIAGONAL_SCALE = 0.5  # above it, as on sparse rows, the scale is mostly noise and costs steps
 KNOWN_PACE_ERROR = 1e-3  # a fit that has gained three digits has shown how fast it converges
 
 
@@ -67,9 +69,12 @@ class Preconditioner:
         self._value = math.inf  # of the objective, where the blocks were made
         self._diagonal_expiry = self._made_at = self.uses = 0
 
-    @property
-    def is_diagonal(self) -> bool:
-        return not self._factors
+    def scale(self, secants: Secants) -> float:
+        """The factor that makes up for what it leaves out: the ties between columns, or between classes."""
+        if self._factors:
+            return secants.scale(self.solve) if self._costs.outputs > 1 else 1.0
+        scale = secants.scale(self.solve)
+        return scale if scale < FAIR_DIAGONAL_SCALE else 1.0
 
     @property
     def block_cost(self) -> float:

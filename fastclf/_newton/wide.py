@@ -82,8 +82,7 @@ class QuasiNewton(_Implicit):
     def step(self, point: Point) -> Array:
         precondition = self.precondition
         precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
-        # Correlated columns, or few rows, curve the loss many times more than a diagonal says.
-        scale = self.secants.scale(precondition.solve) if precondition.is_diagonal else 1.0
+        scale = precondition.scale(self.secants)
         step = -self.secants.solve(point.gradient, lambda side: scale * precondition(side))
         # One stiff direction can set the scale, and hide the error in the others. So it never ends a fit.
         may_end = abs(dot(step, point.gradient)) <= max(self._tol, SMALL_DECREMENT) ** 2 * point.value

@@ -24,7 +24,7 @@ from .source import InMemory
 from .start import Warm, null_model
 
 MIN_NEWCOMERS = 100  # that a stage may add: the Hessian of fewer costs less than the stage's Python
-NEAR_RATIO = 0.9  # a zero under this much may yet move, so it joins
+NEAR_RATIO = 0.97  # a zero under this much may yet move, so it joins
 LIKELY_RATIO = 1.05  # one over this much will move others too, so an exact fit would be wasted
 MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
 ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
