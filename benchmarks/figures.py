@@ -69,7 +69,7 @@ def after_a_product() -> None:
     from fastclf import LogisticRegression
 
     (X, y, _), square = Observations(100_000, 20).load(1), np.ones((500, 500))
-    for label, before in {"after a rest": _rest, "after a product": lambda: square @ square}.items():
+    for label, before in {"after another": lambda: None, "after a product": lambda: square @ square}.items():
         times = [_least(lambda: LogisticRegression().fit(X, y), 1, before) for _ in range(9)]
         print(f"A logistic fit {label}: {np.median(times) * 1e3:.0f} ms")
 
