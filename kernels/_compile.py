@@ -16,6 +16,8 @@ import contextlib
 import functools
 import gc
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -86,6 +88,30 @@ def _writable(numba_type: Any) -> Any:
     return numba_type
 
 
+@contextlib.contextmanager
+def _interrupts_kept() -> Iterator[None]:
+    """LLVM calls back into Python through ctypes, which drops a Ctrl-C and leaves the compilation broken."""
+    if threading.current_thread() is not threading.main_thread():  # only that one is interrupted
+        yield
+        return
+    dropped: list[BaseException] = []
+    report = sys.unraisablehook
+
+    def keep(error: Any) -> None:
+        if isinstance(error.exc_value, KeyboardInterrupt):
+            dropped.append(error.exc_value)
+        else:
+            report(error)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        sys.unraisablehook = report
+        if dropped:
+            raise dropped[0] from None
+
+
 class Kernel:
     """A function compiled once for each combination of dtypes. It takes positional arguments only."""
 
@@ -113,7 +139,8 @@ class Kernel:
         return result
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
-        self._dispatcher.compile(signature)
+        with _interrupts_kept():
+            self._dispatcher.compile(signature)
         return self._dispatcher.overloads[signature]
 
     def is_new(self) -> bool:
