@@ -240,9 +240,7 @@ class Problem:
         if not self._has_dear_hessian(penalty):
             return with_hessian(ground, penalty, warm, stopping)
         tol = stopping.tol * ESTIMATE_MARGIN
-        if ground.sample_stride and not rows_are_small(
-            ground.costs
-        ):  # a sample's Hessian serves for the steps
+        if ground.sample_stride and not rows_are_small(ground.costs):  # steps use a sample's Hessian
             if not stopping.ends_exact:
                 return with_hessian(ground, penalty, warm, stopping)
             found = with_hessian(ground, penalty, warm, stopping._replace(tol=tol, ends_exact=False))
