@@ -1,5 +1,6 @@
 """Steps for problems too wide for a Hessian, from its products with vectors."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ MAX_PRODUCTS = 1000  # for one step
 LOOSEST_ACCURACY = 0.2  # the largest forcing term: far from the minimum, the model is no better than this
 QUASI_NEWTON_STEP_SHARE = 1 / 8  # such a step takes one pass, where a Newton step takes many
 
+Product = Callable[[Array], Array]
+
 
 def residual_target(squared_residual: float, value: float, tol: float) -> float:
     """Solve ever more exactly as the fit closes in, but no more exactly than its tolerance needs."""
@@ -25,10 +28,33 @@ def residual_target(squared_residual: float, value: float, tol: float) -> float:
     return squared_residual * min(LOOSEST_ACCURACY, wanted) ** 2
 
 
+def conjugate_gradients(
+    times: Product, precondition: Product, side: Array, target_for: Callable[[float], float]
+) -> Array:
+    """Roughly solve times(x) = side. `target_for` maps the first squared residual to the one that will do."""
+    x, residual = np.zeros(side.shape), side.copy()
+    direction = precondition(residual)
+    size = dot(residual, direction)
+    target = target_for(size)
+    for _ in range(MAX_PRODUCTS):
+        if not size > target:
+            break
+        product = times(direction)
+        curvature = dot(direction, product)
+        if not curvature > 0:
+            return x if x.any() else direction
+        x += size / curvature * direction
+        residual -= size / curvature * product
+        solved = precondition(residual)
+        size, last_size = dot(residual, solved), size
+        direction = solved + size / last_size * direction
+    return x
+
+
 @dataclass
 class _Implicit:
     _operator: Operator
-    _penalty: Callable[[Array], Array]  # the product with the ridge's Hessian
+    _penalty: Product  # the product with the ridge's Hessian
     _ridge: Array  # its diagonal
     _has_intercept: bool
     _tol: float
@@ -49,25 +75,9 @@ class ConjugateGradients(_Implicit):
     precondition: Preconditioner
 
     def step(self, point: Point) -> Array:
-        precondition = self.precondition
-        precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
-        step, residual = np.zeros(point.theta.shape), -point.gradient
-        direction = precondition(residual)
-        size = dot(residual, direction)
-        target = residual_target(size, point.value, self._tol)
-        for _ in range(MAX_PRODUCTS):
-            if not size > target:
-                break
-            product = self._times(direction)
-            curvature = dot(direction, product)
-            if not curvature > 0:
-                return step if step.any() else direction
-            step += size / curvature * direction
-            residual -= size / curvature * product
-            solved = precondition(residual)
-            size, last_size = dot(residual, solved), size
-            direction = solved + size / last_size * direction
-        return step
+        self.precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
+        target = functools.partial(residual_target, value=point.value, tol=self._tol)
+        return conjugate_gradients(self._times, self.precondition, -point.gradient, target)
 
 
 @dataclass
