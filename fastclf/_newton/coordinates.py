@@ -20,11 +20,10 @@ from .newton import NOISE_DECREMENT, Point
 from .objective import Objective
 from .preconditioner import Diagonal
 from .proximal import LassoQuadratic
-from .wide import residual_target
+from .wide import damping, residual_target
 
 MAX_SWEEPS = 50  # for one step
 UNSOLVED_STEP_SHARE = 6.0  # so that a fit with a few such steps is soon left to another method
-TRUSTED_REACH = 4.0  # a change in a score beyond which the model's row weights are far off
 FIRST_BLOCK, BLOCK_PERIOD = 10, 5  # in sweeps: by then the quick columns have come to rest
 PATIENT_SWEEPS = 30  # a step that is on course to end within so many is quicker without a block
 # In columns. A step's blocks double from the first. Factorising more than the last costs more than it saves.
@@ -61,8 +60,8 @@ class CoordinateDescent:
         metric = Diagonal(self._operator, ridge, has_intercept)
         (means,), (diagonal,) = metric.means, metric.diagonal
         slopes = gradient - means * gradient[0]
-        damping = _damping(theta, slopes, objective.lasso, objective.extent)
-        parts = theta, slopes, means, diagonal + damping, ridge + damping, objective.lasso
+        added = damping(theta, _pull(theta, slopes, objective.lasso), objective.extent)
+        parts = theta, slopes, means, diagonal + added, ridge + added, objective.lasso
         mass = float(diagonal[0]) if has_intercept else 0.0
         x = self._descend(CentredModel._make([*(part[1:] for part in parts), mass]), point.value)
         return metric.uncentre(np.append(-gradient[0] / diagonal[0], x - theta[1:])[None])
@@ -93,15 +92,9 @@ class CoordinateDescent:
         pass
 
 
-def _damping(theta: Array, slopes: Array, lasso: Array, extent: Array) -> Array:
-    """Levenberg's, for each column. It vanishes at the minimum, so the last steps are still Newton's.
-
-    A column whose rows are all sure of the wrong class has a slope but no curvature. Undamped, its step is
-    astronomical, and the line search shortens every other column's along with it. Yet a coefficient may
-    always double, or one that nearly separates its rows would creep out by equal steps.
-    """
-    pull = np.where(theta == 0, np.maximum(abs(slopes) - lasso, 0), abs(slopes + np.sign(theta) * lasso))
-    return pull / (TRUSTED_REACH / np.maximum(extent, 1e-300) + abs(theta))
+def _pull(theta: Array, slopes: Array, lasso: Array) -> Array:
+    """The size of the objective's slope in each coefficient, where that leads downhill."""
+    return np.where(theta == 0, np.maximum(abs(slopes) - lasso, 0), abs(slopes + np.sign(theta) * lasso))
 
 
 def _choose_block(X: Any, swept: Array, gains: Array, size: int) -> Array:

@@ -5,6 +5,7 @@ converge. The line search is always on the true objective, so an old Hessian nev
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -103,9 +104,16 @@ class NewtonResult(NamedTuple):
 
 
 def minimise(
-    function: Function, point: Point, stopping: Stopping, borrowed: Curvature | None = None
+    function: Function,
+    point: Point,
+    stopping: Stopping,
+    borrowed: Curvature | None = None,
+    revise: Callable[[Point], Point] = lambda point: point,
 ) -> NewtonResult:
-    """Descend from `point`. If that has no curvature, `borrowed` stands in for it."""
+    """Descend from `point`. If that has no curvature, `borrowed` stands in for it.
+
+    After each step, `revise` may change the function, and returns the point as it then stands.
+    """
     curvature: Any = borrowed
     rate, age, first_decrement, last_exact = BORROWED_RATE, 0, math.inf, math.inf
     iterations = 0.0
@@ -141,7 +149,7 @@ def minimise(
             curvature.learn(following.theta - point.theta, following.gradient - point.gradient)
         elif is_exact:
             return NewtonResult(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
-        point = following or function.at(point.theta, True)
+        point = revise(following or function.at(point.theta, True))
         iterations += STALE_STEP_SHARE if point.curvature is None else curvature.step_share
         age += 1
 

@@ -128,7 +128,7 @@ class WideObjective(Objective):
     tol: float = 0.0
     preconditioner: Preconditioner | None = None  # which a lasso does without
     quasi_newton_steps: int = 0  # so many come first. A fit that needs more is better served by Newton's
-    unsolved_step_share: float = 1.0  # of an iteration, for a lasso's step that ran out of products
+    giving_up: float | None = None  # see ProximalGradients
     _secants: Secants = field(default_factory=Secants, init=False)
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
@@ -139,7 +139,7 @@ class WideObjective(Objective):
         ridge = np.zeros(self.free.shape[1]) if self.ridge is None else self.ridge
         shared = (operator, self._ridge_times, ridge, bool(self.free[:, 0].any()), self.tol)
         if self.lasso is not None:
-            return ProximalGradients(*shared, self.lasso, self.unsolved_step_share)
+            return ProximalGradients(*shared, self.lasso, self.giving_up)
         assert self.preconditioner is not None
         if self.preconditioner.uses < self.quasi_newton_steps:
             return QuasiNewton(*shared, self.preconditioner, self._secants)

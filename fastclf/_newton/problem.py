@@ -158,7 +158,7 @@ class Problem:
         first = by_coordinates(self._ground, penalty, warm, stopping._replace(max_iter=COORDINATE_ITERATIONS))
         if first.result.converged:
             return first, None
-        sets = WorkingSets(self._ground, Warm(first.coefficients), needs_hessian=True)
+        sets = WorkingSets(self._ground, Warm(first.coefficients), has_crawled=True)
         return self._after(first, by_working_sets(sets, penalty, stopping)), sets
 
     def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:

@@ -15,7 +15,9 @@ from .newton import SMALL_DECREMENT, Point
 from .preconditioner import Diagonal, Preconditioner
 
 MAX_PRODUCTS = 1000  # for one step
+PATIENT_PRODUCTS = 50  # for a proximal step, if another method can take over
 LOOSEST_ACCURACY = 0.2  # the largest forcing term: far from the minimum, the model is no better than this
+TRUSTED_REACH = 4.0  # a change in a score beyond which the model's row weights are far off
 QUASI_NEWTON_STEP_SHARE = 1 / 8  # such a step takes one pass, where a Newton step takes many
 
 Product = Callable[[Array], Array]
@@ -26,6 +28,16 @@ def residual_target(squared_residual: float, value: float, tol: float) -> float:
     error = math.sqrt(max(squared_residual, 0.0) / max(value, 1e-300))
     wanted = max(math.sqrt(error), 0.2 * tol / max(error, 1e-300))
     return squared_residual * min(LOOSEST_ACCURACY, wanted) ** 2
+
+
+def damping(theta: Array, pull: Array, extent: Array) -> Array:
+    """Levenberg's, for each coefficient. It vanishes at the minimum, so the last steps are still Newton's.
+
+    A column whose rows are all sure of the wrong class has a slope but no curvature. Undamped, its step is
+    astronomical, and the line search shortens every other column's along with it. Yet a coefficient may
+    always double, or one that nearly separates its rows would creep out by equal steps.
+    """
+    return pull / (TRUSTED_REACH / np.maximum(extent, 1e-300) + abs(theta))
 
 
 def conjugate_gradients(
@@ -111,14 +123,14 @@ class ProximalGradients(_Implicit):
     """
 
     lasso: Array
-    unsolved_step_share: float
+    giving_up: float | None  # if it may give up on a slow step: the iterations which that step counts for
 
     def step(self, point: Point) -> Array:
         metric = Diagonal(self._operator, self._ridge, self._has_intercept)
         x = ahead = point.theta
         slope = slope_ahead = point.gradient
         stiffness, momentum, target = 1.0, 1.0, None
-        for _ in range(MAX_PRODUCTS):
+        for _ in range(PATIENT_PRODUCTS if self.giving_up else MAX_PRODUCTS):
             pulled = ahead - metric.centred_solve(slope_ahead) / stiffness
             limit = self.lasso / (stiffness * metric.diagonal)
             following = pulled - np.clip(pulled, -limit, limit)
@@ -140,5 +152,5 @@ class ProximalGradients(_Implicit):
             push = (last - 1) / momentum
             ahead, slope_ahead = following + push * (following - x), new_slope + push * (new_slope - slope)
             x, slope, stiffness = following, new_slope, 0.95 * stiffness
-        self.step_share = self.unsolved_step_share
+        self.step_share = self.giving_up or 1.0
         return x - point.theta

@@ -16,6 +16,7 @@ from ..kernels._compile import Array
 from .columns import ColumnObjective, Copies, hessian_work
 from .costs import CHEAP_WORK
 from .groundwork import Groundwork
+from .interior import minimise_from_within
 from .newton import NewtonResult, Point, Progress, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
@@ -30,9 +31,12 @@ MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
 ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
 MAX_HESSIAN_SIZE = 4000  # with its factor, 256 MB
+INTERIOR_ITERATIONS = 50  # that interior points may need
+INTERIOR_RATIO = 0.5  # they are dear to start again, so a zero joins them from this far off
 
-# A Hessian of the working coefficients, from copies of their columns; of all those columns' own; or none.
-_Method = Literal["copies", "hessian", "products"]
+# A Hessian of the working coefficients, from copies of their columns, or of all those columns' own. Or only
+# its products with vectors, for proximal gradients or for interior points.
+_Method = Literal["copies", "hessian", "proximal", "interior"]
 
 
 class _Stage(NamedTuple):
@@ -44,9 +48,10 @@ class _Stage(NamedTuple):
 class WorkingSets:
     """Fits one lasso after another, keeping the columns that it has copied."""
 
-    def __init__(self, ground: Groundwork, warm: Warm | None, *, needs_hessian: bool = False) -> None:
-        """A problem `needs_hessian` once a method without one has crawled."""
-        self.ground, likelihood, self._needs_hessian = ground, ground.likelihood, needs_hessian
+    def __init__(self, ground: Groundwork, warm: Warm | None, *, has_crawled: bool = False) -> None:
+        """If another first-order method `has_crawled`, proximal gradients are not tried."""
+        self.ground, likelihood = ground, ground.likelihood
+        self._failed: set[_Method] = {"proximal"} if has_crawled else set()
         self._free = np.tile(ground.columns, (ground.outputs, 1))
         if ground.outputs > 1:  # only the differences of the intercepts matter
             self._free[0, 0] = False
@@ -70,10 +75,14 @@ class WorkingSets:
         """The gradient in the result may be an overestimate: see `GradientScreen`."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
-        factor = math.inf
-        while factor > 1:
+        if stopping.max_iter < INTERIOR_ITERATIONS:
+            self._failed.add("interior")
+        factor, result = math.inf, None
+        while factor > 1 or result is None:
             factor = self._next_factor(lasso, factor)
             result = self._fit_stage(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
+            if result is None and "interior" not in self._failed:  # these need no stages
+                factor, result = 1.0, self._fit_from_within(penalty, stopping)
         gradient = self._gradient if ridge is None else self._gradient + ridge * self._theta
         point = Point(self._theta, result.point.loss, result.point.value, gradient)
         objective = Objective(self.ground.likelihood, self._free, ridge, lasso)
@@ -108,7 +117,8 @@ class WorkingSets:
         now, then = (stage.penalty.C / penalty.C for stage in (last, before))
         return theta, (1 + share) * now * last.gradient - share * then * before.gradient
 
-    def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult:
+    def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult | None:
+        """None if it is time for interior points."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
         self._theta, expected = self._forecast(penalty)
@@ -124,6 +134,8 @@ class WorkingSets:
             working = np.append(working, newcomers[: 2 * self._room])
             columns = np.unique(np.append(0, working % len(lasso)))
             method, *others = (each for each in self._methods(working, columns) if part or each != "copies")
+            if method == "interior":
+                return None
             # Once fits are exact they stay so, and sets only grow: so the loop ends.
             is_unsure = is_crowded or (method != "copies" and ratios.max() > LIKELY_RATIO)
             is_rough = not is_last or (is_rough and bool(is_unsure))
@@ -131,11 +143,11 @@ class WorkingSets:
             if part and method == "copies":
                 result = self._fit_copies(part, working, rule)
             else:
-                may_give_up = method == "products" and bool(others)
+                may_give_up = method == "proximal" and bool(others)
                 objective = self._objective_of(columns, penalty, method, rule, may_give_up)
                 result, part = self._fit_columns(objective, columns, rule), None
-                if may_give_up and not result.converged:
-                    self._needs_hessian = True
+                if may_give_up and (not result.converged or result.n_iter >= rule.max_iter):
+                    self._failed.add(method)
                     return self._fit_stage(penalty, stopping, is_last)
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
             n_iter, ratios = max(n_iter, result.n_iter), _kkt_ratios(self._gradient, lasso)
@@ -147,20 +159,42 @@ class WorkingSets:
         self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient)]
         return result._replace(n_iter=n_iter)
 
+    def _fit_from_within(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
+        """None if interior points fail and a Hessian can take over. They then leave the fit as it was."""
+        _, lasso = self.ground.strengths(penalty)
+        assert lasso is not None
+        before, is_working = (self._theta, self._gradient), self._theta.any(axis=0) | (lasso == 0)
+        ratios = _kkt_ratios(self._gradient, lasso).max(axis=0)
+        while True:
+            is_working |= ratios > INTERIOR_RATIO
+            columns = np.flatnonzero(is_working)
+            objective = self._objective_of(columns, penalty, "proximal", stopping, False)
+            result = minimise_from_within(objective, self._theta[:, columns], stopping)
+            if not result.converged and self.ground.outputs * len(columns) <= MAX_HESSIAN_SIZE:
+                self._failed.add("interior")
+                self._theta, self._gradient = before
+                return None
+            self._adopt(columns, result.theta)
+            ratios = _kkt_ratios(self._gradient, lasso).max(axis=0)
+            if not result.converged or (ratios[~is_working] <= 1).all():
+                self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient)]
+                return result
+
     def _methods(self, working: Array, columns: Array) -> list[_Method]:
         """Those that have room, the quickest first."""
         costs = self.ground.costs.with_columns(columns[1:] - 1)
         by_products = PRODUCTS_PER_HESSIAN * (costs.of_pass() + 2 * CHEAP_WORK)
         by_hessian = costs.of_hessian if costs.outputs * costs.size <= MAX_HESSIAN_SIZE else math.inf
+        iterative: list[_Method] = [each for each in ("proximal", "interior") if each not in self._failed]
         if not costs.in_memory:
-            return ["hessian" if by_hessian < math.inf else "products"]
+            return ["hessian"] if by_hessian < math.inf else iterative or ["proximal"]
         moving = min(len(working), 3 * self._room // 2)
         fits = self._copies and len(columns) <= len(self._copies.values) and moving <= MAX_HESSIAN_SIZE
         by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
         work: dict[_Method, float] = {"copies": by_copies, "hessian": by_hessian + 10 * CHEAP_WORK}
         work = {method: cost for method, cost in work.items() if cost < math.inf}
-        work["products"] = math.inf if self._needs_hessian else by_products
-        return sorted(work, key=work.__getitem__)
+        work |= dict.fromkeys(iterative, by_products)
+        return sorted(work, key=work.__getitem__) or ["proximal"]
 
     def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> NewtonResult:
         part.choose(working)
@@ -187,8 +221,8 @@ class WorkingSets:
         if method == "hessian":
             cost = self.ground.costs.with_columns(columns[1:] - 1).hessian_in_passes
             return Objective(likelihood, free, ridge, lasso, cost)
-        share = rule.max_iter if may_give_up else 1
-        return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, unsolved_step_share=share)
+        giving_up = rule.max_iter if may_give_up else None
+        return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, giving_up=giving_up)
 
     def _fit_columns(self, part: Objective, columns: Array, rule: Stopping) -> NewtonResult:
         free = part.free
@@ -197,12 +231,15 @@ class WorkingSets:
             result = minimise(part, point, rule)
         else:
             result = NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
+        self._adopt(columns, result.theta)
+        return result
+
+    def _adopt(self, columns: Array, theta: Array) -> None:
         self._theta = np.zeros(self._theta.shape)
-        self._theta[:, columns] = result.theta
-        if len(free) > 1:
+        self._theta[:, columns] = theta
+        if len(theta) > 1:
             self._theta[:, 0] -= self._theta[0, 0]
         self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
-        return result
 
 
 def _kkt_ratios(gradient: Array, lasso: Array) -> Array:

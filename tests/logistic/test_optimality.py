@@ -115,14 +115,6 @@ def test_a_weak_lasso_on_counts_of_words_that_nearly_separate():
     assert violation(LogisticRegression(C=150, l1_ratio=1).fit(X, y), X, y, None) < 1e-6
 
 
-def test_a_hessian_takes_over_from_products_that_run_out(monkeypatch):
-    monkeypatch.setattr("fastclf._newton.wide.MAX_PRODUCTS", 2)
-    monkeypatch.setattr("fastclf._newton.working_sets.PRODUCTS_PER_HESSIAN", 0)
-    X, y = observations(1501, 300, 3, 0, 0.05)
-    model = LogisticRegression(C=10, l1_ratio=1).fit(X.tocsr(), y)
-    assert model.n_iter_[0] < 20 and violation(model, X.tocsr(), y, None) < 1e-6
-
-
 @pytest.mark.filterwarnings("ignore::fastclf.SeparationWarning")
 @pytest.mark.parametrize("seed", range(4))
 def test_many_classes_with_weights_over_eight_orders_of_magnitude(seed):
