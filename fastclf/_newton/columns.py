@@ -160,11 +160,12 @@ class ColumnCurvature:
             self._model.hessian[:first, :first] = known[:first, :first]
 
         chosen = Chosen(copies, slots[included], outputs[included])
-        runs = np.unique([0, first, count, *(1 + np.flatnonzero(np.diff(chosen.outputs)))])
+        changes = 1 + np.flatnonzero(chosen.outputs[1:] != chosen.outputs[:-1])
+        runs = sorted({0, first, count, *changes.tolist()})
         spans = [(start, stop) for start, stop in itertools.pairwise(runs) if start >= first]
         groups = [(top, min(top + GROUP, stop)) for start, stop in spans for top in range(start, stop, GROUP)]
         longest_first = np.array(groups[::-1], np.int64)
-        args = (longest_first, runs, chosen, self._state, self._model.hessian)
+        args = (longest_first, np.array(runs, np.int64), chosen, self._state, self._model.hessian)
         work = self._state.shape[1] * len(places) * count / 8
         run_tasks(
             hessian_rows, len(groups), args, work=work, n_jobs=objective.copies.likelihood.reader.n_jobs

@@ -27,6 +27,7 @@ from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
 from .row_space import RowSpace, suits_row_space
+from .screening import null_gradient
 from .source import Block, InMemory
 from .start import Warm, fit_intercepts
 from .working_sets import WorkingSets
@@ -118,7 +119,7 @@ class Problem:
     def entry_C(self, l1_ratio: float) -> float:
         """The largest C that leaves every term at zero."""
         ground = self._ground
-        gradient = ground.likelihood.derivatives(fit_intercepts(ground)[0], False).gradient
+        gradient = null_gradient(ground.likelihood, fit_intercepts(ground)[0])
         _, lasso = ground.strengths(Penalty(1.0, l1_ratio))
         assert lasso is not None
         ratio = float((abs(gradient[:, 1:]) / lasso[1:]).max(initial=0))

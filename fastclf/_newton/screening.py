@@ -1,26 +1,67 @@
 """The gradient in every coefficient of a wide lasso, which shows the zeros that should move."""
 
+import math
+from typing import Any, cast
+
 import numpy as np
 
+from .._input.arrays import check_finite
 from .._memory import memory_limit
-from ..kernels._compile import Array
-from ..kernels._linear.screening import ROW_GROUP, TASK_COLUMNS, column_products, quantise
-from ..kernels._threads import run_tasks
-from .likelihood import Likelihood
+from ..kernels._compile import Array, Kernel
+from ..kernels._linear.screening import MAX_SPAN, ROW_GROUP, WIDTH, column_products, quantise
+from ..kernels._threads import run_tasks, thread_count
+from .likelihood import Likelihood, class_probabilities, is_usable
+from .source import InMemory
 
 LEVELS = 32_000  # of a rounded copy, on each side of zero
 EXACT_PASSES = 2  # making the copy costs about so many, so a short fit never does
+MAX_PANEL_COLUMNS = 2000  # a panel of more overflows L2, and a pass by columns is several times quicker
 MIN_ROUNDED_BYTES = 16 << 20  # a smaller X is read from the cache
 MAX_ROUNDED_ROWS = 10_000  # beyond which the error of float32 sums would hide too much
 
 
-def centred_products(X: Array, centre: Array, factors: Array, n_jobs: int | None) -> Array:
-    """factors (X - centre), in the precision of the factors. They may run past the rows, as zeros."""
+def _run_by_columns(task: Kernel, X: Array, args: tuple[Array, ...], n_jobs: int | None) -> None:
+    """In as many tasks of equal width as keep every thread busy."""
+    threads, d = thread_count(n_jobs), X.shape[1]
+    span = WIDTH * math.ceil(d / (WIDTH * threads * math.ceil(d / (MAX_SPAN * threads))))
+    run_tasks(task, -(-d // span), (span, X, *args), work=X.size, n_jobs=n_jobs)
+
+
+def centred_products(
+    X: Array, centre: Array, factors: Array, n_jobs: int | None, extent: Array | None = None
+) -> Array:
+    """factors (X - centre), in the precision of the factors. They may run past the rows, as zeros.
+
+    The same pass raises any `extent` to the largest magnitude of each column of X - centre.
+    """
     padded = np.zeros((len(factors), -(-factors.shape[1] // ROW_GROUP) * ROW_GROUP), factors.dtype)
     padded[:, : factors.shape[1]] = factors
-    out, tasks = np.zeros((len(factors), X.shape[1]), factors.dtype), -(-X.shape[1] // TASK_COLUMNS)
-    run_tasks(column_products, tasks, (X, centre, padded, out), work=X.size, n_jobs=n_jobs)
+    out = np.zeros((len(factors), X.shape[1]), factors.dtype)
+    extent = np.empty(0, factors.dtype) if extent is None else extent
+    _run_by_columns(column_products, X, (centre, padded, out, extent), n_jobs)
     return out
+
+
+def null_gradient(likelihood: Likelihood, theta: Array) -> Array:
+    """At a `theta` that has only intercepts. It may be the likelihood's first pass."""
+    source, reader = likelihood.source, likelihood.reader
+    is_dense = isinstance(source, InMemory) and isinstance(source.block.matrix, np.ndarray)
+    if not is_dense or len(reader.gain) <= MAX_PANEL_COLUMNS:
+        return likelihood.derivatives(theta, False).gradient
+    block: Any = cast(InMemory, source).block
+    n = len(block.codes)
+    errors = class_probabilities(block, np.ones((n, 1)), theta[:, :1])
+    errors[np.arange(n), block.codes] -= 1
+    factors = np.vstack([errors.T[-len(theta) :], np.ones(n)]) * (
+        1 if block.weights is None else block.weights
+    )
+    extent = np.zeros(len(reader.gain))
+    products = centred_products(block.matrix, reader.centre, factors, reader.n_jobs, extent) * reader.gain
+    sums, extent = np.column_stack([factors.sum(axis=1), products]), np.append(1.0, extent * reader.gain)
+    if not (np.isfinite(sums).all() and is_usable(reader, extent)):
+        check_finite(block.matrix, block.place, reader.n_jobs)
+    likelihood.extent, likelihood.totals = extent, sums[-1]
+    return sums[:-1]
 
 
 class GradientScreen:
@@ -34,8 +75,8 @@ class GradientScreen:
         """Z' residuals, or values near it that are never smaller in magnitude."""
         X, reader = self._X, self._likelihood.reader
         self._passes += 1
-        is_worthwhile = MIN_ROUNDED_BYTES < X.nbytes < memory_limit() and len(X) <= MAX_ROUNDED_ROWS
-        if self._rounded is None and self._passes > EXACT_PASSES and is_worthwhile:
+        is_due = self._passes == EXACT_PASSES + 1 and len(X) <= MAX_ROUNDED_ROWS
+        if is_due and MIN_ROUNDED_BYTES < X.nbytes < memory_limit():
             self._rounded = self._round()
         gradient = np.empty((len(residuals), 1 + X.shape[1]))
         gradient[:, 0] = residuals.sum(axis=1)
@@ -49,8 +90,7 @@ class GradientScreen:
         reader, extent = self._likelihood.reader, self._likelihood.extent[1:]
         scale = np.where(extent > 0, LEVELS / extent * reader.gain, 0.0)
         rounded = np.empty(self._X.shape, np.int16)
-        args, tasks = (self._X, reader.centre, scale, rounded), -(-len(scale) // TASK_COLUMNS)
-        run_tasks(quantise, tasks, args, work=rounded.size, n_jobs=reader.n_jobs)
+        _run_by_columns(quantise, self._X, (reader.centre, scale, rounded), reader.n_jobs)
         return rounded
 
     def _overestimate(self, rounded: Array, residuals: Array) -> Array:

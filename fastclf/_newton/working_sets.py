@@ -20,7 +20,7 @@ from .interior import minimise_from_within
 from .newton import NewtonResult, Point, Progress, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
-from .screening import GradientScreen
+from .screening import GradientScreen, null_gradient
 from .source import InMemory
 from .start import Warm, null_model
 
@@ -56,12 +56,11 @@ class WorkingSets:
         if ground.outputs > 1:  # only the differences of the intercepts matter
             self._free[0, 0] = False
         self._theta, null_loss = null_model(ground)
-        theta = self._theta if warm is None else warm.theta(ground.plain_basis, self._free)
-        loss, self._gradient, _ = likelihood.derivatives(theta, False)
-        if warm is None or loss <= null_loss:
-            self._theta = theta
+        theta = None if warm is None else warm.theta(ground.plain_basis, self._free)
+        if theta is not None and (there := likelihood.derivatives(theta, False)).loss <= null_loss:
+            self._theta, self._gradient = theta, there.gradient
         else:
-            self._gradient = likelihood.derivatives(self._theta, False).gradient
+            self._gradient = null_gradient(likelihood, self._theta)
         self._stages: list[_Stage] = []  # the last two
         self._copies = self._screen = None
         if isinstance(likelihood.source, InMemory):
@@ -101,7 +100,7 @@ class WorkingSets:
     @property
     def _room(self) -> int:
         """How many coefficients may leave zero in one stage."""
-        return max(MIN_NEWCOMERS, int(np.count_nonzero(self._theta)))
+        return max(MIN_NEWCOMERS, int(np.count_nonzero(self._theta != 0)))
 
     def _forecast(self, penalty: Penalty) -> tuple[Array, Array]:
         """The coefficients and the gradient that the last two stages point to."""
@@ -243,6 +242,7 @@ class WorkingSets:
 
 
 def _kkt_ratios(gradient: Array, lasso: Array) -> Array:
-    ratios = abs(gradient) / np.maximum(lasso, 1e-300)
+    ratios = abs(gradient)
+    ratios /= lasso + 1e-300
     ratios[:, 0] = 0
     return ratios

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._compile import Array, kernel
 from .cholesky_rows import drop_row, factor_rows, solve_corner
-from .dots import add_multiple
+from .dots import add_multiple, dot
 
 MOST_DROPS = 16  # more would take as long as factorising again
 
@@ -110,6 +110,11 @@ def follow_signs(hessian: Array, lasso: Array, x: Array, slope: Array, active: A
         x[members[leaving]] = 0.0
         remaining *= 1 - length
         _drop(active, leaving, rotations)
+    # A member that the factor holds is left with no pull, so only the others need their row of the Hessian.
+    is_solved = np.zeros(len(x), np.bool_)
+    for i in range(size[0]):
+        is_solved[members[i]] = lower[i, i] > 0
     for j in range(len(x)):
-        if x[j] != before[j]:
-            add_multiple(hessian, j * hessian.shape[1], x[j] - before[j], slope, len(x))
+        move[j] = x[j] - before[j]
+    for j in range(len(x)):
+        slope[j] += -pull[j] if is_solved[j] else dot(hessian, j * hessian.shape[1], move, 0, len(x))

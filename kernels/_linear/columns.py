@@ -15,6 +15,7 @@ from .dots import add_products
 from .gram import LANES, PANEL_ROWS
 from .links import ROWS, differentiate
 from .logistic import Targets, load_targets
+from .tiles import LINE
 
 GATHERED_ROWS = PANEL_ROWS  # one task's share of a copy
 GROUP = 3 * LANES  # the rows of the Hessian that one task sums
@@ -68,7 +69,10 @@ def column_derivatives(
     stop, n, loss = min(padded, first + height), len(targets.codes), 0.0
     for c in range(len(theta)):
         source, target, factor = slots[c] * width, outputs[c] * padded, theta[c]
+        upcoming = slots[min(c + 1, len(theta) - 1)] * width
         for i in range(first, stop if factor != 0 else first, ROWS):
+            for line in range(0, ROWS, LINE):
+                prefetch(copies, upcoming + i + line)
             store(
                 residuals,
                 target + i,

@@ -127,3 +127,37 @@ def test_a_path_prints_and_gives_columns(classes):
     assert (columns["coef"][-2], columns["coef"][-4]) == (path.coef[-1, -1, 1], path.intercept[-1, -1])
     assert repr(path).splitlines()[4].split()[1:] == ["1", "x1"]
     assert "<table>" in path._repr_html_()
+
+
+@pytest.mark.parametrize(("classes", "dtype"), [(2, np.float64), (3, np.float32)])
+def test_a_first_pass_by_columns_finds_what_one_by_rows_does(classes, dtype, monkeypatch):
+    X, y = observations(75, 2203, classes)
+    X[3, ::7], X[:, 5] = 300, 2
+    rng = np.random.default_rng(0)
+    rows = {"sample_weight": rng.integers(0, 3, len(y)), "offset": rng.normal(size=len(y))}
+    rows = rows if classes == 2 else {"sample_weight": rows["sample_weight"]}
+    seen = []
+    for columns_by_rows in (10_000, 0):
+        monkeypatch.setattr(screening, "MAX_PANEL_COLUMNS", columns_by_rows)
+        monkeypatch.setattr("fastclf._newton.problem.null_gradient", recording(seen))
+        logistic_path(X.astype(dtype), y, 1, **rows)
+    for by_rows, by_columns in zip(*seen, strict=True):
+        assert_allclose(by_columns, by_rows, rtol=1e-12, atol=1e-11)
+
+
+def recording(seen):
+    def null_gradient(likelihood, theta):
+        gradient = screening.null_gradient(likelihood, theta)
+        seen.append((gradient, likelihood.extent, likelihood.totals))
+        return gradient
+
+    return null_gradient
+
+
+@pytest.mark.parametrize("column", [17, 2202])
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
+def test_a_first_pass_by_columns_names_a_bad_cell(value, column):
+    X, y = observations(75, 2203)
+    X[41, column] = value
+    with pytest.raises(ValueError, match=f"row 41.*{column}|{column}.*row 41"):
+        LogisticRegression(l1_ratio=1).fit(X, y)
