@@ -54,6 +54,11 @@ def literal(number: Any) -> int:
     return number.literal_value
 
 
+def _number_type(dtype: Any) -> Any:
+    """Of `np.float32`, say, or of an array's `dtype`."""
+    return getattr(dtype, "instance_type", None) or dtype.dtype
+
+
 def emit_call(builder: Any, name: str, result: Any, args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
@@ -98,6 +103,16 @@ def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
         return builder.load(emit_address(context, builder, array, args[0], args[1], vector.lanes), align=1)
 
     return vector(array, types.int64, lanes), emit
+
+
+@intrinsic
+def load_like(_: Any, array: Any, position: Any, like: Any) -> Any:
+    """`load`, of as many lanes as the vector `like` has"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(emit_address(context, builder, array, args[0], args[1], like.lanes), align=1)
+
+    return VectorType(array.dtype, like.lanes)(array, types.int64, like), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -199,7 +214,7 @@ def splat(_: Any, number: Any, lanes: Any) -> Any:
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """Each lane as `dtype` (such as `np.float64`). Floats become integers by truncation."""
-    source, target = vector.dtype, getattr(dtype, "instance_type", None) or dtype.dtype
+    source, target = vector.dtype, _number_type(dtype)
     result = VectorType(target, vector.lanes)
     widens = target.bitwidth > source.bitwidth
     if vector.is_float and result.is_float:
@@ -220,7 +235,7 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 @intrinsic
 def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
     """The same bits, read as lanes of `dtype`."""
-    target = dtype.instance_type
+    target = _number_type(dtype)
     result = VectorType(target, vector.lanes * vector.dtype.bitwidth // target.bitwidth)
     return result(vector, dtype), lambda c, builder, s, args: builder.bitcast(
         args[0], c.get_value_type(result)

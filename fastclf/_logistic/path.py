@@ -135,7 +135,7 @@ class _PathModel(LogisticRegression):
             Cs = first * np.geomspace(1, WIDE_RANGE if training.n_terms > training.n_rows else TALL_RANGE, Cs)
         order, outputs = np.argsort(Cs, kind="stable"), 1 if len(self.classes_) == 2 else len(self.classes_)
         coef, intercept = np.empty((len(Cs), outputs, training.n_terms)), np.empty((len(Cs), outputs))
-        solutions = problem.path(Penalty(float(C), penalty.l1_ratio) for C in Cs[order])
+        solutions = problem.path([Penalty(float(C), penalty.l1_ratio) for C in Cs[order]])
         for place, solution in zip(order, solutions, strict=True):
             if not solution.result.converged:
                 self._warn_unconverged(solution)

@@ -11,15 +11,8 @@ import numpy as np
 
 from .._algebra.products import dot
 from ..kernels._compile import Array
-from ..kernels._linear.columns import (
-    GATHERED_ROWS,
-    GROUP,
-    Chosen,
-    Fitted,
-    column_derivatives,
-    gather,
-    hessian_rows,
-)
+from ..kernels._linear.column_hessian import GROUP_BYTES, LEAST_FLOAT32_WEIGHT, hessian_rows
+from ..kernels._linear.columns import GATHERED_ROWS, Chosen, Fitted, column_derivatives, gather
 from ..kernels._linear.gram import LANES, PANEL_ROWS
 from ..kernels._linear.links import Binary, Softmax
 from ..kernels._threads import run_tasks
@@ -27,7 +20,7 @@ from .costs import CHEAP_WORK
 from .likelihood import Likelihood, targets_of
 from .newton import Point
 from .objective import lasso_slope
-from .proximal import LassoQuadratic
+from .proximal import LASSO_DAMPING, LassoQuadratic
 from .source import Block
 
 MAX_COPIED_BYTES = 256 << 20  # a larger working set is read from X itself
@@ -35,6 +28,9 @@ TASK_ROWS = 8 * PANEL_ROWS  # a few hundred columns of so many rows stay in L2 b
 COPIED_ENTRY_WORK = 12  # of a pass, for each row and coefficient
 MAX_HESSIAN_COST = 5.0  # in passes. Nothing corrects an old Hessian here, so it is never kept for long
 SPARE_ROWS = 64  # of a Hessian, for the coefficients that leave zero after it is made
+# A Hessian in float32 only steers. It will do while each pivot, as a share of its diagonal entry, is far
+# above the damping that hides its rounding.
+FLOAT32_DAMPING, LEAST_FLOAT32_PIVOT = 1e-6, 1e-3
 
 
 def hessian_work(n_rows: int, count: int) -> float:
@@ -51,6 +47,7 @@ class Copies:
         width = self.padded_rows + 2 * LANES  # the gap keeps one row of the columns out of one cache set
         self.values = np.zeros((min(size, MAX_COPIED_BYTES // (8 * width)), width))
         self._slots, self._used = np.full(size, -1), 0
+        self.hessian_dtype: type = np.float32  # until that has once fallen short
 
     @functools.cached_property
     def _by_column(self) -> Any:
@@ -134,6 +131,12 @@ class ColumnCurvature:
 
     def __init__(self, objective: ColumnObjective, state: Array) -> None:
         self._objective, self._state = objective, state
+        self._start(objective.copies.hessian_dtype)
+
+    def _start(self, dtype: type) -> None:
+        self._objective.copies.hessian_dtype = dtype
+        self._like: Array = np.empty(0, dtype)
+        self._is_float32 = dtype is np.float32
         self._included = np.empty(0, np.int64)  # places among the chosen, in the order of the Hessian
         self._model = LassoQuadratic(np.empty((0, 0)))
 
@@ -143,11 +146,25 @@ class ColumnCurvature:
         wanted[self._included] = False
         if wanted.any():
             self._include(np.flatnonzero(wanted))
+            if self._is_float32 and not self._is_in_range_of_float32():
+                return self._step_in_float64(point)
         step, included = np.zeros(point.theta.shape), self._included
         step[0, included] = self._model.step(
             theta[included], gradient[included], lasso[included], point.value
         )
+        if self._is_float32 and self._model.least_pivot < LEAST_FLOAT32_PIVOT:
+            return self._step_in_float64(point)
         return step
+
+    def _step_in_float64(self, point: Point) -> Array:
+        self._start(np.float64)
+        return self.step(point)
+
+    def _is_in_range_of_float32(self) -> bool:
+        """Whether nothing overflowed, and the weights that were dropped would add less than the damping."""
+        diagonal, extent = self._model.hessian.diagonal()[: len(self._included)], self._objective.extent
+        dropped = LEAST_FLOAT32_WEIGHT * self._state.shape[1] * (1 + extent[self._included] ** 2)
+        return bool(((dropped < FLOAT32_DAMPING * diagonal) & (diagonal < np.inf)).all())
 
     def _include(self, places: Array) -> None:
         objective, first = self._objective, len(self._included)
@@ -163,16 +180,17 @@ class ColumnCurvature:
         changes = 1 + np.flatnonzero(chosen.outputs[1:] != chosen.outputs[:-1])
         runs = sorted({0, first, count, *changes.tolist()})
         spans = [(start, stop) for start, stop in itertools.pairwise(runs) if start >= first]
-        groups = [(top, min(top + GROUP, stop)) for start, stop in spans for top in range(start, stop, GROUP)]
+        size = GROUP_BYTES // self._like.itemsize
+        groups = [(top, min(top + size, stop)) for start, stop in spans for top in range(start, stop, size)]
         longest_first = np.array(groups[::-1], np.int64)
-        args = (longest_first, np.array(runs, np.int64), chosen, self._state, self._model.hessian)
+        args = (longest_first, np.array(runs, np.int64), chosen, self._state, self._like, self._model.hessian)
         work = self._state.shape[1] * len(places) * count / 8
         run_tasks(
             hessian_rows, len(groups), args, work=work, n_jobs=objective.copies.likelihood.reader.n_jobs
         )
         entries = np.arange(first, count)
         self._model.hessian[entries, entries] += objective.ridge[places]
-        self._model.damp(first, count)
+        self._model.damp(first, count, FLOAT32_DAMPING if self._is_float32 else LASSO_DAMPING)
 
     def learn(self, step: Array, gradient_change: Array) -> None:
         pass

@@ -1,6 +1,6 @@
 """From rows and a penalty to coefficients: chooses the method, and when it stops."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,7 +134,7 @@ class Problem:
         omitted = self.training.n_terms - self._ground.training.n_terms
         return next(self.path([penalty], None if omitted else warm))._replace(n_omitted=omitted)
 
-    def path(self, penalties: Iterable[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
+    def path(self, penalties: Sequence[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
         """The solutions in turn, each starting from the last. Strong penalties should come first."""
         sets = solution = None
         for penalty in penalties:
@@ -147,7 +147,7 @@ class Problem:
                 elif not self._suits_working_sets(penalty):
                     solution = self._solve_whole(penalty, warm)
                 elif sets or not self._suits_coordinates:
-                    sets = sets or WorkingSets(self._ground, warm)
+                    sets = sets or WorkingSets(self._ground, warm, len(penalties))
                     solution = by_working_sets(sets, penalty, stopping)
                 else:
                     solution, sets = self._solve_sparse_lasso(penalty, warm)

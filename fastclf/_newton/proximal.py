@@ -27,13 +27,17 @@ class LassoQuadratic:
             np.empty(hessian.shape), np.empty(len(hessian), np.int64), np.zeros(1, np.int64)
         )
 
-    def damp(self, first: int, stop: int) -> None:
+    def damp(self, first: int, stop: int, share: float = LASSO_DAMPING) -> None:
         """Then, of columns that the rows cannot tell apart, some move until they reach zero."""
         entries = np.arange(first, stop)
         largest = self.hessian.diagonal()[:stop].max()
-        self.hessian[entries, entries] += (
-            LASSO_DAMPING * self.hessian[entries, entries] + 1e-30 * largest + 1e-100
-        )
+        self.hessian[entries, entries] += share * self.hessian[entries, entries] + 1e-30 * largest + 1e-100
+
+    @property
+    def least_pivot(self) -> float:
+        """Of the factor, as a share of the Hessian's diagonal entry. It is 1 if sweeps sufficed."""
+        lower, members, (size,) = self._active
+        return float((lower.diagonal()[:size] ** 2 / self.hessian.diagonal()[members[:size]]).min(initial=1))
 
     def forget_factor(self) -> None:
         self._active.size[0] = 0

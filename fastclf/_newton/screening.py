@@ -67,15 +67,16 @@ def null_gradient(likelihood: Likelihood, theta: Array) -> Array:
 class GradientScreen:
     """For a dense X. Reading it is the whole cost, so a long fit reads a copy in 16 bits instead."""
 
-    def __init__(self, likelihood: Likelihood, X: Array) -> None:
-        self._likelihood, self._X, self._passes = likelihood, X, 0
+    def __init__(self, likelihood: Likelihood, X: Array, least_passes: int) -> None:
+        self._likelihood, self._X = likelihood, X
+        self._passes_until_copy = 0 if least_passes > EXACT_PASSES else EXACT_PASSES
         self._rounded: Array | None = None
 
     def gradient(self, residuals: Array) -> Array:
         """Z' residuals, or values near it that are never smaller in magnitude."""
         X, reader = self._X, self._likelihood.reader
-        self._passes += 1
-        is_due = self._passes == EXACT_PASSES + 1 and len(X) <= MAX_ROUNDED_ROWS
+        is_due = self._passes_until_copy == 0 and len(X) <= MAX_ROUNDED_ROWS
+        self._passes_until_copy -= 1
         if is_due and MIN_ROUNDED_BYTES < X.nbytes < memory_limit():
             self._rounded = self._round()
         gradient = np.empty((len(residuals), 1 + X.shape[1]))

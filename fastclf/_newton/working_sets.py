@@ -48,7 +48,9 @@ class _Stage(NamedTuple):
 class WorkingSets:
     """Fits one lasso after another, keeping the columns that it has copied."""
 
-    def __init__(self, ground: Groundwork, warm: Warm | None, *, has_crawled: bool = False) -> None:
+    def __init__(
+        self, ground: Groundwork, warm: Warm | None, n_fits: int = 1, *, has_crawled: bool = False
+    ) -> None:
         """If another first-order method `has_crawled`, proximal gradients are not tried."""
         self.ground, likelihood = ground, ground.likelihood
         self._failed: set[_Method] = {"proximal"} if has_crawled else set()
@@ -66,9 +68,8 @@ class WorkingSets:
         if isinstance(likelihood.source, InMemory):
             block = likelihood.source.block
             self._copies = Copies(likelihood, block)
-            self._screen = (
-                GradientScreen(likelihood, block.matrix) if isinstance(block.matrix, np.ndarray) else None
-            )
+            if isinstance(block.matrix, np.ndarray):
+                self._screen = GradientScreen(likelihood, block.matrix, n_fits)
 
     def fit(self, penalty: Penalty, stopping: Stopping) -> tuple[Objective, NewtonResult]:
         """The gradient in the result may be an overestimate: see `GradientScreen`."""
