@@ -8,6 +8,7 @@ time. Each stage starts on the line through the two before it.
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -43,6 +44,13 @@ class _Stage(NamedTuple):
     penalty: Penalty
     theta: Array
     gradient: Array  # of the loss
+    loss: float
+
+
+class _Forecast(NamedTuple):
+    theta: Array
+    gradient: Array
+    value_to_beat: float = math.inf  # that of the last stage's coefficients
 
 
 class WorkingSets:
@@ -103,27 +111,35 @@ class WorkingSets:
         """How many coefficients may leave zero in one stage."""
         return max(MIN_NEWCOMERS, int(np.count_nonzero(self._theta != 0)))
 
-    def _forecast(self, penalty: Penalty) -> tuple[Array, Array]:
+    def _forecast(self, penalty: Penalty, ridge: Array | None, lasso: Array) -> _Forecast:
         """The coefficients and the gradient that the last two stages point to."""
         if len(self._stages) < 2 or any(stage.penalty.l1_ratio != penalty.l1_ratio for stage in self._stages):
-            return self._theta, self._gradient
+            return _Forecast(self._theta, self._gradient)
         before, last = self._stages
         gone, to_go = math.log(last.penalty.C / before.penalty.C), math.log(penalty.C / last.penalty.C)
-        if not 0 < to_go <= 2 * gone:
-            return self._theta, self._gradient
+        if not 0 < to_go <= 2 * gone or last.theta is not self._theta:
+            return _Forecast(self._theta, self._gradient)
         share = to_go / gone
         theta = last.theta + share * (last.theta - before.theta)
         theta[:, 1:] *= theta[:, 1:] * last.theta[:, 1:] > 0
         now, then = (stage.penalty.C / penalty.C for stage in (last, before))
-        return theta, (1 + share) * now * last.gradient - share * then * before.gradient
+        gradient = (1 + share) * now * last.gradient - share * then * before.gradient
+        sizes = abs(last.theta)
+        costs = lasso if ridge is None else lasso + ridge * sizes / 2
+        return _Forecast(theta, gradient, last.loss + float((costs * sizes).sum()))
+
+    def _start(self, at: Callable[[Array], Point], forecast: _Forecast) -> Point:
+        """A forecast can be far off, if a coefficient that it stops at zero was cancelling another."""
+        point = at(forecast.theta)
+        return at(self._theta) if point.value > forecast.value_to_beat else point
 
     def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult | None:
         """None if it is time for interior points."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
-        self._theta, expected = self._forecast(penalty)
+        forecast = self._forecast(penalty, ridge, lasso)
         working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
-        ratios = _kkt_ratios(expected, lasso)
+        ratios = _kkt_ratios(forecast.gradient, lasso)
         ratios.flat[working] = 0
         part = self._copies and ColumnObjective(self._copies, self.ground.outputs, ridge, lasso)
         is_rough, n_iter = True, 0
@@ -141,23 +157,27 @@ class WorkingSets:
             is_rough = not is_last or (is_rough and bool(is_unsure))
             rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL)) if is_rough else stopping
             if part and method == "copies":
-                result = self._fit_copies(part, working, rule)
+                result = self._fit_copies(part, working, forecast, rule)
             else:
                 may_give_up = method == "proximal" and bool(others)
                 objective = self._objective_of(columns, penalty, method, rule, may_give_up)
-                result, part = self._fit_columns(objective, columns, rule), None
+                result, part = self._fit_columns(objective, columns, forecast, rule), None
                 if may_give_up and (not result.converged or result.n_iter >= rule.max_iter):
                     self._failed.add(method)
                     return self._fit_stage(penalty, stopping, is_last)
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
+            forecast = _Forecast(self._theta, self._gradient)
             n_iter, ratios = max(n_iter, result.n_iter), _kkt_ratios(self._gradient, lasso)
             ratios.flat[working] = 0
             if not is_last or not (is_rough or ratios.max() > 1):
                 break
         else:
             result = result._replace(converged=False)
-        self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient)]
-        return result._replace(n_iter=n_iter)
+        return self._end_stage(penalty, result._replace(n_iter=n_iter))
+
+    def _end_stage(self, penalty: Penalty, result: NewtonResult) -> NewtonResult:
+        self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient, result.point.loss)]
+        return result
 
     def _fit_from_within(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
         """None if interior points fail and a Hessian can take over. They then leave the fit as it was."""
@@ -177,8 +197,7 @@ class WorkingSets:
             self._adopt(columns, result.theta)
             ratios = _kkt_ratios(self._gradient, lasso).max(axis=0)
             if not result.converged or (ratios[~is_working] <= 1).all():
-                self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient)]
-                return result
+                return self._end_stage(penalty, result)
 
     def _methods(self, working: Array, columns: Array) -> list[_Method]:
         """Those that have room, the quickest first."""
@@ -196,10 +215,12 @@ class WorkingSets:
         work |= dict.fromkeys(iterative, by_products)
         return sorted(work, key=work.__getitem__) or ["proximal"]
 
-    def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> NewtonResult:
+    def _fit_copies(
+        self, part: ColumnObjective, working: Array, forecast: _Forecast, rule: Stopping
+    ) -> NewtonResult:
         part.choose(working)
         borrowed = part.latest_curvature
-        point = part.at(self._theta.flat[working][None], borrowed is None)
+        point = self._start(lambda theta: part.at(theta.flat[working][None], borrowed is None), forecast)
         if len(working):
             result = minimise(part, point, rule, borrowed)
         else:
@@ -224,9 +245,11 @@ class WorkingSets:
         giving_up = rule.max_iter if may_give_up else None
         return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, giving_up=giving_up)
 
-    def _fit_columns(self, part: Objective, columns: Array, rule: Stopping) -> NewtonResult:
+    def _fit_columns(
+        self, part: Objective, columns: Array, forecast: _Forecast, rule: Stopping
+    ) -> NewtonResult:
         free = part.free
-        point = part.at(self._theta[:, columns], bool(free.any()))
+        point = self._start(lambda theta: part.at(theta[:, columns], bool(free.any())), forecast)
         if free.any():
             result = minimise(part, point, rule)
         else:

@@ -136,3 +136,12 @@ def test_one_stiff_direction_does_not_end_a_wide_fit_early(tol):
     hessian = X.T * (chances * (1 - chances)) @ X + np.eye(len(coef)) / C
     value = coef @ coef / (2 * C) - np.log(np.where(y, chances, 1 - chances)).sum()
     assert np.sqrt(slope @ np.linalg.solve(hessian, slope) / value) < 10 * tol  # L-BFGS only estimates it
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stages_recover_from_a_forecast_that_undoes_a_cancellation(monkeypatch, seed):
+    monkeypatch.setattr("fastclf._newton.problem.WORKING_SET_PASSES", 0)
+    X, y = observations(700, 300, 2, seed)
+    X += 30 * X[:, :1]
+    model = LogisticRegression(C=1e5, l1_ratio=1, max_iter=20).fit(X, y)
+    assert violation(model, X, y, None) < 1e-6
