@@ -2,14 +2,11 @@
 
 A *working set* holds those that are nonzero, and those whose *KKT ratio* (the gradient over the penalty) is
 near 1. They are fitted alone. Then one pass finds the ratio of all the others, and any above 1 join.
-
-A penalty far from the last is reached in *stages*, each solved roughly, so that few coefficients join at a
-time. Each stage starts on the line through the two before it.
 """
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -23,12 +20,11 @@ from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .screening import GradientScreen, null_gradient
 from .source import InMemory
+from .stages import Forecast, Stage, forecast_of, kkt_ratios, next_factor, room
 from .start import Warm, null_model
 
-MIN_NEWCOMERS = 100  # that a stage may add: the Hessian of fewer costs less than the stage's Python
 NEAR_RATIO = 0.97  # a zero under this much may yet move, so it joins
 LIKELY_RATIO = 1.05  # one over this much will move others too, so an exact fit would be wasted
-MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one stage to the next
 ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
 MAX_HESSIAN_SIZE = 4000  # with its factor, 256 MB
@@ -38,19 +34,6 @@ INTERIOR_RATIO = 0.5  # they are dear to start again, so a zero joins them from 
 # A Hessian of the working coefficients, from copies of their columns, or of all those columns' own. Or only
 # its products with vectors, for proximal gradients or for interior points.
 _Method = Literal["copies", "hessian", "proximal", "interior"]
-
-
-class _Stage(NamedTuple):
-    penalty: Penalty
-    theta: Array
-    gradient: Array  # of the loss
-    loss: float
-
-
-class _Forecast(NamedTuple):
-    theta: Array
-    gradient: Array
-    value_to_beat: float = math.inf  # that of the last stage's coefficients
 
 
 class WorkingSets:
@@ -71,7 +54,7 @@ class WorkingSets:
             self._theta, self._gradient = theta, there.gradient
         else:
             self._gradient = null_gradient(likelihood, self._theta)
-        self._stages: list[_Stage] = []  # the last two
+        self._stages: list[Stage] = []  # the last two
         self._copies = self._screen = None
         if isinstance(likelihood.source, InMemory):
             block = likelihood.source.block
@@ -87,7 +70,7 @@ class WorkingSets:
             self._failed.add("interior")
         factor, result = math.inf, None
         while factor > 1 or result is None:
-            factor = self._next_factor(lasso, factor)
+            factor = next_factor(self._theta, self._gradient, lasso, factor)
             result = self._fit_stage(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
             if result is None and "interior" not in self._failed:  # these need no stages
                 factor, result = 1.0, self._fit_from_within(penalty, stopping)
@@ -96,39 +79,7 @@ class WorkingSets:
         objective = Objective(self.ground.likelihood, self._free, ridge, lasso)
         return objective, result._replace(point=point, step=np.zeros(self._theta.shape))
 
-    def _next_factor(self, lasso: Array, last: float) -> float:
-        """How many times stronger than `lasso` the next stage's penalty is."""
-        ratios = _kkt_ratios(self._gradient, lasso)[self._theta == 0]
-        highest, room = min(last, ratios.max(initial=0)), self._room
-        if highest < MIN_FALL**2:
-            return 1.0
-        crowded = np.partition(ratios, -room)[-room] if room < len(ratios) else 0.0
-        factor = min(max(crowded, highest / MAX_FALL), highest / MIN_FALL)
-        return float(factor) if MIN_FALL < factor < math.inf else 1.0
-
-    @property
-    def _room(self) -> int:
-        """How many coefficients may leave zero in one stage."""
-        return max(MIN_NEWCOMERS, int(np.count_nonzero(self._theta != 0)))
-
-    def _forecast(self, penalty: Penalty, ridge: Array | None, lasso: Array) -> _Forecast:
-        """The coefficients and the gradient that the last two stages point to."""
-        if len(self._stages) < 2 or any(stage.penalty.l1_ratio != penalty.l1_ratio for stage in self._stages):
-            return _Forecast(self._theta, self._gradient)
-        before, last = self._stages
-        gone, to_go = math.log(last.penalty.C / before.penalty.C), math.log(penalty.C / last.penalty.C)
-        if not 0 < to_go <= 2 * gone or last.theta is not self._theta:
-            return _Forecast(self._theta, self._gradient)
-        share = to_go / gone
-        theta = last.theta + share * (last.theta - before.theta)
-        theta[:, 1:] *= theta[:, 1:] * last.theta[:, 1:] > 0
-        now, then = (stage.penalty.C / penalty.C for stage in (last, before))
-        gradient = (1 + share) * now * last.gradient - share * then * before.gradient
-        sizes = abs(last.theta)
-        costs = lasso if ridge is None else lasso + ridge * sizes / 2
-        return _Forecast(theta, gradient, last.loss + float((costs * sizes).sum()))
-
-    def _start(self, at: Callable[[Array], Point], forecast: _Forecast) -> Point:
+    def _start(self, at: Callable[[Array], Point], forecast: Forecast) -> Point:
         """A forecast can be far off, if a coefficient that it stops at zero was cancelling another."""
         point = at(forecast.theta)
         return at(self._theta) if point.value > forecast.value_to_beat else point
@@ -137,17 +88,17 @@ class WorkingSets:
         """None if it is time for interior points."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
-        forecast = self._forecast(penalty, ridge, lasso)
+        forecast = forecast_of(self._stages, penalty, ridge, lasso) or Forecast(self._theta, self._gradient)
         working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
-        ratios = _kkt_ratios(forecast.gradient, lasso)
+        ratios = kkt_ratios(forecast.gradient, lasso)
         ratios.flat[working] = 0
         part = self._copies and ColumnObjective(self._copies, self.ground.outputs, ridge, lasso)
         is_rough, n_iter = True, 0
         for _ in range(stopping.max_iter):
             newcomers = np.flatnonzero(ratios > NEAR_RATIO)
             newcomers = newcomers[np.argsort(-ratios.flat[newcomers], kind="stable")]
-            is_crowded = np.count_nonzero(ratios.flat[newcomers] > 1) > 2 * self._room
-            working = np.append(working, newcomers[: 2 * self._room])
+            is_crowded = np.count_nonzero(ratios.flat[newcomers] > 1) > 2 * room(self._theta)
+            working = np.append(working, newcomers[: 2 * room(self._theta)])
             columns = np.unique(np.append(0, working % len(lasso)))
             method, *others = (each for each in self._methods(working, columns) if part or each != "copies")
             if method == "interior":
@@ -164,10 +115,11 @@ class WorkingSets:
                 result, part = self._fit_columns(objective, columns, forecast, rule), None
                 if may_give_up and (not result.converged or result.n_iter >= rule.max_iter):
                     self._failed.add(method)
+                    self._stages = []  # so that the next method goes on from here
                     return self._fit_stage(penalty, stopping, is_last)
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
-            forecast = _Forecast(self._theta, self._gradient)
-            n_iter, ratios = max(n_iter, result.n_iter), _kkt_ratios(self._gradient, lasso)
+            forecast = Forecast(self._theta, self._gradient)
+            n_iter, ratios = max(n_iter, result.n_iter), kkt_ratios(self._gradient, lasso)
             ratios.flat[working] = 0
             if not is_last or not (is_rough or ratios.max() > 1):
                 break
@@ -176,7 +128,7 @@ class WorkingSets:
         return self._end_stage(penalty, result._replace(n_iter=n_iter))
 
     def _end_stage(self, penalty: Penalty, result: NewtonResult) -> NewtonResult:
-        self._stages = [*self._stages[-1:], _Stage(penalty, self._theta, self._gradient, result.point.loss)]
+        self._stages = [*self._stages[-1:], Stage(penalty, self._theta, self._gradient, result.point.loss)]
         return result
 
     def _fit_from_within(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
@@ -184,7 +136,7 @@ class WorkingSets:
         _, lasso = self.ground.strengths(penalty)
         assert lasso is not None
         before, is_working = (self._theta, self._gradient), self._theta.any(axis=0) | (lasso == 0)
-        ratios = _kkt_ratios(self._gradient, lasso).max(axis=0)
+        ratios = kkt_ratios(self._gradient, lasso).max(axis=0)
         while True:
             is_working |= ratios > INTERIOR_RATIO
             columns = np.flatnonzero(is_working)
@@ -195,7 +147,7 @@ class WorkingSets:
                 self._theta, self._gradient = before
                 return None
             self._adopt(columns, result.theta)
-            ratios = _kkt_ratios(self._gradient, lasso).max(axis=0)
+            ratios = kkt_ratios(self._gradient, lasso).max(axis=0)
             if not result.converged or (ratios[~is_working] <= 1).all():
                 return self._end_stage(penalty, result)
 
@@ -207,7 +159,7 @@ class WorkingSets:
         iterative: list[_Method] = [each for each in ("proximal", "interior") if each not in self._failed]
         if not costs.in_memory:
             return ["hessian"] if by_hessian < math.inf else iterative or ["proximal"]
-        moving = min(len(working), 3 * self._room // 2)
+        moving = min(len(working), 3 * room(self._theta) // 2)
         fits = self._copies and len(columns) <= len(self._copies.values) and moving <= MAX_HESSIAN_SIZE
         by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
         work: dict[_Method, float] = {"copies": by_copies, "hessian": by_hessian + 10 * CHEAP_WORK}
@@ -216,7 +168,7 @@ class WorkingSets:
         return sorted(work, key=work.__getitem__) or ["proximal"]
 
     def _fit_copies(
-        self, part: ColumnObjective, working: Array, forecast: _Forecast, rule: Stopping
+        self, part: ColumnObjective, working: Array, forecast: Forecast, rule: Stopping
     ) -> NewtonResult:
         part.choose(working)
         borrowed = part.latest_curvature
@@ -246,7 +198,7 @@ class WorkingSets:
         return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, giving_up=giving_up)
 
     def _fit_columns(
-        self, part: Objective, columns: Array, forecast: _Forecast, rule: Stopping
+        self, part: Objective, columns: Array, forecast: Forecast, rule: Stopping
     ) -> NewtonResult:
         free = part.free
         point = self._start(lambda theta: part.at(theta[:, columns], bool(free.any())), forecast)
@@ -263,10 +215,3 @@ class WorkingSets:
         if len(theta) > 1:
             self._theta[:, 0] -= self._theta[0, 0]
         self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
-
-
-def _kkt_ratios(gradient: Array, lasso: Array) -> Array:
-    ratios = abs(gradient)
-    ratios /= lasso + 1e-300
-    ratios[:, 0] = 0
-    return ratios
