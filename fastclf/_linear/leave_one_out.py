@@ -13,6 +13,9 @@ from .triangle import MAX_GRAM_LOSS, FirstPass, LinearProblem, factorise
 from .wide import Spectrum
 
 ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
+# In multiply-adds. BLAS's threads and ours wait for each other to stop spinning, for longer than a short job
+# takes. So that runs on one thread, in products that BLAS does not share out.
+SHORT_WORK, SERIAL_PRODUCT = 2e7, 1 << 18
 
 
 def leave_one_out_errors(
@@ -63,6 +66,8 @@ def _errors_when_tall(
         shrink = 1 / (variances[:, None] + batch)
         coef = (shrink[:, :, None] * along[:, None]).reshape(d, -1)
         errors, height = np.empty((len(batch), *Y.shape)), max(1, BLOCK_ELEMENTS // max(coef.shape))
+        if n * d * max(coef.shape) < SHORT_WORK:
+            height = max(1, SERIAL_PRODUCT // (d * max(coef.shape)))
         for start in range(0, n, height):
             rows = slice(start, start + height)
             scores = (dense(X[rows]) - mean[:d]) @ axes

@@ -18,7 +18,7 @@ from .._scoring.predictions import REGRESSION_SCORES, regression_scores
 from .._state import State
 from ..kernels._compile import Array
 from .least_squares import LeastSquaresModel, Observed
-from .leave_one_out import errors_when_wide, leave_one_out_errors
+from .leave_one_out import SHORT_WORK, errors_when_wide, leave_one_out_errors
 from .ridge import Ridge, as_alphas
 from .triangle import FirstPass, LinearProblem
 from .wide import Spectrum
@@ -107,6 +107,8 @@ class RidgeCV(LeastSquaresModel, Regressor):
         y = as_numbers(y, len(rows), several=True)
         problem = self._pose(design, rows, y, weights, penalised=True)
         if leaves_one_out:
+            if len(y) * problem.X.shape[1] ** 2 < SHORT_WORK:
+                problem = problem._replace(n_jobs=1)
             scores, known = self._leave_one_out(problem, alphas, y.shape)
         else:
             scores, known = self._cross_validate(X, problem, alphas, groups), None
