@@ -15,6 +15,7 @@ from .triangle import LinearProblem
 TOLERANCE = 1e-14  # of a residual, relative to the first: the limit of float64
 MAX_ITERATED_CONDITION = 1e6  # which leaves eight digits at the very worst, and usually all
 MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 10_000, 100_000  # the first hands over to LSQR, and the second warns
+MAX_MISFIT = 1e-11  # of a solution on the rows, relative to y
 MAX_OFFSET = 100.0  # a column's squares over its centred squares: centring them loses two digits
 
 Operator = Callable[[Array], Array]
@@ -67,18 +68,23 @@ class NormalEquations:
 
     def solve(self, penalty: Array) -> Array | None:
         """(outputs, 1 + terms). None if squaring X would lose too many digits, or the steps stall."""
-        X, Y = self._problem.X, self._problem.Y
+        X = self._problem.X
         with np.errstate(all="ignore"):
             if not (self._squares <= MAX_OFFSET * (self._spread + penalty)).all():
                 return None
-            is_wide = np.count_nonzero(self._squares) > len(Y)
-            suits_rows = is_wide and self.condition(penalty) <= MAX_ITERATED_CONDITION
-            solve = self._on_rows(X, penalty) if suits_rows else self._on_terms(X, penalty)
-            theta = np.empty((Y.shape[1], 1 + X.shape[1]))
-            for row, y, y_mean in zip(theta, Y.T, self._y_mean, strict=True):
-                if (coef := solve(y - y_mean)) is None:
-                    return None
-                row[0], row[1:] = y_mean - dot(coef, self._mean), coef
+            # The rows suit if the columns that are not dwarfed by the largest still outnumber them.
+            least = max(0.0, self.condition(penalty) / MAX_ITERATED_CONDITION - 1)
+            is_wide = np.count_nonzero(self._squares > least * penalty) > X.shape[0]
+            theta = self._each_output(self._on_rows(X, penalty)) if is_wide else None
+            return self._each_output(self._on_terms(X, penalty)) if theta is None else theta
+
+    def _each_output(self, solve: Callable[[Array], Array | None]) -> Array | None:
+        Y = self._problem.Y
+        theta = np.empty((Y.shape[1], 1 + len(self._mean)))
+        for row, y, y_mean in zip(theta, Y.T, self._y_mean, strict=True):
+            if (coef := solve(y - y_mean)) is None:
+                return None
+            row[0], row[1:] = y_mean - dot(coef, self._mean), coef
         return theta
 
     def _on_terms(self, X: Any, penalty: Array) -> Callable[[Array], Array | None]:
@@ -97,7 +103,12 @@ class NormalEquations:
         return solve
 
     def _on_rows(self, X: Any, penalty: Array) -> Callable[[Array], Array | None]:
-        """The dual: coef = Z'u / penalty, where (Z Z' / penalty + I) u = y, all centred and weighted."""
+        """The dual: coef = Z'u / penalty, where (Z Z' / penalty + I) u = y, all centred and weighted.
+
+        u is also the residuals. If dependent rows keep it large, Z'u cancels. So beyond the condition that is
+        safe, a solution counts only if it really leaves those residuals.
+        """
+        is_safe = self.condition(penalty) <= MAX_ITERATED_CONDITION
         root, by_term = np.sqrt(self._weights), X.T.tocsr()
         gram, vector = _gram(by_term, 1 / penalty, self._problem.n_jobs), np.zeros((1, 1 + len(root)))
         inverse = 1 / (1 + self._weights * gram.borders()[1, 0, 1:])
@@ -112,7 +123,11 @@ class NormalEquations:
 
         def solve(y: Array) -> Array | None:
             u = _conjugate_gradients(times, lambda residual: centred(inverse * centred(residual)), root * y)
-            return None if u is None else by_term @ (root * centred(u)) / penalty
+            if u is None:
+                return None
+            coef = by_term @ (root * centred(u)) / penalty
+            misfit = 0.0 if is_safe else abs(centred(root * (y - X @ coef) - u)).max()
+            return coef if misfit <= MAX_MISFIT * abs(root * y).max() else None
 
         return solve
 

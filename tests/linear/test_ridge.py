@@ -150,3 +150,22 @@ def test_balanced_classes_count_rows_and_not_weights_as_in_scikit_learn():
         for kind in (RidgeClassifier, linear_model.RidgeClassifier)
     )
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-12)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("has_twin_rows", [False, True])
+def test_wide_sparse_rows_of_large_values(monkeypatch, has_twin_rows, weighted):
+    """Distinct rows are solved for directly. Twins with different y make that cancel, which must be seen."""
+    rng = np.random.default_rng(0)
+    X = (rng.random((120, 500)) < 0.05) * rng.normal(size=(120, 500)) * 10 ** rng.uniform(2, 4, (120, 500))
+    y, weights = rng.normal(size=120), rng.uniform(0.5, 2, 120) if weighted else None
+    if has_twin_rows:
+        X[:3] = X[3:6]
+    else:
+        monkeypatch.delattr("fastclf._linear.sparse_ridge.NormalEquations._on_terms")
+    expected = Ridge().fit(X, y, weights)
+    monkeypatch.setattr("fastclf._linear.solutions.MAX_DENSIFIED_ELEMENTS", 0)
+    model = Ridge().fit(sparse.csr_array(X), y, weights)
+    assert_allclose(model.predict(X), expected.predict(X), atol=1e-10)
+    if not has_twin_rows:
+        assert_allclose(model.coef_, expected.coef_, atol=1e-10 * abs(expected.coef_).max())
