@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._compile import Array, inlined
-from .._simd import convert, element, fma, load, maximum, put, splat, store, total
+from .._simd import convert, element, fma, load, load_first, maximum, put, splat, store, total
 from .gram import LANES, PANEL_ROWS, Centring
 from .tiles import BLOCK, LINE, prefetch_far, product_tile, repeat, row_totals
 
@@ -64,12 +64,15 @@ def load_rows(design: Dense, panel: Panel, top: int) -> None:
                 x = convert(load(X, start + i * d + block * LANES, LANES), np.float64)
                 store(Z, block * BLOCK + (top + i) * LANES, fma(x, scale, shift))
     else:
-        for at in range(len(Z) * SQUARE):
-            i, j = at % LANES, at // LANES
-            z = 0.0
-            if top + i < panel.length and j < d:
-                z = (element(X, start + i * d + j) - element(centre, 1 + j)) * element(gain, 1 + j)
-            put(Z, j // LANES * BLOCK + (top + i) * LANES + j % LANES, z)
+        for block in range(len(Z)):
+            scale = load(gain, 1 + block * LANES, LANES)
+            shift = -scale * load(centre, 1 + block * LANES, LANES)
+            for i in range(LANES):
+                z = splat(0.0, LANES)
+                if top + i < panel.length and d > 0:
+                    x = load_first(X, start + i * d + block * LANES, min(LANES, d - block * LANES), LANES)
+                    z = fma(convert(x, np.float64), scale, shift)
+                store(Z, block * BLOCK + (top + i) * LANES, z)
 
 
 @inlined
