@@ -38,7 +38,7 @@ __all__ = ["MAX_PENALISED_SIZE", "MAX_UNPENALISED_SIZE", "Problem", "Solution", 
 MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 
 # What other methods spend in all, in passes: a Hessian that costs less than this is formed from the start.
-WORKING_SET_PASSES, PRODUCT_PASSES = 10, 15
+WORKING_SET_PASSES, FEW_ROWS_SET_PASSES, PRODUCT_PASSES = 10, 3, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 FEW_ROWS_HESSIANS = 4  # with few rows no sample can stand in, so a fit forms about so many, and inverts one
 PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
@@ -185,7 +185,9 @@ class Problem:
         costs = self._ground.costs
         if not costs.in_memory:  # each step on a few columns would still read them all
             return self.is_wide
-        return self.is_wide or costs.of_hessian > WORKING_SET_PASSES * (costs.of_pass() + CHEAP_WORK)
+        # With more coefficients than rows the whole Hessian is singular, and each step with it is slow.
+        passes = FEW_ROWS_SET_PASSES if costs.outputs * costs.size > costs.n_rows else WORKING_SET_PASSES
+        return self.is_wide or costs.of_hessian > passes * (costs.of_pass() + CHEAP_WORK)
 
     @property
     def _suits_coordinates(self) -> bool:
