@@ -100,7 +100,7 @@ class WorkingSets:
             is_crowded = np.count_nonzero(ratios.flat[newcomers] > 1) > 2 * room(self._theta)
             working = np.append(working, newcomers[: 2 * room(self._theta)])
             columns = np.unique(np.append(0, working % len(lasso)))
-            method, *others = (each for each in self._methods(working, columns) if part or each != "copies")
+            method, *others = self._methods(working, columns, self._copies if part else None)
             if method == "interior":
                 return None
             # Once fits are exact they stay so, and sets only grow: so the loop ends.
@@ -151,7 +151,7 @@ class WorkingSets:
             if not result.converged or (ratios[~is_working] <= 1).all():
                 return self._end_stage(penalty, result)
 
-    def _methods(self, working: Array, columns: Array) -> list[_Method]:
+    def _methods(self, working: Array, columns: Array, copies: Copies | None) -> list[_Method]:
         """Those that have room, the quickest first."""
         costs = self.ground.costs.with_columns(columns[1:] - 1)
         by_products = PRODUCTS_PER_HESSIAN * (costs.of_pass() + 2 * CHEAP_WORK)
@@ -160,7 +160,7 @@ class WorkingSets:
         if not costs.in_memory:
             return ["hessian"] if by_hessian < math.inf else iterative or ["proximal"]
         moving = min(len(working), 3 * room(self._theta) // 2)
-        fits = self._copies and len(columns) <= len(self._copies.values) and moving <= MAX_HESSIAN_SIZE
+        fits = copies and len(columns) <= len(copies.values) and moving <= MAX_HESSIAN_SIZE
         by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
         work: dict[_Method, float] = {"copies": by_copies, "hessian": by_hessian + 10 * CHEAP_WORK}
         work = {method: cost for method, cost in work.items() if cost < math.inf}

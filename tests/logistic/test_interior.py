@@ -100,3 +100,19 @@ def test_a_failure_with_no_room_for_a_hessian_warns(monkeypatch, impatient, outc
     with pytest.warns(ConvergenceWarning):
         model = LogisticRegression(C=10, l1_ratio=1).fit(X, y)
     assert outcomes == [False] and model.score(X, y) > 0.6
+
+
+def test_some_method_is_left_when_a_stage_outgrows_its_hessian(monkeypatch):
+    """Copies still have room then, but a stage that has left them does not go back."""
+    fit_columns = working_sets.WorkingSets._fit_columns
+
+    def then_too_many(self, *args):
+        monkeypatch.setattr(working_sets, "MAX_HESSIAN_SIZE", 500)
+        self._failed |= {"proximal", "interior"}
+        return fit_columns(self, *args)
+
+    monkeypatch.setattr(working_sets.WorkingSets, "_fit_columns", then_too_many)
+    monkeypatch.setattr(working_sets, "hessian_work", lambda *args: 1e30)
+    monkeypatch.setattr(working_sets, "next_factor", lambda *args: 1.0)
+    X, y = observations(1501, 900, 3, 0, 0.05)
+    assert violation(LogisticRegression(C=0.3, l1_ratio=1).fit(X, y), X, y, None) < 1e-6
