@@ -66,6 +66,12 @@ def is_usable(reader: Reader, extent: Array) -> bool:
     return bool((extent[1:] / reader.gain + abs(reader.centre) <= MAX_MAGNITUDE).all())
 
 
+def check_survey(reader: Reader, block: Block, sums: Array, extent: Array) -> None:
+    """Refuse the block's unusable values, if a pass's sums or extents show a sign of any."""
+    if not (np.isfinite(sums).all() and is_usable(reader, extent)):
+        check_finite(block.matrix, block.place, reader.n_jobs)
+
+
 def _block_sums(
     reader: Reader, theta: Array, pairs: Array, block: Block, *, survey: bool = False, keep: bool = False
 ) -> BlockSums:
@@ -93,8 +99,7 @@ def _block_sums(
     if survey:
         extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0]
         totals = packing.unpack(sums.totals.sum(axis=0))[0]
-    if survey and not (np.isfinite(gradient).all() and is_usable(reader, extent)):
-        check_finite(block.matrix, block.place, reader.n_jobs)
+        check_survey(reader, block, gradient, extent)
     loss, grams = float(sums.loss.sum()), sums.grams.sum(axis=0)
     return BlockSums(loss, gradient, grams, extent, totals, sums.states, packing)
 

@@ -5,12 +5,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._input.arrays import check_finite
 from .._memory import memory_limit
 from ..kernels._compile import Array, Kernel
 from ..kernels._linear.screening import MAX_SPAN, ROW_GROUP, WIDTH, column_products, quantise
 from ..kernels._threads import run_tasks, thread_count
-from .likelihood import Likelihood, class_probabilities, is_usable
+from .likelihood import Likelihood, check_survey, class_probabilities
 from .source import InMemory
 
 LEVELS = 32_000  # of a rounded copy, on each side of zero
@@ -58,8 +57,7 @@ def null_gradient(likelihood: Likelihood, theta: Array) -> Array:
     extent = np.zeros(len(reader.gain))
     products = centred_products(block.matrix, reader.centre, factors, reader.n_jobs, extent) * reader.gain
     sums, extent = np.column_stack([factors.sum(axis=1), products]), np.append(1.0, extent * reader.gain)
-    if not (np.isfinite(sums).all() and is_usable(reader, extent)):
-        check_finite(block.matrix, block.place, reader.n_jobs)
+    check_survey(reader, block, sums, extent)
     likelihood.extent, likelihood.totals = extent, sums[-1]
     return sums[:-1]
 

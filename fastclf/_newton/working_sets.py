@@ -72,7 +72,7 @@ class WorkingSets:
         while factor > 1 or result is None:
             factor = next_factor(self._theta, self._gradient, lasso, factor)
             result = self._fit_stage(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
-            if result is None and "interior" not in self._failed:  # these need no stages
+            if result is None:  # interior points need no stages
                 factor, result = 1.0, self._fit_from_within(penalty, stopping)
         gradient = self._gradient if ridge is None else self._gradient + ridge * self._theta
         point = Point(self._theta, result.point.loss, result.point.value, gradient)
