@@ -55,6 +55,7 @@ _SSE4 = Level("sse4", "x86", "x86-64-v2", _V2, frozenset({"ssse3"}), 16, 16)
 _AVX2 = Level("avx2", "x86", "x86-64-v3", _V3, frozenset({"avx2"}), 32, 16)
 _AVX512 = Level("avx512", "x86", "x86-64-v4", _V4, frozenset({"avx512bw"}), 64, 32)
 _AVX512_VNNI = _AVX512.extended("avx512-vnni", "avx512vnni", "llvm.x86.avx512.pmaddw.d")
+_AVX512_BITALG = _AVX512_VNNI.extended("avx512-bitalg", "avx512bitalg", "llvm.ctpop.v")
 _NEON = Level("neon", "arm", "generic", frozenset({"neon"}), frozenset({"neon"}), 16, 32)
 LEVELS = {  # from the least to the best
     level.name: level
@@ -65,7 +66,8 @@ LEVELS = {  # from the least to the best
         _AVX2.extended("avx2-vnni", "avxvnni"),
         _AVX512,
         _AVX512_VNNI,
-        _AVX512_VNNI.extended("avx512-bitalg", "avx512bitalg", "llvm.ctpop.v"),
+        _AVX512_BITALG,
+        _AVX512_BITALG.extended("avx512-amx", "amx-int8", "llvm.x86.avx512.vpdpbusd"),
         _NEON,
         _NEON.extended("neon-dot", "dotprod", "llvm.aarch64.neon.uabd"),
     )

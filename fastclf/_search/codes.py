@@ -86,6 +86,12 @@ class Coder(NamedTuple):
         return empty_packed(self.format.queries, self.format.word, m, len(self.grid.origin), TILE_QUERIES)
 
 
+class CodedQueries(NamedTuple):
+    packed: Packed
+    bound: Bound
+    screen: ByteScreen
+
+
 class CodedRows(NamedTuple):
     """The rows of a space, ready to scan. Everything is indexed by position, and `rows` says whose it is."""
 
@@ -119,12 +125,12 @@ class CodedRows(NamedTuple):
         power, limit = 2 if format.rows.squares else 1, float(format.max_ceiling)
         return Bound(scales, self.slack.stretch, slacks, power, float(format.factor), limit, headroom)
 
-    def encode(self, queries: Points, scales: Array, n_jobs: int | None) -> tuple[Packed, Bound, ByteScreen]:
+    def encode(self, queries: Points, scales: Array, n_jobs: int | None) -> CodedQueries:
         coder, m = self.coder, len(scales)
         packed = coder.empty_queries(m)
         bound = self.bound(scales, coder.encode(queries, coder.format.queries, packed, n_jobs).as_query)
         if self.screen_slack is None:
-            return packed, bound, NO_SCREEN
+            return CodedQueries(packed, bound, NO_SCREEN)
         codes = empty_screen_codes(m, queries.source.shape[1])
         slacks = np.asarray(coder.encode_bytes(queries, codes, n_jobs).as_query + self.screen_slack.as_row)
-        return packed, bound, ByteScreen(self.screen, codes, self.screen_slack.stretch, slacks)
+        return CodedQueries(packed, bound, ByteScreen(self.screen, codes, self.screen_slack.stretch, slacks))

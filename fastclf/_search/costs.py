@@ -10,6 +10,7 @@ import numpy as np
 
 from ..kernels._compile import Array
 from ..kernels._metrics.base import SUMS
+from ..kernels._neighbors import amx
 from ..kernels._neighbors.direct import QUERY_BLOCKS, Method
 from ..kernels._neighbors.inverted import SPAN_ROWS
 from ..kernels._neighbors.shortlist import HIT_CYCLES
@@ -22,6 +23,7 @@ READ_BYTES_PER_CYCLE = 5  # from memory, in order: a floor under any scan of few
 CACHED_BYTES = 2 << 20  # rows beyond this are mostly fetched from memory to be measured
 STEP_CYCLES = 1.15 if REGISTER_BYTES == 64 else 0.6  # for one register of words against one query
 TILE_STEPS = 1.2  # to start a tile and test it, counted as steps
+AMX_PANEL_CYCLES, AMX_STEP_CYCLES = 750, 120  # for a band of queries against one panel
 SEED_ROWS = 6  # the candidates that a first guess saves, at a small k
 MIN_STAGED_CYCLES = 4_000_000  # pair by pair; a smaller job is not worth compiling or loading a second kernel
 MIN_STAGED_QUERIES = 8  # to repay copying the rows into leaves, or staging them
@@ -85,6 +87,11 @@ def coding(X: Array, columns: int, words: float) -> float:
 def scanning(words: float, word_bytes: int, pace: float) -> float:
     """One row against one query. `pace` is the time of the format's step over that of the usual one."""
     return (math.ceil(words) * pace + TILE_STEPS) * STEP_CYCLES * word_bytes / REGISTER_BYTES
+
+
+def scanning_by_amx(words: float) -> float:
+    """The same on the matrix unit. Each panel's sums are stored and read again, whatever the columns."""
+    return (AMX_PANEL_CYCLES + AMX_STEP_CYCLES * math.ceil(words / amx.SIDE)) / amx.BAND**2
 
 
 def seeding(k: int, measure_cycles: float) -> float:

@@ -5,11 +5,11 @@ from typing import Any
 from ..kernels._compile import Array
 from ..kernels._metrics.narrow import for_kernels
 from ..kernels._neighbors.heap import Best
+from ..kernels._neighbors.pack import Packed
 from ..kernels._neighbors.scan import scan, scan_block
 from ..kernels._neighbors.shortlist import Scan, ScanCosts
-from ..kernels._neighbors.tile import TILE_QUERIES
 from . import costs
-from .codes import CodedRows, Coder
+from .codes import CodedQueries, CodedRows, Coder
 from .compiling import CompileCost
 from .formats import Format
 from .routes import Route
@@ -29,16 +29,19 @@ class Filter(Route):
     def _use(self, format: Format, columns: int) -> None:
         """Set the costs, for coded rows of this length."""
         n, space = len(self.X), self.space
-        self.format, self.scan_cycles = format, n * format.scan_cycles(columns)
+        self.format, self._columns = format, columns
         self.copy_bytes = n * columns * format.rows.dtype.itemsize
         coding = costs.coding(self.X, space.columns, format.words(columns))
         self.build_cycles = coding + n * costs.mapping(space.traits)
 
+    def scan_cycles(self, queries: int) -> float:
+        """For each query of a batch."""
+        return len(self.X) * self.format.scan_cycles(self._columns, queries)
+
     def fixed_cycles(self, queries: int, k: int) -> float:
-        seeds = (
-            min(self.scan_cycles, costs.seeding(k, self.measure_cycles)) + min(k, 10) * self.measure_cycles
-        )
-        scans = TILE_QUERIES * -(-queries // TILE_QUERIES) * self.scan_cycles
+        scanning = self.scan_cycles(queries)
+        seeds = min(scanning, costs.seeding(k, self.measure_cycles)) + min(k, 10) * self.measure_cycles
+        scans = queries * scanning
         reading = self.copy_bytes / costs.READ_BYTES_PER_CYCLE
         return (
             costs.CALL_CYCLES + max(reading, scans) + queries * (seeds + costs.scan_query(self.X.shape[1], k))
@@ -54,19 +57,33 @@ class Filter(Route):
     def build(self, n_jobs: int | None) -> Any:
         return CodedRows.of(self.coder(), self.space, scattered_rows(len(self.X), len(self.X)), n_jobs)
 
-    def scan_costs(self, k: int, budget: float, share: float = 1.0) -> ScanCosts:
+    def scan_costs(self, queries: int, k: int, budget: float, share: float = 1.0) -> ScanCosts:
         """For a scan of this share of the rows."""
-        seed_share = costs.seeding(k, self.measure_cycles) / (share * self.scan_cycles)
-        return ScanCosts(self.screen_cycles, self.measure_cycles, float(budget), seed_share)
+        seed_share = costs.seeding(k, self.measure_cycles) / (share * self.scan_cycles(queries))
+        uses_amx = self.format.uses_amx(self._columns, queries)
+        return ScanCosts(self.screen_cycles, self.measure_cycles, float(budget), seed_share, uses_amx)
 
     def search(
         self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
     ) -> Array:
-        space, k = self.space, best.rows.shape[1]
-        packed, bound, screen = built.encode(space.of_queries(Q, n_jobs), space.scales(Q, n_jobs), n_jobs)
-        X, share = for_kernels(self.X), len(built.rows) / len(self.X)
-        search = Scan(
-            space.traits.metric, X, built.rows, Q, bound, screen, self.scan_costs(k, budget, share), best
-        )
-        cycles = share * self.scan_cycles + self.prior_effort(k)
-        return scan(search, space.norm, built.panels, packed, radius, cycles=cycles, n_jobs=n_jobs)
+        coded = built.encode(self.space.of_queries(Q, n_jobs), self.space.scales(Q, n_jobs), n_jobs)
+        return self.scan(built.rows, built.panels, Q, coded, best, radius, budget, n_jobs)
+
+    def scan(
+        self,
+        rows: Array,
+        panels: Packed,
+        Q: Array,
+        coded: CodedQueries,
+        best: Best,
+        radius: float,
+        budget: float,
+        n_jobs: int | None,
+    ) -> Array:
+        """Like `search`, for queries that have their codes, among these rows."""
+        (packed, bound, screen), space, k = coded, self.space, best.rows.shape[1]
+        X, share = for_kernels(self.X), len(rows) / len(self.X)
+        scan_costs = self.scan_costs(len(Q), k, budget, share)
+        search = Scan(space.traits.metric, X, rows, Q, bound, screen, scan_costs, best)
+        cycles = share * self.scan_cycles(len(Q)) + self.prior_effort(k)
+        return scan(search, space.norm, panels, packed, radius, cycles=cycles, n_jobs=n_jobs)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels._neighbors.amx import BAND, may_use_amx
 from ..kernels._neighbors.pack import Coding, Quantizer
 from ..kernels._neighbors.steps import HAS_BYTE_DOT, HAS_PAIR_STEPS, HAS_QUAD_GAPS, HAS_SIGNED_QUADS
+from ..kernels._neighbors.tile import TILE_QUERIES
 from . import costs
 from .sample import Spread
 
@@ -29,9 +31,21 @@ class Format(NamedTuple):
     def words(self, columns: int) -> float:
         return columns * self.rows.dtype.itemsize / np.dtype(self.word).itemsize
 
-    def scan_cycles(self, columns: int) -> float:
-        """For one row against one query."""
-        return costs.scanning(self.words(columns), np.dtype(self.word).itemsize, self.pace)
+    def _by_tiles(self, columns: int, queries: int) -> float:
+        cycles = costs.scanning(self.words(columns), np.dtype(self.word).itemsize, self.pace)
+        return cycles * TILE_QUERIES * -(-queries // TILE_QUERIES)
+
+    def _by_bands(self, columns: int, queries: int) -> float:
+        return costs.scanning_by_amx(self.words(columns)) * BAND * -(-queries // BAND)
+
+    def uses_amx(self, columns: int, queries: int) -> bool:
+        is_quicker = self._by_bands(columns, queries) < self._by_tiles(columns, queries)
+        return self is BYTE_QUADS and is_quicker and may_use_amx()
+
+    def scan_cycles(self, columns: int, queries: int) -> float:
+        """For one row against each query of a batch."""
+        cost = self._by_bands if self.uses_amx(columns, queries) else self._by_tiles
+        return cost(columns, queries) / queries
 
     def grid(self, spread: Spread, normalizes: bool) -> Quantizer:
         if self.rows.rounds:

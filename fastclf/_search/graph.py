@@ -4,6 +4,7 @@ The rows are partitioned into blocks of similar ones. A row's own block then hol
 its ceiling is tight before it meets the others, and the candidates of two blocks share the cache.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -16,8 +17,8 @@ from ..kernels._neighbors.pack import Quantizer, for_broadcast, pack
 from ..kernels._neighbors.screen import NO_SCREEN, ByteScreen
 from ..kernels._neighbors.shortlist import Scan
 from ..kernels._neighbors.tile_pruning import keys_along
-from ..kernels._threads import thread_count
-from .codes import CodedRows, Coder
+from ..kernels._threads import run_tasks, thread_count
+from .codes import CodedQueries, CodedRows, Coder
 from .filters import Filter
 from .formats import BYTE_QUADS, SHORTS
 from .space import BLOCK_MULTIPLE
@@ -33,7 +34,7 @@ def block_count(route: Filter, k: int, n_jobs: int | None) -> int | None:
     n = len(route.X)
     fewest, most = 4 * thread_count(n_jobs), n // max(2 * BLOCK_MULTIPLE, MIN_BLOCK_ROWS_PER_NEIGHBOR * k)
     suits = route.format.rows.rounds and route.format.rows.squares and route.space.is_symmetric
-    if not suits or route.scan_cycles < MIN_SCAN_CYCLES or most < fewest:
+    if not suits or route.scan_cycles(n) < MIN_SCAN_CYCLES or most < fewest:
         return None
     return 2 ** min(round(math.log2(max(fewest, n / GRAPH_BLOCK_ROWS))), int(math.log2(most)))
 
@@ -82,19 +83,26 @@ def _repack(coder: Coder, edges: Array, table: Array, n_jobs: int | None) -> Blo
     return Blocks(edges, table, panels, for_broadcast(queries))
 
 
-def _search_own_blocks(route: Filter, coder: Coder, search: Scan, edges: Array, n_jobs: int | None) -> Array:
+def _search_own_blocks(
+    route: Filter, coder: Coder, search: Scan, blocks: Blocks, n_jobs: int | None
+) -> Array:
     """Returns each row's effort. The neighbours within a block are too far off for a projection's bound."""
-    if coder.projector is not None:
+    if is_projected := coder.projector is not None:
         route = Filter(route.space, BYTE_QUADS if coder.format is BYTE_QUADS else SHORTS)
         coder = route.coder()
-    efforts = np.empty(len(search.rows))
-    for part in map(slice, edges[:-1], edges[1:]):
+    efforts, bound, budget = np.empty(len(search.rows)), search.bound, search.costs.budget
+    for start, stop in itertools.pairwise(blocks.edges):
+        part = slice(start, stop)
         rows, best = search.rows[part], Best(search.best.distances[part], search.best.rows[part])
-        codes, Q = (
-            CodedRows.of(coder, route.space, rows, n_jobs),
-            route.X[rows].astype(search.Q.dtype, copy=False),
-        )
-        efforts[part] = route.search(codes, Q, best, math.inf, search.costs.budget, n_jobs)
+        Q = route.X.take(rows, axis=0).astype(search.Q.dtype, copy=False)
+        if is_projected:
+            codes = CodedRows.of(coder, route.space, rows, n_jobs)
+            efforts[part] = route.search(codes, Q, best, math.inf, budget, n_jobs)
+        else:
+            own_bound = bound._replace(scales=bound.scales[part], slacks=bound.slacks[part])
+            coded = CodedQueries(blocks.queries.part(start, stop), own_bound, NO_SCREEN)
+            panels = blocks.panels.part(start, stop)
+            efforts[part] = route.scan(rows, panels, Q, coded, best, math.inf, budget, n_jobs)
     return efforts
 
 
@@ -112,9 +120,10 @@ def search_graph(
         ordered = codes.screen.take(order, axis=0)
         screen = ByteScreen(ordered, ordered, slack.stretch, np.take(slack.as_query, order) + slack.as_row)
     X, no_queries = for_kernels(route.X), np.empty((0, 0), np.promote_types(route.X.dtype, np.float32))
-    metric, rows, costs = route.space.traits.metric, codes.rows[order], route.scan_costs(k, budget)
+    metric, rows, costs = route.space.traits.metric, codes.rows[order], route.scan_costs(n, k, budget)
     search = Scan(metric, X, rows, no_queries, bound, screen, costs, empty_best(n, k))
-    efforts = _search_own_blocks(route, codes.coder, search, edges, n_jobs)
-    join_blocks(search, _repack(codes.coder, edges, table.take(order, axis=0), n_jobs), efforts, n_jobs)
-    finish_into(search.best, rows, best)
+    repacked = _repack(codes.coder, edges, table.take(order, axis=0), n_jobs)
+    efforts = _search_own_blocks(route, codes.coder, search, repacked, n_jobs)
+    join_blocks(search, repacked, efforts, n_jobs)
+    run_tasks(finish_into, blocks, (edges, search.best, rows, best), work=10 * n * k, n_jobs=n_jobs)
     return np.sort(rows[efforts == math.inf])

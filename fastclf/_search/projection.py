@@ -140,12 +140,12 @@ class Projection(Filter):
         return narrow[:HELD_OUT_ROWS], narrow[-count:]
 
     def _best_plan(self, queries: Array, rows: Array, directions: Array, k: int, upcoming: int) -> Plan:
-        n, d = len(self.X), self.space.columns
+        n, d, planned = len(self.X), self.space.columns, max(upcoming, MIN_PLANNED_QUERIES)
         plans: list[Any] = []
         for format, count, crowd in _crowds(queries, rows, directions):
             if n * count * format.rows.dtype.itemsize <= self._room or not plans:
-                building = n * costs.projecting(d, count) / max(upcoming, MIN_PLANNED_QUERIES)
-                cycles = n * format.scan_cycles(count) + self._crowd_cycles(crowd, k) + building
+                building = n * costs.projecting(d, count) / planned
+                cycles = n * format.scan_cycles(count, planned) + self._crowd_cycles(crowd, k) + building
                 plans.append(Plan(cycles, format, crowd, directions[:, :count]))
         return min(plans, key=lambda plan: plan.cycles)
 

@@ -15,6 +15,7 @@ from .._compile import Array, inlined, kernel, routine
 from .._metrics.base import measure
 from .._simd import element, item_bytes, put
 from .._threads import run_tasks
+from .amx import BAND, HAS_AMX, SPAN_PANELS, Bands, close_bands, multiply_band, open_bands, sums_at
 from .heap import offer, reopen, worst
 from .pack import Packed, prefetch_row
 from .screen import squared_code_distance
@@ -22,6 +23,7 @@ from .shortlist import HIT_CYCLES, Scan, ceiling_for, screen_limit_for
 from .tile import (
     PANEL_BYTES,
     TILE_QUERIES,
+    add_sums,
     any_negative,
     lower_by_limits,
     negative_lanes,
@@ -109,22 +111,40 @@ def _measure_pairs(search: Scan, state: RowLimits, pairs: Array, count: int) -> 
                 _tighten(search, state, own)
 
 
+@inlined
+def _are_apart(own: Side, group: int, other: Side, panel: int) -> bool:
+    gap = element(own.depths, group) + element(other.depths, panel)
+    return gap > max(element(own.radii, group), element(other.radii, panel))
+
+
 @routine
+def _multiply_near(bands: Bands, own: Side, first_group: int, other: Side, span: range) -> None:
+    """For the band that starts with this group, as far as the last panel that any of its groups needs."""
+    stop = span.start
+    for group in range(first_group, min(len(own.depths), first_group + BAND // TILE_QUERIES)):
+        for panel in span:
+            stop = stop if _are_apart(own, group, other, panel) else max(stop, panel + 1)
+    multiply_band(bands, first_group * TILE_QUERIES // BAND, other.packed.words, span.start, stop)
+
+
+@inlined
 def _find_pairs(
-    own: Side, group: int, other: Side, span: range, masks: Array, pairs: Array, count: int
+    own: Side, group: int, other: Side, span: range, bands: Bands, masks: Array, pairs: Array, count: int
 ) -> int:
     """Add the pairs that matter, of one group of queries with some panels, to the `count` in `pairs`."""
     panels, queries, first = other.packed, own.packed, group * TILE_QUERIES
     words, width = panels.words.shape[1], PANEL_BYTES // item_bytes(other.limits)
-    depth, radius = element(own.depths, group), element(own.radii, group)
     for panel in span:
-        if depth + element(other.depths, panel) > max(radius, element(other.radii, panel)):
+        if _are_apart(own, group, other, panel):
             continue
         tile = start_tile(panels.starts, panel * width, queries.starts, first)
         tile = lower_by_limits(tile, other.limits, panel * width, own.limits, first)
-        for j in range(words):
-            at, query_at = (panel * words + j) * width, first * words + j * TILE_QUERIES
-            tile = step_tile(None, tile, panels.words, at, queries.words, query_at, 1)
+        if HAS_AMX and len(bands.sums):
+            tile = add_sums(tile, bands.sums, sums_at(panel - span.start, first))
+        else:
+            for j in range(words):
+                at, query_at = (panel * words + j) * width, first * words + j * TILE_QUERIES
+                tile = step_tile(None, tile, panels.words, at, queries.words, query_at, 1)
         if not any_negative(tile):
             continue
         hit_queries = negative_lanes(tile, masks)
@@ -168,15 +188,21 @@ def join_pair(task: int, pairing: Pairing, blocks: Blocks, search: Scan, state: 
             side_as_it_lies(panels, limits, top, bottom),
         )
     size, words, width = other.packed.words.shape
-    span = max(1, L1_SPAN_BYTES // (words * PANEL_BYTES))
+    uses_amx = search.costs.uses_amx
+    bands = open_bands(uses_amx, own.packed.words, 0, stop - first, SPAN_PANELS, limits.dtype)
+    span = SPAN_PANELS if uses_amx else max(1, L1_SPAN_BYTES // (words * PANEL_BYTES))
     pairs = np.empty((BATCH_PAIRS + span * width * TILE_QUERIES, 2), np.int64)
     masks, count = np.empty(TILE_QUERIES, np.int64), np.int64(0)
     for start in range(0, size, span):
+        part = range(start, min(size, start + span))
         for group in range(len(own.depths)):
-            count = _find_pairs(own, group, other, range(start, min(size, start + span)), masks, pairs, count)
+            if HAS_AMX and uses_amx and group * TILE_QUERIES % BAND == 0:
+                _multiply_near(bands, own, group, other, part)
+            count = _find_pairs(own, group, other, part, bands, masks, pairs, count)
             if count >= BATCH_PAIRS:
                 _measure_pairs(search, state, pairs, count)
                 count = np.int64(0)
+    close_bands(bands)
     _measure_pairs(search, state, pairs, count)
 
 
@@ -195,5 +221,7 @@ def join_blocks(search: Scan, blocks: Blocks, efforts: Array, n_jobs: int | None
         pairs = np.column_stack([numbers, numbers ^ step])[numbers < numbers ^ step]
         axes = centres[pairs[:, 1]] - centres[pairs[:, 0]]
         gaps = np.linalg.norm(axes, axis=1)
+        nearest_first = np.argsort(gaps)  # those take the longest, so no thread is left with one at the end
+        pairs, axes, gaps = pairs[nearest_first], axes[nearest_first], gaps[nearest_first]
         pairing = Pairing(pairs, axes / (gaps[:, None] * (1 + 1e-9) + 1e-9), gaps > usual_radius)
         run_tasks(join_pair, len(pairs), (pairing, blocks, search, state), work=work, n_jobs=n_jobs)

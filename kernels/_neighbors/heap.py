@@ -49,6 +49,14 @@ def would_enter(best: Best, query: int, distance: float, row: int) -> bool:
     return _precedes(distance, row, best.distances, best.rows, query * best.rows.shape[1])
 
 
+@inlined
+def holds(best: Best, query: int, row: int) -> bool:
+    k, count = best.rows.shape[1], 0
+    for slot in range(query * k, query * k + k):
+        count += element(best.rows, slot) == row
+    return count > 0
+
+
 @routine
 def _replace_top(distances: Array, rows: Array, top: int, size: int, distance: float, row: int) -> None:
     slot, stop = top, top + size
@@ -114,10 +122,10 @@ def reopen(best: Best, query: int) -> None:
 
 
 @kernel
-def finish_into(heaps: Best, queries: Array, best: Best) -> None:
-    """Heap i becomes the answer of query `queries[i]`."""
+def finish_into(task: int, edges: Array, heaps: Best, queries: Array, best: Best) -> None:
+    """Heap i becomes the answer of query `queries[i]`, for each i between two edges."""
     k = best.rows.shape[1]
-    for heap in range(len(queries)):
+    for heap in range(element(edges, task), element(edges, task + 1)):
         finish(heaps, heap)
         for slot in range(k):
             put(best.distances, element(queries, heap) * k + slot, element(heaps.distances, heap * k + slot))

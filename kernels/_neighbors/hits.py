@@ -9,11 +9,13 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from .._compile import Array, inlined, routine
 from .._metrics.base import Metric
 from .._simd import element, item_bytes, put
+from .amx import HAS_AMX, Bands, sums_at
 from .pack import Packed
 from .shortlist import HIT_CYCLES, Bound, Shortlists
 from .tile import (
     PANEL_BYTES,
     TILE_QUERIES,
+    add_sums,
     any_negative,
     keep_lowest,
     negative_lanes,
@@ -37,6 +39,7 @@ class Tiles(NamedTuple):
     lanes: Array  # (TILE_QUERIES, seed lanes)
     marks: Array  # the same shape
     masks: Array
+    bands: Bands
 
 
 @routine
@@ -60,10 +63,12 @@ def _zero_score(tiles: Tiles, ceiling: float) -> float:
 
 
 @inlined
-def _score(tiles: Tiles, biases: Array, local: int, panel: int) -> Any:
-    """The tile of one group of queries against one panel."""
+def _score(tiles: Tiles, biases: Array, local: int, panel: int, top: int) -> Any:
+    """The tile of one group of queries against one panel. Any band was multiplied from the panel `top` on."""
     words, width = tiles.panels.words.shape[1], PANEL_BYTES // item_bytes(tiles.lanes)
     tile = start_tile(tiles.panels.starts, panel * width, biases, local)
+    if HAS_AMX and len(tiles.bands.sums):
+        return add_sums(tile, tiles.bands.sums, sums_at(panel - top, local))
     for j in range(words):
         at, query_at = (panel * words + j) * width, (tiles.first + local) * words + j * TILE_QUERIES
         tile = step_tile(tiles.norm, tile, tiles.panels.words, at, tiles.queries, query_at, 1)
@@ -81,7 +86,7 @@ def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets
     for at in range(tiles.marks.size):
         put(tiles.marks, at, at % size // width)
     for panel in range(count):
-        tile = _score(tiles, lists.biases, local, top + panel)
+        tile = _score(tiles, lists.biases, local, top + panel, top)
         if panel < sets:
             store_tile(tile, tiles.lanes, turn * width, size)
         else:
@@ -102,11 +107,11 @@ def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets
 
 
 @routine
-def scan_panels(tiles: Tiles, lists: Shortlists, local: int, start: int, stop: int) -> int:
+def scan_panels(tiles: Tiles, lists: Shortlists, local: int, top: int, start: int, stop: int) -> int:
     """Scan for one group of queries. Returns the panel to go on from, early if a shortlist is full."""
     width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.positions.shape[1]
     for panel in range(start, stop):
-        tile = _score(tiles, lists.biases, local, panel)
+        tile = _score(tiles, lists.biases, local, panel, top)
         if not any_negative(tile):
             continue
         store_tile(tile, tiles.lanes, 0, width)

@@ -18,6 +18,7 @@ import numpy as np
 from .._compile import Array, inlined, kernel, shared, spliced
 from .._metrics.base import Metric
 from .._simd import element, put
+from .amx import BAND, HAS_AMX, SPAN_PANELS, close_bands, multiply_band, open_bands
 from .heap import Best, clear, finish, worst
 from .hits import GAVE_UP, Tiles, scan_panels, seed, set_bias
 from .pack import Packed, for_broadcast
@@ -28,10 +29,12 @@ from .tile import PANEL_BYTES, TILE_QUERIES
 
 L2_SPAN_BYTES = 96 * 1024  # the panels that all of a task's queries visit in turn: within L2
 SCAN_QUERY_BLOCKS = (TILE_QUERIES, 120)
+AMX_QUERY_BLOCKS = (BAND, 480)  # the matrix unit is so quick that more queries must share a read of the rows
 PHASE_GROWTH = 4
 SEED_LANES_PER_RANK = 3  # so that few of the best rows share a lane, where only one of them is kept
 FEW_SEEDS = 24  # a seed is measured twice, so a large k is seeded from a small share of the rows
 MAX_SEED_PANELS = 2**15 - 1  # that the narrowest word can number
+MAX_AMX_SEED_PANELS = 64  # their sums wait in L2
 SHORTLIST_ROWS, SHORTLIST_ROWS_PER_NEIGHBOR = 1024, 4
 MAX_SHORTLIST_ENTRIES = 1 << 19  # of one task: 8 MB, unless one tile of queries needs more
 
@@ -69,7 +72,7 @@ def _is_active(lists: Shortlists, local: int) -> bool:
 
 
 @spliced
-def _new_shortlists(size: int, capacity: int, word: Any) -> Shortlists:
+def _new_shortlists(size: int, capacity: int, word: Any, keeps_seeds: bool) -> Shortlists:
     entries = np.empty((2, size, capacity))  # glibc would return two smaller blocks to the system each time
     return Shortlists(
         entries[0],
@@ -82,13 +85,15 @@ def _new_shortlists(size: int, capacity: int, word: Any) -> Shortlists:
         np.empty(capacity),
         np.empty(capacity, np.int64),
         np.empty(SCORE_BUCKETS + 2, np.int64),
+        keeps_seeds,
     )
 
 
 @inlined
-def _plan_seeds(seed_share: float, k: int, panels: int, whole: int, width: int) -> tuple[int, int]:
+def _plan_seeds(costs: ScanCosts, k: int, panels: int, whole: int, width: int) -> tuple[int, int]:
     """How many panels to seed from, among the `whole` that have no padding, and into how many sets."""
-    share = min(seed_share if seed_share < 1 / 2 else 1.0, 1.0 if k <= FEW_SEEDS else 1 / 10)
+    share = min(costs.seed_share if costs.seed_share < 1 / 2 else 1.0, 1.0 if k <= FEW_SEEDS else 1 / 10)
+    share = min(share, MAX_AMX_SEED_PANELS / max(1, panels)) if costs.uses_amx else share
     sets = min(whole, -(-SEED_LANES_PER_RANK * _safe_rank(k, share) // width))
     return min(whole, max(sets, min(MAX_SEED_PANELS, int(share * panels)))), sets
 
@@ -113,18 +118,21 @@ def _start(search: Scan, task: _Task, lists: Shortlists) -> None:
 
 @spliced
 def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: int, sets: int) -> None:
-    """Set each query's guess and ceiling from its seeds, and forget those: the scan finds them again."""
+    """Set each query's guess and ceiling from its seeds. The scan finds those again."""
     best = search.best
     rank = _safe_rank(best.rows.shape[1], seeded / task.panels)
     for local in range(task.queries):
         heap = task.first_heap + local
+        if HAS_AMX and search.costs.uses_amx and local % BAND == 0:
+            multiply_band(tiles.bands, local // BAND, tiles.panels.words, task.top, task.top + seeded)
         if local % TILE_QUERIES == 0:
             seed(tiles, lists, local, task.top, seeded, sets)
         clear(best, heap, task.radius)
         rerank(search, lists, local, task.first + local, heap, rank, rank)
         put(lists.guesses, local, min(element(lists.guesses, local), worst(best, heap)))
         put(lists.counts, local, 0)
-        clear(best, heap, task.radius)
+        if not lists.keeps_seeds:
+            clear(best, heap, task.radius)
         _set_bias(search, task, lists, local)
 
 
@@ -145,12 +153,14 @@ def _scan_phase(
 ) -> None:
     """Shortlist every row of these panels whose score is within a query's ceiling."""
     _, words, width = tiles.panels.words.shape
-    span = max(1, L2_SPAN_BYTES // (words * PANEL_BYTES))
+    span = SPAN_PANELS if search.costs.uses_amx else max(1, L2_SPAN_BYTES // (words * PANEL_BYTES))
     for start in range(top, bottom, span):
         for group in range(0, task.queries, TILE_QUERIES):
             panel, last = start, min(bottom, start + span)
+            if HAS_AMX and search.costs.uses_amx and group % BAND == 0:
+                multiply_band(tiles.bands, group // BAND, tiles.panels.words, start, last)
             while panel < last and _is_active(lists, group):
-                panel = scan_panels(tiles, lists, group, panel, last)
+                panel = scan_panels(tiles, lists, group, start, panel, last)
                 for local in range(group, group + TILE_QUERIES):
                     if element(lists.counts, local) + width > lists.scores.shape[1]:
                         _make_room(search, task, lists, local, rank)
@@ -203,11 +213,14 @@ def scan_block(
         panels.starts.dtype,
     )
     whole = min(bottom, len(rows) // width) - top  # a padded panel would seed one row twice
-    seen, sets = _plan_seeds(costs.seed_share, k, task.panels, whole, width)
-    lists = _new_shortlists(split.block, _capacity(k), word)
+    seen, sets = _plan_seeds(costs, k, task.panels, whole, width)
+    # Seeds from most of the rows are most of the answer, so it pays to look each candidate up among them.
+    lists = _new_shortlists(split.block, _capacity(k), word, k <= FEW_SEEDS and 2 * seen >= task.panels)
     shape = (TILE_QUERIES, max(1, sets) * width)
     lanes, marks, masks = np.empty(shape, word), np.empty(shape, word), np.empty(TILE_QUERIES, np.int64)
-    tiles = Tiles(norm, panels, queries.words, first, len(rows), bound.headroom > 0, lanes, marks, masks)
+    bands = open_bands(costs.uses_amx, queries.words, first, task.queries, max(seen, SPAN_PANELS), word)
+    is_float = bound.headroom > 0
+    tiles = Tiles(norm, panels, queries.words, first, len(rows), is_float, lanes, marks, masks, bands)
 
     _start(search, task, lists)
     _guess(search, task, tiles, lists, seen, sets)
@@ -219,6 +232,7 @@ def scan_block(
         _scan_phase(search, task, tiles, lists, top + scanned, top + end, _safe_rank(k, seen / task.panels))
         scanned = seen = end
         _end_phase(search, task, lists, _safe_rank(k, seen / task.panels), seen == task.panels)
+    close_bands(bands)
     _report(best, task, lists, efforts)
 
 
@@ -233,8 +247,8 @@ def scan(
     n_jobs: int | None,
 ) -> Array:
     """Fill `search.best`, and return each query's cycles on candidates: infinite if it is unanswered."""
-    best = search.best
-    blocks = (TILE_QUERIES, min(SCAN_QUERY_BLOCKS[1], MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
+    best, (multiple, largest) = search.best, AMX_QUERY_BLOCKS if search.costs.uses_amx else SCAN_QUERY_BLOCKS
+    blocks = (multiple, min(largest, MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
     split = plan_split(best, len(search.rows), radius, cycles, blocks, n_jobs)
     efforts = np.empty((split.parts, len(search.Q)))
     args = (*search[:-1], norm, panels, for_broadcast(queries), efforts)

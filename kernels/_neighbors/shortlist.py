@@ -11,7 +11,7 @@ from .._compile import Array, inlined, routine
 from .._metrics.base import Metric, measure, reach
 from .._ranks import select_rank
 from .._simd import element, item_bytes, put
-from .heap import NO_ROW, Best, offer, worst
+from .heap import NO_ROW, Best, holds, offer, worst
 from .pack import PREFETCH_BYTES, prefetch_row
 from .screen import ByteScreen, squared_code_distance
 
@@ -36,6 +36,7 @@ class ScanCosts(NamedTuple):
     measure_cycles: float
     budget: float  # cycles that a query may spend on candidates before it gives up
     seed_share: float  # of the rows, worth scanning only to make a first guess
+    uses_amx: bool
 
 
 class Scan(NamedTuple):
@@ -50,7 +51,7 @@ class Scan(NamedTuple):
 
 
 class Shortlists(NamedTuple):
-    """One task's state. All but the last three have an entry for each of its queries."""
+    """One task's state. All but the last four have an entry for each of its queries."""
 
     scores: Array  # (queries, capacity)
     positions: Array  # (queries, capacity)
@@ -62,6 +63,7 @@ class Shortlists(NamedTuple):
     spare_scores: Array
     spare_positions: Array
     buckets: Array
+    keeps_seeds: bool  # whether the heaps may hold rows that the scan has yet to find
 
 
 @inlined
@@ -143,8 +145,11 @@ def rerank(search: Scan, lists: Shortlists, local: int, query: int, heap: int, q
                 ahead = element(lists.spare_positions, fetched)
                 prefetch_row(codes, ahead) if len(codes) else prefetch_row(X, element(search.rows, ahead))
                 fetched += 1
-            if len(codes) == 0 or squared_code_distance(search.screen, query, position) <= screen_limit:
-                row = element(search.rows, position)
+            row = element(search.rows, position)
+            is_new = not (lists.keeps_seeds and holds(best, heap, row))
+            if is_new and (
+                len(codes) == 0 or squared_code_distance(search.screen, query, position) <= screen_limit
+            ):
                 offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
                 limit = min(guess, worst(best, heap))
                 ceiling, screen_limit = (

@@ -107,6 +107,22 @@ def step_tile(
     return tile(norm, tile, panels, types.int64, queries, types.int64, types.int64), emit
 
 
+@intrinsic
+def add_sums(_: Any, tile: Any, sums: Any, at: Any) -> Any:
+    """Add what the matrix unit has summed: a panel's width of `sums` for each query, from `at` on."""
+    lanes = tile.dtype.lanes
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        add, added = builder.fadd if tile.dtype.is_float else builder.add, []
+        for index, vector in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            position = builder.add(args[2], I64(index * lanes))
+            address = emit_address(context, builder, sums, args[1], position, lanes)
+            added.append(add(vector, builder.load(address, align=1)))
+        return context.make_tuple(builder, tile, added)
+
+    return tile(tile, sums, types.int64), emit
+
+
 def _sign_bits(builder: Any, vector: Any) -> Any:
     negative = builder.icmp_signed("<", vector, ir.Constant(vector.type, None))
     return builder.zext(builder.bitcast(negative, ir.IntType(vector.type.count)), I64)

@@ -24,15 +24,25 @@ ROUTES = [
 ]
 
 
-@pytest.mark.parametrize("setting", ["NUMBA_CPU_NAME=generic", "NUMBA_BOUNDSCHECK=1"])
-def test_the_routes_stay_exact(setting):
-    name, value = setting.split("=")
+def passing(tests, **settings):
     run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", *(f"{PROPERTY}[{route}]" for route in ROUTES)],
+        [sys.executable, "-m", "pytest", "-q", *tests],
         cwd=ROOT,
-        env=os.environ | {name: value},
+        env=os.environ | settings,
         capture_output=True,
         text=True,
     )
     assert run.returncode == 0, run.stdout[-4000:]
-    assert f"{len(ROUTES)} passed" in run.stdout
+    return run.stdout
+
+
+@pytest.mark.parametrize("setting", ["NUMBA_CPU_NAME=generic", "NUMBA_BOUNDSCHECK=1"])
+def test_the_routes_stay_exact(setting):
+    name, value = setting.split("=")
+    assert f"{len(ROUTES)} passed" in passing([f"{PROPERTY}[{route}]" for route in ROUTES], **{name: value})
+
+
+def test_the_matrix_unit_has_a_portable_form():
+    settings = {"FASTCLF_LEVEL": "avx512-amx", "NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}
+    report = passing(["tests/neighbors/test_amx.py", "-k", "not refus"], **settings)
+    assert "passed" in report and "skipped" not in report
