@@ -9,10 +9,12 @@ Positions count elements from the start of a C-ordered array of any shape. They 
 NUMBA_BOUNDSCHECK=1.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -184,6 +186,14 @@ def aligned(_: Any, array: Any) -> Any:
         return fields._getvalue()
 
     return array(array), emit
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 @intrinsic

@@ -14,10 +14,10 @@ import numbers
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -29,6 +29,8 @@ from numba.extending import intrinsic
 
 from . import _cgroup
 from ._compile import Array, Kernel, borrowing_kernel, parallel_kernel
+
+T = TypeVar("T")
 
 # In simple operations on one number. Below this, waking other threads costs more than they save.
 MIN_PARALLEL_WORK = 200_000
@@ -91,6 +93,17 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
             done, tasks_per_thread = stop, max(1, int(tasks_per_thread * growth))
     finally:
         callers.discard(caller)
+
+
+def map_on_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int) -> list[T]:
+    """For Python steps that spend their time in NumPy or in kernels, and so without the GIL."""
+    if threads == 1:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastclf-map")
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextlib.contextmanager

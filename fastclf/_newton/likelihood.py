@@ -14,10 +14,11 @@ from ..kernels._compile import Array
 from ..kernels._linear.gram import PANEL_ROWS, rounds
 from ..kernels._linear.logistic import Sums, Targets, sum_derivatives
 from ..kernels._linear.probabilities import normalise
-from ..kernels._threads import run_tasks
+from ..kernels._threads import map_on_threads, run_tasks, thread_count
 from .source import Block, BlockSource, InMemory
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
+MIN_THREADED_BLOCK = 100  # columns: a smaller block is mostly Python, for which threads only queue
 SPACING_ROUNDS = 4  # each hands on the draws that heavy positions cannot use
 
 
@@ -129,15 +130,25 @@ def _sampled_blocks(
     if states is None:
         states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
     n, (outputs, size) = len(block.codes), theta.shape
-    blocks = np.zeros((outputs, size, size))
-    for k in range(outputs):
+    blocks, threads = np.zeros((outputs, size, size)), class_threads(outputs, size, reader.n_jobs)
+    reader = reader._replace(n_jobs=1) if threads > 1 else reader
+
+    def fill(k: int) -> None:
         curvature = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
         rows, weights = draw_in_proportion(curvature.ravel()[:n], share * n)
         if len(rows):  # at even odds, each row's second derivative is a quarter of its weight
             drawn = Block(block.matrix[rows], np.zeros(len(rows), np.int32), 4 * weights)
             sums = _block_sums(reader, np.zeros((1, size)), _class_pairs(1), drawn)
             blocks[k] = sums.packing.unpack_grams(sums.grams)[0]
+
+    map_on_threads(fill, range(outputs), threads)
     return (blocks,)
+
+
+def class_threads(outputs: int, size: int, n_jobs: int | None) -> int:
+    """For work on each class's own block. With few classes, it is better that all threads share each one."""
+    threads = thread_count(n_jobs)
+    return threads if outputs >= 2 * threads and size >= MIN_THREADED_BLOCK else 1
 
 
 def draw_in_proportion(weights: Array, count: float) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from .newton import NewtonResult, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .preconditioner import Preconditioner
+from .rough import minimise_roughly_first, suits_float32
 from .separation import maximise
 from .small import fit_small
 from .source import InMemory
@@ -103,7 +104,14 @@ def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, sto
     free, (ridge, lasso) = np.tile(basis.kept, (ground.outputs, 1)), ground.strengths(penalty)
     steps = QUASI_NEWTON_STEPS if costs.of_pass() > SECANT_PASSES * costs.of_secants else 0
     objective = WideObjective(
-        ground.likelihood, free, ridge, lasso, 1.0, stopping.tol, Preconditioner(costs), steps
+        ground.likelihood,
+        free,
+        ridge,
+        lasso,
+        1.0,
+        stopping.tol,
+        Preconditioner(costs, basis.reader.n_jobs),
+        steps,
     )
     if stopping.max_iter == 0 and warm is None:
         point = objective.at(np.zeros(free.shape), True)
@@ -111,7 +119,8 @@ def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, sto
         point = start_on_some_rows(ground, objective)
     else:
         point = plain_start(ground, objective, basis, warm).point
-    return _bounded(basis, objective, minimise(objective, point, stopping))
+    descend = minimise_roughly_first if steps and penalty.shrinks and suits_float32(ground) else minimise
+    return _bounded(basis, objective, descend(objective, point, stopping))
 
 
 def _by_sparse_softmax(

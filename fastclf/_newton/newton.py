@@ -67,6 +67,7 @@ class Stopping(NamedTuple):
     max_iter: int
     ends_exact: bool = True  # whether the last point needs its own Hessian
     negligible_loss: float | None = None  # if given, also stop at any sign that there is no finite minimum
+    noise: float = VALUE_NOISE
 
 
 class Progress(NamedTuple):
@@ -144,7 +145,7 @@ def minimise(
             or stopping.max_iter - iteration <= EXACT_ITERATIONS
             or _hessian_pays(progress.error * rate, rate, age, function.hessian_cost, stopping)
         )
-        following = _line_search(function, point, step, slope, refresh)
+        following = _line_search(function, point, step, slope, refresh, stopping.noise)
         if following is not None:
             curvature.learn(following.theta - point.theta, following.gradient - point.gradient)
         elif is_exact:
@@ -184,9 +185,11 @@ def _hessian_pays(error: float, rate: float, age: int, cost: float, stopping: St
     return cost - 1 + with_new < with_old
 
 
-def _line_search(function: Function, point: Point, step: Array, slope: float, refresh: bool) -> Point | None:
+def _line_search(
+    function: Function, point: Point, step: Array, slope: float, refresh: bool, noise: float
+) -> Point | None:
     """The first point along `step` that is low enough."""
-    noise = VALUE_NOISE * max(point.loss, abs(point.value))
+    noise *= max(point.loss, abs(point.value))
     length = 1.0
     for _ in range(MAX_BACKTRACKS):
         trial = function.at(point.theta + length * step, refresh and length == 1)

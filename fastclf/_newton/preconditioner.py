@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from .._algebra.factors import damped_factor, solve
+from .._algebra.factors import damped_factor
 from .._algebra.products import dot
 from ..kernels._compile import Array
+from ..kernels._linear.cholesky import solve_each
+from ..kernels._threads import map_on_threads, run_tasks
 from .costs import CHEAP_WORK, FitCosts
 from .directions import Secants
-from .likelihood import Operator
+from .likelihood import Operator, class_threads
 from .newton import NOISE_DECREMENT, Point
 
 DIAGONAL_USES, MAX_DIAGONAL_USES = 4, 40  # the Hessian settles, so each diagonal serves longer than the last
@@ -60,18 +62,22 @@ class Preconditioner:
     if the objective has since fallen far, or from more rows if the fit drags on.
     """
 
-    def __init__(self, costs: FitCosts, blocks: bool = True) -> None:
+    def __init__(self, costs: FitCosts, n_jobs: int | None, blocks: bool = True) -> None:
         self._has_blocks = (
             blocks and costs.size <= MAX_BLOCK_SIZE and costs.outputs * costs.size**2 <= MAX_BLOCK_CELLS
         )
         self._costs, self._rows = costs, max(MIN_BLOCK_ROWS, BLOCK_ROWS_PER_COLUMN * costs.size)
-        self._factors: list[Array] = []
+        self._factors, self._n_jobs = np.empty(0), n_jobs
         self._value = math.inf  # of the objective, where the blocks were made
         self._diagonal_expiry = self._made_at = self.uses = 0
 
+    @property
+    def _has_factors(self) -> bool:
+        return len(self._factors) > 0
+
     def scale(self, secants: Secants) -> float:
         """The factor that makes up for what it leaves out: the ties between columns, or between classes."""
-        if self._factors:
+        if self._has_factors:
             return secants.scale(self.solve) if self._costs.outputs > 1 else 1.0
         scale = secants.scale(self.solve)
         return scale if scale < FAIR_DIAGONAL_SCALE else 1.0
@@ -90,7 +96,7 @@ class Preconditioner:
         """`point` is where the operator was made."""
         self._first, age, cost = int(not has_intercept), self.uses - self._made_at, self.block_cost
         value = point.value
-        if not self._factors:
+        if not self._has_factors:
             is_due = age >= cost - EARLY_COST
         else:
             has_fallen = (
@@ -98,11 +104,11 @@ class Preconditioner:
             )
             is_due = age >= (STALE_PATIENCE * cost if has_fallen else max(SLOW_USES, SLOW_PATIENCE * cost))
         if is_due and self._uses_left(point, tol) > cost:
-            if self._factors and not has_fallen:
+            if self._has_factors and not has_fallen:
                 self._rows = min(2 * self._rows, self._costs.n_rows)
             self._make_blocks(operator, ridge)
             self._made_at, self._value = self.uses, value
-        elif not self._factors and self.uses >= self._diagonal_expiry:
+        elif not self._has_factors and self.uses >= self._diagonal_expiry:
             self._diagonal = Diagonal(operator, ridge, has_intercept)
             self._diagonal_expiry = self.uses + min(4 * self.uses + DIAGONAL_USES, MAX_DIAGONAL_USES)
 
@@ -117,15 +123,21 @@ class Preconditioner:
 
     def _make_blocks(self, operator: Operator, ridge: Array) -> None:
         share, first = self._rows / self._costs.n_rows, self._first
-        share *= 1 if self._factors or self._costs.outputs == 1 else FIRST_SHARE
-        self._factors = []
+        share *= 1 if self._has_factors or self._costs.outputs == 1 else FIRST_SHARE
+        self._factors = np.empty(0)
         blocks = operator.blocks(share)
         diagonals = np.einsum("kjj->kj", blocks)
         # Without much of a ridge, the step of a column that the sample missed would be wild.
         if share < 1 and (diagonals + ridge < RARE_SHARE * diagonals[:, :1]).any():
             np.maximum(diagonals, operator.borders()[1] / 2, out=diagonals)
         diagonals += ridge
-        self._factors = [damped_factor(block[first:, first:])[0] for block in blocks]
+        blocks = np.ascontiguousarray(blocks[:, first:, first:])
+
+        def factorise(block: Array) -> None:
+            block[:] = damped_factor(block)[0]
+
+        map_on_threads(factorise, blocks, class_threads(len(blocks), blocks.shape[1], self._n_jobs))
+        self._factors = blocks
 
     def __call__(self, residual: Array) -> Array:
         self.uses += 1
@@ -133,9 +145,11 @@ class Preconditioner:
 
     def solve(self, residual: Array) -> Array:
         """Without counting as a use."""
-        if self._factors:
-            solved = np.zeros(residual.shape)
-            solved[:, self._first :] = list(map(solve, self._factors, residual[:, self._first :]))
+        if self._has_factors:
+            solved, sides = np.zeros(residual.shape), residual[:, self._first :].copy()
+            args = (self._factors, sides)
+            run_tasks(solve_each, len(sides), args, work=self._factors.size, n_jobs=self._n_jobs)
+            solved[:, self._first :] = sides
         else:
             solved = self._diagonal.uncentre(self._diagonal.centred_solve(residual))
         return solved - solved.mean(axis=0) if len(solved) > 1 else solved

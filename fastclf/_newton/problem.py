@@ -26,7 +26,7 @@ from .narrowing import narrowed
 from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
-from .row_space import RowSpace, suits_row_space
+from .row_space import RowSpace, separating_start, suits_row_space
 from .screening import null_gradient
 from .source import Block, InMemory
 from .start import Warm, fit_intercepts
@@ -170,7 +170,7 @@ class Problem:
             return with_hessian(self._ground, penalty, warm, self._stopping_for(penalty))
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
-        tol, max_iter, ends_exact, _ = self._stopping
+        tol, max_iter, ends_exact, *_ = self._stopping
         may_separate = not penalty.shrinks and not penalty.firth
         return Stopping(
             tol * 1e-3 if self._ground.is_cheap else tol,  # further digits then cost next to nothing
@@ -239,6 +239,8 @@ class Problem:
     def _solve_whole(self, penalty: Penalty, warm: Warm | None) -> Solution:
         ground, stopping = self._ground, self._stopping_for(penalty)
         if self.is_wide:
+            if warm is None and not penalty.shrinks and stopping.max_iter and suits_row_space(ground.costs):
+                warm = separating_start(ground)
             return without_hessian(ground, penalty, warm, stopping)
         if not self._has_dear_hessian(penalty):
             return with_hessian(ground, penalty, warm, stopping)

@@ -173,7 +173,7 @@ def start_on_some_rows(ground: Groundwork, objective: WideObjective) -> Point:
     rough = dataclasses.replace(  # the whole ridge stays, which keeps so few rows from being overfitted
         objective,
         likelihood=Likelihood(InMemory(rows), ground.likelihood.reader),
-        preconditioner=Preconditioner(ground.costs._replace(n_rows=len(rows.codes)), blocks=False),
+        preconditioner=Preconditioner(ground.costs._replace(n_rows=len(rows.codes)), 1, blocks=False),
     )
     try:
         theta = minimise(rough, rough.at(null, True), ROUGH_STOPPING).point.theta

@@ -86,6 +86,7 @@ def wide_logistic(dtype: Any) -> None:
         for labels in _labels(y):
             _logistic(X, labels, C=0.01)
             _logistic(X, labels, penalty="l1", C=0.05)
+    _logistic(X, np.arange(len(X)) % 32, C=0.01)  # enough classes for passes in float32
     _logistic(X.repeat(2, axis=1), y > 0, l1_ratio=0.999, C=0.05)  # twin columns need a Hessian in float64
     LogisticRegressionCV(Cs=2, cv=2, n_jobs=THREADS).fit(X[:, :8], y > 0)
     _logistic(X[:, :100], y > 0, penalty=None).summary()  # enough terms for the tiled inverse

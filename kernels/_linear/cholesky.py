@@ -76,3 +76,10 @@ def solve(lower: Array, sides: Array) -> None:
     for k in range(len(sides)):
         _substitute_forward(lower, sides[k], len(lower))
         substitute_backward(lower, sides[k])
+
+
+@kernel
+def solve_each(task: int, lowers: Array, sides: Array) -> None:
+    """Like `solve`, with a factor for each side."""
+    _substitute_forward(lowers[task], sides[task], sides.shape[1])
+    substitute_backward(lowers[task], sides[task])

@@ -14,6 +14,7 @@ from .._metrics.ratios import Sets, set_distance, set_ratio
 from .._simd import (
     FLOAT32_LANES,
     Vector,
+    aligned_empty,
     bits,
     convert,
     element,
@@ -26,7 +27,7 @@ from .._simd import (
 )
 from .._threads import run_tasks
 from .heap import Best, clear, finish, offer, worst
-from .pack import TASK_ELEMENTS, aligned_empty
+from .pack import TASK_ELEMENTS
 from .split import Split, plan_split, run_search, task_share
 
 WORD_BITS = 32

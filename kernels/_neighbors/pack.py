@@ -14,6 +14,7 @@ from .._metrics.base import SUMS, chunk
 from .._metrics.narrow import for_kernels
 from .._simd import (
     CACHE_LINE,
+    aligned_empty,
     convert,
     element,
     fma,
@@ -124,14 +125,6 @@ def _pack_panels(
             put(out.starts, panel * width + lane, start)
             for word in range(words):
                 put(out.words, (panel * words + word) * width + lane, element(row_words, word))
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def empty_packed(coding: Coding, word: Any, n: int, d: int, width: int) -> Packed:

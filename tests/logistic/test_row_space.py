@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastclf import LogisticRegression, logistic_path
+from fastclf import LogisticRegression, SeparationWarning, logistic_path
 from fastclf._newton import likelihood, problem
 from tests.logistic.fits import assert_optimal, observations, theta_of
 
@@ -87,3 +87,25 @@ def test_a_bad_value_is_named_by_its_place_in_x(value, name):
     X[17, 2400] = value
     with pytest.raises(ValueError, match=f"{name}.*column 2400, row 17"):
         LogisticRegression().fit(X, y)
+
+
+def unpenalised(X, y, **rows):
+    with pytest.warns(SeparationWarning, match="appear to be separated"):
+        return LogisticRegression(penalty=None).fit(X, y, **rows)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_wide_unpenalised_fit_starts_separated(classes):
+    X, y = observations(2 * ROWS, 2 * COLUMNS, classes)
+    X[:, 7] = 3
+    (X, later), y, units = np.split(X, 2), y[:ROWS], np.geomspace(1e-3, 1e3, 2 * COLUMNS)
+    model, rescaled = unpenalised(X, y), unpenalised(X * units + 5, y)
+    assert model.n_iter_[0] <= 3
+    assert_allclose(model.predict_proba(X)[np.arange(ROWS), y], 1, atol=1e-8)
+    assert_allclose(rescaled.predict_proba(later * units + 5), model.predict_proba(later), atol=1e-3)
+
+
+def test_twin_rows_of_different_classes_are_left_at_even_odds():
+    X, y = observations(ROWS, 2 * COLUMNS)
+    X[1], y[:2] = X[0], (0, 1)
+    assert_allclose(unpenalised(X, y).predict_proba(X)[:, 1], [0.5, 0.5, *y[2:]], atol=1e-5)
