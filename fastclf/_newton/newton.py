@@ -15,6 +15,8 @@ from ..kernels._compile import Array
 SUFFICIENT_DECREASE = 1e-4  # Armijo's constant, at its usual value
 VALUE_NOISE = 1e-12  # a change in the objective this small, relative to it, may be only rounding
 MAX_BACKTRACKS = 40  # each at least halves the step
+STILL_STEEP = 0.9  # of a step's first slope: Wolfe's constant, at its usual value
+MAX_BEND_TRIALS = 12  # each usually passes the bend of one row and class
 SAFE_REACH = 30.0  # a change in a score that takes a probability from even odds to certainty
 
 # A decrement below the first is rounding. One below the second is too, if it has stopped falling.
@@ -190,17 +192,47 @@ def _line_search(
 ) -> Point | None:
     """The first point along `step` that is low enough."""
     noise *= max(point.loss, abs(point.value))
-    length = 1.0
+    length, refused = 1.0, None
     for _ in range(MAX_BACKTRACKS):
         trial = function.at(point.theta + length * step, refresh and length == 1)
         rise = trial.value - point.value
         if rise <= SUFFICIENT_DECREASE * length * slope + noise:
             # A step that had to be cut shows a poor model: renew it if that is cheap, or the cut was deep.
             wants_curvature = refresh or length < 0.1 or (length < 1 and function.hessian_cost < 6)
+            if refused is not None and _is_still_steep(function, trial, length * step, length * slope):
+                trial, wants_curvature = _up_to_the_bend(function, trial, refused), True
             return function.at(trial.theta, True) if wants_curvature and trial.curvature is None else trial
         # Try the minimum of the parabola through what is known. Where the loss is nearly straight, Newton's
         # step is too long by many orders of magnitude, so also keep to the scale of the present scores.
+        refused = trial
         share = -slope * length / (2 * (rise - slope * length)) if math.isfinite(rise) else 0.0
         reach, present = (np.max(abs(part) * function.extent) for part in (step, point.theta))
         length = min(length * min(0.5, max(0.1, share)), (SAFE_REACH + 2 * present) / reach)
     return None
+
+
+def _is_still_steep(function: Function, point: Point, step: Array, first_slope: float) -> bool:
+    """Whether the same step again would start as steeply as the one that led to `point`."""
+    return function.slope(point, step) < STILL_STEEP * first_slope
+
+
+def _up_to_the_bend(function: Function, low: Point, high: Point) -> Point:
+    """The objective falls straight from `low`, and then turns sharply up, as where an outlier changes class.
+
+    No Hessian sees that row until a point lies on the bend, which is where the two tangents cross. Stopping
+    short of it would leave the next step to run into it again.
+    """
+    for _ in range(MAX_BEND_TRIALS):
+        way = high.theta - low.theta
+        falling, rising = function.slope(low, way), -function.slope(high, -way)
+        if not falling < high.value - low.value < rising or not falling < 0 < rising:
+            break
+        share = (low.value - high.value + rising) / (rising - falling)
+        trial = function.at(low.theta + share * way, False)
+        if not trial.value <= low.value:
+            high = trial
+        elif _is_still_steep(function, trial, share * way, share * falling):
+            low = trial
+        else:
+            return trial
+    return low

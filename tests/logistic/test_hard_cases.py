@@ -147,3 +147,12 @@ def test_too_few_iterations_are_reported():
     summary = model.summary()
     assert "did not converge" in str(summary)
     assert_allclose(summary.covariance, np.linalg.inv(information(theta_of(model), x)), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("classes", "cells"), [(10, 20), (30, 1)])
+def test_outliers_among_many_classes(classes, cells):
+    """Each bends the objective sharply, once for each class."""
+    X, y = observations(3000, 20, classes)
+    rng = np.random.default_rng(0)
+    X[rng.integers(3000, size=cells), rng.integers(20, size=cells)] = 1e6
+    assert_optimal(LogisticRegression().fit(X, y), X, y, 1.0, atol=1e-4)

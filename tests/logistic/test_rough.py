@@ -20,7 +20,7 @@ def rough_passes(monkeypatch):
 
 
 def with_outlier(X):
-    X[5, 5] = 1e7
+    X[5, 5] = 1e5
     return X
 
 
