@@ -1,6 +1,6 @@
 """The ways to solve a problem. Each chooses a basis, an objective and a start for the one Newton loop."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from .start import (
 from .working_sets import WorkingSets
 
 QUASI_NEWTON_STEPS = 160  # a fit that needs more is ill conditioned, and goes on by conjugate gradients
+MOSTLY_USED = 0.9  # of the columns: leaving out fewer empty ones does not repay a copy of the rows
 SECANT_PASSES = 2  # quasi-Newton steps save about a third of the passes, so their own work must be less
 
 
@@ -126,22 +127,28 @@ def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, sto
 def _by_sparse_softmax(
     ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
 ) -> Solution:
-    """For an L2 penalty, more than two classes, and sparse rows in memory."""
+    """For an L2 penalty, more than two classes, and sparse rows in memory. Empty columns get slopes of 0."""
     basis, classes, source = ground.plain_basis, ground.outputs, ground.training.source
     free, (ridge, _) = np.tile(basis.kept, (classes, 1)), ground.strengths(penalty)
     assert ridge is not None and isinstance(source, InMemory)
+    block: Any = source.block
+    used = np.append(True, np.bincount(block.matrix.indices, minlength=len(ridge) - 1) > 0)
+    if used.mean() > MOSTLY_USED or not used[1:].any():
+        used[:] = True
+    else:
+        block = block._replace(matrix=block.matrix[:, used[1:]])
     function = SparseSoftmax(
-        source.block, classes, ridge, bool(basis.kept[0]), stopping.tol, basis.reader.n_jobs
+        block, classes, ridge[used], bool(basis.kept[0]), stopping.tol, basis.reader.n_jobs
     )
     starts = [null_model(ground)[0], *([] if warm is None else [warm.theta(basis, free)])]
     start = min(
-        (function.at(function.padded(theta), True) for theta in starts), key=lambda point: point.value
+        (function.at(function.padded(theta[:, used]), True) for theta in starts),
+        key=lambda point: point.value,
     )
     result = minimise(function, start, stopping)
-    theta, gradient, step = (
-        np.ascontiguousarray(part[:classes])
-        for part in (result.point.theta, result.point.gradient, result.step)
-    )
+    theta, gradient, step = wholes = [np.zeros(free.shape) for _ in range(3)]
+    for whole, part in zip(wholes, (result.point.theta, result.point.gradient, result.step), strict=True):
+        whole[:, used] = part[:classes]
     result = result._replace(point=Point(theta, result.point.loss, result.point.value, gradient), step=step)
     return _bounded(basis, Objective(ground.likelihood, free, ridge), result)
 

@@ -156,3 +156,10 @@ def test_outliers_among_many_classes(classes, cells):
     rng = np.random.default_rng(0)
     X[rng.integers(3000, size=cells), rng.integers(20, size=cells)] = 1e6
     assert_optimal(LogisticRegression().fit(X, y), X, y, 1.0, atol=1e-4)
+
+
+def test_mostly_empty_columns_as_from_hashing():
+    X, y = observations(400, 20_000, 5, density=1e-4)
+    model = LogisticRegression(C=10, warm_start=True).fit(X[:200], y[:200]).fit(X[200:], y[200:])
+    assert_optimal(model, X[200:], y[200:], 10)
+    assert not np.delete(model.coef_, X[200:].indices, axis=1).any()
