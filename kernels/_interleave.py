@@ -9,9 +9,10 @@ from numba import carray, types
 from numba.extending import intrinsic
 
 from ._compile import Array, Function, chosen_by_types, kernel
-from ._simd import I64, emit_address, emit_shuffle
+from ._simd import CACHE_LINE, I64, emit_address, emit_shuffle, item_bytes, prefetch
 
 TILE_ROWS = 128  # a run of each column that the processor prefetches, while a line for each row stays in L1
+WIDE_ROW_BYTES = 4096  # two tiles of longer rows would not stay in L2
 SIDE = 8  # of the squares that are transposed in registers
 
 
@@ -70,14 +71,19 @@ def _copy_tiles(columns: Columns, first: int, out: Array) -> None:
     """out[i, positions[c]] = element `first + i` of column c"""
     addresses, positions = columns.addresses, columns.positions
     n, width = out.shape
-    for top in range(0, n, TILE_ROWS):
-        bottom, c = min(n, top + TILE_ROWS), 0
+    height = TILE_ROWS if width * item_bytes(out) <= WIDE_ROW_BYTES else TILE_ROWS // 4
+    for top in range(0, n, height):
+        bottom, c = min(n, top + height), 0
+        ahead = bottom * width  # the next tile is fetched in order, since it will be written in none
         while c < len(addresses):
             last = c + SIDE - 1
             if last < len(addresses) and positions[last] - positions[c] == SIDE - 1 and n >= SIDE:
                 for row in range(top, bottom, SIDE):
                     start = min(row, n - SIDE)  # the last square may overlap the one before
                     _copy_square(addresses, c, first + start, out, start * width + positions[c], width)
+                    for at in range(0, SIDE * SIDE if bottom < n else 0, CACHE_LINE // item_bytes(out)):
+                        prefetch(out, ahead + at)
+                    ahead += SIDE * SIDE
                 c += SIDE
             else:
                 column, j = (

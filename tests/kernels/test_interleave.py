@@ -37,3 +37,10 @@ def test_runs_of_neighbouring_columns_leave_the_gaps_between_them(n, dtype):
 def test_a_short_column_is_refused_before_it_is_read():
     with pytest.raises(ValueError, match="3 single values"):
         interleave({0: np.zeros(2)}, np.empty((3, 1)))
+
+
+def test_rows_too_long_for_a_whole_tile():
+    table = np.random.default_rng(0).normal(size=(603, TILE_ROWS + 5))
+    out = np.empty(table.T.shape)
+    interleave(dict(enumerate(table)), out)
+    np.testing.assert_array_equal(out, table.T)
