@@ -99,9 +99,14 @@ def map_on_threads(function: Callable[[Any], T], items: Iterable[Any], threads: 
     """For Python steps that spend their time in NumPy or in kernels, and so without the GIL."""
     if threads == 1:
         return list(map(function, items))
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="fastclf-map")
+    pool, errors = ThreadPoolExecutor(threads, thread_name_prefix="fastclf-map"), np.geterr()
+
+    def call(item: Any) -> T:
+        with np.errstate(**errors):  # each thread has its own
+            return function(item)
+
     try:
-        return list(pool.map(function, items))
+        return list(pool.map(call, items))
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -108,3 +108,11 @@ def test_bad_settings_are_refused(monkeypatch):
     monkeypatch.setenv("FASTCLF_THREADING", "omp")
     with pytest.raises(ValueError, match="FASTCLF_THREADING must be"):
         visits(9, 2)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_mapping_on_threads_keeps_the_order_and_the_callers_error_state(threads):
+    with np.errstate(divide="ignore"):
+        assert _threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads) == [0.25, np.inf, 0.5]
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        _threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads)
