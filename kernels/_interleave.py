@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import carray, types
 from numba.extending import intrinsic
 
-from ._compile import Array, Function, chosen_by_types, kernel
+from ._compile import Array, kernel, shared
 from ._simd import CACHE_LINE, I64, emit_address, emit_shuffle, item_bytes, prefetch
 
 TILE_ROWS = 128  # a run of each column that the processor prefetches, while a line for each row stays in L1
@@ -102,13 +102,15 @@ def interleave(columns: Mapping[int, Array], out: Array) -> None:
     _copy_tiles(locate(ready, positions, len(out), out.dtype), 0, out)
 
 
-@chosen_by_types
-def rows_of(X: Any, first: Any, count: Any) -> Function:
-    """Rows of a C-ordered matrix where they lie, or a copy of those of `Columns` that fill a matrix."""
+@shared
+def column_from(columns: Columns, c: int, first: int) -> Array:
+    """Column c from its row `first` on, for access that does not check its length."""
+    return carray(pointer(columns.addresses[c] + first * item_bytes(columns.like), columns.like), 1)
 
-    def copied(X: Columns, first: int, count: int) -> Array:
-        rows = np.empty((count, len(X.addresses)), X.like.dtype)
-        _copy_tiles(X, first, rows)
-        return rows
 
-    return (lambda X, first, count: X[first : first + count]) if isinstance(X, types.Array) else copied
+@shared
+def copy_rows(columns: Columns, first: int, count: int) -> Array:
+    """Of `columns` that fill a matrix."""
+    rows = np.empty((count, len(columns.addresses)), columns.like.dtype)
+    _copy_tiles(columns, first, rows)
+    return rows

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._compile import Array, kernel, routine
-from .._interleave import rows_of
 from .._simd import load, store
 from .elementary import exp
 from .gram import STRIP
-from .scores import score_rows
+from .scores import score_block
 
 
 @routine
@@ -61,7 +60,7 @@ def probabilities(
 ) -> None:
     """A task for `scores.predict`, which fills `out` (rows, classes)."""
     scores = np.empty((min(height, len(out) - block * height), len(coef)))
-    sizes[block] = score_rows(rows_of(X, block * height, len(scores)), coef, intercept, scores)
+    sizes[block] = score_block(X, block * height, coef, intercept, scores)
     _softmax(scores, np.empty(scores.size + STRIP), out[block * height : (block + 1) * height])
 
 
@@ -71,7 +70,7 @@ def likeliest(
 ) -> None:
     """A task for `scores.predict`, which fills `out` (rows,) with classes. A tie goes to the first."""
     scores = np.empty((min(height, len(out) - block * height), len(coef)))
-    sizes[block] = score_rows(rows_of(X, block * height, len(scores)), coef, intercept, scores)
+    sizes[block] = score_block(X, block * height, coef, intercept, scores)
     for i in range(len(scores)):
         best = int(len(coef) == 1 and scores[i, 0] > 0)
         for k in range(1, len(coef)):

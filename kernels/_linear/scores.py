@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from .._compile import Array, Kernel, inlined, kernel, routine
-from .._interleave import TILE_ROWS, locate, rows_of
-from .._simd import FLOAT64_LANES, Vector, convert, element, fma, load, prefetch, put, splat, total
+from .._compile import Array, Function, Kernel, chosen_by_types, inlined, kernel, routine
+from .._interleave import TILE_ROWS, Columns, column_from, copy_rows, locate
+from .._simd import FLOAT64_LANES, Vector, convert, element, fma, load, prefetch, put, splat, store, total
 from .._threads import run_tasks
 
 BLOCK_PRODUCTS = 1 << 16  # one task's share
@@ -14,6 +15,8 @@ BLOCK_SCORES = 1 << 12  # and their scores fit in L1 or L2
 TILE_OUTPUTS = 4
 MIN_TILE_COLUMNS = 4 * FLOAT64_LANES  # with fewer, adding up the lanes is most of the work
 PREFETCH_ELEMENTS = 512  # far enough ahead to hide the latency of memory
+COLUMN_STEP = 8  # rows that one vector takes from a column: a cache line of float64
+COLUMN_ROWS = 1024  # of a task that reads columns in place: long runs of each, whose sums stay in L2
 
 
 @inlined
@@ -70,12 +73,57 @@ def score_rows(X: Array, coef: Array, intercept: Array, out: Array) -> float:
 
 
 @kernel
+def _score_columns(X: Columns, first: int, coef: Array, intercept: Array, out: Array) -> float:
+    """`score_rows` for one output and whole steps of rows, with its sums made in the same order.
+
+    Each row of `sums` stands for a lane there, and the last for the columns that fill no vector.
+    """
+    n, d = len(out), len(X.addresses)
+    sums, sizes = np.empty((FLOAT64_LANES + 1, n)), splat(0.0, COLUMN_STEP)
+    for at in range(sums.size):
+        put(sums, at, 0.0)
+    for j in range(d):
+        column, following = column_from(X, j, first), column_from(X, min(j + 1, d - 1), first)
+        slope, is_tail = splat(element(coef, j), COLUMN_STEP), j >= d - d % FLOAT64_LANES
+        start = n * (FLOAT64_LANES if is_tail else j % FLOAT64_LANES)
+        for i in range(0, n, COLUMN_STEP):
+            prefetch(following, i)
+            x, before = convert(load(column, i, COLUMN_STEP), np.float64), load(sums, start + i, COLUMN_STEP)
+            store(sums, start + i, before + x * slope if is_tail else fma(x, slope, before))
+            sizes += abs(x)
+    half = FLOAT64_LANES // 2
+    while half:
+        for at in range(0, half * n, COLUMN_STEP):
+            store(sums, at, load(sums, at, COLUMN_STEP) + load(sums, half * n + at, COLUMN_STEP))
+        half //= 2
+    for i in range(n):
+        put(out, i, element(sums, i) + element(sums, FLOAT64_LANES * n + i) + element(intercept, 0))
+    return total(sizes)
+
+
+@chosen_by_types
+def score_block(X: Any, first: Any, coef: Any, intercept: Any, out: Any) -> Function:
+    """`score_rows` from row `first` on, of a C-ordered matrix or of `Columns` that fill one."""
+
+    def of_matrix(X: Array, first: int, coef: Array, intercept: Array, out: Array) -> float:
+        return score_rows(X[first : first + len(out)], coef, intercept, out)
+
+    def of_columns(X: Columns, first: int, coef: Array, intercept: Array, out: Array) -> float:
+        in_place = len(out) - len(out) % COLUMN_STEP if len(coef) == 1 else 0
+        size = _score_columns(X, first, coef, intercept, out[:in_place])
+        rest = copy_rows(X, first + in_place, len(out) - in_place)
+        return size + score_rows(rest, coef, intercept, out[in_place:])
+
+    return of_matrix if isinstance(X, types.Array) else of_columns
+
+
+@kernel
 def raw_scores(
     block: int, X: Any, coef: Array, intercept: Array, height: int, out: Array, sizes: Array
 ) -> None:
     """A task for `predict`, which fills `out` (rows, outputs)."""
     mine = out[block * height : (block + 1) * height]
-    sizes[block] = score_rows(rows_of(X, block * height, len(mine)), coef, intercept, mine)
+    sizes[block] = score_block(X, block * height, coef, intercept, mine)
 
 
 def predict(
@@ -83,7 +131,7 @@ def predict(
 ) -> float:
     """Run `task` on all of X. Returns an upper bound on the magnitudes in X, or NaN if X holds one.
 
-    X is C-ordered, or a list of its columns, which each task turns into rows while they are in the cache.
+    X is C-ordered, or a list of its columns.
     """
     outputs, d = coef.shape
     height = min(BLOCK_PRODUCTS * min(outputs, TILE_OUTPUTS) // coef.size, BLOCK_SCORES // outputs)
@@ -91,7 +139,7 @@ def predict(
     source: Any = X
     if isinstance(X, list):
         source = locate(X, range(d), len(out), X[0].dtype)
-        height = max(height, min(TILE_ROWS, BLOCK_PRODUCTS // d))
+        height = COLUMN_ROWS if outputs == 1 else max(height, min(TILE_ROWS, BLOCK_PRODUCTS // d))
     sizes = np.empty(-(-len(out) // height))
     if len(sizes) == 1:
         task(0, source, coef, intercept, height, out, sizes)

@@ -11,11 +11,11 @@ import numpy as np
 from numba import carray
 
 from .._compile import Array, inlined, kernel
-from .._interleave import locate, pointer, rows_of
+from .._interleave import locate, pointer
 from .._simd import element, put
 from .._threads import run_tasks
 from .probabilities import normalise
-from .scores import score_rows
+from .scores import COLUMN_ROWS, score_block, score_rows
 
 BLOCK_VALUES = 1 << 13  # of a task's copy of the numbers, with their scores: they stay in L2 at least
 LOOKUP_WORK = 4  # multiply-adds that take as long as one look-up
@@ -81,7 +81,7 @@ def _score_block(
     first = block * height
     count = min(height, len(out) - first)
     scores, effects = np.empty((count, len(coef))), lookups.effects
-    sizes[block] = score_rows(rows_of(X, first, count), coef, intercept, scores)
+    sizes[block] = score_block(X, first, coef, intercept, scores)
     for c in range(len(lookups.addresses)):
         size, stride, zero = lookups.sizes[c], lookups.strides[c], lookups.zeros[c]
         address = lookups.addresses[c] + first * stride * size
@@ -115,6 +115,8 @@ def score_table(
     (outputs, d), n = coef.shape, len(out)
     source = locate(numbers, range(d), n, np.float64) if isinstance(numbers, list) else numbers
     height = max(16, BLOCK_VALUES // (d + outputs) // 8 * 8)
+    if isinstance(numbers, list) and outputs == 1:
+        height = COLUMN_ROWS
     sizes = np.empty(-(-n // height))
     args = (source, coef, intercept, lookups, height, as_probabilities, out, sizes)
     work = n * outputs * (d + LOOKUP_WORK * len(lookups.addresses))
