@@ -93,9 +93,15 @@ def joined(pieces: list[Piece], *, widen: bool) -> Piece:
 
 def as_batch(table: Any, *, widen: bool) -> Any:
     """To `widen` a category's codes makes room for other parts' levels."""
-    columns = []
-    for column in table.columns:
-        if widen and pa.types.is_dictionary(column.type):
-            column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
-        columns.append(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
-    return pa.record_batch(columns, table.column_names)
+    columns = [_widened(column) if widen else column for column in table.columns]
+    # A table joins its chunks in one call. A column would first make a Python object of each.
+    columns = pa.table(columns, table.column_names).combine_chunks().columns
+    arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
+    return pa.record_batch(arrays, table.column_names)
+
+
+def _widened(column: Any) -> Any:
+    kind = column.type
+    if not pa.types.is_dictionary(kind):
+        return column
+    return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .batches import as_batch
 from .cells import is_text
 from .sources import TableFile, batch_height, numbered_names
 
@@ -20,14 +19,14 @@ PARQUET_BUFFER_BYTES = 1 << 14
 
 
 class _ArrowSource(TableFile):
-    _schema: Any
+    schema: Any
 
     @functools.cached_property
     def categorical(self) -> list[int]:  # type: ignore[override]
-        return [j for j, kind in enumerate(self._schema.types) if pa.types.is_dictionary(kind)]
+        return [j for j, kind in enumerate(self.schema.types) if pa.types.is_dictionary(kind)]
 
     def index_columns(self) -> list[int]:
-        declared = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        declared = (self.schema.pandas_metadata or {}).get("index_columns", [])
         by_name = super().index_columns()
         return [j for j, name in enumerate(self.names) if j in by_name or name in declared]
 
@@ -38,7 +37,7 @@ class _ArrowSource(TableFile):
                 is_empty = False
                 yield batch
             if is_empty:
-                yield pa.RecordBatch.from_pylist([], self._schema).select(positions)
+                yield pa.RecordBatch.from_pylist([], self.schema).select(positions)
 
     def _batches(self, positions: list[int], height: int) -> Iterator[Any]:
         raise NotImplementedError
@@ -47,21 +46,21 @@ class _ArrowSource(TableFile):
 class Parquet(_ArrowSource):
     n_rows: int
 
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
-        """`content` is that of a small file, which is quicker to read in one call than piece by piece."""
-        self.path, self._buffer_size = path, PARQUET_BUFFER_BYTES if content is None else 0
+    def __init__(self, path: Path, content: Any = None) -> None:
+        """`content` is the whole file, if it has been read already."""
+        self.path = path
         with self._explaining_errors():
             self._input = pa.OSFile(str(path.absolute())) if content is None else pa.BufferReader(content)
             self._file = self._open()
-            self._schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
+            self.schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
+        self.names = self.schema.names
 
-    @functools.cached_property
-    def names(self) -> list[str]:  # type: ignore[override]
-        """Of many small files that are alike, only the first is asked."""
-        return self._schema.names
+    @property
+    def reader(self) -> Any:
+        return self._file.reader
 
     def _open(self, **options: Any) -> Any:
-        options |= {"pre_buffer": False, "buffer_size": self._buffer_size}
+        options |= {"pre_buffer": False, "buffer_size": PARQUET_BUFFER_BYTES}
         return pq.ParquetFile(self._input, page_checksum_verification=True, **options)
 
     def close(self) -> None:
@@ -69,21 +68,9 @@ class Parquet(_ArrowSource):
 
     def expect_levels(self, positions: Sequence[int]) -> None:
         """Parquet stores such text as codes, which then need not be spelled out and looked up again."""
-        names = [self.names[j] for j in positions if is_text(self._schema.types[j])]
+        names = [self.names[j] for j in positions if is_text(self.schema.types[j])]
         if names:
             self._file = self._open(metadata=self._file.metadata, read_dictionary=names)
-
-    def is_like(self, other: "Parquet") -> bool:
-        return self._schema.equals(other._schema)
-
-    def read_alike(self, files: Sequence["Parquet"], positions: list[int]) -> Any:
-        """All the rows of files that are like this one, as one record batch."""
-        names = self._names_to_ask_for(positions)
-        with self._explaining_errors():
-            tables = [file._file.read(names, use_threads=False) for file in files]
-            for file, table in zip(files, tables, strict=True):
-                file._check_count(len(table))
-            return as_batch(pa.concat_tables(tables).select(names or positions), widen=True)
 
     def _batches(self, positions: list[int], height: int) -> Iterator[Any]:
         if self.n_rows:
@@ -92,16 +79,13 @@ class Parquet(_ArrowSource):
         for batch in self._file.iter_batches(height, columns=names):
             n_read += len(batch)
             yield batch.select(names or positions)
-        self._check_count(n_read)
+        if n_read != self.n_rows:
+            raise ValueError(f"it has {n_read:,} rows, but declares {self.n_rows:,}")
 
     def _names_to_ask_for(self, positions: list[int]) -> list[str] | None:
         """None stands for all the columns: pyarrow chooses by name, so it cannot tell namesakes apart."""
         can_choose = len(positions) < len(self.names) == len(set(self.names))
         return [self.names[j] for j in positions] if can_choose else None
-
-    def _check_count(self, n_read: int) -> None:
-        if n_read != self.n_rows:
-            raise ValueError(f"it has {n_read:,} rows, but declares {self.n_rows:,}")
 
     def _values_per_row(self, names: list[str]) -> int:
         """Counting each item of a list, as the first row group has them."""
@@ -117,11 +101,11 @@ class Feather(_ArrowSource):
     def __init__(self, path: Path, *, is_stream: bool) -> None:
         self.path, self._is_stream = path, is_stream
         with self._explaining_errors():
-            self._schema = self._open().schema
+            self.schema = self._open().schema
             with pa.OSFile(str(path.absolute())) as file:
                 if is_stream and file.read_at(len(STREAM_END), file.size() - len(STREAM_END)) != STREAM_END:
                     raise EOFError("the stream lacks the marker that its writer adds on closing it.")
-        self.names = self._schema.names
+        self.names = self.schema.names
 
     def _open(self, **options: Any) -> Any:
         opener = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file

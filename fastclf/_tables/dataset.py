@@ -5,17 +5,16 @@ import functools
 import itertools
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from .batches import Origin, Piece, RawBatch, grouped, joined
 from .formats import open_source
 from .header import Layout
 from .overlap import overlapped
-from .parts import Part
-from .small_parts import SMALL_BYTES, ParquetGroup, TextGroup, runs_of, small_groups
+from .parts import Part, PartColumns
+from .small_parts import SMALL_BYTES, ParquetGroup, SmallGroups, TextGroup, runs_of
 from .sources import TableFile, batch_height, listed, matches
 
 
@@ -99,21 +98,20 @@ class Dataset:
         """
         if len(parts) == 1:
             return [parts[0]]
-        parquet_groups, text_groups = small_groups(parts, self._layout, height)
+        groups = SmallGroups(parts, self._layout, height, functools.partial(self._selection, chosen=chosen))
         pieces: dict[Path, list[Piece]] = {}
-        for files in parquet_groups:
-            with contextlib.suppress(ValueError):
-                pieces |= self._read_parquet(files, chosen)
-        for texts in text_groups:
+        for files in groups.parquet:
+            with contextlib.suppress(pa.ArrowException):
+                pieces |= self._read_parquet(files)
+        for texts in groups.texts.values():
             with contextlib.suppress(ValueError):
                 pieces |= self._read_texts(texts, chosen, height)
         return [item for part in parts for item in pieces.get(part.path, [part])]
 
-    def _read_parquet(self, group: ParquetGroup, chosen: list[int]) -> dict[Path, list[Piece]]:
+    def _read_parquet(self, group: ParquetGroup) -> dict[Path, list[Piece]]:
         """The parts follow one another, so the first can stand for the rows of all."""
-        parts, files = zip(*group, strict=True)
-        selection, counts = self._selection(files[0], parts[0], chosen), [file.n_rows for file in files]
-        rows = selection.completed(files[0].read_alike(files, selection.positions), parts, counts)
+        parts, counts = group.parts, group.files.counts
+        rows = group.columns.completed(group.files.joined(), parts, counts)
         starts = itertools.accumulate(counts[:-1], initial=0)
         origins = [Origin(start, part.path, 0) for start, part in zip(starts, parts, strict=True)]
         return {part.path: [] for part in parts[1:]} | {parts[0].path: [Piece(origins, rows, None)]}
@@ -133,7 +131,7 @@ class Dataset:
             for part, rows in zip(parts, found, strict=True)
         }
 
-    def _selection(self, source: TableFile, part: Part, chosen: list[int]) -> "_PartColumns":
+    def _selection(self, source: TableFile, part: Part, chosen: list[int]) -> PartColumns:
         keys = _added_keys(source.names, part)
         names, width = [*source.names, *keys], len(source.names)
         if names != self.names:
@@ -148,22 +146,7 @@ class Dataset:
                 if more := [name for name in own if not matches(self.names, name)]:
                     raise ValueError(f"{self.path} has no column {listed(more)}, though {part.path} has.")
         keys_by_place = {k: names[j] for k, j in enumerate(chosen) if j >= width}
-        return _PartColumns([j for j in chosen if j < width] or [0], keys_by_place, len(chosen))
-
-
-class _PartColumns(NamedTuple):
-    """Where a part has the chosen columns: in its file, or in the names of its folders."""
-
-    positions: list[int]  # never none, since the file must still give the number of rows
-    keys: dict[int, str]  # by their place among the chosen
-    width: int
-
-    def completed(self, batch: Any, parts: Sequence[Part], counts: Sequence[int]) -> Any:
-        """The batch holds `counts` rows of the `parts`, in turn."""
-        for place, key in self.keys.items():
-            values = pa.array([part.keys[key] for part in parts], pa.string())
-            batch = batch.add_column(place, key, values.take(np.repeat(np.arange(len(parts)), counts)))
-        return batch if batch.num_columns == self.width else batch.select(range(self.width))
+        return PartColumns([j for j in chosen if j < width] or [0], keys_by_place, len(chosen))
 
 
 def _added_keys(names: Sequence[str], part: Part) -> list[str]:

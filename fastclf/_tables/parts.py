@@ -6,8 +6,11 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
 
 HIDDEN_ON_WINDOWS = ("thumbs.db", "desktop.ini")
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -17,6 +20,21 @@ class Part(NamedTuple):
     path: Path
     size: int
     keys: dict[str, str | None]  # from the folders named key=value on its path
+
+
+class PartColumns(NamedTuple):
+    """Where a part has the chosen columns: in its file, or in the names of its folders."""
+
+    positions: list[int]  # never none, since the file must still give the number of rows
+    keys: dict[int, str]  # by their place among the chosen
+    width: int
+
+    def completed(self, batch: Any, parts: Sequence[Part], counts: Sequence[int]) -> Any:
+        """The batch holds `counts` rows of the `parts`, in turn."""
+        for place, key in self.keys.items():
+            values = pa.array([part.keys[key] for part in parts], pa.string())
+            batch = batch.add_column(place, key, values.take(np.repeat(np.arange(len(parts)), counts)))
+        return batch if batch.num_columns == self.width else batch.select(range(self.width))
 
 
 def folder_keys(folders: Sequence[str]) -> dict[str, str | None]:
@@ -38,9 +56,9 @@ def _files_in(path: str) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
-    for name in os.listdir(path):
-        if not _is_marker(name):
-            yield from _files_in(os.path.join(path, name))
+    for entry in list(os.scandir(path)):
+        if not _is_marker(entry.name):
+            yield from _files_in(entry.path) if entry.is_dir() else [entry.path]
 
 
 def _expanded(argument: Path) -> Iterator[str]:

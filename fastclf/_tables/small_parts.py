@@ -1,13 +1,17 @@
 """Sorts a table's small files into groups that are alike, and can be parsed together."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from typing import Any
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
+import pyarrow as pa
+
+from .alike_parquet import AlikeParquet
 from .binary import Parquet
 from .formats import PARQUET_MAGIC, open_binary
 from .header import Layout
-from .parts import Part
+from .parts import Part, PartColumns
 from .text import MAGIC_BYTES, open_text
 
 # Opening a small file costs more than reading it, so runs of them are read whole, on several threads.
@@ -15,8 +19,14 @@ SMALL_BYTES = 1 << 20
 RUN_BYTES, RUN_PARTS = 8 << 20, 128
 RUN_TEXT_CHARACTERS = 4 * RUN_BYTES  # compressed parts beyond this wait, and are read in batches
 
-ParquetGroup = list[tuple[Part, Parquet]]
+Select = Callable[[Parquet, Part], PartColumns]
 TextGroup = list[tuple[Part, str]]
+
+
+class ParquetGroup(NamedTuple):
+    parts: list[Part]
+    columns: PartColumns
+    files: AlikeParquet
 
 
 def runs_of(parts: Iterable[Part]) -> Iterator[list[Part]]:
@@ -31,35 +41,50 @@ def runs_of(parts: Iterable[Part]) -> Iterator[list[Part]]:
     yield run
 
 
-def small_groups(run: list[Part], layout: Layout, height: int) -> tuple[list[ParquetGroup], list[TextGroup]]:
+class SmallGroups:
     """Parts of a group have the same columns and keys. One that is at fault, or too long, is in none.
 
     Those of a Parquet group also follow one another, and have at most `height` rows between them.
     """
-    parquet: list[ParquetGroup] = []
-    texts: dict[Any, TextGroup] = {}
-    rows_left, characters_left = 2 * height, RUN_TEXT_CHARACTERS
-    for before, part in zip([None, *run], run, strict=False):
-        with contextlib.suppress(ValueError):
-            content = part.path.read_bytes()
-            if content.startswith(PARQUET_MAGIC):
-                file = Parquet(part.path, content)
-                if file.n_rows <= min(height, rows_left):
-                    rows_left -= file.n_rows
-                    if not (parquet and _can_join(parquet[-1], before, part, file, height)):
-                        parquet.append([])
-                    parquet[-1].append((part, file))
-            elif open_binary(part.path, content[:MAGIC_BYTES]) is None and characters_left > 0:
-                with open_text(part.path, layout.encoding, newline="") as stream:
-                    text = stream.read(characters_left).removeprefix("\ufeff")
-                if (characters_left := characters_left - len(text) - 1) > 0:
-                    header = layout.header is not False and text[: text.find("\n")]
-                    texts.setdefault((header, *part.keys), []).append((part, text))
-    return parquet, list(texts.values())
 
+    def __init__(self, run: list[Part], layout: Layout, height: int, select: Select) -> None:
+        self.parquet: list[ParquetGroup] = []
+        self.texts: dict[Any, TextGroup] = {}
+        self._layout, self._height, self._select = layout, height, select
+        self._rows_left, self._characters_left = 2 * height, RUN_TEXT_CHARACTERS
+        for before, part in zip([None, *run], run, strict=False):
+            with contextlib.suppress(ValueError, OSError):
+                with pa.OSFile(os.path.join(os.curdir, part.path)) as file:  # pyarrow would expand a first ~
+                    content = file.read_buffer()
+                start = content[:MAGIC_BYTES].to_pybytes()
+                if start.startswith(PARQUET_MAGIC):
+                    self._add_parquet(part, content, before)
+                elif open_binary(part.path, start) is None and self._characters_left > 0:
+                    self._add_text(part)
 
-def _can_join(group: ParquetGroup, before: Part | None, part: Part, file: Parquet, height: int) -> bool:
-    last_part, last_file = group[-1]
-    n_rows = file.n_rows + sum(other.n_rows for _, other in group)
-    is_next = last_part is before and n_rows <= height
-    return is_next and list(part.keys) == list(last_part.keys) and file.is_like(last_file)
+    def _add_parquet(self, part: Part, content: Any, before: Part | None) -> None:
+        if self.parquet:
+            last = self.parquet[-1]
+            is_next = last.parts[-1] is before and list(part.keys) == list(before.keys)
+            if is_next and self._joins(last, part, content):
+                return
+        first = Parquet(part.path, content)
+        columns = self._select(first, part)
+        group = ParquetGroup([], columns, AlikeParquet(first, columns.positions))
+        if self._joins(group, part, content):
+            self.parquet.append(group)
+
+    def _joins(self, group: ParquetGroup, part: Part, content: Any) -> bool:
+        if not group.files.add(content, min(self._rows_left, self._height - sum(group.files.counts))):
+            return False
+        group.parts.append(part)
+        self._rows_left -= group.files.counts[-1]
+        return True
+
+    def _add_text(self, part: Part) -> None:
+        with open_text(part.path, self._layout.encoding, newline="") as stream:
+            text = stream.read(self._characters_left).removeprefix("\ufeff")
+        self._characters_left -= len(text) + 1
+        if self._characters_left > 0:
+            header = self._layout.header is not False and text[: text.find("\n")]
+            self.texts.setdefault((header, *part.keys), []).append((part, text))

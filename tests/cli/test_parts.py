@@ -72,6 +72,33 @@ def test_small_parquet_parts_are_read_together_and_keep_their_own_keys(run, pati
     assert expected.status == 0 and run(f"{PREDICT},lot parts") == expected
 
 
+def test_small_parquet_parts_keep_nested_and_extension_columns(run, patients, monkeypatch):
+    import duckdb
+
+    from fastclf._tables.binary import Parquet
+
+    patients.to_parquet("plain.parquet", index=False)
+    added = "{'a': age, 'b': [ldl]} AS unused, md5(id)::UUID AS key, [age, age + 1] AS pair"
+    duckdb.sql(f"COPY (SELECT {added}, * FROM 'plain.parquet') TO 'whole.parquet'")
+    Path("parts").mkdir()
+    for top in range(0, len(patients), 50):
+        duckdb.sql(f"COPY (FROM 'whole.parquet' LIMIT 50 OFFSET {top}) TO 'parts/{top:03}.parquet'")
+    assert run(f"{PREDICT},pair,key whole.parquet -o expected.parquet") == (0, "", "")
+    monkeypatch.delattr(Parquet, "_batches")
+    assert run(f"{PREDICT},pair,key parts -o found.parquet") == (0, "", "")
+    assert pq.read_table("found.parquet").equals(pq.read_table("expected.parquet"))
+
+
+def test_a_small_parquet_part_with_a_spoiled_page_stops_the_run(run, patients):
+    for number in range(3):
+        table = pa.Table.from_pandas(patients.assign(ldl=4.25), preserve_index=False)
+        pq.write_table(table, f"{number}.parquet", compression="none", write_page_checksum=True)
+    path = Path("1.parquet")
+    path.write_bytes(path.read_bytes().replace(np.float64(4.25).tobytes(), np.float64(5).tobytes(), 1))
+    status, _, err = run(f"{PREDICT} ?.parquet")
+    assert status == 1 and "1.parquet" in err and "corrupt" in err
+
+
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_bad_cell_is_named_by_its_own_file_and_row(run, patients, kind):
     patients.loc[94, "town"] = "Rome"
