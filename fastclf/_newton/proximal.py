@@ -28,10 +28,14 @@ class LassoQuadratic:
         )
 
     def damp(self, first: int, stop: int, share: float = LASSO_DAMPING) -> None:
-        """Then, of columns that the rows cannot tell apart, some move until they reach zero."""
-        entries = np.arange(first, stop)
-        largest = self.hessian.diagonal()[:stop].max()
-        self.hessian[entries, entries] += share * self.hessian[entries, entries] + 1e-30 * largest + 1e-100
+        """Then, of columns that the rows cannot tell apart, some move until they reach zero.
+
+        An entry of zero gets a floor. That follows the least of the others: the ridge of a tiny column can be
+        so large that any share of it would stop the rest from moving.
+        """
+        entries, diagonal = np.arange(first, stop), self.hessian.diagonal()[:stop]
+        floor = 1e-30 * diagonal[diagonal > 0].min(initial=1) + 1e-100
+        self.hessian[entries, entries] += share * diagonal[entries] + floor
 
     @property
     def least_pivot(self) -> float:

@@ -163,3 +163,15 @@ def test_mostly_empty_columns_as_from_hashing():
     model = LogisticRegression(C=10, warm_start=True).fit(X[:200], y[:200]).fit(X[200:], y[200:])
     assert_optimal(model, X[200:], y[200:], 10)
     assert not np.delete(model.coef_, X[200:].indices, axis=1).any()
+
+
+@pytest.mark.parametrize("scale", [1e-22, 1e-30, 1e-100])
+@pytest.mark.parametrize(("n", "d"), [(200, 10), (100, 600)])
+def test_tiny_columns_do_not_hold_back_an_elastic_net(n, d, scale):
+    rng = np.random.default_rng(d)
+    X = rng.normal(size=(n, d))
+    y = (X[:, 0] + rng.logistic(size=n) > 0).astype(int)
+    X[:, 1::2] *= scale
+    model = fit(X, y, penalty="elasticnet", l1_ratio=0.5)
+    assert_optimal(model, X, y, C=1, l1_ratio=0.5)
+    assert not model.coef_[0, 1::2].any()
