@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._algebra.conjugate_gradients import LinearMap, conjugate_gradients
 from .._algebra.products import ImplicitGram, dot
 from .._design.scaling import column_moments
 from .._errors import ConvergenceWarning, warn
@@ -18,29 +19,14 @@ MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 10_000, 100_000  # the first hands over to 
 MAX_MISFIT = 1e-11  # of a solution on the rows, relative to y
 MAX_OFFSET = 100.0  # a column's squares over its centred squares: centring them loses two digits
 
-Operator = Callable[[Array], Array]
 
-
-def _conjugate_gradients(times: Operator, precondition: Operator, side: Array) -> Array | None:
+def _exact_solution(times: LinearMap, precondition: LinearMap, side: Array) -> Array | None:
     """The x with times(x) = side, or None if it is not found."""
     unit = float(abs(side).max()) or 1.0  # keeps the squares in range
-    solution, residual = np.zeros(len(side)), side / unit
-    direction = precondition(residual)
-    size = dot(residual, direction)
-    target = size * TOLERANCE**2
-    for _ in range(MAX_GRADIENT_STEPS):
-        if size <= target:
-            return solution * unit if np.isfinite(size) else None
-        product = times(direction)
-        if not (curvature := dot(direction, product)) > 0:
-            break
-        solution += size / curvature * direction
-        residual -= size / curvature * product
-        solved = precondition(residual)
-        size, last_size = dot(residual, solved), size
-        direction *= size / last_size
-        direction += solved
-    return None
+    x, is_found = conjugate_gradients(
+        times, precondition, side / unit, lambda first: first * TOLERANCE**2, MAX_GRADIENT_STEPS
+    )
+    return x * unit if is_found else None
 
 
 def _gram(matrix: Any, weights: Array, n_jobs: int | None) -> ImplicitGram:
@@ -98,7 +84,7 @@ class NormalEquations:
         def solve(y: Array) -> Array | None:
             weighted = self._weights * y
             target = X.T @ weighted - weighted.sum() * mean
-            return _conjugate_gradients(times, lambda residual: inverse * residual, target)
+            return _exact_solution(times, lambda residual: inverse * residual, target)
 
         return solve
 
@@ -122,7 +108,7 @@ class NormalEquations:
             return centred(root * gram.times(vector)[0, 1:] + u)
 
         def solve(y: Array) -> Array | None:
-            u = _conjugate_gradients(times, lambda residual: centred(inverse * centred(residual)), root * y)
+            u = _exact_solution(times, lambda residual: centred(inverse * centred(residual)), root * y)
             if u is None:
                 return None
             coef = by_term @ (root * centred(u)) / penalty

@@ -10,6 +10,7 @@ corner's curvature from the sign, as Chan, Golub and Mulet do, lets a step get p
 
 import numpy as np
 
+from .._algebra.conjugate_gradients import conjugate_gradients
 from .._algebra.products import dot
 from ..kernels._compile import Array
 from .likelihood import Derivatives, Operator
@@ -17,7 +18,7 @@ from .newton import NOISE_DECREMENT, SMALL_DECREMENT, NewtonResult, Point, Stopp
 from .objective import Objective
 from .preconditioner import Diagonal
 from .proximal import LASSO_DAMPING
-from .wide import conjugate_gradients, damping
+from .wide import MAX_PRODUCTS, damping
 
 FIRST_GAP = 0.1  # of the loss
 CENTRED_GAIN, CENTRED_LENGTH = 0.5, 0.2  # the gap falls after a step that gains less of it, and is cut less
@@ -130,7 +131,9 @@ class PrimalDual:
         def times(vector: Array) -> Array:
             return self.operator.times(vector) + added * vector
 
-        return conjugate_gradients(times, precondition, side, lambda first: ACCURACY**2 * first)
+        return conjugate_gradients(
+            times, precondition, side, lambda first: ACCURACY**2 * first, MAX_PRODUCTS
+        )[0]
 
     def _bend(self, theta: Array, newton: Array) -> tuple[float, Array]:
         """A length, and so much of the step, with each column stopped at the first corner it overruns."""

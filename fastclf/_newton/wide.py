@@ -2,11 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._algebra.conjugate_gradients import LinearMap, conjugate_gradients
 from .._algebra.products import dot
 from ..kernels._compile import Array
 from .directions import Secants
@@ -19,8 +19,6 @@ PATIENT_PRODUCTS = 50  # for a proximal step, if another method can take over
 LOOSEST_ACCURACY = 0.2  # the largest forcing term: far from the minimum, the model is no better than this
 TRUSTED_REACH = 4.0  # a change in a score beyond which the model's row weights are far off
 QUASI_NEWTON_STEP_SHARE = 1 / 8  # such a step takes one pass, where a Newton step takes many
-
-Product = Callable[[Array], Array]
 
 
 def residual_target(squared_residual: float, value: float, tol: float) -> float:
@@ -40,33 +38,10 @@ def damping(theta: Array, pull: Array, extent: Array) -> Array:
     return pull / (TRUSTED_REACH / np.maximum(extent, 1e-300) + abs(theta))
 
 
-def conjugate_gradients(
-    times: Product, precondition: Product, side: Array, target_for: Callable[[float], float]
-) -> Array:
-    """Roughly solve times(x) = side. `target_for` maps the first squared residual to the one that will do."""
-    x, residual = np.zeros(side.shape), side.copy()
-    direction = precondition(residual)
-    size = dot(residual, direction)
-    target = target_for(size)
-    for _ in range(MAX_PRODUCTS):
-        if not size > target:
-            break
-        product = times(direction)
-        curvature = dot(direction, product)
-        if not curvature > 0:
-            return x if x.any() else direction
-        x += size / curvature * direction
-        residual -= size / curvature * product
-        solved = precondition(residual)
-        size, last_size = dot(residual, solved), size
-        direction = solved + size / last_size * direction
-    return x
-
-
 @dataclass
 class _Implicit:
     _operator: Operator
-    _penalty: Product  # the product with the ridge's Hessian
+    _penalty: LinearMap  # the product with the ridge's Hessian
     _ridge: Array  # its diagonal
     _has_intercept: bool
     _tol: float
@@ -89,7 +64,7 @@ class ConjugateGradients(_Implicit):
     def step(self, point: Point) -> Array:
         self.precondition.update(self._operator, self._ridge, self._has_intercept, point, self._tol)
         target = functools.partial(residual_target, value=point.value, tol=self._tol)
-        return conjugate_gradients(self._times, self.precondition, -point.gradient, target)
+        return conjugate_gradients(self._times, self.precondition, -point.gradient, target, MAX_PRODUCTS)[0]
 
 
 @dataclass
