@@ -182,6 +182,7 @@ def interrupt(call, after):
     try:
         call()
     except KeyboardInterrupt:
+        exec("")  # if it came during an `exec`, as in a compile, CPython would otherwise exit as interrupted
         return
     raise AssertionError("The call was too short to interrupt.")
 
