@@ -1,5 +1,6 @@
 """The ways to solve a problem. Each chooses a basis, an objective and a start for the one Newton loop."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,8 +121,32 @@ def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, sto
         point = start_on_some_rows(ground, objective)
     else:
         point = plain_start(ground, objective, basis, warm).point
-    descend = minimise_roughly_first if steps and penalty.shrinks and suits_float32(ground) else minimise
+    if not penalty.shrinks:
+        return _bounded(basis, objective, _minimise_or_run_off(ground, objective, point, stopping))
+    descend = minimise_roughly_first if steps and suits_float32(ground) else minimise
     return _bounded(basis, objective, descend(objective, point, stopping))
+
+
+def _minimise_or_run_off(
+    ground: Groundwork, objective: Objective, point: Point, stopping: Stopping
+) -> NewtonResult:
+    """Once all rows together lose less than one does at even odds, each is on its own side.
+
+    Doubling the coefficients then beats Newton's steps, which add only 1 to the margins.
+    """
+    even_odds = math.log(2) * ground.training.class_totals.sum() / ground.training.n_rows
+
+    def stretched(point: Point) -> Point:
+        if point.loss >= even_odds:
+            return point
+        doubled = objective.at(2 * point.theta, True)
+        return doubled if doubled.value < point.value else point  # uneven weights or an offset may forbid it
+
+    result = minimise(objective, point, stopping, revise=stretched)
+    if result.point.loss >= (stopping.negligible_loss or 0):
+        return result
+    # In the loss's exponential tail the decrement is 1, however short a stale preconditioner makes the step.
+    return result._replace(converged=False, ran_off=True, progress=result.progress._replace(decrement=1.0))
 
 
 def _by_sparse_softmax(

@@ -46,6 +46,8 @@ ESTIMATE_MARGIN = 0.2  # on tol, where the error is only estimated: a Hessian th
 REDUCED_MARGIN = 0.01  # on tol, in the row space: the diagonal that then judges the fit overstates its error
 COORDINATE_ITERATIONS = 40  # a lasso that needs more has correlated columns, and is left to working sets
 VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
+# With more rows than this, L-BFGS usually runs off within so many iterations, sooner than A A' is formed.
+FEW_SEPARABLE_ROWS, RUN_OFF_ITERATIONS = 500, 5
 
 
 def _weighted_sums(block: Block) -> tuple[Array]:
@@ -170,7 +172,7 @@ class Problem:
             return with_hessian(self._ground, penalty, warm, self._stopping_for(penalty))
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
-        tol, max_iter, ends_exact, *_ = self._stopping
+        tol, max_iter, ends_exact = self._stopping.tol, self._stopping.max_iter, self._stopping.ends_exact
         may_separate = not penalty.shrinks and not penalty.firth
         return Stopping(
             tol * 1e-3 if self._ground.is_cheap else tol,  # further digits then cost next to nothing
@@ -236,11 +238,20 @@ class Problem:
         has_time = self._stopping.max_iter >= PRODUCT_ITERATIONS
         return has_time and penalty.shrinks and not penalty.has_lasso and suits_row_space(self._ground.costs)
 
+    def _solve_separable(self, penalty: Penalty, stopping: Stopping) -> Solution:
+        """Without a penalty, on dense rows that are far fewer than their columns."""
+        ground = self._ground
+        if ground.training.n_rows > FEW_SEPARABLE_ROWS:
+            brief = stopping._replace(max_iter=min(stopping.max_iter, RUN_OFF_ITERATIONS))
+            if (first := without_hessian(ground, penalty, None, brief)).result.ran_off:
+                return first
+        return without_hessian(ground, penalty, separating_start(ground), stopping)
+
     def _solve_whole(self, penalty: Penalty, warm: Warm | None) -> Solution:
         ground, stopping = self._ground, self._stopping_for(penalty)
         if self.is_wide:
             if warm is None and not penalty.shrinks and stopping.max_iter and suits_row_space(ground.costs):
-                warm = separating_start(ground)
+                return self._solve_separable(penalty, stopping)
             return without_hessian(ground, penalty, warm, stopping)
         if not self._has_dear_hessian(penalty):
             return with_hessian(ground, penalty, warm, stopping)

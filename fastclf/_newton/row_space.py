@@ -23,7 +23,6 @@ from .start import Warm
 MIN_COLUMNS_PER_ROW = 2  # with fewer, the passes over L cost nearly as much as those over X
 SAVED_PASSES = 80  # a fit on such rows takes about 20 passes under a strong penalty, and over 100 under C=1
 MAX_ROWS = 4000  # A A' and its factor then take 256 MB
-MAX_SEPARATED_ROWS = 500  # with more, L-BFGS may run off in fewer passes than A A' costs
 SURE_MARGIN = 21.0  # in log odds: the loss is then at, or a few steps from, what counts as none
 CHUNK_CELLS = 1 << 20  # of A, that exist at one time: 8 MB
 
@@ -86,8 +85,7 @@ def separating_start(ground: Groundwork) -> Warm | None:
     """Independent rows can take any scores. Without a penalty, each Newton step adds 1 to their margins."""
     source: Any = ground.training.source
     block, classes = source.block, len(ground.training.class_totals)
-    has_idle_rows = block.weights is not None and not block.weights.all()  # which must have no say
-    if has_idle_rows or len(block.codes) > MAX_SEPARATED_ROWS:
+    if block.weights is not None and not block.weights.all():  # a row without weight must have no say
         return None
     is_own = block.codes == np.arange(classes)[:, None]
     scores = SURE_MARGIN * (is_own[1:] * 2 - 1 if classes == 2 else is_own - 1 / classes)

@@ -18,13 +18,14 @@ from .logistic import Targets, load_targets
 from .tiles import prefetch_far
 
 NARROW_LANES = 2 * LANES
-TILE_ROWS, TILE_WIDTH = 4, 3 * NARROW_LANES  # twelve sums and four operands fill sixteen registers
+TILE_ROWS, TILE_VECTORS = 4, 3  # twelve sums and four operands fill sixteen registers
+TILE_WIDTH = TILE_VECTORS * NARROW_LANES
 CHUNK = 128  # columns, whose slopes for one tile of classes fit in L1
 
 
 @inlined
 def _add_to_row(c: Array, at: int, vectors: Any) -> None:
-    for part in range(3):
+    for part in range(TILE_VECTORS):
         position = at + part * NARROW_LANES
         store(c, position, load(c, position, NARROW_LANES) + vectors[part])
 
@@ -111,7 +112,8 @@ def sum_rough_gradient(
     """Like `sum_derivatives`. `slopes` is (columns, classes) in float32, padded to whole tiles of classes."""
     classes, d, gradient = len(model.coef), design.X.shape[1], gradients[task]
     height = -(-classes // TILE_ROWS) * TILE_ROWS
-    width = (-(-d // TILE_WIDTH) * 3 | 1) * NARROW_LANES  # odd in vectors, so that a column spreads over L1
+    width = (-(-d // TILE_WIDTH) * TILE_VECTORS | 1) * NARROW_LANES  # odd, so that a column spreads over L1
+    # Each buffer has a spare row, which `aligned` uses up. `scratch` starts with the labels and the weights.
     Z, sums = (
         aligned(np.zeros((PANEL_ROWS + 1, width), np.float32)),
         aligned(np.zeros((height + 1, width), np.float32)),

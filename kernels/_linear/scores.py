@@ -76,7 +76,8 @@ def score_rows(X: Array, coef: Array, intercept: Array, out: Array) -> float:
 def _score_columns(X: Columns, first: int, coef: Array, intercept: Array, out: Array) -> float:
     """`score_rows` for one output and whole steps of rows, with its sums made in the same order.
 
-    Each row of `sums` stands for a lane there, and the last for the columns that fill no vector.
+    Each row of `sums` stands for a lane there, and the last for the columns that fill no vector. The lanes
+    are then folded in halves, as `total` folds them.
     """
     n, d = len(out), len(X.addresses)
     sums, sizes = np.empty((FLOAT64_LANES + 1, n)), splat(0.0, COLUMN_STEP)

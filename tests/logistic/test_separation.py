@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.linalg import null_space
 from scipy.optimize import linprog
 
@@ -106,6 +107,15 @@ def test_separation_by_a_square():
 
 def test_a_problem_too_wide_for_a_hessian_still_warns():
     X, y = observations(60, 6000, density=0.02)
+    assert separated_fit(X, y)[0].score(X, y) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("n", "classes", "is_dense"), [(60, 2, False), (200, 3, False), (700, 6, True)])
+def test_wide_rows_of_mostly_zeros_end_separated(n, classes, is_dense, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 6000)) * (rng.random((n, 6000)) < 0.01) * 10 ** rng.uniform(-1, 1, 6000)
+    X, y = X if is_dense else sparse.csr_array(X), rng.integers(0, classes, n)
     assert separated_fit(X, y)[0].score(X, y) == 1
 
 
