@@ -1,6 +1,7 @@
 """The formats whose columns have types: Parquet, Arrow IPC (Feather) and .npy."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,11 @@ STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"  # without it, a stream cut between two
 # Without a buffer, pyarrow reads a row group's whole column at once. A small one holds a page's header,
 # and lets the page itself be read without a second copy.
 PARQUET_BUFFER_BYTES = 1 << 14
+
+
+def open_for_arrow(path: Path) -> Any:
+    """pyarrow would expand a first ~, and refuse a name that is not UTF-8."""
+    return pa.OSFile(os.fsencode(os.path.join(os.curdir, path)))
 
 
 class _ArrowSource(TableFile):
@@ -50,7 +56,7 @@ class Parquet(_ArrowSource):
         """`content` is the whole file, if it has been read already."""
         self.path = path
         with self._explaining_errors():
-            self._input = pa.OSFile(str(path.absolute())) if content is None else pa.BufferReader(content)
+            self._input = open_for_arrow(path) if content is None else pa.BufferReader(content)
             self._file = self._open()
             self.schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
         self.names = self.schema.names
@@ -102,14 +108,14 @@ class Feather(_ArrowSource):
         self.path, self._is_stream = path, is_stream
         with self._explaining_errors():
             self.schema = self._open().schema
-            with pa.OSFile(str(path.absolute())) as file:
+            with open_for_arrow(path) as file:
                 if is_stream and file.read_at(len(STREAM_END), file.size() - len(STREAM_END)) != STREAM_END:
                     raise EOFError("the stream lacks the marker that its writer adds on closing it.")
         self.names = self.schema.names
 
     def _open(self, **options: Any) -> Any:
         opener = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file
-        return opener(pa.OSFile(str(self.path.absolute())), options=pa.ipc.IpcReadOptions(**options))
+        return opener(open_for_arrow(self.path), options=pa.ipc.IpcReadOptions(**options))
 
     def _batches(self, positions: list[int], height: int) -> Iterator[Any]:
         included = sorted(set(positions))

@@ -1,14 +1,11 @@
 """Sorts a table's small files into groups that are alike, and can be parsed together."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from .alike_parquet import AlikeParquet
-from .binary import Parquet
+from .binary import Parquet, open_for_arrow
 from .formats import PARQUET_MAGIC, open_binary
 from .header import Layout
 from .parts import Part, PartColumns
@@ -54,7 +51,7 @@ class SmallGroups:
         self._rows_left, self._characters_left = 2 * height, RUN_TEXT_CHARACTERS
         for before, part in zip([None, *run], run, strict=False):
             with contextlib.suppress(ValueError, OSError):
-                with pa.OSFile(os.path.join(os.curdir, part.path)) as file:  # pyarrow would expand a first ~
+                with open_for_arrow(part.path) as file:
                     content = file.read_buffer()
                 start = content[:MAGIC_BYTES].to_pybytes()
                 if start.startswith(PARQUET_MAGIC):

@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,16 @@ def test_small_parquet_parts_keep_nested_and_extension_columns(run, patients, mo
     monkeypatch.delattr(Parquet, "_batches")
     assert run(f"{PREDICT},pair,key parts -o found.parquet") == (0, "", "")
     assert pq.read_table("found.parquet").equals(pq.read_table("expected.parquet"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep names as text")
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_a_part_s_name_need_not_be_utf_8(run, patients, kind):
+    write_parts(patients, [kind])
+    expected = run(f"{PREDICT} parts")
+    for number in ("00", "03"):
+        Path(f"parts/part-{number}.{kind}").rename(f"parts/part-{number}\udce9.{kind}")
+    assert expected.status == 0 and run(f"{PREDICT} parts") == expected
 
 
 def test_a_small_parquet_part_with_a_spoiled_page_stops_the_run(run, patients):
