@@ -34,7 +34,7 @@ EMULATED := $(ROUTES:%='tests/neighbors/test_routes.py::test_a_route_never_disca
 	tests/neighbors/test_storage.py::test_sparse_rows_with_common_and_rare_columns \
 	tests/logistic/test_reference.py tests/files/test_model_file.py tests/kernels/test_threads.py
 
-.PHONY: help demo test test-oldest test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
+.PHONY: help demo test test-oldest test-old-pyarrow test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -49,6 +49,11 @@ test: $(VENV)/has-test ## the tests; ARGS='tests/logistic -x' goes to pytest
 
 test-oldest: $(VENV)/oldest.txt ## the tests on the oldest dependencies allowed; needs Python 3.11 or 3.12
 	$(MAKE) test VENV=$(OLDEST) PIP_OPTIONS='--constraint $< --only-binary numba,numpy,scipy'
+
+test-old-pyarrow: $(VENV)/has-test ## the tests of reading tables, on the oldest pyarrow allowed; needs Python 3.11 or 3.12
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/old-pyarrow \
+		$$(grep -o 'pyarrow>=[0-9.]*' pyproject.toml | head -1 | sed 's/>=/==/')
+	PYTHONPATH="$(abspath $(VENV))/old-pyarrow" $(PYTEST) -q $(PARALLEL) tests/cli/test_parts.py tests/cli/test_variants.py
 
 test-arm: $(BIN)/pip ## part of the tests on 64-bit Arm, under QEMU
 	bash .ci/emulate arm $(VENV) -q $(or $(ARGS),$(EMULATED))

@@ -58,6 +58,11 @@ def gaps(values: Any) -> Array:
     return as_mask(values.is_null(nan_is_null=True))
 
 
+def gaps_where(is_gap: Any, column: Any) -> Any:
+    """Given one null instead of an array of them, pyarrow up to 23 garbles text that is a slice."""
+    return pc.if_else(is_gap, pa.nulls(len(column), column.type), column) if is_gap.true_count else column
+
+
 def plain(column: Any) -> Any:
     """The same values, without Arrow's other ways to store them."""
     kind = column.type
@@ -100,4 +105,4 @@ class GapMarks:
             is_gap = pc.is_in(column.cast(floats, safe=False), self._numbers.cast(floats, safe=False))
         else:
             return column
-        return pc.if_else(is_gap, pa.scalar(None, kind), column) if is_gap.true_count else column
+        return gaps_where(is_gap, column)

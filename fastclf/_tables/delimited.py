@@ -18,6 +18,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .cells import gaps_where
 from .header import HEAD_LINES, MAX_ROW_BYTES, WHITESPACE, Layout, find_header, tab_separated
 from .regular import BLANKS, IrregularText, regular_batches
 from .sources import TableFile
@@ -45,7 +46,7 @@ def _database() -> Any:
 def _restore(column: Any) -> Any:
     """The text that the file has, or null where it has none."""
     column = column.fill_null("NA")
-    return pc.if_else(pc.equal(column, ""), None, column)
+    return gaps_where(pc.equal(column, ""), column)
 
 
 def _restore_padded(column: Any) -> Any:

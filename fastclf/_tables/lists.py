@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from .._design.survey import MAX_LEVELS_WITH_DIGITS
 from .._input.arrays import MAX_MAGNITUDE
 from ..kernels._compile import Array
-from .cells import as_mask, is_list, is_numeric, is_text, plain
+from .cells import as_mask, gaps_where, is_list, is_numeric, is_text, plain
 from .numbers import MISSING_MARKS, Numbers, without_missing_marks
 
 BRACKETED = r"(?s)^\[.*\]$"
@@ -21,7 +21,7 @@ def _as_lists(column: Any) -> Any:
     if is_list(column.type):
         return column
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS)), None, text)
+    text = gaps_where(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS)), text)
     items = pc.if_else(pc.match_substring_regex(text, BRACKETED), pc.utf8_slice_codeunits(text, 1, -1), "inf")
     return pc.split_pattern_regex(pc.utf8_trim_whitespace(items), r"\s*,\s*|\s+")
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from .._design.survey import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
 from .._input.arrays import MAX_EXACT_INTEGER, MAX_MAGNITUDE
 from ..kernels._compile import Array
-from .cells import NUMBER, as_mask, gaps, is_numeric, is_text
+from .cells import NUMBER, as_mask, gaps, gaps_where, is_numeric, is_text
 
 # What was surely meant as a number, however it is spelled: 1,5 or $1 200 or (3) or 12%.
 NUMBER_IN_ANY_SPELLING = r"(?i)^([^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*|true|false)$"
@@ -88,9 +88,9 @@ class Numbers:
             # Arrow reads on after a cell that fails, slowly, so the commonest failures are put aside first.
             is_gap = pc.is_in(text, pa.array(COMMONEST_MISSING_MARKS))
             with contextlib.suppress(pa.ArrowInvalid):
-                return (pc.if_else(is_gap, None, text) if is_gap.true_count else text).cast(pa.float64())
+                return gaps_where(is_gap, text).cast(pa.float64())
         text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "\N{MINUS SIGN}", "-")
-        text = pc.if_else(pc.is_in(text, pa.array(MISSING_MARKS)), None, text)
+        text = gaps_where(pc.is_in(text, pa.array(MISSING_MARKS)), text)
         text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
         if self.thousands is not None:
             mark = {" ": r"\pZ", "'": r"['\x{2019}]"}.get(self.thousands, re.escape(self.thousands))

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .batches import as_batch
+from .cells import gaps_where
 from .header import Header
 
 BLOCK_BYTES = 8 << 20  # about a batch of numbers. No line passes twice this, so none passes MAX_ROW_BYTES
@@ -58,7 +59,7 @@ def _rows(lines: bytes, header: Header) -> Any:
     columns = as_batch(table, widen=False).columns
     for j, column in enumerate(columns):
         if header.bare_na_is_gap[j]:
-            columns[j] = pc.if_else(pc.equal(column, "NA"), None, column)
+            columns[j] = gaps_where(pc.equal(column, "NA"), column)
     if b'"' in lines:
         columns = list(map(_unquoted, columns))
     rows = pa.record_batch(columns, names)
