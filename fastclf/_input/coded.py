@@ -125,7 +125,9 @@ class Coded:
             columns = np.tile(np.arange(terms.start, terms.stop), len(averaged))
             entries.append((self.layout.shares[columns], averaged.repeat(terms.stop - terms.start), columns))
         values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-        return csr_array((values, (rows, columns)), shape=self.shape)
+        matrix = csr_array((values, (rows, columns)), shape=self.shape)
+        matrix.sort_indices()  # which SciPy 1.13.0 leaves undone
+        return matrix
 
 
 def transposed_product(matrix: Any, columns: Array) -> Array:

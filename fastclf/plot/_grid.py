@@ -89,5 +89,5 @@ def _typical_row(column: Any) -> int:
     """One that holds the commonest level. Lists have none, so for them it is the first that is no gap."""
     is_typical = ~column.is_null()
     if is_typical.any() and not column.dtype.is_nested() and np.ndim(column.drop_nulls()[0]) == 0:
-        is_typical = (column == column.drop_nulls().mode().sort()[0]).fill_null(False)
+        is_typical = (column == min(column.drop_nulls().mode().to_list(), key=str)).fill_null(False)
     return int(is_typical.to_numpy().argmax())

@@ -89,7 +89,7 @@ def test_sparse_rows_with_common_and_rare_columns(metric, n, kind, inverts, seed
 
 
 def test_an_inverted_index_is_built_only_once_it_has_paid_for_itself():
-    X = sparse.random_array((20_000, 5000), density=0.002, format="csr", rng=0)
+    X = sparse.random_array((20_000, 5000), density=0.002, format="csr", random_state=0)
     model = NearestNeighbors(metric="cosine").fit(X)
     scanned = model.kneighbors(X[:70])
     assert model._index._inverted is None
