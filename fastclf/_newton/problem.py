@@ -41,7 +41,8 @@ MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 WORKING_SET_PASSES, FEW_ROWS_SET_PASSES, PRODUCT_PASSES = 10, 3, 15
 PATH_REUSE = 4  # the fits of a path that one Hessian serves
 FEW_ROWS_HESSIANS = 4  # with few rows no sample can stand in, so a fit forms about so many, and inverts one
-PRODUCT_ITERATIONS = 25  # a fit that needs more is hard enough to repay its Hessians
+PRODUCT_ITERATIONS = 25  # a fit that needs more repays its Hessians, unless they cost more than it has spent
+ITERATION_PASSES = 10  # of one step by conjugate gradients
 ESTIMATE_MARGIN = 0.2  # on tol, where the error is only estimated: a Hessian then confirms it at once
 REDUCED_MARGIN = 0.01  # on tol, in the row space: the diagonal that then judges the fit overstates its error
 COORDINATE_ITERATIONS = 40  # a lasso that needs more has correlated columns, and is left to working sets
@@ -261,7 +262,10 @@ class Problem:
                 return with_hessian(ground, penalty, warm, stopping)
             found = with_hessian(ground, penalty, warm, stopping._replace(tol=tol, ends_exact=False))
             return found._replace(awaits_hessian=found.result.converged and not found.result.point.curvature)
-        first = without_hessian(ground, penalty, warm, Stopping(tol, PRODUCT_ITERATIONS))
+        in_passes = FEW_ROWS_HESSIANS * ground.costs.of_hessian / (ground.costs.of_pass() + CHEAP_WORK)
+        affordable = int(in_passes / ITERATION_PASSES)
+        iterations = min(max(PRODUCT_ITERATIONS, affordable), stopping.max_iter - PRODUCT_ITERATIONS)
+        first = without_hessian(ground, penalty, warm, Stopping(tol, iterations))
         if first.result.converged:
             return first._replace(awaits_hessian=stopping.ends_exact)
         rest = stopping._replace(max_iter=stopping.max_iter - first.result.n_iter)
