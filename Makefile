@@ -53,7 +53,8 @@ test-oldest: $(VENV)/oldest.txt ## the tests on the oldest dependencies allowed;
 test-old-pyarrow: $(VENV)/has-test ## the tests of reading tables, on the oldest pyarrow allowed; needs Python 3.11 or 3.12
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/old-pyarrow \
 		$$(grep -o 'pyarrow>=[0-9.]*' pyproject.toml | head -1 | sed 's/>=/==/')
-	PYTHONPATH="$(abspath $(VENV))/old-pyarrow" $(PYTEST) -q $(PARALLEL) tests/cli/test_parts.py tests/cli/test_variants.py
+	PYTHONPATH="$(abspath $(VENV))/old-pyarrow" $(PYTEST) -q $(PARALLEL) tests/cli/test_parts.py tests/cli/test_alike_parquet.py \
+		tests/cli/test_variants.py
 
 test-arm: $(BIN)/pip ## part of the tests on 64-bit Arm, under QEMU
 	bash .ci/emulate arm $(VENV) -q $(or $(ARGS),$(EMULATED))

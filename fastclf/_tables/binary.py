@@ -61,12 +61,9 @@ class Parquet(_ArrowSource):
             self.schema, self.n_rows = self._file.schema_arrow, self._file.metadata.num_rows
         self.names = self.schema.names
 
-    @property
-    def reader(self) -> Any:
-        return self._file.reader
-
     def _open(self, **options: Any) -> Any:
-        options |= {"pre_buffer": False, "buffer_size": PARQUET_BUFFER_BYTES}
+        is_in_memory = isinstance(self._input, pa.BufferReader)
+        options |= {"pre_buffer": False, "buffer_size": 0 if is_in_memory else PARQUET_BUFFER_BYTES}
         return pq.ParquetFile(self._input, page_checksum_verification=True, **options)
 
     def close(self) -> None:
@@ -85,6 +82,17 @@ class Parquet(_ArrowSource):
         for batch in self._file.iter_batches(height, columns=names):
             n_read += len(batch)
             yield batch.select(names or positions)
+        self._check_count(n_read)
+
+    def read_whole(self, positions: list[int]) -> Any:
+        """A table, read on this thread alone."""
+        with self._explaining_errors():
+            names = self._names_to_ask_for(positions)
+            table = self._file.read(names, use_threads=False)
+            self._check_count(len(table))
+        return table.select(names or positions)
+
+    def _check_count(self, n_read: int) -> None:
         if n_read != self.n_rows:
             raise ValueError(f"it has {n_read:,} rows, but declares {self.n_rows:,}")
 

@@ -101,7 +101,7 @@ class Dataset:
         groups = SmallGroups(parts, self._layout, height, functools.partial(self._selection, chosen=chosen))
         pieces: dict[Path, list[Piece]] = {}
         for files in groups.parquet:
-            with contextlib.suppress(pa.ArrowException):
+            with contextlib.suppress(ValueError, pa.ArrowException):
                 pieces |= self._read_parquet(files)
         for texts in groups.texts.values():
             with contextlib.suppress(ValueError):

@@ -33,6 +33,7 @@ from ..kernels._compile import Array
 from ..kernels._interleave import interleave
 from ..kernels._neighbors.heap import empty_best
 from ..kernels._neighbors.tree_search import MIN_SORTED_QUERIES
+from ..kernels._parquet_footer import moved_row_groups
 
 ROWS, COLUMNS, K = 1 << 16, 16, 5
 THREADS = 2  # some work is cut up differently for threads, and an image built on one core may run on many
@@ -121,6 +122,10 @@ def tables(dtype: Any) -> None:
     _logistic(table, y > 0, missing="impute")
 
 
+def parquet_parts() -> None:
+    moved_row_groups(np.zeros(1, np.uint8), 0, 0)
+
+
 def _sparse_rows(dtype: Any, n: int, d: int) -> tuple[Any, Array]:
     from scipy.sparse import csr_array
 
@@ -200,6 +205,6 @@ def steps() -> list[Callable[[], None]]:
         listed += [(searches, "euclidean", dtype, {}), (dense_logistic, dtype)]
         listed += [(searches, "cosine", dtype, {}), (least_squares, dtype), (wide_logistic, dtype)]
         listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
-    listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,)]
+    listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,), (parquet_parts,)]
     listed += [(searches, *metric) for metric in OTHER_METRICS]
     return [functools.partial(function, *args) for function, *args in listed]
