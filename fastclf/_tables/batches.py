@@ -1,6 +1,7 @@
 """Batches of a table's rows, joined from pieces of its files, that know where each row came from."""
 
 import bisect
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -88,7 +89,12 @@ def joined(pieces: list[Piece], *, widen: bool) -> Piece:
         for origin in piece.origins
     ]
     table = pa.Table.from_batches(piece.rows for piece in pieces)
-    return Piece(origins, as_batch(table, widen=widen), first.restore)
+    try:
+        return Piece(origins, as_batch(table, widen=widen), first.restore)
+    except pa.ArrowInvalid as error:
+        raise ValueError(
+            f"Cannot join the parts from {origins[0].path} to {origins[-1].path}. {error}"
+        ) from error
 
 
 def as_batch(table: Any, *, widen: bool) -> Any:
@@ -101,7 +107,27 @@ def as_batch(table: Any, *, widen: bool) -> Any:
 
 
 def _widened(column: Any) -> Any:
-    kind = column.type
-    if not pa.types.is_dictionary(kind):
-        return column
-    return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+    kind = _with_wide_codes(column.type)
+    if kind != column.type:
+        with contextlib.suppress(pa.ArrowException):
+            widened = column.cast(kind)
+            widened.validate()  # pyarrow spoils a list of nulls that lies beside the category
+            return widened
+    return column
+
+
+def _with_wide_codes(kind: Any) -> Any:
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+    fields = [
+        field.with_type(_with_wide_codes(field.type)) for field in map(kind.field, range(kind.num_fields))
+    ]
+    if pa.types.is_struct(kind):
+        return pa.struct(fields)
+    if pa.types.is_map(kind):
+        return pa.map_(*fields[0].type, keys_sorted=kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(*fields)
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(*fields, getattr(kind, "list_size", -1))
+    return kind

@@ -220,6 +220,32 @@ def test_each_part_may_have_its_own_categories(run):
     np.testing.assert_allclose(scores.prediction, np.arange(400) // 100, atol=1e-9)
 
 
+@pytest.mark.parametrize("nest", ["list", "struct", "map"])
+def test_so_may_a_kept_column_s_items(run, patients, nest):
+    expected = []
+    for number in range(3):
+        codes = pa.array(pd.Categorical([f"c{number}-{level}" for level in range(100)]))
+        nested = pa.StructArray.from_arrays([codes], ["code"])
+        if nest == "list":
+            nested = pa.ListArray.from_arrays(np.arange(101), codes)
+        elif nest == "map":
+            nested = pa.MapArray.from_arrays(np.arange(101), ["key"] * 100, codes)
+        table = pa.Table.from_pandas(patients[:100]).append_column("tags", nested)
+        pq.write_table(table, f"{number}.parquet")
+        expected += nested.to_pylist()
+    assert run("predict heart.fastclf ?.parquet --keep tags -o out.parquet") == (0, "", "")
+    assert pq.read_table("out.parquet")["tags"].to_pylist() == expected
+
+
+def test_a_category_may_lie_beside_a_list_of_nulls(run, patients):
+    fields = [pa.array(pd.Categorical(["x", "y"])), pa.array([[None, None]] * 2)]
+    nested = pa.StructArray.from_arrays(fields, ["code", "nothing"])
+    for number in range(2):
+        pq.write_table(pa.Table.from_pandas(patients[:2]).append_column("tags", nested), f"{number}.parquet")
+    assert run("predict heart.fastclf ?.parquet --keep tags -o out.parquet") == (0, "", "")
+    assert pq.read_table("out.parquet")["tags"].to_pylist() == 2 * nested.to_pylist()
+
+
 def test_a_column_s_kind_is_not_judged_by_a_part_of_gaps(run, patients):
     patients.loc[:29, "town"] = None
     write_parts(patients.astype({"town": object}), ["parquet"])
