@@ -3,20 +3,21 @@
 import numpy as np
 
 from ._compile import Array, inlined, kernel
-from ._simd import bits, convert, element, load, put, store
+from ._simd import bits, element, item_bytes, load, put, store
 from ._threads import run_tasks
 
 MAX_MAGNITUDE = 1e150  # leaves room to sum the squared differences of ten million columns
 BLOCK_ELEMENTS = 1 << 17  # one task's share: a megabyte of float64, so that a second look finds it in L2
 STEP = 16
+MAX_FLOAT32 = float(np.finfo(np.float32).max)  # a larger limit would round to infinity, and admit it
 
 
 @inlined
 def _is_within(values: Array, start: int, stop: int, limit: float) -> bool:
     whole, lanes = stop - (stop - start) % STEP, (1 << STEP) - 1
-    passed = lanes
+    passed, limit = lanes, min(limit, MAX_FLOAT32) if item_bytes(values) == 4 else limit
     for at in range(start, whole, STEP):
-        passed &= bits(abs(convert(load(values, at, STEP), np.float64)) <= limit)
+        passed &= bits(abs(load(values, at, STEP)) <= limit)
     for at in range(whole, stop):
         passed &= lanes if abs(element(values, at)) <= limit else 0
     return passed == lanes

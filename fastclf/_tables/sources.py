@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from .._input.frames import INDEX_NAME
 
-BATCH_CELLS = 1 << 21  # 16 MB of float64: the few batches in hand stay small, and Python's share of each too
-MIN_BATCH_ROWS, MAX_BATCH_ROWS = 64, 1 << 16
+BATCH_CELLS = 1 << 22  # 32 MB of float64: the few batches in hand stay small, and Python's share of each too
+MIN_BATCH_ROWS, MAX_BATCH_ROWS = 64, 1 << 17
 LISTED_NAMES = 12
 
 
