@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from .._compile import Array, by_type, inlined
-from .._simd import Vector, largest, maximum, select, splat, sqrt, total
+from .._simd import Vector, fma, largest, maximum, select, splat, sqrt, total
 from .base import EPSILON, SUMS, UNDERFLOW, Metric, chunk, measure, reach
 
 
@@ -56,6 +56,17 @@ def _(metric: Metric, sums: Vector, gap: Vector) -> Vector:
 @add_term.register(Hamming)
 def _(metric: Metric, sums: Vector, gap: Vector) -> Vector:
     return sums + select(gap == 0.0, abs(gap), 1.0)  # abs: a term is never -0.0
+
+
+@by_type
+def add_rough_term(metric: Metric, sums: Vector, gap: Vector) -> Vector:
+    """For sums whose last bits do not matter."""
+    return add_term(metric, sums, gap)
+
+
+@add_rough_term.register(Euclidean, SquaredEuclidean)
+def _(metric: Metric, sums: Vector, gap: Vector) -> Vector:
+    return fma(gap, gap, sums)
 
 
 @by_type

@@ -1,7 +1,7 @@
 """Exact distances from one query to a leaf: a few rows stored feature by feature, one row to a lane.
 
 A leaf of `count` rows at position `at` has feature j of row i at `at + j * count + i`. Loads may run up to
-LEAF_LANES elements past it, so its array is padded by that much.
+four registers past it, so its array is padded.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from .._simd import FLOAT64_LANES, Vector, bits, convert, element, load, put, sp
 from .heap import Best, offer, worst
 
 LEAF_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition
-MAX_LEAF_ROWS = 64
+MAX_LEAF_ROWS = 96
 HALF = SUMS // 2
 
 

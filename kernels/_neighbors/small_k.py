@@ -2,6 +2,9 @@
 
 The least reduced distances so far lie sorted in one vector, whose last lane bounds the search. Every row
 within that bound is collected. Only at the end are those that remain put in order, by counting.
+
+For queries of float32 the walk is *rough*: it sums in that type, with twice the lanes. `refine` then gives
+the few rows that remain their exact sums.
 """
 
 import math
@@ -13,30 +16,54 @@ from numba.extending import intrinsic
 
 from .._compile import Array, inlined, spliced
 from .._metrics.base import Metric
-from .._metrics.gaps import add_term, from_reduced
-from .._simd import bits, convert, element, emit_shuffle, load, maximum, minimum, put, splat, store
+from .._metrics.gaps import add_rough_term, fold, from_reduced
+from .._simd import (
+    FLOAT32_LANES,
+    FLOAT64_LANES,
+    REGISTER_BYTES,
+    Vector,
+    bits,
+    convert,
+    element,
+    emit_shuffle,
+    item_bytes,
+    load,
+    load_like,
+    maximum,
+    minimum,
+    put,
+    reinterpret,
+    splat,
+    store,
+)
 from .heap import Best
 from .leaf import LEAF_LANES, MAX_LEAF_ROWS, reduced_distances
 
 SMALL_K = 16  # lanes of the sorted vector, and so the largest k
 MAX_CANDIDATES = 128  # more than this are mostly ties, which a heap must sort out by row
 LIMIT_MARGIN = 1 + 2.0**-20  # on the k-th reduced distance: far above the rounding of a root or of an image
+ROUGH_LANES = 2 * LEAF_LANES
+MAX_ROUGH_SUM = 1e37  # beyond it, the sum of an equally near row might overflow
+PLACE_BASE = 256  # above any leaf's rows
 
 
 class Candidates(NamedTuple):
+    point: Array  # the query in its own type, and then a register of NaN
     least: Array  # (SMALL_K,): -inf in all but the last k, which rise
     reduced: Array
     rows: Array
+    places: Array  # in the leaves: where a row's first feature lies, times PLACE_BASE, plus its leaf's rows
     spill: Array
-    prefilters: bool  # whether leaves are first summed in their own type, which must hold the queries too
+    leaf: Array  # of the rows that are refined
 
 
 @spliced
-def new_candidates(prefilters: bool) -> Candidates:
-    room = MAX_CANDIDATES + MAX_LEAF_ROWS + SMALL_K
-    return Candidates(
-        np.empty(SMALL_K), np.zeros(room), np.zeros(room, np.int64), np.empty(LEAF_LANES), prefilters
-    )
+def new_candidates(Q: Array) -> Candidates:
+    room, d = MAX_CANDIDATES + MAX_LEAF_ROWS + SMALL_K + LEAF_LANES, Q.shape[1]
+    point, least = np.full(d + FLOAT32_LANES, math.nan, Q.dtype), np.empty(SMALL_K, Q.dtype)
+    spill, leaf = np.empty(ROUGH_LANES, Q.dtype), np.zeros(d * LEAF_LANES, Q.dtype)
+    rows, places = np.zeros(room, np.int64), np.zeros(room, np.int64)
+    return Candidates(point, least, np.zeros(room), rows, places, spill, leaf)
 
 
 @intrinsic
@@ -56,18 +83,44 @@ def _count_bits(_: Any, word: Any) -> Any:
 
 @inlined
 def clear_candidates(found: Candidates, k: int) -> None:
-    store(found.least, 0, splat(math.inf, SMALL_K))
+    store(found.least, 0, convert(splat(math.inf, SMALL_K), found.least.dtype))
     for lane in range(SMALL_K - k):
         put(found.least, lane, -math.inf)
 
 
 @inlined
-def _are_all_beyond(norm: Metric, point: Array, leaves: Array, at: int, count: int, limit: float) -> bool:
-    """Summed in float32, whose rounding and underflow the margin and the floor cover."""
-    sums = convert(splat(0.0, LEAF_LANES), leaves.dtype)
+def with_margin(found: Candidates, reduced: float) -> float:
+    """The most that a walk's sum can be, given the exact one; or the reverse."""
+    terms = len(found.point)  # a few more than the columns
+    if item_bytes(found.point) == 8:
+        return reduced * (1 + terms * 2.0**-49) + 2e-323
+    return reduced * (1 + terms * 2.0**-20) + terms * 2.0**-125 if reduced < MAX_ROUGH_SUM else math.inf
+
+
+@inlined
+def rough_box_distance(norm: Metric, found: Candidates, boxes: Array, node: int) -> float:
+    """In any order. Loads run past the box, where the gaps are NaN, and `maximum` turns those into 0."""
+    d, point, j = boxes.shape[2], found.point, 0
+    sums = reinterpret(splat(0.0, FLOAT64_LANES), point.dtype)
+    while j < d:
+        own = load_like(point, j, sums)
+        low = convert(load_like(boxes, 2 * node * d + j, sums), point.dtype)
+        high = convert(load_like(boxes, (2 * node + 1) * d + j, sums), point.dtype)
+        sums = add_rough_term(norm, sums, maximum(maximum(low - own, own - high), 0.0))
+        j += REGISTER_BYTES // item_bytes(point)
+    return np.float64(fold(norm, sums))
+
+
+@inlined
+def _sums(norm: Metric, point: Array, leaves: Array, at: int, count: int) -> Vector:
+    """In the type of the point. Those of float64 are exact."""
+    if item_bytes(point) == 8:
+        return reinterpret(reduced_distances(norm, point, leaves, at, count), point.dtype)
+    sums = reinterpret(splat(0.0, LEAF_LANES), point.dtype)
     for j in range(len(point)):
-        sums = add_term(norm, sums, load(leaves, at + j * count, LEAF_LANES) - element(point, j))
-    return bits(sums <= limit * (1 + (len(point) + 8) * 2.0**-22) + 1e-30) == 0
+        column = convert(load_like(leaves, at + j * count, sums), point.dtype)
+        sums = add_rough_term(norm, sums, column - element(point, j))
+    return sums
 
 
 @inlined
@@ -81,26 +134,37 @@ def collect_leaf(
 ) -> tuple[float, int]:
     """Collect the rows of a leaf (see `search_leaf`) within `limit`. Returns the new limit and count."""
     leaves, at, rows, first, count = leaf
-    for lane in range(0, count, LEAF_LANES):
-        if found.prefilters and _are_all_beyond(norm, point, leaves, at + lane, count, limit):
-            continue
-        reduced = reduced_distances(norm, point, leaves, at + lane, count)
-        hits = bits(reduced <= limit) & ((1 << min(count - lane, LEAF_LANES)) - 1)
+    lanes = 8 * LEAF_LANES // item_bytes(point)
+    for lane in range(0, count, lanes):
+        sums = _sums(norm, point, leaves, at + lane, count)
+        hits = bits(sums <= limit) & ((2 << (min(count - lane, lanes) - 1)) - 1)
         if hits:
-            store(found.spill, 0, reduced)
-            least = load(found.least, 0, SMALL_K)
+            store(found.spill, 0, sums)
+            least, lowest = load(found.least, 0, SMALL_K), convert(splat(-math.inf, SMALL_K), point.dtype)
             while hits:
                 i = trailing_zeros(hits)
                 hits &= hits - 1
                 put(found.reduced, held, element(found.spill, i))
                 put(found.rows, held, element(rows, first + lane + i))
-                least = minimum(
-                    least, maximum(_moved_up(least, splat(-math.inf, SMALL_K)), element(found.spill, i))
-                )
+                put(found.places, held, (at + lane + i) * PLACE_BASE + count)
+                least = minimum(least, maximum(_moved_up(least, lowest), element(found.spill, i)))
                 held += 1
             store(found.least, 0, least)
-            limit = min(limit, element(found.least, SMALL_K - 1) * LIMIT_MARGIN + 2e-323)
+            kth_at_most = with_margin(found, element(found.least, SMALL_K - 1)) * LIMIT_MARGIN
+            limit = min(limit, with_margin(found, kth_at_most))
     return limit, held
+
+
+@inlined
+def refine(norm: Metric, point: Array, leaves: Array, found: Candidates, held: int) -> None:
+    """Replace rough sums by exact ones."""
+    for first in range(0, held if item_bytes(point) == 4 else 0, LEAF_LANES):
+        for lane in range(min(LEAF_LANES, held - first)):
+            place = element(found.places, first + lane)
+            for j in range(len(point)):
+                value = element(leaves, place // PLACE_BASE + j * (place % PLACE_BASE))
+                put(found.leaf, j * LEAF_LANES + lane, value)
+        store(found.reduced, first, reduced_distances(norm, point, found.leaf, 0, LEAF_LANES))
 
 
 @inlined
@@ -110,6 +174,7 @@ def drop_beyond(found: Candidates, held: int, limit: float) -> int:
         reduced = element(found.reduced, at)
         put(found.reduced, kept, reduced)
         put(found.rows, kept, element(found.rows, at))
+        put(found.places, kept, element(found.places, at))
         kept += reduced <= limit
     return kept
 

@@ -11,9 +11,10 @@ import numpy as np
 from .._compile import Array, inlined, kernel, routine
 from .._metrics.base import SUMS
 from .._ranks import select_rank
-from .._simd import element, load_first, maximum, minimum, put, store
+from .._simd import FLOAT64_LANES, element, load_first, maximum, minimum, put, store
 from .._threads import run_tasks, thread_count
-from .leaf import LEAF_LANES, MAX_LEAF_ROWS, pack_leaf
+from .leaf import MAX_LEAF_ROWS, pack_leaf
+from .small_k import ROUGH_LANES
 
 MIN_LEAF = 8
 CUT_SAMPLE_ROWS = 32  # whose box chooses a cut
@@ -28,7 +29,7 @@ ALL_EQUAL = -1  # as AXIS
 class Tree(NamedTuple):
     nodes: Array  # (nodes, FIELDS); a node covers rows[FIRST:STOP], and its children are CHILD and CHILD + 1
     cuts: Array  # (nodes,): along AXIS, the first child's rows are <= this and the second's are >= it
-    boxes: Array  # (nodes, 2, d): the least and greatest value of each column
+    boxes: Array  # (nodes, 2, d): the least and greatest value of each column; then some padding
     rows: Array  # (n,): the row of X at each position
     leaves: Array  # X[rows], with the leaf that starts at position i stored at i * d
 
@@ -177,13 +178,13 @@ def _grow(task: int, X: Array, tree: Tree, roots: Array, leaf_rows: int, task_ro
 def build_tree(X: Array, n_jobs: int | None) -> Tree:
     n, d = X.shape
     room = 2 * (n // MIN_LEAF + 1)
-    leaves = np.empty(n * d + LEAF_LANES, X.dtype)
+    leaves = np.empty(n * d + ROUGH_LANES, X.dtype)
     leaves[n * d :] = 0
     nodes = np.zeros((room, FIELDS), np.int64)
     tree = Tree(nodes, np.zeros(room), np.empty((room, 2, d), X.dtype), np.arange(n), leaves)
     nodes[0, STOP] = n
-    # In more dimensions a box rules out less, and costs more to test.
-    leaf_rows = MAX_LEAF_ROWS // 2 if d <= 2 else MAX_LEAF_ROWS
+    # Rows of float32 are summed twice as fast. In more dimensions a box rules out less, and costs more.
+    leaf_rows = (MAX_LEAF_ROWS if X.itemsize == 4 else 2 * MAX_LEAF_ROWS // 3) // (2 if d <= 2 else 1)
     task_rows = min(max(MIN_TASK_ROWS, n // (4 * thread_count(n_jobs))), 1 << 18)
     roots, levels = np.zeros(1, np.int64), []
     while len(roots):
@@ -203,4 +204,5 @@ def build_tree(X: Array, n_jobs: int | None) -> Tree:
     places[used] = np.arange(len(used))
     nodes = nodes.take(used, axis=0)
     nodes[:, CHILD] = places[nodes[:, CHILD]]
-    return Tree(nodes, tree.cuts[used], tree.boxes.take(used, axis=0), tree.rows, leaves)
+    boxes = tree.boxes.take(np.append(used, [0] * FLOAT64_LANES), axis=0)  # a load may run past the last
+    return Tree(nodes, tree.cuts[used], boxes, tree.rows, leaves)
