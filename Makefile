@@ -29,7 +29,7 @@ PARALLEL := --numprocesses logical --maxprocesses 4 --dist worksteal
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
 # What runs under emulation: each kind of route against its naive twin, the reference fits, model files and threads.
-ROUTES := byte-quads manhattan-bytes floats projection-quads tree direct bits
+ROUTES := byte-quads manhattan-bytes floats projection-quads in-place tree direct bits
 EMULATED := $(ROUTES:%='tests/neighbors/test_routes.py::test_a_route_never_discards_a_true_neighbor[%]') \
 	tests/neighbors/test_storage.py::test_sparse_rows_with_common_and_rare_columns \
 	tests/logistic/test_reference.py tests/files/test_model_file.py tests/kernels/test_threads.py

@@ -46,6 +46,7 @@ WORKLOADS = {
     "l2-k100": Workload(Search(Points(100 * K, 32, 5 * K), k=100), 1.5, SCANS),
     "l2-outlier": Workload(Search(Points(100 * K, 32, 5 * K, "outlier")), 1.2, SCANS),
     "l2-ties": Workload(Search(Points(100 * K, 24, 5 * K, "binary")), 1.5, SCANS),
+    "l2-few": Workload(Search(Points(100 * K, 32, 13)), 1, SCANS),
     "l1-128": Workload(Search(Points(100 * K, 128, 4 * K), metric="manhattan"), 6, SCANS),
     "l2-fashion": Workload(Search(Public("Fashion-MNIST", 60 * K, 784, 10 * K)), 4, SCANS),
     "l1-fashion": Workload(

@@ -57,6 +57,14 @@ def direct(traits: Traits, X: Array, queries: int, k: int) -> float:
     return n * row + keeping(n, k)
 
 
+def in_place(traits: Traits, X: Array, queries: int) -> float:
+    """For each query of a batch, whose last panel takes as long as a full one."""
+    n, d = X.shape
+    panels, is_product = -(-queries * X.itemsize // (2 * REGISTER_BYTES)), traits.in_place == "products"
+    steps = panels * (d * (1 if is_product else 1.4) + 4) * 2 * STEP_CYCLES
+    return n * (steps + is_product * (20 + X.itemsize * d / REGISTER_BYTES)) / queries
+
+
 def measuring(traits: Traits, X: Array) -> float:
     """One candidate, which may lie anywhere among the rows."""
     fetch = (40 + X.shape[1] * X.itemsize / 6) if X.nbytes > CACHED_BYTES else 0

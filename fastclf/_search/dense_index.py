@@ -18,7 +18,7 @@ from .graph import MIN_SCAN_CYCLES, block_count, search_graph
 from .index import Index, as_dense
 from .planner import Planner, Request
 from .projection import FITTED_ROWS, MIN_COLUMNS, Projection
-from .routes import Bits, Direct, KdTree, Route
+from .routes import Bits, Direct, InPlace, KdTree, Route
 from .sample import scattered_rows
 from .space import IMAGE_VALUES, Space
 
@@ -47,6 +47,8 @@ def routes_for(space: Space, algorithm: str, room: float) -> list[Route]:
     if traits.has_tree and algorithm == "kd_tree":
         return [KdTree(space)]
     routes: list[Route] = []
+    if traits.in_place is not None and space.X.itemsize >= 4:
+        routes.append(InPlace(space))
     if traits.bits is not None and d <= bitsets.MAX_COLUMNS:
         routes.append(Bits(space))
     if traits.norm is not None and n >= MIN_FILTER_ROWS and d <= MAX_FILTER_COLUMNS:

@@ -11,7 +11,9 @@ from ..kernels._metrics.narrow import for_kernels
 from ..kernels._neighbors import bitsets
 from ..kernels._neighbors.direct import search_directly
 from ..kernels._neighbors.heap import Best, empty_best
+from ..kernels._neighbors.in_place import scan_in_place, search_in_place, usual_hits
 from ..kernels._neighbors.leaf import Recheck
+from ..kernels._neighbors.shortlist import HIT_CYCLES
 from ..kernels._neighbors.tree_build import Tree, build_tree
 from ..kernels._neighbors.tree_search import search_block, search_tree
 from . import costs
@@ -79,6 +81,34 @@ class Direct(Route):
         )
         search_directly(traits.metric, X, Q, radius, best, method=method, cycles=cycles, n_jobs=n_jobs)
         return 0.0
+
+
+class InPlace(Route):
+    """For too few queries to repay a copy of the rows."""
+
+    build_cycles = 1.0  # nothing is built, but until it counts as built its compiling is a cost
+    compiling = CompileCost(scan_in_place)
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self._hit_cycles = 2 * HIT_CYCLES + space.traits.cycles
+
+    def fixed_cycles(self, queries: int, k: int) -> float:
+        reading = self.X.nbytes / costs.READ_BYTES_PER_CYCLE
+        scans = queries * costs.in_place(self.space.traits, self.X, queries)
+        return costs.CALL_CYCLES + max(reading, scans) + queries * costs.keeping(len(self.X), k)
+
+    def prior_effort(self, k: int) -> float:
+        return usual_hits(len(self.X), k) * self._hit_cycles
+
+    def search(
+        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+    ) -> Array:
+        traits, X, (m, k) = self.space.traits, self.X, best.rows.shape
+        norm = self.space.norm if traits.in_place == "terms" else None
+        cycles = self.fixed_cycles(m, k) / m + self.prior_effort(k)
+        hits = search_in_place(traits.metric, norm, X, Q, radius, best, cycles=cycles, n_jobs=n_jobs)
+        return hits * self._hit_cycles
 
 
 class Bits(Route):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Traits(NamedTuple):
     norm: int | None = None  # 1 or 2: the p-norm in which the metric has a `reach`. Scans then serve it
     is_tight: bool = False  # it rises with the Euclidean norm alone, so a projection can serve it
     has_tree: bool = False
+    in_place: Literal["terms", "products"] | None = None  # what the scan of uncopied rows sums for it
     normalizes: bool = False  # the reach holds between rows scaled to length 1
     mapping: Mapping | None = None  # or between their images under this
     bits: ratios.Sets | None = None  # the metric that gives the same distances between packed rows
@@ -53,6 +54,7 @@ def _lp(d: int, p: float, w: Array | None = None) -> Traits:
         norm=1 if p == 1 else 2,
         is_tight=p == 2,
         has_tree=True,
+        in_place="terms" if p in (1, 2) else None,
         sparse_size=SUM if p == 1 else SQUARES,
     )
 
@@ -112,7 +114,9 @@ def _of_angles(metric: Metric, cycles: float) -> Traits:
 
 def _cosine(d: int) -> Traits:
     metric = angles.Cosine(angles.cosine_error(d))
-    return _of_angles(metric, 30 + d / 1.5)._replace(normalizes=True, sparse_size=LENGTH, apart=1.0)
+    return _of_angles(metric, 30 + d / 1.5)._replace(
+        in_place="products", normalizes=True, sparse_size=LENGTH, apart=1.0
+    )
 
 
 def _correlation(d: int) -> Traits:
@@ -126,7 +130,9 @@ def _inner_product(d: int) -> Traits:
         angles.InnerProduct(angles.cosine_error(d)),
         Mapping(maps.Lift(1.0), maps.Unit(False), d + 1),
     )
-    return _of_angles(metric, 15 + d / 2.5)._replace(mapping=mapping, sparse_size=LENGTH, apart=0.0)
+    return _of_angles(metric, 15 + d / 2.5)._replace(
+        in_place="products", mapping=mapping, sparse_size=LENGTH, apart=0.0
+    )
 
 
 def _haversine(d: int) -> Traits:

@@ -6,7 +6,7 @@ A lane is one word, which packs the codes of several features. The word's type a
     int32     2 features   int16 x int16, summed modulo 2**32
     uint32    4 features   query byte x signed row byte, or for Manhattan |uint8 - uint8|, summed in int32
     int64     8 features   |uint8 - uint8|
-    float32   1 feature    the norm's term, or the product when the norm is None
+    a float   1 feature    the norm's term, or the product when the norm is None
 
 The level says which steps are quick, and whether the query byte of a uint32 has a sign. Each has a portable
 form that gives the same bits.
@@ -93,7 +93,7 @@ def _lanes(bits: int) -> Any:
 def emit_step(builder: Any, norm: Any, word: Any, sums: Any, queries: Any, rows: Any) -> Any:
     """`norm` and `word` are Numba's types, and the rest are registers."""
     is_manhattan = getattr(norm, "instance_class", None) is Manhattan
-    if word != types.float32:
+    if not isinstance(word, types.Float):
         codes = _lanes(16 if word == types.int32 else 8)
         emit = (
             _emit_gaps if word == types.int64 or (word == types.uint32 and is_manhattan) else _emit_products

@@ -96,6 +96,9 @@ def step_tile(
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = cgutils.unpack_tuple(builder, args[1])
         halves = _load_panel(context, builder, panels, args[2], args[3])
+        if REGISTER_COUNT == 16 and tile.dtype.is_float and norm != types.none:
+            # Two such steps at once would spill registers, and LLVM unrolls no loop that holds assembly.
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
         for i in range(TILE_QUERIES):
             position = builder.add(args[5], builder.mul(args[6], I64(i)))
             query = _broadcast(context, builder, queries, args[4], position)

@@ -18,6 +18,7 @@ ROUTES = [
     "manhattan-floats",
     "floats",
     "tree",
+    "cosine-in-place",
     "direct",
     "bits",
     "half-bytes",

@@ -13,7 +13,7 @@ from fastclf._search import costs, formats, projection
 from fastclf._search.distances import Distance
 from fastclf._search.filters import Filter
 from fastclf._search.planner import Planner, Request
-from fastclf._search.routes import Bits, Direct, KdTree
+from fastclf._search.routes import Bits, Direct, InPlace, KdTree
 from fastclf._search.space import Space
 from fastclf.kernels._metrics.ratios import SET_METRICS
 from fastclf.kernels._neighbors import direct, split
@@ -27,6 +27,15 @@ f2, f4, f8 = np.float16, np.float32, np.float64
 def space_of(X, metric="euclidean", p=2, **options):
     distance = Distance.parse(metric, p, options)
     return Space(distance.traits(X.shape[1]), distance.prepare(X))
+
+
+def check_answers(route, Q, expected, radius=math.inf, n_jobs=1):
+    """Returns which of the queries the route answered."""
+    best = empty_best(*expected[1].shape)
+    efforts = route.search(route.build(1), Q, best, radius, math.inf, n_jobs)
+    answered = np.broadcast_to(np.isfinite(efforts), len(Q))
+    assert_same_bits([side[answered] for side in best], [side[answered] for side in expected])
+    return answered
 
 
 def scanning(format):
@@ -69,6 +78,11 @@ ROUTES = {
     "mahalanobis-tree": (KdTree, "mahalanobis", 2, f8),
     "correlation-tree": (KdTree, "correlation", 2, f8),
     "haversine-tree": (KdTree, "haversine", 2, f8),
+    "in-place": (InPlace, "euclidean", 2, f4),
+    "in-place-double": (InPlace, "sqeuclidean", 2, f8),
+    "manhattan-in-place": (InPlace, "manhattan", 1, f4),
+    "cosine-in-place": (InPlace, "cosine", 2, f4),
+    "inner-product-in-place": (InPlace, "inner_product", 2, f4),
     "bits": (Bits, "sets", 2, f8),
     "hamming-direct": (Direct, "hamming", 2, f8),
     "tree": (KdTree, "euclidean", 2, f4),
@@ -140,15 +154,9 @@ def test_a_route_never_discards_a_true_neighbor(name, eager, data):
     radius = math.inf if radius == naive.UNDEFINED else radius
     rows[distances > radius] = NO_ROW
 
-    space, best = space_of(X, metric, p, **options), empty_best(len(Q), k)
-    route, Q = (
-        make_route(space),
-        Distance.parse(metric, p, options).prepare(Q.astype(np.promote_types(dtype, f4))),
-    )
-    efforts = route.search(route.build(1), Q, best, radius, math.inf, 1)
-    answered = np.broadcast_to(np.isfinite(efforts), len(Q))
-    expected = (np.minimum(distances, radius)[answered], rows[answered])
-    assert_same_bits([side[answered] for side in best], expected)
+    route = make_route(space_of(X, metric, p, **options))
+    Q = Distance.parse(metric, p, options).prepare(Q.astype(np.promote_types(dtype, f4)))
+    check_answers(route, Q, (np.minimum(distances, radius), rows), radius)
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if ROUTES[name][1] in PLAIN_METRICS])
@@ -195,6 +203,47 @@ def test_threads_batches_and_algorithms_change_no_bit(metric, kind, d, k):
 def test_a_batch_that_guesses_from_earlier_queries_stays_exact(kind, d):
     X, Q = rows_and_queries(kind, 1500, 520, d, dtype=f4)
     assert_same_bits(NearestNeighbors(algorithm="kd_tree").fit(X).kneighbors(Q), naive.kneighbors(X, Q, 5))
+
+
+@pytest.mark.parametrize("length", [1e-22, 1.0, np.finfo(f4).max ** 0.5])
+@pytest.mark.parametrize("d", [2, 9, 40])
+@pytest.mark.parametrize("route", [KdTree, InPlace])
+def test_rows_that_float32_sums_cannot_order_are_kept(route, d, length):
+    """The nearest rows are equally far but for rounding, at which their sums also underflow or overflow."""
+    for seed in range(20):
+        rows = np.random.default_rng(seed).normal(size=(300, d))
+        rows *= float(length) / np.linalg.norm(rows, axis=1, keepdims=True)
+        rows[14:] *= 1.5
+        X, Q = rows.astype(f4), np.zeros((1, d), f4)
+        is_answered = check_answers(route(space_of(X)), Q, naive.kneighbors(X, Q, 3))
+        assert is_answered.all() or (route is InPlace and length != 1)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "inner_product"])
+@pytest.mark.parametrize("length", [1e-30, 1e-21, 1.0, 1e19, 1e30])
+def test_so_are_those_that_float32_products_cannot(metric, length):
+    for seed in range(20):
+        rows = np.random.default_rng(seed).normal(size=(300, 40))
+        rows[:, 0] = 0
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        rows[:, 0] = np.where(np.arange(300) % 20, np.linspace(0.4, 0, 300), 0.5)
+        rotation = np.linalg.qr(rows[:40].T)[0]
+        X, Q = (rows @ rotation * length).astype(f4), rotation[:1].astype(f4)
+        is_answered = check_answers(InPlace(space_of(X, metric)), Q, naive.kneighbors(X, Q, 3, metric))
+        assert is_answered.all() or length != 1
+
+
+@pytest.mark.parametrize("kind", ["normal", "offset", "tenths"])
+def test_queries_in_place_may_be_finer_than_the_rows(eager, kind):
+    X, Q = rows_and_queries(kind, 3001, 150, 5, dtype=f4)
+    Q = Q + np.random.default_rng(0).normal(size=Q.shape) * 1e-4
+    assert check_answers(InPlace(space_of(X)), Q, naive.kneighbors(X, Q, 4), n_jobs=3).mean() > 0.9
+
+
+def test_a_query_in_place_gives_up_on_rows_that_come_ever_nearer():
+    X = np.arange(5000, dtype=f4)[:, None]
+    Q = X[[0, -1]]
+    assert check_answers(InPlace(space_of(X)), Q, naive.kneighbors(X, Q, 2)).tolist() == [True, False]
 
 
 def test_few_queries_build_nothing_until_they_have_paid_for_it():
