@@ -93,7 +93,7 @@ class DenseIndex(Index):
 
     def graph(self, k: int, n_jobs: int | None) -> Best | None:
         X, n, request = self.matrix, self.n_rows, Request(k, math.inf, n_jobs)
-        if X.size < MIN_SCAN_CYCLES:
+        if X.size < MIN_SCAN_CYCLES or not Space(self._traits, X).is_symmetric:
             return None
         pilot = self._conform(X[scattered_rows(n, request.pilot)])
         route, built, budget = self._planner.best_route(pilot, request, n)

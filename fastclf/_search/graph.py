@@ -26,14 +26,14 @@ from .space import BLOCK_MULTIPLE
 GRAPH_BLOCK_ROWS = 2048  # about: two blocks' codes and bytes then stay near the cores
 MIN_BLOCK_ROWS_PER_NEIGHBOR = 24
 MIN_SCAN_CYCLES = 16_000  # for each row; a shorter scan is not worth the partition and the second kernel
-SPLIT_ROWS, SPLIT_ITERATIONS = 256, 4  # to find the direction across which a node is halved
+SPLIT_ROWS, SPLIT_ITERATIONS = 256, 3  # to find the direction across which a node is halved
 
 
 def block_count(route: Filter, k: int, n_jobs: int | None) -> int | None:
     """A power of two, or None if searching each row on its own would be as quick."""
     n = len(route.X)
     fewest, most = 4 * thread_count(n_jobs), n // max(2 * BLOCK_MULTIPLE, MIN_BLOCK_ROWS_PER_NEIGHBOR * k)
-    suits = route.format.rows.rounds and route.format.rows.squares and route.space.is_symmetric
+    suits = route.format.rows.rounds and route.format.rows.squares
     if not suits or route.scan_cycles(n) < MIN_SCAN_CYCLES or most < fewest:
         return None
     return 2 ** min(round(math.log2(max(fewest, n / GRAPH_BLOCK_ROWS))), int(math.log2(most)))
@@ -47,11 +47,12 @@ def _by_row(codes: CodedRows) -> Array:
 
 
 def _widest_directions(samples: Array) -> Array:
-    """The leading component of each sample (nodes, rows, columns)."""
+    """For each sample (nodes, rows, columns): towards its leading component, and then as in 2-means."""
     samples = samples - samples.mean(axis=1, keepdims=True)
     directions = samples[:, 0]
-    for _ in range(SPLIT_ITERATIONS):
-        directions = np.einsum("nij,ni->nj", samples, np.einsum("nij,nj->ni", samples, directions))
+    for step in range(2 * SPLIT_ITERATIONS):
+        along = np.einsum("nij,nj->ni", samples, directions)
+        directions = np.einsum("nij,ni->nj", samples, along if step < SPLIT_ITERATIONS else np.sign(along))
         directions /= np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1)
     return directions.astype(np.float64)
 

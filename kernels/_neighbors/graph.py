@@ -9,17 +9,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, inlined, kernel, routine
-from .._metrics.base import measure
-from .._simd import element, item_bytes, put
+from .._simd import element, item_bytes
 from .._threads import run_tasks
 from .amx import BAND, HAS_AMX, SPAN_PANELS, Bands, close_bands, multiply_band, open_bands, sums_at
-from .heap import offer, reopen, worst
-from .pack import Packed, prefetch_row
-from .screen import squared_code_distance
-from .shortlist import HIT_CYCLES, Scan, ceiling_for, screen_limit_for
+from .heap import reopen
+from .pack import Packed
+from .pairs import Hits, RowLimits, new_hits, note_hits, settle_hits, tighten
+from .shortlist import Scan
 from .tile import (
     PANEL_BYTES,
     TILE_QUERIES,
@@ -33,8 +31,7 @@ from .tile import (
 from .tile_pruning import Side, side_as_it_lies, side_by_depth
 
 L1_SPAN_BYTES = 24 * 1024  # the panels that all of a block's queries visit in turn: within L1
-BATCH_PAIRS = 256  # measured together, so that their rows can be fetched ahead
-PAIRS_FETCHED_AHEAD = 2
+BATCH_HITS = 256  # settled together, so that their rows can be fetched ahead
 CENTRE_ROWS = 256  # that stand for their block
 
 
@@ -51,64 +48,6 @@ class Pairing(NamedTuple):
     blocks: Array  # (tasks, 2), the earlier first
     axes: Array  # (tasks, columns): from the earlier towards the later, of length just under 1
     are_distant: Array  # enough for most of their tiles to be skipped
-
-
-class RowLimits(NamedTuple):
-    """Of the row at each position."""
-
-    limits: Array  # in the signed type of a word: above every score that matters; 0 once it has given up
-    screen_limits: Array
-    efforts: Array  # cycles spent on candidates; infinite once it has given up
-
-
-@inlined
-def _tighten(search: Scan, state: RowLimits, position: int) -> None:
-    distance = worst(search.best, position)
-    ceiling = ceiling_for(search, position, distance)
-    if ceiling <= search.bound.max_ceiling and element(state.efforts, position) <= search.costs.budget:
-        put(state.limits, position, int(ceiling) + 1)
-        put(state.screen_limits, position, screen_limit_for(search, position, distance))
-    else:
-        put(state.limits, position, 0)
-        put(state.screen_limits, position, 0.0)
-        put(state.efforts, position, math.inf)
-
-
-@routine
-def _screen_pairs(search: Scan, state: RowLimits, pairs: Array, count: int) -> int:
-    """Move the pairs that pass to the front, and return their count."""
-    kept = 0
-    for at in range(count):
-        a, b = element(pairs, 2 * at), element(pairs, 2 * at + 1)
-        put(pairs, 2 * kept, a)
-        put(pairs, 2 * kept + 1, b)
-        limit = max(element(state.screen_limits, a), element(state.screen_limits, b))
-        kept += squared_code_distance(search.screen, a, b) <= limit
-    return kept
-
-
-@routine
-def _measure_pairs(search: Scan, state: RowLimits, pairs: Array, count: int) -> None:
-    X, d = search.X, search.X.shape[1]
-    if len(search.screen.rows):
-        count = _screen_pairs(search, state, pairs, count)
-    for at in range(count):
-        for side in range(2):
-            prefetch_row(
-                X, element(search.rows, element(pairs, 2 * min(at + PAIRS_FETCHED_AHEAD, count - 1) + side))
-            )
-        a, b = element(pairs, 2 * at), element(pairs, 2 * at + 1)
-        distance = measure(search.metric, X, element(search.rows, a) * d, X, element(search.rows, b) * d, d)
-        wider = a if element(state.limits, a) >= element(state.limits, b) else b
-        put(
-            state.efforts,
-            wider,
-            element(state.efforts, wider) + HIT_CYCLES + search.costs.measure_cycles,
-        )
-        for own, other in ((a, b), (b, a)):
-            if distance <= worst(search.best, own) or element(state.efforts, own) > search.costs.budget:
-                offer(search.best, own, distance, element(search.rows, other))
-                _tighten(search, state, own)
 
 
 @inlined
@@ -128,10 +67,10 @@ def _multiply_near(bands: Bands, own: Side, first_group: int, other: Side, span:
 
 
 @inlined
-def _find_pairs(
-    own: Side, group: int, other: Side, span: range, bands: Bands, masks: Array, pairs: Array, count: int
+def _find_hits(
+    own: Side, group: int, other: Side, span: range, bands: Bands, masks: Array, hits: Hits, count: int
 ) -> int:
-    """Add the pairs that matter, of one group of queries with some panels, to the `count` in `pairs`."""
+    """Add those of one group of queries with some panels to the `count` in `hits`."""
     panels, queries, first = other.packed, own.packed, group * TILE_QUERIES
     words, width = panels.words.shape[1], PANEL_BYTES // item_bytes(other.limits)
     for panel in span:
@@ -145,19 +84,9 @@ def _find_pairs(
             for j in range(words):
                 at, query_at = (panel * words + j) * width, first * words + j * TILE_QUERIES
                 tile = step_tile(None, tile, panels.words, at, queries.words, query_at, 1)
-        if not any_negative(tile):
-            continue
-        hit_queries = negative_lanes(tile, masks)
-        while hit_queries:
-            i = trailing_zeros(hit_queries)
-            hit_queries &= hit_queries - 1
-            hits = element(masks, i)
-            while hits:
-                position = element(other.positions, panel * width + trailing_zeros(hits))
-                hits &= hits - 1
-                put(pairs, 2 * count, element(own.positions, first + i))
-                put(pairs, 2 * count + 1, position)
-                count += position >= 0
+        if any_negative(tile):
+            negative_lanes(tile, masks)
+            count = note_hits(hits, count, masks, first, panel * width)
     return count
 
 
@@ -165,7 +94,7 @@ def _find_pairs(
 def _open(block: int, edges: Array, search: Scan, state: RowLimits) -> None:
     for position in range(element(edges, block), element(edges, block + 1)):
         reopen(search.best, position)
-        _tighten(search, state, position)
+        tighten(search, state, position)
 
 
 @kernel
@@ -187,23 +116,22 @@ def join_pair(task: int, pairing: Pairing, blocks: Blocks, search: Scan, state: 
             side_as_it_lies(queries, limits, first, stop),
             side_as_it_lies(panels, limits, top, bottom),
         )
-    size, words, width = other.packed.words.shape
+    size, words, _ = other.packed.words.shape
     uses_amx = search.costs.uses_amx
     bands = open_bands(uses_amx, own.packed.words, 0, stop - first, SPAN_PANELS, limits.dtype)
     span = SPAN_PANELS if uses_amx else max(1, L1_SPAN_BYTES // (words * PANEL_BYTES))
-    pairs = np.empty((BATCH_PAIRS + span * width * TILE_QUERIES, 2), np.int64)
+    hits = new_hits(BATCH_HITS + (span + 1) * TILE_QUERIES)
     masks, count = np.empty(TILE_QUERIES, np.int64), np.int64(0)
     for start in range(0, size, span):
         part = range(start, min(size, start + span))
         for group in range(len(own.depths)):
             if HAS_AMX and uses_amx and group * TILE_QUERIES % BAND == 0:
                 _multiply_near(bands, own, group, other, part)
-            count = _find_pairs(own, group, other, part, bands, masks, pairs, count)
-            if count >= BATCH_PAIRS:
-                _measure_pairs(search, state, pairs, count)
-                count = np.int64(0)
+            count = _find_hits(own, group, other, part, bands, masks, hits, count)
+            if count > BATCH_HITS:
+                count = settle_hits(search, state, hits, count, BATCH_HITS, own.positions, other.positions)
     close_bands(bands)
-    _measure_pairs(search, state, pairs, count)
+    settle_hits(search, state, hits, count, np.int64(0), own.positions, other.positions)
 
 
 def join_blocks(search: Scan, blocks: Blocks, efforts: Array, n_jobs: int | None) -> None:

@@ -9,13 +9,12 @@ import numpy as np
 
 from .._compile import Array, inlined, kernel
 from .._metrics.narrow import for_kernels
-from .._simd import REGISTER_BYTES, convert, element, load, put, splat, total
+from .._simd import REGISTER_BYTES, convert, element, load, maximum, minimum, put, reinterpret, splat, total
 from .._threads import run_tasks
 from .pack import TASK_ELEMENTS, Coding, Quantizer, encode_row, prefetch_ahead
 from .tile import add_squares
 
-STEP = REGISTER_BYTES // 2  # codes that fill a register once widened to 16 bits
-SUM_LANES = STEP // 2
+STEP, SUM_LANES = REGISTER_BYTES, REGISTER_BYTES // 4
 _BYTES = Coding(np.empty(0, np.int8), True, True, 1.0, 0.0, 0.0)
 
 
@@ -34,11 +33,13 @@ NO_SCREEN = ByteScreen(np.empty((0, 0), np.int8), np.empty((0, 0), np.int8), 0.0
 @inlined
 def squared_code_distance(screen: ByteScreen, query: int, position: int) -> float:
     """Exact for up to 2**17 columns, which is what a lane of the narrowest register can sum."""
-    width, sums = screen.rows.shape[1], convert(splat(0, SUM_LANES), np.int32)
+    width = screen.rows.shape[1]
+    evens = odds = convert(splat(0, SUM_LANES), np.int32)
     for j in range(0, width, STEP):
-        own = convert(load(screen.queries, query * width + j, STEP), np.int16)
-        sums = add_squares(sums, own - convert(load(screen.rows, position * width + j, STEP), np.int16))
-    return total(convert(sums, np.float64))
+        a, b = load(screen.queries, query * width + j, STEP), load(screen.rows, position * width + j, STEP)
+        gaps = reinterpret(maximum(a, b) - minimum(a, b), np.int16)  # two unsigned bytes to a lane
+        evens, odds = add_squares(evens, gaps & 255), add_squares(odds, (gaps >> 8) & 255)
+    return total(convert(evens + odds, np.float64))
 
 
 @kernel
