@@ -23,6 +23,8 @@ from .space import Space
 
 MIN_COLUMNS = 128  # with fewer, a scan of bytes costs too little to repay a projection
 FITTED_ROWS, HELD_OUT_ROWS = 2048, 96  # to find the directions, and to try them as queries
+# A long search repays better directions. It is fitted on this share of the root of its number of pairs.
+FITTED_SHARE, MAX_FITTED_VALUES = 1 / 10, 1 << 22
 EVENNESS_ROWS = 48  # a thousand pairs, whose products give a mean square to within a few percent
 MAX_SOLVED_COLUMNS = 512  # up to here all the components are found; beyond, an iteration finds the leading
 FIRST_SUBSPACE, SUBSPACE_ITERATIONS = 192, 2
@@ -150,16 +152,18 @@ class Projection(Filter):
         return min(plans, key=lambda plan: plan.cycles)
 
     def _make_plan(self, k: int, upcoming: int) -> Plan:
-        d = self.space.columns
+        n, d = len(self.X), self.space.columns
         spread, most = (
             Spread.of(self.space.sample(SAMPLE_ROWS)),
             int(MAX_SHARE * d) // COUNT_STEP * COUNT_STEP,
         )
         count = most if d <= MAX_SOLVED_COLUMNS else FIRST_SUBSPACE
+        repaid = min(int(FITTED_SHARE * math.sqrt(n * min(upcoming, n))), MAX_FITTED_VALUES // d)
         while True:
-            queries, rows = self._sample(spread, max(FITTED_ROWS, 10 * count))
+            tried = max(FITTED_ROWS, 10 * count)
+            queries, rows = self._sample(spread, max(tried, repaid))
             directions = _leading_directions(rows, count)
-            plan = self._best_plan(queries, rows, directions, k, upcoming)
+            plan = self._best_plan(queries, rows[:tried], directions, k, upcoming)
             if plan.directions.shape[1] < count or count == most:
                 return plan
             count = min(most, 2 * count)
