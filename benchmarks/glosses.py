@@ -68,6 +68,8 @@ def _table(archive: Any, form: str) -> Any:
     X = archive["X"]
     if form == "scaled":
         return X * np.random.default_rng(0).uniform(0.5, 2, (len(X), 1)).astype(np.float32)
+    if form == "skewed":
+        return X * np.random.default_rng(0).lognormal(0, 0.5, (len(X), 1)).astype(np.float32)
     return {"embeddings": X, "signs": X > 0}[form]
 
 
@@ -75,7 +77,8 @@ def _table(archive: Any, form: str) -> Any:
 class Glosses:
     """The last rows are the queries, and the others come with their labels.
 
-    `form` is "embeddings"; those "scaled" by 0.5 to 2, row by row; their "signs"; or the texts as "tfidf".
+    `form` is "embeddings"; those "scaled" by 0.5 to 2, row by row, or "skewed" by a lognormal factor; their
+    "signs"; or the texts as "tfidf".
     """
 
     form: str = "embeddings"

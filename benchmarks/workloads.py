@@ -60,6 +60,7 @@ WORKLOADS = {
     "l2-shuttle": Workload(Search(Public("shuttle", 43_500, 9, 14_500)), 2.5, (*TREES, "intelex")),
     "cos-embed": Workload(Search(Glosses(queries=10 * K), metric="cosine"), 7, ("FAISS", "intelex")),
     "ip-embed": Workload(Search(Glosses("scaled", 10 * K), metric="inner_product"), 5, ("FAISS",)),
+    "ip-skewed": Workload(Search(Glosses("skewed", 10 * K), metric="inner_product"), 5, ("FAISS",)),
     "graph-embed": Workload(Graph(Glosses(), 15, "cosine"), 1.2, ("pynndescent", "FAISS")),
     "graph-50": Workload(Graph(Components(Public("Fashion-MNIST", 70 * K, 784), 50), 15), 9, SCANS),
     "cos-tfidf": Workload(

@@ -7,6 +7,7 @@ from .._input.coded import Coded
 from .dense_index import DenseIndex
 from .distances import Distance
 from .index import Index, as_dense
+from .longest_first import LongestFirst
 from .precomputed import PrecomputedIndex, ScipyIndex
 from .sparse_index import SparseIndex
 
@@ -34,4 +35,6 @@ def make_index(matrix: Matrix, distance: Distance, algorithm: str, is_borrowed: 
         return SparseIndex(matrix, distance)
     if distance.by_scipy:
         return ScipyIndex(as_dense(matrix), distance)
+    if distance.name == "inner_product" and not is_borrowed:  # bands are copies
+        return LongestFirst(as_dense(matrix), distance, algorithm)
     return DenseIndex(as_dense(matrix), distance, algorithm, is_borrowed)

@@ -28,9 +28,13 @@ class CompileCost:
         is_free = os.environ.get("FASTCLF_COMPILE") == "eager" or not self._kernel.is_new()
         return 0.0 if is_free else COMPILE_CYCLES - _cache.read_note(self._kernel.name, 0.0)
 
+    @property
+    def is_paid(self) -> bool:
+        return bool(self._kernel.by_signature) or self._unpaid <= 0
+
     def cycles(self, model: object, n_jobs: int | None) -> float:
         """In the planner's unit, work that all threads share. They all wait while one compiles."""
-        if self._kernel.by_signature or self._deferred_for not in (None, model) or self._unpaid <= 0:
+        if self.is_paid or self._deferred_for not in (None, model):
             return 0.0
         return self._unpaid * thread_count(n_jobs)
 

@@ -29,6 +29,8 @@ MIN_STAGED_CYCLES = 4_000_000  # pair by pair; a smaller job is not worth compil
 MIN_STAGED_QUERIES = 8  # to repay copying the rows into leaves, or staging them
 MIN_STAGED_ROWS = 8  # to repay staging the queries
 MAX_LEAF_COLUMNS = 128  # beyond, a leaf of float64 outgrows L1, and a quartet is quicker
+# Each band of rows repeats a query's lists and the Python of a call. A scan must outweigh them so many times.
+BANDED_QUERY_FACTOR, BANDED_CALL_FACTOR = 40, 600
 BIT_WORD_CYCLES = 9 / REGISTER_BYTES  # to count the common bits of one word, in a vector
 
 
@@ -115,6 +117,14 @@ def scan_query(columns: int, k: int) -> float:
 def prior_candidates(n: int, k: int, measure_cycles: float) -> float:
     """One query's, where codes are as good as distances: k, and a few more in each phase."""
     return (1.5 * k + 3 * math.log(2 + n / 64)) * (measure_cycles + 2.5 * HIT_CYCLES)
+
+
+def repays_bands(X: Array, queries: int, k: int) -> bool:
+    """Against one scan of bytes, which leaves many candidates among rows of unequal length."""
+    n, d = X.shape
+    scan = n * scanning(d / 4 + 8, 4, 1.0)
+    call = max(X.size / READ_BYTES_PER_CYCLE, queries * scan)
+    return scan > BANDED_QUERY_FACTOR * scan_query(d, k) and call > BANDED_CALL_FACTOR * CALL_CYCLES
 
 
 def tree_build(n: int, columns: int) -> float:

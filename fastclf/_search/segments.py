@@ -11,9 +11,10 @@ import numpy as np
 
 from .._input.arrays import Matrix
 from ..kernels._compile import Array
-from ..kernels._neighbors.heap import NO_ROW, Best, empty_best, merge_parts
+from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
 from .building import make_index
 from .index import Index, as_dense
+from .merging import merge_into
 from .sparse_index import as_sparse
 
 SEGMENT_RATIO = 4  # a segment is joined with the next unless it has over this many times the rows
@@ -26,22 +27,6 @@ def _stack(matrices: Sequence[Matrix]) -> Matrix:
     from scipy.sparse import vstack
 
     return vstack(matrices, format="csr")
-
-
-def merge_into(best: Best, found: Best, rows: Array | int, radius: float) -> None:
-    """Add to `best` the answer from other rows: `rows` is their numbers, or the number of the first."""
-    m, k = best.rows.shape
-    parts, count = empty_best(2 * m, k), found.rows.shape[1]
-    parts.distances[:m], parts.rows[:m] = best
-    parts.distances[m:], parts.rows[m:] = radius, NO_ROW
-    parts.distances[m:, :count] = found.distances
-    parts.rows[m:, :count] = renumbered(found.rows, rows)
-    merge_parts(parts, radius, best)
-
-
-def renumbered(found: Array, rows: Array | int) -> Array:
-    numbers = rows.take(found, mode="clip") if isinstance(rows, np.ndarray) else found + rows
-    return np.where(found == NO_ROW, NO_ROW, numbers)
 
 
 class Segments(Index):

@@ -13,8 +13,8 @@ from ..kernels._compile import Array
 from ..kernels._neighbors.heap import NO_ROW, Best, empty_best
 from .building import make_index
 from .index import Index
+from .merging import merge_into, renumbered
 from .precomputed import PrecomputedIndex, keep_nearest
-from .segments import merge_into, renumbered
 
 MIN_SHARE = 1 / 4  # of the rows allowed, for the whole index to be asked first
 MAX_SHORT_SHARE = 1 / 2  # of a block's queries; above it, the mask evidently hides their neighbours

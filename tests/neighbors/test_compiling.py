@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastclf import NearestNeighbors
-from fastclf._search import compiling
+from fastclf._search import compiling, costs
 from fastclf._search.filters import Filter
 from fastclf._search.routes import KdTree
 
@@ -66,3 +66,11 @@ def test_eager_compiling_can_be_asked_for(new_process, monkeypatch):
     scans = new_process()
     search()
     assert scans
+
+
+def test_bands_of_length_do_not_pass_for_a_second_model(new_process, monkeypatch):
+    monkeypatch.setattr(costs, "repays_bands", lambda *job: True)
+    scans, rows = new_process(), X * np.exp(X[:, :1])
+    model = NearestNeighbors(metric="inner_product", n_jobs=1).fit(rows)
+    model.kneighbors(rows[:500])
+    assert model._index._bands is None and not scans
