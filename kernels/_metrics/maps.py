@@ -10,6 +10,7 @@ import numpy as np
 
 from .._columns import MAX_MAGNITUDE
 from .._compile import Array, by_type, inlined, kernel
+from .._prefetch import prefetch_ahead
 from .._simd import Vector, element, fma, maximum, minimum, put, splat, store, total
 from .._threads import run_tasks
 from .angles import centred_chunk, row_mean
@@ -122,6 +123,7 @@ def _map_block(task: int, height: int, map: Map, X: Array, rows: Array, images: 
     columns = images.shape[1]
     image = np.zeros(columns + SUMS)
     for i in range(task * height, min(len(rows), (task + 1) * height)):
+        prefetch_ahead(X, rows, i)
         put(errors, i, _map_row(map, X, element(rows, i), image))
         for j in range(columns):
             put(images, i * columns + j, element(image, j))

@@ -14,6 +14,7 @@ from .._compile import Array, by_type, inlined, kernel, routine, shared
 from .._metrics.angles import Cosine, InnerProduct
 from .._metrics.base import Metric, measure, reach
 from .._metrics.gaps import Manhattan
+from .._prefetch import prefetch_row
 from .._simd import (
     aligned_empty,
     element,
@@ -26,7 +27,6 @@ from .._simd import (
     total,
 )
 from .heap import Best, clear, finish, offer, worst
-from .pack import prefetch_row
 from .split import Split, plan_split, run_search, task_share
 from .tile import PANEL_BYTES, TILE_QUERIES, any_negative, negative_lanes, start_tile, step_tile
 

@@ -9,19 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._compile import Array, inlined, kernel, routine
+from .._compile import Array, kernel, routine
 from .._metrics.base import SUMS, chunk
 from .._metrics.narrow import for_kernels
+from .._prefetch import prefetch_ahead
 from .._simd import (
-    CACHE_LINE,
     aligned_empty,
     convert,
     element,
     fma,
-    item_bytes,
     maximum,
     minimum,
-    prefetch,
     put,
     rint,
     splat,
@@ -31,7 +29,6 @@ from .._simd import (
 from .._threads import run_tasks
 
 TASK_ELEMENTS = 1 << 16
-PREFETCH_BYTES = 2048  # of rows that are soon to be read, so that several cache misses overlap
 
 
 class Quantizer(NamedTuple):
@@ -62,20 +59,6 @@ class Packed(NamedTuple):
         width = self.words.shape[2]
         first, last = start // width, -(-stop // width)
         return Packed(self.words[first:last], self.starts[start : last * width])
-
-
-@inlined
-def prefetch_row(X: Array, row: int) -> None:
-    line = CACHE_LINE // item_bytes(X)
-    for at in range(row * X.shape[1], (row + 1) * X.shape[1] + line - 1, line):
-        prefetch(X, at)
-
-
-@inlined
-def prefetch_ahead(X: Array, rows: Array, position: int) -> None:
-    """For a loop that reads `X[rows[position]]` at rising positions."""
-    lead = 1 + min(16, PREFETCH_BYTES // (X.shape[1] * item_bytes(X)))
-    prefetch_row(X, element(rows, min(position + lead, len(rows) - 1)))
 
 
 @routine

@@ -11,9 +11,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, inlined, routine, spliced
 from .._metrics.base import measure
+from .._prefetch import prefetch_row
 from .._simd import element, put
 from .heap import offer, worst
-from .pack import prefetch_row
 from .screen import squared_code_distance
 from .shortlist import HIT_CYCLES, Scan, ceiling_for, screen_limit_for
 from .tile import TILE_QUERIES

@@ -5,9 +5,10 @@ import numpy as np
 from .._compile import Array, kernel
 from .._metrics.base import SUMS
 from .._metrics.narrow import for_kernels
+from .._prefetch import prefetch_ahead
 from .._simd import aligned_empty, element, put
 from .._threads import run_tasks
-from .pack import Coding, Quantizer, encode_row, prefetch_ahead
+from .pack import Coding, Quantizer, encode_row
 from .tile import PANEL_BYTES, TILE_QUERIES, start_tile, step_tile, store_tile
 
 PANEL_DIRECTIONS = PANEL_BYTES // 4  # directions in a panel

@@ -9,9 +9,10 @@ import numpy as np
 
 from .._compile import Array, inlined, kernel
 from .._metrics.narrow import for_kernels
+from .._prefetch import prefetch_ahead
 from .._simd import REGISTER_BYTES, convert, element, load, maximum, minimum, put, reinterpret, splat, total
 from .._threads import run_tasks
-from .pack import TASK_ELEMENTS, Coding, Quantizer, encode_row, prefetch_ahead
+from .pack import TASK_ELEMENTS, Coding, Quantizer, encode_row
 from .tile import add_squares
 
 STEP, SUM_LANES = REGISTER_BYTES, REGISTER_BYTES // 4

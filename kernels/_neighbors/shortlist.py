@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from .._compile import Array, inlined, routine
 from .._metrics.base import Metric, measure, reach
+from .._prefetch import PREFETCH_BYTES, prefetch_row
 from .._ranks import select_rank
 from .._simd import element, item_bytes, put
 from .heap import NO_ROW, Best, holds, offer, worst
-from .pack import PREFETCH_BYTES, prefetch_row
 from .screen import ByteScreen, squared_code_distance
 
 SCORE_BUCKETS = 16  # candidates are ordered only this finely

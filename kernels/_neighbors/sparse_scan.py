@@ -9,9 +9,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._compile import Array, inlined, kernel
 from .._metrics.base import Metric
-from .._simd import bits, element, fma, load, put, splat
+from .._simd import CACHE_LINE, bits, element, fma, load, put, splat
 from .heap import Best, clear, finish, offer
-from .pack import CACHE_LINE
 from .sparse import (
     OVERLAP_LANES,
     Compressed,

@@ -11,9 +11,10 @@ import numpy as np
 
 from .._compile import Array, inlined, kernel
 from .._metrics.base import SUMS, chunk
+from .._prefetch import prefetch_row
 from .._simd import element, fma, put, splat, total
 from .._threads import run_tasks
-from .pack import Packed, prefetch_row
+from .pack import Packed
 
 DEPTH_BUCKETS = 64  # rows are ordered by depth only this finely
 DEPTH_MARGIN = 1e-3  # in steps of the codes: far above the rounding of two depths
