@@ -108,6 +108,6 @@ class DenseIndex(Index):
             rows = unanswered[start : start + height]
             again = empty_best(len(rows), k)
             upcoming = len(unanswered) - start - len(rows)
-            self._planner.search_after(route, self._conform(X[rows]), again, request, upcoming)
+            self._planner.search_after(route, budget, self._conform(X[rows]), again, request, upcoming)
             best.distances[rows], best.rows[rows] = again
         return best

@@ -23,6 +23,7 @@ PILOT_TILES_PER_THREAD = 6  # enough to share each read of the rows, and little 
 MEMORY_QUERIES = 256  # an estimate follows about this many of the latest queries
 TRUSTED_QUERIES = 8  # fewer observations than this are blended with the prior
 GIVE_UP_FACTOR = 4  # on the usual effort, before a query counts as one that the route does not suit
+RETRY_FACTOR = 2  # a second try needs the next route to cost this many times what the first try did
 
 
 class _RouteStats(NamedTuple):
@@ -86,7 +87,7 @@ class Planner:
             if len(unanswered):
                 again = empty_best(len(unanswered), request.k)
                 later = (left - count + upcoming) * (len(unanswered) - 1) // count
-                self.search(queries[unanswered], again, request, later, position + 1)
+                self.search_after(option.route, budget, queries[unanswered], again, request, later)
                 part.distances[unanswered], part.rows[unanswered] = again
             done += count
 
@@ -101,10 +102,30 @@ class Planner:
                 Q[: request.pilot], empty_best(min(len(Q), request.pilot), request.k), request, queries
             )
 
-    def search_after(self, route: Route, Q: Array, best: Best, request: Request, upcoming: int) -> None:
-        """For queries that the route has left unanswered."""
+    def search_after(
+        self, route: Route, budget: float, Q: Array, best: Best, request: Request, upcoming: int
+    ) -> None:
+        """For queries that the route has left unanswered at this budget."""
         position = [option.route for option in self._options].index(route)
-        self.search(Q, best, request, upcoming, position + 1)
+        unanswered = self._retry(position, budget, Q, best, request, upcoming)
+        again = empty_best(len(unanswered), request.k)
+        self.search(Q[unanswered], again, request, upcoming * len(unanswered) // len(Q), position + 1)
+        best.distances[unanswered], best.rows[unanswered] = again
+
+    def _retry(
+        self, position: int, budget: float, Q: Array, best: Best, request: Request, upcoming: int
+    ) -> Array:
+        """A budget assumes that a whole batch would share the next route's cost. A few may do better to stay.
+
+        Returns the positions of the queries that are still unanswered.
+        """
+        route, built = self._options[position].route, self._options[position].built
+        fallback = self._costs(len(Q) + upcoming, request, position)[0][1] / (len(Q) + upcoming)
+        repeating = route.fixed_cycles(len(Q), request.k) / len(Q)
+        if built is None or fallback < RETRY_FACTOR * (budget + repeating):
+            return np.arange(len(Q))
+        efforts = route.search(built, Q, best, request.radius, fallback, request.n_jobs)
+        return np.flatnonzero(efforts == math.inf)
 
     def _is_known(self, option: _RouteState, request: Request) -> bool:
         return option is self._options[-1] or self._record(option, request).queries > 0
