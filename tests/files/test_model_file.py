@@ -73,14 +73,18 @@ def test_a_model_comes_back_the_same(path, name, carry):
     np.testing.assert_equal(public_attributes(copy), public_attributes(model))
 
 
+def assert_same(found, expected):
+    if np.asarray(expected).dtype.kind == "f":  # a linear model's last bits depend on the processor
+        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14)
+    else:
+        assert found == expected
+
+
 def assert_answers(model, expected):
     found = answers(model)
     assert found.keys() == expected.keys()
     for method, values in expected.items():
-        if np.asarray(values).dtype.kind == "f":  # a linear model's last bits depend on the processor
-            np.testing.assert_allclose(found[method], values, rtol=1e-12, atol=1e-14)
-        else:
-            assert found[method] == values
+        assert_same(found[method], values)
 
 
 @pytest.mark.parametrize(
@@ -93,13 +97,34 @@ def test_an_earlier_file_gives_the_answers_that_it_gave(folder, name):
     )
 
 
-def test_version_1_pickles_give_the_answers_that_they_gave(path):
-    folder = FOLDER.with_name("pickles-version-1")
-    for model, expected in pickle.loads((folder / "models.pickle").read_bytes()).values():
+def unpickled(version, name):
+    return pickle.loads((FOLDER.with_name(f"pickles-version-{version}") / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_earlier_pickles_give_the_answers_that_they_gave(path, version):
+    for model, expected in unpickled(version, "models").values():
         assert_answers(model, expected)
         assert_answers(through_a_file(model, path), expected)
-    pick, arguments = pickle.loads((folder / "picker.pickle").read_bytes())
+    pick, arguments = unpickled(version, "picker")
     assert pick(np.array([[1.0, 2.0]]), **arguments).tolist() == [[1]]
+
+
+def test_version_2_pickles_keep_what_their_fit_was_given(path):
+    for name, (pickled, expected, predictions) in unpickled(2, "fits").items():
+        for model in (pickled, through_a_file(pickled, path)):
+            offset = {"offset": np.zeros(len(QUERIES))} if name == "offset" else {}
+            assert_same(model.predict(QUERIES, **offset).tolist(), predictions)
+            for attribute in expected.keys() - {"std_err"}:
+                assert getattr(model, attribute).tolist() == expected[attribute]
+            if "std_err" in expected:
+                assert_same(np.nan_to_num(model.summary().std_err, nan=-1), expected["std_err"])
+
+
+def test_version_2_pickles_find_the_neighbors_that_they_found():
+    for name, (model, queries, expected) in unpickled(2, "searches").items():
+        rows = X[["dose", "age"]][::6] if name == "dropped" else queries
+        np.testing.assert_array_equal(model.kneighbors(rows), expected)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
