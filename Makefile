@@ -16,7 +16,7 @@ OLDEST := $(VENV)/oldest
 # What `$(VENV)/has-NAME` installs.
 needs-demo := -e '.[plot]' pandas
 needs-test := -e '.[test]'
-needs-lint := -e '.[all]' 'ruff~=0.17.8' 'mypy~=2.5.0'
+needs-lint := -e '.[all]' 'ruff~=0.17.8' 'mypy~=2.5.0' 'import-linter~=2.18'
 needs-bench := -e '.[bench]' ipython
 # adelie pins NumPy 1, but runs on 2. Where it cannot be installed, the race shows it as missing.
 needs-adelie := --no-deps adelie
@@ -30,9 +30,9 @@ PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
 # What runs under emulation: each kind of route against its naive twin, the reference fits, model files and threads.
 ROUTES := byte-quads manhattan-bytes floats projection-quads in-place tree direct bits
-EMULATED := $(ROUTES:%='tests/neighbors/test_routes.py::test_a_route_never_discards_a_true_neighbor[%]') \
-	tests/neighbors/test_storage.py::test_sparse_rows_with_common_and_rare_columns \
-	tests/logistic/test_reference.py tests/files/test_model_file.py tests/kernels/test_threads.py
+EMULATED := $(ROUTES:%='tests/neighbors/search/test_routes.py::test_a_route_never_discards_a_true_neighbor[%]') \
+	tests/neighbors/search/test_storage.py::test_sparse_rows_with_common_and_rare_columns \
+	tests/linear/logistic/test_reference.py tests/io/test_model_file.py tests/kernels/test_threads.py
 
 .PHONY: help demo test test-oldest test-old-pyarrow test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
 .DELETE_ON_ERROR:
@@ -44,7 +44,7 @@ help:
 demo: $(VENV)/has-demo ## kNN on iris, a logistic table, and a million predictions
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/has-test ## the tests; ARGS='tests/logistic -x' goes to pytest
+test: $(VENV)/has-test ## the tests; ARGS='tests/linear -x' goes to pytest
 	$(PYTEST) -q $(PARALLEL) $(ARGS)
 
 test-oldest: $(VENV)/oldest.txt ## the tests on the oldest dependencies allowed; needs Python 3.11 or 3.12
@@ -69,10 +69,11 @@ check-wheel: $(VENV)/has-build $(VENV)/has-test ## build a wheel of one level, a
 	NUMBA_CACHE_DIR="$(CURDIR)/build/kernels" $(BIN)/python .ci/build_wheel.py build/checked lowest
 	FASTCLF_WHEEL=$$(ls -t build/checked/*.whl | head -1) $(PYTEST) -q $(PARALLEL) tests/test_wheel.py
 
-lint: $(VENV)/has-lint ## ruff and mypy
+lint: $(VENV)/has-lint ## ruff, mypy, and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 check-install: $(VENV)/has-build ## install a wheel, then the last commit by its git URL, and use each
 	bash .ci/check-install $(BIN)/python

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import fastclf
 from fastclf._warmup import levels_named
-from fastclf.kernels import _cache, _levels
+from fastclf.kernels._runtime import cache as _cache
+from fastclf.kernels._runtime import instruction_sets as _levels
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 

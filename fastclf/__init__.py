@@ -3,16 +3,17 @@
 import importlib
 from types import ModuleType
 
-from ._config import show_config
-from ._errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
-from ._files.batches import predict_batches
-from ._files.model_file import load, save
-from ._linear.regression import LinearRegression
-from ._linear.ridge import Ridge, RidgeClassifier
-from ._linear.ridge_cv import RidgeCV
-from ._logistic.cross_validation import LogisticRegressionCV
-from ._logistic.estimator import LogisticRegression
-from ._logistic.path import logistic_path
+from ._core.config import show_config
+from ._core.errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
+from ._io.model_file import load, save
+from ._io.streaming import predict_batches
+from ._linear.least_squares.regression import LinearRegression
+from ._linear.least_squares.ridge import Ridge, RidgeClassifier
+from ._linear.least_squares.ridge_cv import RidgeCV
+from ._linear.logistic.estimator import LogisticRegression
+from ._linear.logistic.estimator_cv import LogisticRegressionCV
+from ._linear.logistic.nested import compare_nested
+from ._linear.logistic.path import logistic_path
 from ._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
 from ._neighbors.pairwise import pairwise_distances
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -21,7 +22,6 @@ from ._selection.choice import select_model
 from ._selection.evaluation import evaluate
 from ._selection.features import select_features
 from ._selection.validation import cross_validation_error
-from ._statistics.nested import compare_nested
 from ._warmup import warmup
 
 __version__ = "0.1.0"

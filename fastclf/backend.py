@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import ConvergenceWarning, warn
-from ._input.arrays import Place, as_array, as_floats, check_finite, is_sparse
-from ._input.targets import as_labels
-from ._memory import require_memory
+from ._core.arrays import Place, as_array, as_floats, check_finite, is_sparse
+from ._core.errors import ConvergenceWarning, warn
+from ._core.memory import require_memory
+from ._core.parameters import check_choice, check_integer, check_number
+from ._core.targets import as_labels
 from ._neighbors.pairwise import pairwise_distances as _in_parallel
 from ._neighbors.unsupervised import NearestNeighbors
-from ._parameters import check_choice, check_integer, check_number
 from .kernels._backend import logistic as _logistic
 from .kernels._backend import neighbors as _neighbors
 from .kernels._backend import probabilities as _probabilities
 from .kernels._backend.arguments import METRICS
-from .kernels._compile import Array, Function, when_compiled
 from .kernels._neighbors.vote import run_vote, winners
+from .kernels._runtime.compile import Array, Function, when_compiled
 
 __all__ = [
     "cross_entropy",

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import missing_extra
-from ._logistic.estimator import fit_in_batches
+from ._core.errors import missing_extra
+from ._linear.logistic.estimator import fit_in_batches
 
 try:
     import dask as _  # noqa: F401
 except ImportError as error:
     raise missing_extra("fastclf.dask", "dask", error) from None
 
-from . import KNeighborsClassifier, KNeighborsRegressor, LogisticRegression, NearestNeighbors
-from ._cluster.neighbors import ShardedClassifier, ShardedNeighbors, ShardedRegressor
-from ._cluster.partitions import Partitions, compute_each, in_whole_rows
-from ._cluster.scoring import Form, assembled, mapped, no_rows, warn_if_shuffled
+from ._engines.dask.lazy_scores import Form, assembled, mapped, no_rows, warn_if_shuffled
+from ._engines.dask.partitions import Partitions, compute_each, in_whole_rows
+from ._engines.dask.sharded_models import ShardedClassifier, ShardedNeighbors, ShardedRegressor
+from ._linear.logistic.estimator import LogisticRegression
+from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from ._neighbors.unsupervised import NearestNeighbors
 
 __all__ = ["fit", "predict", "predict_proba"]
 

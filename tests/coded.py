@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclf._input.coded import Coded, TermLayout
+from fastclf._core.coded import Coded, TermLayout
 
 
 def coded(*columns):

@@ -1,8 +1,8 @@
 """Designs and their matrices, without a model around them."""
 
-from fastclf._design.design import Design
-from fastclf._design.options import DesignOptions
-from fastclf._input.coded import Coded
+from fastclf._core.coded import Coded
+from fastclf._data.design.design import Design
+from fastclf._data.design.options import DesignOptions
 
 LINEAR = {"is_linear": True, "intercept": True}
 

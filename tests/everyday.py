@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 import fastclf
-from fastclf.kernels._compile import KERNELS
+from fastclf.kernels._runtime.compile import KERNELS
 
 METRICS = ("cosine", "manhattan", "inner_product", "correlation", "haversine", "hamming", "jaccard")
 

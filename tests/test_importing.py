@@ -30,12 +30,17 @@ def test_a_clone_without_symbolic_links_imports_from_its_root(tmp_path):
     copy_package(tmp_path)
     shutil.copytree(ROOT / "kernels", tmp_path / "kernels", ignore=NO_CACHES)
     (tmp_path / "fastclf/kernels").write_text("../kernels")
-    found = run("import fastclf.backend, fastclf.kernels._cache as cache; print(cache.PACKAGE)", tmp_path)
+    found = run(
+        "import fastclf.backend, fastclf.kernels._runtime.cache as cache; print(cache.PACKAGE)", tmp_path
+    )
     assert Path(found) == tmp_path.resolve() / "kernels"
 
 
 def test_the_cache_key_of_a_zip_follows_its_source(tmp_path):
-    code, source = "from fastclf.kernels._cache import FOLDER_NAME; print(FOLDER_NAME)", tmp_path / "source"
+    code, source = (
+        "from fastclf.kernels._runtime.cache import FOLDER_NAME; print(FOLDER_NAME)",
+        tmp_path / "source",
+    )
     copy_package(source)
     shutil.copytree(ROOT / "kernels", source / "fastclf/kernels", ignore=NO_CACHES)
     archive = shutil.make_archive(tmp_path / "first", "zip", source)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fastclf
-from fastclf.kernels import _threads
+from fastclf.kernels._runtime import threads
 
 rng = np.random.default_rng(0)
 N = 300_000
@@ -18,7 +18,7 @@ Y, WEIGHTS = (X[:, 0] + rng.logistic(size=N) > 0).astype(float), rng.uniform(1, 
 @pytest.fixture(autouse=True)
 def _no_threads(monkeypatch):
     for spread in ("_spread_by_numba", "_spread_by_pool"):
-        monkeypatch.setattr(_threads, spread, lambda *_: pytest.fail("Tasks were spread over threads."))
+        monkeypatch.setattr(threads, spread, lambda *_: pytest.fail("Tasks were spread over threads."))
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "RidgeCV", "RidgeClassifier", "LogisticRegression"])

@@ -12,13 +12,13 @@ import pytest
 import fastclf
 from fastclf._cli import main
 from fastclf._warmup import calls
-from fastclf.kernels._columns import all_within
-from fastclf.kernels._levels import COMMON_LEVELS, LEVELS
+from fastclf.kernels._data.column_checks import all_within
+from fastclf.kernels._runtime.instruction_sets import COMMON_LEVELS, LEVELS
 
 STEP = """
 import numpy as np
-from fastclf.kernels._columns import all_within
-from fastclf.kernels._compile import KERNELS
+from fastclf.kernels._data.column_checks import all_within
+from fastclf.kernels._runtime.compile import KERNELS
 assert all_within(np.ones(1 << 20), 2.0, 2)
 print(sum(sum(kernel._dispatcher.stats.cache_misses.values()) for kernel in KERNELS.values()))
 """

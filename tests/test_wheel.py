@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fastclf.kernels._levels import COMMON_LEVELS, FAMILY
+from fastclf.kernels._runtime.instruction_sets import COMMON_LEVELS, FAMILY
 
 pytestmark = pytest.mark.skipif("FASTCLF_WHEEL" not in os.environ, reason="`make check-wheel` runs these")
 

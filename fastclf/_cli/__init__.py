@@ -9,7 +9,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._errors import missing_extra
+from fastclf._core.errors import missing_extra
+
 from .arguments import parse
 from .signals import noting_signals, repeating_dropped_signals, stop_if_signalled
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
+from fastclf import __version__
 
 MODELS = ("logistic", "knn", "knn-regression", "linear", "neighbors")
 WORDS = {"none": None, "true": True, "false": False, "inf": float("inf")}

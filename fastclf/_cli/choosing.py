@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from .._design.options import DesignOptions
-from .._formula.parsing import ParsedFormula, names_in, parse
-from .._tables.cells import GapMarks, Reading, is_text, plain
-from .._tables.columns import Column, ColumnReader
-from .._tables.dataset import Dataset
-from .._tables.levels import Identifiers, Words, labels_like
-from .._tables.lists import Lists, list_width
-from .._tables.numbers import (
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.formula.parsing import ParsedFormula, names_in, parse
+from fastclf._io.tables.cell_reading import GapMarks, Reading, is_text, plain
+from fastclf._io.tables.dataset import Dataset
+from fastclf._io.tables.levels import Identifiers, Words, labels_like
+from fastclf._io.tables.lists import Lists, list_width
+from fastclf._io.tables.model_columns import Column, ColumnReader
+from fastclf._io.tables.numbers import (
     Weights,
     WholeNumbers,
     holds_booleans,
@@ -22,7 +22,8 @@ from .._tables.numbers import (
     holds_numbers,
     without_missing_marks,
 )
-from .._tables.sources import listed, matches
+from fastclf._io.tables.sources import listed, matches
+
 from . import report
 from .inputs import gap_marks, spelling
 

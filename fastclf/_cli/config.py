@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._config import show_config
+from fastclf._core.config import show_config
 
 
 def run(_: argparse.Namespace) -> None:

@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._design.design import design_of
-from .._estimator import Estimator
-from .._selection.evaluation import evaluate
-from .._tables.cells import Reading, plain
-from .._tables.columns import Column, ColumnReader, columns_with_level_na, model_columns, model_expressions
-from .._tables.levels import KnownLevels, Words
-from .._tables.numbers import Numbers, WholeNumbers
-from ..kernels._compile import Array
+from fastclf._data.design.design import design_of
+from fastclf._data.model import Estimator
+from fastclf._io.tables.cell_reading import Reading, plain
+from fastclf._io.tables.levels import KnownLevels, Words
+from fastclf._io.tables.model_columns import (
+    Column,
+    ColumnReader,
+    columns_with_level_na,
+    model_columns,
+    model_expressions,
+)
+from fastclf._io.tables.numbers import Numbers, WholeNumbers
+from fastclf._selection.evaluation import evaluate
+from fastclf.kernels._runtime.compile import Array
+
 from .inputs import gap_marks, open_data, spelling
 from .outputs import replacing_together
 from .predict import codes_and_probabilities, has_probabilities, read_predictor

@@ -14,22 +14,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import fastclf
+from fastclf._core.arrays import MAX_EXACT_INTEGER
+from fastclf._core.errors import warn
+from fastclf._core.memory import require_memory
+from fastclf._data.design.column_statistics import MAX_IDENTIFIER_LEVELS
+from fastclf._data.design.complete_rows import complete_rows
+from fastclf._data.design.design import SAVED_INDEX
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.formula.parsing import names_in
+from fastclf._io.model_file import write_model
+from fastclf._io.tables.cell_reading import gaps
+from fastclf._io.tables.levels import Words
+from fastclf._io.tables.sources import folded
+from fastclf._linear.logistic.estimator import fit_in_batches
+from fastclf._linear.logistic.training import Batch
+from fastclf.kernels._runtime.compile import Array
 
-from .._design.design import SAVED_INDEX
-from .._design.gaps import complete_rows
-from .._design.options import DesignOptions
-from .._design.survey import MAX_IDENTIFIER_LEVELS
-from .._errors import warn
-from .._files.model_file import write_model
-from .._formula.parsing import names_in
-from .._input.arrays import MAX_EXACT_INTEGER
-from .._logistic.estimator import fit_in_batches
-from .._logistic.training import Batch
-from .._memory import require_memory
-from .._tables.cells import gaps
-from .._tables.levels import Words
-from .._tables.sources import folded
-from ..kernels._compile import Array
 from .choosing import Choice, choose_columns
 from .inputs import open_data
 from .outputs import replacing_together

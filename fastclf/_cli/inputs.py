@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .._files.model_file import MAGIC
-from .._tables.cells import GapMarks
-from .._tables.dataset import Dataset
-from .._tables.formats import first_bytes, open_source
-from .._tables.header import Layout
-from .._tables.numbers import Numbers
-from .._tables.parts import find_parts, shared_keys
-from ..kernels._threads import thread_count
+from fastclf._io.model_file import MAGIC
+from fastclf._io.tables.cell_reading import GapMarks
+from fastclf._io.tables.dataset import Dataset
+from fastclf._io.tables.formats import first_bytes, open_source
+from fastclf._io.tables.header import Layout
+from fastclf._io.tables.numbers import Numbers
+from fastclf._io.tables.parts import find_parts, shared_keys
+from fastclf.kernels._runtime.threads import thread_count
 
 MAX_STAGE_THREADS = 4  # each thread holds a batch, so memory must not follow the number of cores
 RESULT_NAME = re.compile(r"prediction(_\d+)?|proba_.*|rank|neighbor|distance|file|row|column|value|reason")

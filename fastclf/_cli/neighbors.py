@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._files.model_file import read_model
-from .scoring import ScoringTask, score_table
+from fastclf._io.model_file import read_model
+
+from .pipeline import ScoringTask, score_table
 
 
 def run(options: argparse.Namespace) -> None:

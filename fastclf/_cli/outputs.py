@@ -13,10 +13,11 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from .._files.atomic import replacing
-from .._tables.batches import RawBatch
-from .._tables.columns import BadCell
-from .._tables.writers import Output
+from fastclf._io.atomic import replacing
+from fastclf._io.tables.batches import RawBatch
+from fastclf._io.tables.model_columns import BadCell
+from fastclf._io.tables.writers import Output
+
 from . import report
 from .signals import stop_if_signalled
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._files.model_file import SavedModel, read_model
-from ..kernels._compile import Array
-from .scoring import ScoringTask, score_table
+from fastclf._io.model_file import SavedModel, read_model
+from fastclf.kernels._runtime.compile import Array
+
+from .pipeline import ScoringTask, score_table
 
 
 def has_probabilities(model: Any) -> bool:

@@ -7,11 +7,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._input.arrays import CellError
-from .._tables.batches import RawBatch
-from .._tables.columns import BadCell, ColumnReader
-from .._tables.overlap import overlapped
-from ..kernels._compile import Array
+from fastclf._core.arrays import CellError
+from fastclf._io.tables.batches import RawBatch
+from fastclf._io.tables.model_columns import BadCell, ColumnReader
+from fastclf._io.tables.overlap import overlapped
+from fastclf.kernels._runtime.compile import Array
+
 from .outputs import Rejects, progress, report_bad_rows
 
 

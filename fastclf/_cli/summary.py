@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._design.design import design_of
-from .._files.model_file import read_model
-from .._table import Table
+from fastclf._core.printing import Table
+from fastclf._data.design.design import design_of
+from fastclf._io.model_file import read_model
 
 
 def _description(model: Any, target: str | None) -> str:

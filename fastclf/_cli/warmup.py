@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._warmup import warmup
+from fastclf._warmup import warmup
 
 
 def run(options: argparse.Namespace) -> None:

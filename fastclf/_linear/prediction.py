@@ -4,14 +4,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._design.design import Design
-from .._design.rows import Rows
-from .._input.arrays import MAX_MAGNITUDE, Matrix, check_finite, is_ready
-from .._input.coded import AVERAGED, Coded, level_effects
-from ..kernels._compile import Array, Kernel
-from ..kernels._linear.probabilities import likeliest, normalise, probabilities
-from ..kernels._linear.scores import predict, raw_scores
-from ..kernels._linear.table_scores import make_lookups, score_record, score_table
+from fastclf._core.arrays import MAX_MAGNITUDE, Matrix, check_finite, is_ready
+from fastclf._core.coded import AVERAGED, Coded, level_effects
+from fastclf._data.design.design import Design
+from fastclf._data.design.rows import Rows
+from fastclf.kernels._linear.predictions.probabilities import likeliest, normalise, probabilities
+from fastclf.kernels._linear.predictions.scores import predict, raw_scores
+from fastclf.kernels._linear.predictions.table_scores import make_lookups, score_record, score_table
+from fastclf.kernels._runtime.compile import Array, Kernel
 
 
 def likeliest_of(scores: Array) -> Array:

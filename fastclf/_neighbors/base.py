@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from .._design.options import DesignOptions
-from .._estimator import Estimator
-from .._input.arrays import as_array
-from .._input.targets import is_reordered, pandas_index, warn_of_other_order
-from .._parameters import check_choice, check_flag, check_integer
-from .._search.building import make_index
-from .._search.distances import Distance
-from .._search.index import Index, restore_matrix
-from .._search.subset import Subset
-from .._sklearn import csr_type
-from .._state import State
-from ..kernels._compile import Array
+from fastclf._core.arrays import as_array
+from fastclf._core.parameters import check_choice, check_flag, check_integer
+from fastclf._core.sklearn_hooks import csr_type
+from fastclf._core.state import State
+from fastclf._core.targets import is_reordered, pandas_index, warn_of_other_order
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.model import Estimator
+from fastclf.kernels._runtime.compile import Array
+
 from .fitting import extend_index, fit_index
-from .search import Neighborhoods, Search
+from .queries import Neighborhoods, Search
+from .search.building import make_index
+from .search.distances import Distance
+from .search.index import Index, restore_matrix
+from .search.subset import Subset
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 GRAPH_MODES = ("connectivity", "distance")

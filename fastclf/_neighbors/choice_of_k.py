@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.options import DesignOptions
-from .._design.subsets import Subsets
-from .._folds import Fold, Folds, make_folds
-from .._input.coded import Coded
-from .._parameters import check_integer
-from .._scoring.best import last_lowest
-from .._search.subset import depth_for, keep_first
-from .._state import State
-from ..kernels._compile import Array
-from ..kernels._neighbors.heap import Best
+from fastclf._core.coded import Coded
+from fastclf._core.folds import Fold, Folds, make_folds
+from fastclf._core.parameters import check_integer
+from fastclf._core.scores.best import last_lowest
+from fastclf._core.state import State
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.design.subsets import Subsets
+from fastclf.kernels._neighbors.heap import Best
+from fastclf.kernels._runtime.compile import Array
+
 from .fitting import fit_index
-from .search import Search
+from .queries import Search
+from .search.subset import depth_for, keep_first
 from .voters import VotingModel
 from .voting import Ballot
 

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._design.gaps import on_complete_rows
-from .._estimator import all_or_nothing
-from ..kernels._compile import Array
+from fastclf._data.design.complete_rows import on_complete_rows
+from fastclf._data.model import all_or_nothing
+from fastclf.kernels._runtime.compile import Array
+
 from .choice_of_k import CrossValidated
 from .voters import VotingClassifier, VotingRegressor
 from .voting import Ballot

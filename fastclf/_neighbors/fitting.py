@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._design.design import Design
-from .._design.options import DesignOptions
-from .._design.rows import Rows
-from .._design.scaling import Scaling, column_moments
-from .._input.arrays import Matrix, Place, check_finite
-from .._input.coded import Coded
-from .._search.building import make_index
-from .._search.distances import Distance
-from .._search.index import Index, as_dense
-from .._search.segments import extended
-from .._search.sparse_index import as_sparse
-from ..kernels._compile import Array
-from ..kernels._metrics.narrow import NARROW_TYPES, all_finite
+from fastclf._core.arrays import Matrix, Place, check_finite
+from fastclf._core.coded import Coded
+from fastclf._data.design.design import Design
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.design.rows import Rows
+from fastclf._data.design.scaling import Scaling, column_moments
+from fastclf.kernels._metrics.narrow import NARROW_TYPES, all_finite
+from fastclf.kernels._runtime.compile import Array
+
+from .search.building import make_index
+from .search.distances import Distance
+from .search.index import Index, as_dense
+from .search.segments import extended
+from .search.sparse_index import as_sparse
 
 
 def _narrowed(matrix: Array, dtype: np.dtype[Any]) -> Array:

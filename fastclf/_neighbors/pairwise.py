@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from .._design.design import Design
-from .._design.options import DesignOptions
-from .._memory import require_memory
-from .._search.all_pairs import all_pairs
-from .._search.distances import Distance
-from ..kernels._compile import Array
-from ..kernels._threads import thread_count
+from fastclf._core.memory import require_memory
+from fastclf._data.design.design import Design
+from fastclf._data.design.options import DesignOptions
+from fastclf.kernels._runtime.compile import Array
+from fastclf.kernels._runtime.threads import thread_count
+
+from .search.all_pairs import all_pairs
+from .search.distances import Distance
 
 
 def pairwise_distances(

@@ -2,8 +2,9 @@
 
 from typing import Any, Self
 
-from .._design.gaps import on_complete_rows
-from .._estimator import all_or_nothing
+from fastclf._data.design.complete_rows import on_complete_rows
+from fastclf._data.model import all_or_nothing
+
 from .voters import VotingClassifier, VotingRegressor
 
 

@@ -7,14 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._design.gaps import on_complete_rows
-from .._estimator import all_or_nothing
-from .._input.targets import as_numbers
-from .._parameters import check_choice, check_number
-from .._sklearn import SparseOutput
-from ..kernels._compile import Array
+from fastclf._core.parameters import check_choice, check_number
+from fastclf._core.sklearn_hooks import SparseOutput
+from fastclf._core.targets import as_numbers
+from fastclf._data.design.complete_rows import on_complete_rows
+from fastclf._data.model import all_or_nothing
+from fastclf.kernels._runtime.compile import Array
+
 from .base import GRAPH_MODES, NeighborsModel
-from .search import Neighborhoods
+from .queries import Neighborhoods
 
 
 def _ragged(values: Array, starts: Array) -> Array:

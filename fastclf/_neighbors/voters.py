@@ -6,18 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._design.gaps import on_complete_rows
-from .._estimator import Classifier, Regressor, all_or_nothing
-from .._input.arrays import MAX_MAGNITUDE
-from .._input.targets import as_labels
-from .._memory import require_memory
-from .._parameters import check_choice, check_threshold
-from .._state import State
-from ..kernels._compile import Array
-from ..kernels._neighbors.heap import Best
+from fastclf._core.arrays import MAX_MAGNITUDE
+from fastclf._core.memory import require_memory
+from fastclf._core.parameters import check_choice, check_threshold
+from fastclf._core.state import State
+from fastclf._core.targets import as_labels
+from fastclf._data.design.complete_rows import on_complete_rows
+from fastclf._data.model import Classifier, Regressor, all_or_nothing
+from fastclf.kernels._neighbors.heap import Best
+from fastclf.kernels._runtime.compile import Array
+
 from .base import NeighborsModel
 from .fitting import Appender
-from .search import Search
+from .queries import Search
 from .voting import (
     TIE_BREAKS,
     Ballot,

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._errors import DataConversionWarning, warn
-from .._input.arrays import MAX_MAGNITUDE, Place
-from .._input.targets import as_labels, as_numbers, class_factors, encode_labels
-from .._parameters import check_choice, check_threshold
-from .._state import State
-from ..kernels._compile import Array
-from ..kernels._neighbors import vote
+from fastclf._core.arrays import MAX_MAGNITUDE, Place
+from fastclf._core.errors import DataConversionWarning, warn
+from fastclf._core.parameters import check_choice, check_threshold
+from fastclf._core.state import State
+from fastclf._core.targets import as_labels, as_numbers, class_factors, encode_labels
+from fastclf.kernels._neighbors import vote
+from fastclf.kernels._runtime.compile import Array
+
 from .fitting import Appender
 
 TIE_BREAKS = ("lowest", "nearest")

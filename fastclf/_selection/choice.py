@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._errors import gathered_warnings
-from .._scoring.best import first_lowest
-from .._table import Table
+from fastclf._core.errors import gathered_warnings
+from fastclf._core.printing import Table
+from fastclf._core.scores.best import first_lowest
+
 from .estimators import unfitted_copy
 from .evaluation import Report
 from .validation import ERROR_FORMATS, Errors, Trial, error_columns

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._scoring.probabilities import own_classes
-from .._scoring.ranking import against_the_rest
-from ..kernels._compile import Array
+from fastclf._core.scores.probabilities import own_classes
+from fastclf._core.scores.ranking import against_the_rest
+from fastclf.kernels._runtime.compile import Array
 
 
 class ClassScores:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._estimator import Estimator
-from .._input.targets import as_labels, as_numbers
-from ..kernels._compile import Array
+from fastclf._core.targets import as_labels, as_numbers
+from fastclf._data.model import Estimator
+from fastclf.kernels._runtime.compile import Array
 
 
 def is_classifier(model: Any) -> bool:

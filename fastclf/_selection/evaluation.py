@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._input.targets import encode_labels, warn_if_misaligned
-from .._memory import require_memory
-from .._scoring.predictions import confusion_matrix, paired, r_squared, squared_errors
-from .._scoring.probabilities import brier_losses, log_losses
-from .._scoring.ranking import Ranking
-from .._table import Table, format_number
-from ..kernels._compile import Array
+from fastclf._core.memory import require_memory
+from fastclf._core.printing import Table, format_number
+from fastclf._core.scores.predictions import confusion_matrix, paired, r_squared, squared_errors
+from fastclf._core.scores.probabilities import brier_losses, log_losses
+from fastclf._core.scores.ranking import Ranking
+from fastclf._core.targets import encode_labels, warn_if_misaligned
+from fastclf.kernels._runtime.compile import Array
+
 from .class_scores import ClassScores
 from .estimators import is_classifier, require_classifier
 

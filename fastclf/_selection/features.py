@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._design.design import widen_input
-from .._design.subsets import Subsets
-from .._design.training_table import ColumnChoice
-from .._errors import gathered_warnings
-from .._estimator import Estimator
-from .._formula.parsing import parse
-from .._formula.writing import restricted
-from .._input.encoding import Source
-from .._parameters import check_choice, check_integer
-from .._scoring.best import at_most, first_lowest
+from fastclf._core.errors import gathered_warnings
+from fastclf._core.parameters import check_choice, check_integer
+from fastclf._core.scores.best import at_most, first_lowest
+from fastclf._data.design.design import widen_input
+from fastclf._data.design.subsets import Subsets
+from fastclf._data.design.training_table import ColumnChoice
+from fastclf._data.formula.parsing import parse
+from fastclf._data.formula.writing import restricted
+from fastclf._data.model import Estimator
+
 from .choice import Selection, selection_table
 from .estimators import unfitted_copy
 from .validation import Errors, Trial, term_renamer
@@ -58,7 +58,7 @@ class _ColumnSearch:
         from sklearn.pipeline import Pipeline
         from sklearn.preprocessing import FunctionTransformer
 
-        chosen = {"features": [self.labels[j] for j in columns], "source": Source(len(self.labels), columns)}
+        chosen = {"features": [self.labels[j] for j in columns], "source": (len(self.labels), columns)}
         picker = FunctionTransformer(_pick_columns, kw_args=chosen)
         return Pipeline([("columns", picker), ("model", model)]).fit(subsets.take(), y)
 
@@ -133,13 +133,17 @@ def _search(path: Iterator[_Step], n_features: int | None) -> tuple[list[_Step],
     return steps, smallest
 
 
-def _pick_columns(X: Any, features: list[Any], source: Source) -> Any:
-    """The first step of the pipeline in which a scikit-learn model is returned."""
+def _pick_columns(X: Any, features: list[Any], source: tuple[int, list[int]]) -> Any:
+    """The first step of the pipeline in which a scikit-learn model is returned. Pickles name it.
+
+    `source` is the width of the table that the features were chosen from, and their positions in it.
+    """
+    n_columns, positions = source
     subsets = Subsets(X)
     labels = subsets.labels
     if isinstance(features[0], str) and set(features) <= set(labels):
         return subsets.take(columns=[labels.index(name) for name in features])
-    return subsets.take(columns=source.positions) if len(labels) == source.n_columns else X
+    return subsets.take(columns=positions) if len(labels) == n_columns else X
 
 
 @gathered_warnings()

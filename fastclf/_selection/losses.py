@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._parameters import check_choice
-from .._scoring.probabilities import brier_losses, log_losses
-from .._scoring.ranking import ranking_losses
-from ..kernels._compile import Array
+from fastclf._core.parameters import check_choice
+from fastclf._core.scores.probabilities import brier_losses, log_losses
+from fastclf._core.scores.ranking import ranking_losses
+from fastclf.kernels._runtime.compile import Array
+
 from .class_scores import ClassScores
 
 

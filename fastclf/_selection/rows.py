@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._design.gaps import complete_rows, counted_among, take_alongside
-from .._design.options import DesignOptions
-from .._folds import Fold, lists_rows, make_folds, shuffler
-from .._input.tables import take_rows
+from fastclf._core.folds import Fold, lists_rows, make_folds, shuffler
+from fastclf._data.design.complete_rows import complete_rows, counted_among, take_alongside
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.input.tables import take_rows
+
 from .estimators import as_targets
 
 

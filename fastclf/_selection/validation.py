@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.options import DesignOptions
-from .._design.subsets import Subsets
-from .._errors import gathered_warnings, warn
-from .._estimator import Estimator
-from .._input.targets import encode_labels, warn_if_misaligned
-from .._scoring.best import warn_of_majority
-from .._scoring.predictions import mistakes, squared_errors
-from .._table import Table, format_number
-from ..kernels._compile import Array
+from fastclf._core.errors import gathered_warnings, warn
+from fastclf._core.printing import Table, format_number
+from fastclf._core.scores.best import warn_of_majority
+from fastclf._core.scores.predictions import mistakes, squared_errors
+from fastclf._core.targets import encode_labels, warn_if_misaligned
+from fastclf._data.design.options import DesignOptions
+from fastclf._data.design.subsets import Subsets
+from fastclf._data.model import Estimator
+from fastclf.kernels._runtime.compile import Array
+
 from .class_scores import ClassScores
 from .estimators import is_classifier, unfitted_copy
 from .evaluation import Report

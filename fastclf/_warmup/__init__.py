@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..kernels import _cache, _threads
-from ..kernels._compile import KERNELS
-from ..kernels._levels import COMMON_LEVELS, LEVELS, PROCESSOR, Level, level_named
+from fastclf.kernels._runtime import cache, threads
+from fastclf.kernels._runtime.compile import KERNELS
+from fastclf.kernels._runtime.instruction_sets import COMMON_LEVELS, LEVELS, PROCESSOR, Level, level_named
 
 Use = tuple[str, tuple[Any, ...]]  # a kernel's name, and a signature
 MAX_WORKERS = 16  # each takes about 500 MB, and more would only wait for the longest step
@@ -42,9 +42,9 @@ def warmup(*, levels: str | Iterable[str] | None = None, n_jobs: int | None = No
     """
     from .calls import steps
 
-    count = min(MAX_WORKERS, _threads.thread_count(n_jobs))
+    count = min(MAX_WORKERS, threads.thread_count(n_jobs))
     chosen = None if levels is None else levels_named(levels)
-    if _cache.can_save() and not getattr(sys, "frozen", False):
+    if cache.can_save() and not getattr(sys, "frozen", False):
         if chosen is None:
             rehearse(steps(), count, {}, "Compiling")
         for level in chosen or ():
@@ -96,7 +96,7 @@ def precompile(steps: Sequence[Callable[[], None]], count: int, level: Level) ->
 
 def uses_of(step: Callable[[], None]) -> set[Use]:
     """The kernels that this process has called, once it has run `step`."""
-    with warnings.catch_warnings(action="ignore"), _threads.compiling_for_threads():
+    with warnings.catch_warnings(action="ignore"), threads.compiling_for_threads():
         step()
     return {(name, signature) for name, kernel in KERNELS.items() for signature in kernel.by_signature}
 

@@ -11,29 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.regression import LinearRegression
-from .._linear.ridge import Ridge
-from .._linear.ridge_cv import RidgeCV
-from .._logistic.cross_validation import LogisticRegressionCV
-from .._logistic.estimator import LogisticRegression
-from .._neighbors.cross_validation import KNeighborsClassifierCV
-from .._neighbors.pairwise import pairwise_distances
-from .._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
-from .._neighbors.unsupervised import NearestNeighbors
-from .._search.costs import MAX_LEAF_COLUMNS
-from .._search.dense_index import routes_for
-from .._search.distances import Distance
-from .._search.filters import Filter
-from .._search.graph import search_graph
-from .._search.projection import FITTED_ROWS, MIN_COLUMNS
-from .._search.routes import Direct
-from .._search.space import Space
-from ..kernels._columns import MAX_MAGNITUDE, all_within
-from ..kernels._compile import Array
-from ..kernels._interleave import interleave
-from ..kernels._neighbors.heap import empty_best
-from ..kernels._neighbors.tree_search import MIN_SORTED_QUERIES
-from ..kernels._parquet_footer import moved_row_groups
+from fastclf._linear.least_squares.regression import LinearRegression
+from fastclf._linear.least_squares.ridge import Ridge
+from fastclf._linear.least_squares.ridge_cv import RidgeCV
+from fastclf._linear.logistic.estimator import LogisticRegression
+from fastclf._linear.logistic.estimator_cv import LogisticRegressionCV
+from fastclf._neighbors.cross_validation import KNeighborsClassifierCV
+from fastclf._neighbors.pairwise import pairwise_distances
+from fastclf._neighbors.search.costs import MAX_LEAF_COLUMNS
+from fastclf._neighbors.search.dense_index import routes_for
+from fastclf._neighbors.search.distances import Distance
+from fastclf._neighbors.search.filters import Filter
+from fastclf._neighbors.search.graph import search_graph
+from fastclf._neighbors.search.projection import FITTED_ROWS, MIN_COLUMNS
+from fastclf._neighbors.search.routes import Direct
+from fastclf._neighbors.search.space import Space
+from fastclf._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
+from fastclf._neighbors.unsupervised import NearestNeighbors
+from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
+from fastclf.kernels._data.interleave import interleave
+from fastclf.kernels._data.parquet_footer import moved_row_groups
+from fastclf.kernels._neighbors.heap import empty_best
+from fastclf.kernels._neighbors.tree.search import MIN_SORTED_QUERIES
+from fastclf.kernels._runtime.compile import Array
 
 ROWS, COLUMNS, K = 1 << 16, 16, 5
 THREADS = 2  # some work is cut up differently for threads, and an image built on one core may run on many

@@ -3,7 +3,7 @@
 Needs matplotlib, from the `plot` extra.
 """
 
-from .._errors import missing_extra
+from fastclf._core.errors import missing_extra
 
 try:
     import matplotlib as _  # noqa: F401

@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..kernels._compile import Array
+from fastclf.kernels._runtime.compile import Array
 
 MAX_LEGEND_CLASSES = 12
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1, "zorder": 1}

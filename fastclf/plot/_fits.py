@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from .._logistic.path import LogisticPath
-from .._parameters import check_flag, check_integer
-from .._selection.estimators import is_classifier
-from ..kernels._compile import Array
+from fastclf._core.parameters import check_flag, check_integer
+from fastclf._linear.logistic.path import LogisticPath
+from fastclf._selection.estimators import is_classifier
+from fastclf.kernels._runtime.compile import Array
+
 from ._canvas import GUIDE, add_legend, add_legend_above, as_text, axes, dodged, palette
 
 MAX_LOG_ODDS = 100  # further out an odds ratio may overflow

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._input.arrays import Place, as_array, as_floats, is_sparse
-from .._input.frames import as_narwhals
-from .._input.tables import open_table
-from ..kernels._compile import Array
+from fastclf._core.arrays import Place, as_array, as_floats, is_sparse
+from fastclf._data.input.frames import as_narwhals
+from fastclf._data.input.tables import open_table
+from fastclf.kernels._runtime.compile import Array
 
 
 class Grid:

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._input.targets import warn_if_misaligned
-from .._parameters import check_integer
-from .._scoring.probabilities import Calibration
-from .._scoring.ranking import Ranking
-from .._selection.class_scores import ClassScores
-from .._selection.estimators import require_classifier
-from .._selection.evaluation import evaluate, predictions_and_labels
-from ..kernels._compile import Array
+from fastclf._core.parameters import check_integer
+from fastclf._core.scores.probabilities import Calibration
+from fastclf._core.scores.ranking import Ranking
+from fastclf._core.targets import warn_if_misaligned
+from fastclf._selection.class_scores import ClassScores
+from fastclf._selection.estimators import require_classifier
+from fastclf._selection.evaluation import evaluate, predictions_and_labels
+from fastclf.kernels._runtime.compile import Array
+
 from ._canvas import GUIDE, add_legend, as_text, axes, set_names
 
 MAX_COUNTED_CLASSES = 15  # with more, the counts in a confusion matrix would overlap

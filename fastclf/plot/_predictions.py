@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from .._input.targets import as_labels, encode_labels, warn_if_misaligned
-from .._parameters import check_number
-from .._scoring.predictions import require_same_type
-from .._selection.estimators import require_classifier
-from ..kernels._compile import Array
+from fastclf._core.parameters import check_number
+from fastclf._core.scores.predictions import require_same_type
+from fastclf._core.targets import as_labels, encode_labels, warn_if_misaligned
+from fastclf._selection.estimators import require_classifier
+from fastclf.kernels._runtime.compile import Array
+
 from ._canvas import COMPACT, GUIDE, add_legend, as_text, axes, dodged, palette, set_names
 from ._grid import Grid
 

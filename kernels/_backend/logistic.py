@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from .._compile import Array, kernel, routine, spliced
-from .._linear import cholesky
-from .._linear.dense import Dense
+from .._linear.factors import cholesky
 from .._linear.gram import LANES, PANEL_ROWS, Centring, Round
-from .._linear.links import Binary
-from .._linear.logistic import Sums, Targets, sum_derivatives
-from .._ranks import select_rank
-from .._simd import put
+from .._linear.passes.dense import Dense
+from .._linear.passes.links import Binary
+from .._linear.passes.logistic import Sums, Targets, sum_derivatives
+from .._runtime.compile import Array, kernel, routine, spliced
+from .._runtime.ranks import select_rank
+from .._runtime.simd import put
 from .arguments import as_matrix, as_vector, require_usable
 
 MAX_PASSES = 200

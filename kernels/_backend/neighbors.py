@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from .._compile import Array, Function, chosen_by_types, inlined, kernel
 from .._metrics.base import Metric, measure
-from .._neighbors.direct import QUERY_BLOCKS, pairwise_rows, pairwise_tasks, search_rows
 from .._neighbors.heap import Best, clear, finish, offer
+from .._neighbors.scan.direct import QUERY_BLOCKS, pairwise_rows, pairwise_tasks, search_rows
 from .._neighbors.split import Split
 from .._neighbors.vote import winners
-from .._simd import element, put
+from .._runtime.compile import Array, Function, chosen_by_types, inlined, kernel
+from .._runtime.simd import element, put
 from .arguments import (
     METRICS,
     as_count,

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import Array, Function, chosen_by_types, inlined, kernel
 from .._linear.elementary import exp
 from .._linear.gram import STRIP
-from .._simd import Vector, convert, element, load, put, select, splat, store, total
+from .._runtime.compile import Array, Function, chosen_by_types, inlined, kernel
+from .._runtime.simd import Vector, convert, element, load, put, select, splat, store, total
 from .arguments import REAL, as_floats, as_vector, as_vector_or_matrix
 
 MARGIN = 2.0**-52  # probabilities are kept this far from 0 and 1, as in `evaluate`

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._compile import Array, inlined, routine
-from .._simd import Vector, element, fma, load, load_first, put, splat, store, total
+from .._runtime.compile import Array, inlined, routine
+from .._runtime.simd import Vector, element, fma, load, load_first, put, splat, store, total
 from .gram import LANES, STRIP
 
 TILE_ROWS, TILE_COLUMNS = 4, 3  # twelve sums and four operands fill sixteen registers

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._compile import inlined
-from .._simd import Vector, fma, reinterpret, select
+from .._runtime.compile import inlined
+from .._runtime.simd import Vector, fma, reinterpret, select
 
 _LOG2_E, _LN2 = 1 / math.log(2), math.log(2)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 21 trailing zero bits

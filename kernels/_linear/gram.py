@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import Array, routine
-from .._simd import FLOAT64_LANES, convert, fma, load, prefetch, splat, store
+from .._runtime.compile import Array, routine
+from .._runtime.simd import FLOAT64_LANES, convert, fma, load, prefetch, splat, store
 
 LANES = max(4, FLOAT64_LANES)
 STRIP = 2 * LANES  # two registers at a time

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import Array, inlined
-from .._simd import Vector, fma, item_bytes, select, splat, total
+from .._runtime.compile import Array, inlined
+from .._runtime.simd import Vector, fma, item_bytes, select, splat, total
 from .base import EPSILON, SUMS, UNDEFINED, Metric, chunk, measure, number, reach
 
 _ONES = np.ones(SUMS)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import Array, by_type, inlined
-from .._simd import Vector, convert, load, load_first, total
+from .._runtime.compile import Array, by_type, inlined
+from .._runtime.simd import Vector, convert, load, load_first, total
 from .narrow import as_numbers
 
 SUMS = 8

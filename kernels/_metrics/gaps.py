@@ -6,8 +6,8 @@ A term never falls as its gap grows, so these can also be computed for a box, or
 import math
 from typing import NamedTuple
 
-from .._compile import Array, by_type, inlined
-from .._simd import Vector, fma, largest, maximum, select, splat, sqrt, total
+from .._runtime.compile import Array, by_type, inlined
+from .._runtime.simd import Vector, fma, largest, maximum, select, splat, sqrt, total
 from .base import EPSILON, SUMS, UNDERFLOW, Metric, chunk, measure, reach
 
 

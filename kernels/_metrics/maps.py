@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._columns import MAX_MAGNITUDE
-from .._compile import Array, by_type, inlined, kernel
-from .._prefetch import prefetch_ahead
-from .._simd import Vector, element, fma, maximum, minimum, put, splat, store, total
-from .._threads import run_tasks
+from .._data.column_checks import MAX_MAGNITUDE
+from .._runtime.compile import Array, by_type, inlined, kernel
+from .._runtime.prefetch import prefetch_ahead
+from .._runtime.simd import Vector, element, fma, maximum, minimum, put, splat, store, total
+from .._runtime.threads import run_tasks
 from .angles import centred_chunk, row_mean
 from .base import EPSILON, SUMS, UNDERFLOW, chunk, number
 from .narrow import for_kernels

@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .._compile import Array
-from .._simd import FEATURES, I32, VectorType
+from .._runtime.compile import Array
+from .._runtime.simd import FEATURES, I32, VectorType
 
 NARROW_TYPES = tuple(np.dtype(dtype) for dtype in (np.bool_, np.int8, np.uint8, np.float16))
 _STAND_INS: dict[Any, Any] = {np.dtype(np.bool_): np.uint8, np.dtype(np.float16): np.uint16}

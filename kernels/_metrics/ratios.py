@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from .._compile import Array, inlined
-from .._simd import select, splat, total
+from .._runtime.compile import Array, inlined
+from .._runtime.simd import select, splat, total
 from .base import SUMS, UNDEFINED, Metric, chunk, measure
 
 SET_METRICS = ("hamming", "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")

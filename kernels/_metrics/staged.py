@@ -4,8 +4,8 @@ A row is *staged* once: written in float64, centred if the metric centres it, an
 chunks. Its sum of squares is found then too, and not again for each pair.
 """
 
-from .._compile import Array, by_type, inlined
-from .._simd import Vector, splat, store, total
+from .._runtime.compile import Array, by_type, inlined
+from .._runtime.simd import Vector, splat, store, total
 from .angles import Correlation, Cosine, InnerProduct, centred_chunk, one_less_cosine, plus_product, row_mean
 from .base import SUMS, UNDEFINED, Metric, chunk
 from .gaps import add_term, fold, from_reduced

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compile import Array, inlined, kernel, routine
-from .._simd import element, put
+from .._runtime.compile import Array, inlined, kernel, routine
+from .._runtime.simd import element, put
 
 NO_ROW = 2**63 - 1  # in a slot that nothing has filled; it loses every tie
 SORTED_SLOTS = 24

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .._compile import Array, by_type, inlined, routine
 from .._metrics.base import SUMS, Metric, measure, number, reach
 from .._metrics.gaps import add_term, from_reduced, join, reduced_limit
-from .._simd import FLOAT64_LANES, Vector, bits, convert, element, load, put, splat, store
+from .._runtime.compile import Array, by_type, inlined, routine
+from .._runtime.simd import FLOAT64_LANES, Vector, bits, convert, element, load, put, splat, store
 from .heap import Best, offer, worst
 
 LEAF_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from .._compile import Kernel, inlined
-from .._threads import MIN_PARALLEL_WORK, run_tasks, thread_count
+from .._runtime.compile import Kernel, inlined
+from .._runtime.threads import MIN_PARALLEL_WORK, run_tasks, thread_count
 from .heap import Best, empty_best, merge_parts
 
 TASK_CYCLES = 60_000_000  # about 20 ms

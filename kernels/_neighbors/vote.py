@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._compile import Array, Kernel, kernel
-from .._simd import element, put
-from .._threads import run_tasks
+from .._runtime.compile import Array, Kernel, kernel
+from .._runtime.simd import element, put
+from .._runtime.threads import run_tasks
 
 VOTE_QUERIES = 2048  # queries in a task
 

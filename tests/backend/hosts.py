@@ -59,7 +59,7 @@ def pool_threads():
 
 
 def shared_by_threads():
-    from fastclf.kernels._threads import _numba_is_safe
+    from fastclf.kernels._runtime.threads import _numba_is_safe
 
     models = fitted()
     expected = answers(models)
@@ -114,7 +114,7 @@ def fork_during_a_compile():
 
 
 def work_and_count_threads():
-    from fastclf.kernels._threads import thread_count
+    from fastclf.kernels._runtime.threads import thread_count
 
     return work(n_jobs=None), thread_count(None)
 
@@ -208,13 +208,14 @@ def small_parallel_job():
     """Cheap to compile. Prints how many kernels were not found in the cache."""
     import numpy as np
 
-    from fastclf.kernels import _columns, _threads
+    from fastclf.kernels._data import column_checks as _columns
+    from fastclf.kernels._runtime import threads
 
     values = np.zeros(1 << 19)
     assert _columns.all_within(values, 1.0, 2)
     values[-1] = 2
     assert not _columns.all_within(values, 1.0, 2)
-    kernels = _columns.check_block, _threads._launch
+    kernels = _columns.check_block, threads._launch
     print(sum(sum(kernel._dispatcher.stats.cache_misses.values()) for kernel in kernels))
 
 

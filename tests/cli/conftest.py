@@ -50,4 +50,4 @@ def patients(run):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("fastclf._tables.sources.MAX_BATCH_ROWS", 64)
+    monkeypatch.setattr("fastclf._io.tables.sources.MAX_BATCH_ROWS", 64)

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fastclf._tables.alike_parquet import AlikeParquet
-from fastclf._tables.binary import Parquet
-from fastclf.kernels._parquet_footer import REFUSED, moved_row_groups
+from fastclf._io.tables.alike_parquet import AlikeParquet
+from fastclf._io.tables.binary import Parquet
+from fastclf.kernels._data.parquet_footer import REFUSED, moved_row_groups
 
 
 def rows(n, seed):

@@ -1,6 +1,6 @@
 import pyarrow as pa
 
-from fastclf._tables.batches import BATCH_BYTES, Piece, grouped
+from fastclf._io.tables.batches import BATCH_BYTES, Piece, grouped
 
 
 def test_slices_of_one_large_table_of_text_are_joined_by_their_own_size():

@@ -64,7 +64,7 @@ def test_a_column_of_true_and_false_may_go_on_with_other_numbers(run, study, sma
 
 
 def test_a_streamed_fit_says_when_its_knots_come_from_a_sample(run, study, monkeypatch):
-    monkeypatch.setattr("fastclf._logistic.batches.KNOT_SAMPLE_ROWS", 100)
+    monkeypatch.setattr("fastclf._linear.logistic.streamed.KNOT_SAMPLE_ROWS", 100)
     assert run(f"{FIT} study.csv --stream --set formula=spline(age,3)").status == 0
     assert "a sample of the rows" in run("summary m").out
 

@@ -40,7 +40,7 @@ def write_parts(table, kinds, height=30):
 @pytest.mark.parametrize("small_bytes", [0, 1 << 20])
 def test_parts_are_one_table(run, patients, small_batches, monkeypatch, kinds, small_bytes):
     for module in ("dataset", "small_parts"):
-        monkeypatch.setattr(f"fastclf._tables.{module}.SMALL_BYTES", small_bytes)
+        monkeypatch.setattr(f"fastclf._io.tables.{module}.SMALL_BYTES", small_bytes)
     write_parts(patients, kinds)
     Path("parts/_temporary").mkdir()
     for marker in ("_SUCCESS", ".part-00.crc", "_temporary/part-00.csv", "Thumbs.db"):
@@ -54,7 +54,7 @@ def test_parts_are_one_table(run, patients, small_batches, monkeypatch, kinds, s
 
 
 def test_small_text_parts_share_one_query(run, patients, monkeypatch):
-    from fastclf._tables.delimited import Delimited
+    from fastclf._io.tables.delimited import Delimited
 
     write_parts(patients, ["csv"], height=10)
     expected = run(f"{PREDICT} patients.csv")
@@ -63,7 +63,7 @@ def test_small_text_parts_share_one_query(run, patients, monkeypatch):
 
 
 def test_small_parquet_parts_are_read_together_and_keep_their_own_keys(run, patients, monkeypatch):
-    from fastclf._tables.binary import Parquet
+    from fastclf._io.tables.binary import Parquet
 
     patients["lot"] = [f"{row**2 // 2000:03}" for row in range(len(patients))]  # of unequal lengths
     patients.to_parquet("whole.parquet")
@@ -76,7 +76,7 @@ def test_small_parquet_parts_are_read_together_and_keep_their_own_keys(run, pati
 def test_small_parquet_parts_keep_nested_and_extension_columns(run, patients, monkeypatch):
     import duckdb
 
-    from fastclf._tables.binary import Parquet
+    from fastclf._io.tables.binary import Parquet
 
     patients.to_parquet("plain.parquet", index=False)
     added = "{'a': age, 'b': [ldl]} AS unused, md5(id)::UUID AS key, [age, age + 1] AS pair"
@@ -254,7 +254,7 @@ def test_a_column_s_kind_is_not_judged_by_a_part_of_gaps(run, patients):
 
 
 def test_a_small_file_that_unpacks_to_much_is_read_in_its_turn(run, patients, monkeypatch):
-    monkeypatch.setattr("fastclf._tables.small_parts.RUN_TEXT_CHARACTERS", 1000)
+    monkeypatch.setattr("fastclf._io.tables.small_parts.RUN_TEXT_CHARACTERS", 1000)
     for name in "ab":
         Path(f"{name}.gz").write_bytes(gzip.compress(Path("patients.csv").read_bytes()))
     header, *rows = run(f"{PREDICT} patients.csv").out.splitlines()

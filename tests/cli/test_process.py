@@ -38,7 +38,7 @@ def folder(run):
 # The third batch never comes, so that the run is sure to be under way when it is stopped.
 STALL = """
 import itertools, time
-from fastclf._tables.binary import Npy
+from fastclf._io.tables.binary import Npy
 read = Npy.read
 def stalling(*args):
     yield from itertools.islice(read(*args), 2)
@@ -69,7 +69,7 @@ def test_a_signal_leaves_the_earlier_output(folder, name):
 # Python drops an exception that is raised in a callback from C, as llvmlite's are.
 SIGNAL_IN_CALLBACK = """
 import ctypes, signal, time, fastclf
-from fastclf._tables.binary import Npy
+from fastclf._io.tables.binary import Npy
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def signalling(method):
     def wrapper(*args):

@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from fastclf._tables import delimited, regular
-from fastclf._tables.formats import open_source
-from fastclf._tables.header import Layout
+from fastclf._io.tables import delimited, regular
+from fastclf._io.tables.formats import open_source
+from fastclf._io.tables.header import Layout
 
 ORDINARY = ["1.5", "-2", "", " ", "NA", '"NA"', '""', '"a b"', "Köln", " 7 ", "#x", "\\"]
 ODD = ['"a,b"', '"a\nb"', '"1,2,3\n4,5,6"', '"a""b"', '"', 'a"b', '"a"b', ' "a"', '"a" ', "\ufeffa", "1,2"]

@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from fastclf.kernels import _cache
-from fastclf.kernels._compile import kernel
+from fastclf.kernels._runtime import cache
+from fastclf.kernels._runtime.compile import kernel
 
 
 def doubled(values):
@@ -23,7 +23,7 @@ def compilations(*dtypes):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    return tmp_path / _cache.FOLDER_NAME
+    return tmp_path / cache.FOLDER_NAME
 
 
 def test_each_signature_is_compiled_once_and_has_its_own_file(folder):
@@ -76,26 +76,26 @@ def test_bounds_checking_does_not_reuse_unchecked_code(folder, monkeypatch):
 
 
 def test_a_change_to_any_kernel_file_changes_the_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(_cache, "PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "PACKAGE", tmp_path)
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner/constants.py").write_text("WIDTH = 1")
-    before = _cache._source_hash()
+    before = cache._source_hash()
     (tmp_path / "inner/constants.py").write_text("WIDTH = 2")
-    assert _cache._source_hash() != before
+    assert cache._source_hash() != before
 
 
 def test_the_package_folder_comes_first_and_drops_older_versions(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    monkeypatch.setattr(_cache, "PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "PACKAGE", tmp_path)
     (tmp_path / "__pycache__/fastclf-older").mkdir(parents=True)
     assert (compilations(), compilations()) == (1, 0)
-    assert [path.name for path in (tmp_path / "__pycache__").iterdir()] == [_cache.FOLDER_NAME]
+    assert [path.name for path in (tmp_path / "__pycache__").iterdir()] == [cache.FOLDER_NAME]
 
 
 def test_the_users_folder_serves_when_the_package_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    monkeypatch.setattr(_cache, "PACKAGE", tmp_path)
-    monkeypatch.setattr(_cache, "user_cache_dir", lambda *_, **__: tmp_path / "home")
+    monkeypatch.setattr(cache, "PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "user_cache_dir", lambda *_, **__: tmp_path / "home")
     (tmp_path / "__pycache__").touch()
     assert (compilations(), compilations()) == (1, 0)
-    assert (tmp_path / "home" / _cache.FOLDER_NAME).is_dir()
+    assert (tmp_path / "home" / cache.FOLDER_NAME).is_dir()

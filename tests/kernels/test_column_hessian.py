@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastclf import LogisticRegression
-from fastclf._newton import columns
-from fastclf._newton.likelihood import Likelihood, Reader
-from fastclf._newton.source import Block, InMemory
-from tests.logistic.fits import observations
-from tests.logistic.test_optimality import violation
+from fastclf._linear.solver import chosen_columns as columns
+from fastclf._linear.solver.likelihood import Likelihood, Reader
+from fastclf._linear.solver.source import Block, InMemory
+from tests.linear.logistic.fits import observations
+from tests.linear.solver.test_optimality import violation
 from tests.naive import information
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastclf._algebra.packing import centred_gram
-from fastclf.kernels._linear import cholesky
+from fastclf._linear.algebra.packing import centred_gram
+from fastclf.kernels._linear.factors import cholesky
 from fastclf.kernels._linear.gram import rounds
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastclf.kernels._interleave import TILE_ROWS, interleave
+from fastclf.kernels._data.interleave import TILE_ROWS, interleave
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numba.core.codegen import JITCodeLibrary
 
-from fastclf.kernels import _compile
+from fastclf.kernels._runtime import compile as _compile
 
 
 def test_it_is_raised_and_the_kernel_still_works(monkeypatch):

@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose, assert_array_max_ulp
 from scipy import sparse
 from scipy.special import log_softmax
 
-from fastclf._newton.likelihood import Likelihood, Reader
-from fastclf._newton.rough import RoughLikelihood
-from fastclf._newton.source import Block, InMemory
-from fastclf.kernels._compile import kernel
+from fastclf._linear.solver.likelihood import Likelihood, Reader
+from fastclf._linear.solver.rough import RoughLikelihood
+from fastclf._linear.solver.source import Block, InMemory
 from fastclf.kernels._linear.elementary import exp, log1p
-from fastclf.kernels._simd import load, store
+from fastclf.kernels._runtime.compile import kernel
+from fastclf.kernels._runtime.simd import load, store
 from tests.coded import random_coded
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastclf.kernels._linear.row_sums import weighted_row_sum
+from fastclf.kernels._linear.passes.row_sums import weighted_row_sum
 from tests import naive
 
 

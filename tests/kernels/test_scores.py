@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastclf.kernels._linear.scores import COLUMN_ROWS, MIN_TILE_COLUMNS, predict, raw_scores
+from fastclf.kernels._linear.predictions.scores import COLUMN_ROWS, MIN_TILE_COLUMNS, predict, raw_scores
 
 
 def scores(X, coef, intercept):

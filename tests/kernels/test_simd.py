@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from fastclf.kernels import _simd as simd
+from fastclf.kernels._runtime import simd
 
 LANES = 8
 

@@ -4,9 +4,9 @@ import numba
 import numpy as np
 import pytest
 
-from fastclf.kernels import _threads
-from fastclf.kernels._compile import kernel
-from fastclf.kernels._threads import MIN_PARALLEL_WORK, run_tasks, thread_count
+from fastclf.kernels._runtime import threads
+from fastclf.kernels._runtime.compile import kernel
+from fastclf.kernels._runtime.threads import MIN_PARALLEL_WORK, run_tasks, thread_count
 
 
 @kernel
@@ -31,7 +31,7 @@ def either_way(request, monkeypatch):
 def eight_cores(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    monkeypatch.setattr(_threads._cgroup, "cores", lambda: np.inf)
+    monkeypatch.setattr(threads._cgroup, "cores", lambda: np.inf)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
@@ -45,7 +45,7 @@ def test_every_task_runs_exactly_once(either_way, count, n_jobs):
 def test_an_error_in_a_task_reaches_the_caller_and_frees_the_cores(either_way, failing):
     with pytest.raises(ValueError, match="the task failed"):
         visits(100, 2, failing)
-    assert not _threads._process.callers
+    assert not threads._process.callers
     assert visits(100, 2) == [1] * 100 + [0]
 
 
@@ -59,19 +59,19 @@ def slices(monkeypatch):
         return seen[-1][1]
 
     monkeypatch.setenv("FASTCLF_THREADING", "pool")
-    monkeypatch.setattr(_threads, "_spread_by_pool", spread)
+    monkeypatch.setattr(threads, "_spread_by_pool", spread)
     return seen
 
 
 @pytest.mark.parametrize(("others", "n_jobs", "share"), [(0, None, 8), (1, None, 4), (3, 3, 2), (1, 3, 3)])
 def test_callers_at_one_time_divide_the_cores(eight_cores, slices, monkeypatch, others, n_jobs, share):
-    monkeypatch.setattr(_threads._process, "callers", set(range(others)))
+    monkeypatch.setattr(threads._process, "callers", set(range(others)))
     visits(99, n_jobs)
     assert {threads for threads, _ in slices} == {share}
 
 
 def test_a_call_works_alone_when_no_core_is_spare(eight_cores, slices, monkeypatch):
-    monkeypatch.setattr(_threads._process, "callers", set(range(7)))
+    monkeypatch.setattr(threads._process, "callers", set(range(7)))
     assert visits(9, None) == [1] * 9 + [0]
     assert slices == []
 
@@ -113,6 +113,6 @@ def test_bad_settings_are_refused(monkeypatch):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_mapping_on_threads_keeps_the_order_and_the_callers_error_state(threads):
     with np.errstate(divide="ignore"):
-        assert _threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads) == [0.25, np.inf, 0.5]
+        assert threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads) == [0.25, np.inf, 0.5]
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
-        _threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads)
+        threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf import LinearRegression, LogisticRegression
-from fastclf._design import rows as design_rows
+from fastclf._data.design import rows as design_rows
 
 N = design_rows.LONG_COLUMN + 1027
 LAYOUTS = {

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn import model_selection
 
 from fastclf import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor, KNeighborsRegressorCV
-from fastclf._neighbors import search
+from fastclf._neighbors import queries as search
 from tests.neighbors.tables import rows_and_queries
 
 CANDIDATES = [1, 2, 5, 8]

@@ -19,7 +19,7 @@ from fastclf import (
     NotFittedError,
     pairwise_distances,
 )
-from fastclf._neighbors import search
+from fastclf._neighbors import queries as search
 from tests import naive
 from tests.neighbors.tables import KINDS, assert_same_bits, rows_and_queries
 from tests.reference import cases, table

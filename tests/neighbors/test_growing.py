@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastclf import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, pairwise_distances
-from fastclf._search import subset
+from fastclf._neighbors.search import subset
 from tests import naive
 from tests.neighbors.tables import assert_same_bits, rows_and_queries
 

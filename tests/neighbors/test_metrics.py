@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 import fastclf
-from fastclf._search import precomputed
+from fastclf._neighbors.search import precomputed
 from fastclf.kernels._metrics.ratios import SET_METRICS
 from tests import naive
 from tests.neighbors.tables import assert_same_bits, rows_and_queries

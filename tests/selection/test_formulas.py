@@ -9,8 +9,8 @@ from sklearn.model_selection import KFold
 
 import fastclf
 from fastclf import LinearRegression, LogisticRegression, cross_validation_error, select_features
-from fastclf._formula.parsing import parse
-from fastclf._formula.writing import restricted
+from fastclf._data.formula.parsing import parse
+from fastclf._data.formula.writing import restricted
 
 rng = np.random.default_rng(0)
 N = 300

@@ -1,0 +1,151 @@
+"""What a formula's term multiplies together: numbers, splines, booleans and categories."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastclf._core.arrays import MAX_MAGNITUDE, CellError, Matrix
+from fastclf._core.coded import AVERAGED, Coded
+from fastclf._core.state import State
+from fastclf._data.formula.expressions import Expression, columns_of, evaluate, is_valid, slope, spelled
+from fastclf._data.formula.splines import NaturalSpline
+from fastclf.kernels._runtime.compile import Array
+
+from .encoding import Encoding
+
+
+class EncodedColumns(NamedTuple):
+    """A block of encoded rows, by the names of their columns."""
+
+    encoding: Encoding
+    matrix: Matrix
+    first_row: int = 0
+
+    def numbers(self, name: str, first: int = 0, count: int = 1) -> Array:
+        """(rows, count): of a numeric column's terms, these."""
+        start, matrix = self.encoding.starts[self.encoding.position_of[name]] + first, self.matrix
+        if isinstance(matrix, Coded):
+            start, matrix = np.searchsorted(matrix.layout.numeric, start), matrix.numbers
+        return matrix[:, start : start + count].astype(np.float64, copy=False)
+
+    def number(self, name: str) -> Array:
+        return self.numbers(name)[:, 0]
+
+    def codes(self, name: str) -> Array:
+        return self.matrix.codes[:, list(self.encoding.categories).index(self.encoding.position_of[name])]
+
+
+@dataclass(frozen=True, eq=False)
+class CodedFactor:
+    """`kind` is "number", "spline", "list", "mark" (of a column's gaps), "boolean" or "category".
+
+    The last two drop their first level unless they are `in_full`.
+    """
+
+    kind: str
+    expression: Expression
+    in_full: bool = False
+    spline: NaturalSpline | None = None  # whose knots are evenly spaced, until they are learned
+
+    @property
+    def column(self) -> str:
+        """The first that it uses. Only a number or a spline has more."""
+        return next(columns_of(self.expression))
+
+    @property
+    def name(self) -> str:
+        if self.spline is not None:
+            return f"spline({spelled(self.expression)}, {len(self.spline.knots) - 1})"
+        return spelled(self.expression) + ("[missing]" if self.kind == "mark" else "")
+
+    def labels(self, encoding: Encoding) -> list[str]:
+        position = encoding.position_of[self.column]
+        parts: Any
+        if self.kind == "category":
+            parts = encoding.categories[position].labels[not self.in_full :]
+        elif self.kind == "list":
+            parts = range(encoding.lists[position])
+        elif self.spline is not None:
+            parts = range(1, len(self.spline.knots))
+        elif self.kind == "boolean" and self.in_full:
+            parts = (False, True)
+        else:
+            return [self.name]
+        return [f"{self.name}[{part}]" for part in parts]
+
+    def argument(self, columns: EncodedColumns) -> Array:
+        """The expression's value in each row."""
+        with np.errstate(all="ignore"):
+            values = evaluate(self.expression, columns.number)
+        if not (is_usable := abs(values) <= MAX_MAGNITUDE).all():
+            row = int(is_usable.argmin())
+            cell = columns.number(self.column)[row]
+            found = f"{cell:g}, for which {spelled(self.expression)} is {values[row]:g},"
+            cure = "Change the formula, or drop the row."
+            raise CellError(f"Input X contains {found}", columns.first_row + row, self.column, cure)
+        return values
+
+    def values(self, columns: EncodedColumns) -> Array:
+        """(rows, labels)"""
+        encoding, name = columns.encoding, self.column
+        position = encoding.position_of[name]
+        if self.kind == "category":
+            category, codes = encoding.categories[position], columns.codes(name)[:, None]
+            first = int(not self.in_full)
+            assert category.shares is not None
+            return np.where(
+                codes == AVERAGED, category.shares[first:], codes == np.arange(first, category.width)
+            )
+        if self.kind == "list":
+            return columns.numbers(name, 0, encoding.lists[position])
+        if self.kind == "mark":
+            return columns.numbers(name, encoding.lists.get(position, 1))
+        values = self.argument(columns)
+        if self.spline is not None:
+            return self.spline.values(values)
+        return np.column_stack([1 - values, values]) if self.in_full else values[:, None]
+
+    def varies_with(self, name: str) -> bool:
+        return self.kind in ("number", "spline", "list") and name in columns_of(self.expression)
+
+    def slopes(self, columns: EncodedColumns, name: str, element: int) -> Array:
+        """The derivative of `values` in a column that it `varies_with`, or in this element of its lists."""
+        if self.kind == "list":
+            width = columns.encoding.lists[columns.encoding.position_of[name]]
+            return np.broadcast_to(1.0 * (np.arange(width) == element), (len(columns.matrix), width))
+        with np.errstate(all="ignore"):
+            inner = np.broadcast_to(slope(self.expression, columns.number, name), len(columns.matrix))[
+                :, None
+            ]
+        return inner if self.spline is None else inner * self.spline.slopes(self.argument(columns))
+
+    def export(self) -> dict[str, Any]:
+        knots = None if self.spline is None else self.spline.knots
+        return {"kind": self.kind, "expression": self.expression, "in_full": self.in_full, "knots": knots}
+
+    @classmethod
+    def restore(cls, state: State, encoding: Encoding) -> Self:
+        kind, expression = state.value("kind", str), state.value("expression", tuple)
+        state.require(is_valid(expression), "has an expression that is not one")
+        positions = [encoding.position_of.get(name) for name in columns_of(expression)]
+        allowed = {"category": {*encoding.categories}, "list": {*encoding.lists}, "mark": {*encoding.marked}}
+        if kind in allowed:
+            fits = expression[0] == "column" and positions[0] in allowed[kind]
+        else:
+            are_numbers = positions and not {*positions} & {None, *encoding.categories, *encoding.lists}
+            fits = kind in ("number", "spline", "boolean") and are_numbers
+        in_full = state.value("in_full", bool)
+        state.require(fits and (kind in ("category", "boolean") or not in_full), "does not suit its columns")
+        spline = None
+        if kind == "spline":
+            knots = state.array("knots", (None,), np.float64)
+            is_ordered = (
+                len(knots) > 1
+                and (np.diff(knots) >= 0).all()
+                and knots[0] < knots[1]
+                and knots[-2] < knots[-1]
+            )
+            state.require(is_ordered, "has knots out of order")
+            spline = NaturalSpline(knots)
+        return cls(kind, expression, in_full, spline)

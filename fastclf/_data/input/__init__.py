@@ -1,0 +1,1 @@
+"""Reads frames and records as labelled columns, whichever library made them."""

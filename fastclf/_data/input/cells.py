@@ -1,0 +1,330 @@
+"""One column of a frame, from NumPy, pandas, Arrow or Polars, read as numbers, lists or levels.
+
+Each library is read through its own arrays. A common wrapper would cost more than scoring a small frame.
+"""
+
+import enum
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastclf._core.arrays import Place, as_array, exact_numbers, is_gap
+from fastclf.kernels._runtime.compile import Array
+
+SEQUENCES = (list, tuple, np.ndarray)
+
+
+class Kind(enum.Enum):
+    NUMBER = "numbers"
+    BOOLEAN = "booleans"
+    TEXT = "text"
+    CATEGORICAL = "categories"
+    LIST = "lists"
+    EMPTY = "only gaps"
+
+
+class Factorized(NamedTuple):
+    """Row i holds `values[positions[i]]`. A position of -1 is a gap, and a value may be unused."""
+
+    values: list[Any]
+    positions: Array  # of signed integers
+
+
+def as_level(value: Any) -> Any:
+    """A cell as a value that a model file can hold, or None for a gap. Dates and intervals go by text."""
+    if type(value) is str:
+        return value
+    if is_gap(value):
+        return None
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        return value.item()
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+class Cells:
+    """`place` names the column, and counts its first row."""
+
+    def __init__(self, array: Any, place: Place) -> None:
+        self.array, self.place = array, place
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def between(self, start: int, stop: int) -> Self:
+        if stop - start == len(self):
+            return self
+        place = self.place._replace(first_row=self.place.first_row + start)
+        return type(self)(self.array[start:stop], place)
+
+    def kind(self) -> Kind:
+        raise NotImplementedError
+
+    def first(self) -> Any:
+        """The first cell, as a record would hold it."""
+        return self.array[0]
+
+    def numbers(self) -> Array:
+        """Values that `float_type` holds exactly, with NaN for a gap. Most columns are not copied."""
+        raise NotImplementedError
+
+    def declared(self) -> list[Any] | None:
+        """The levels that the column's type lists, in their order."""
+        return None
+
+    def _factorize(self) -> Factorized:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def factorized(self) -> Factorized:
+        values, positions = self._factorize()
+        return Factorized(list(map(as_level, values)), positions)
+
+    def _flatten(self) -> tuple[Array, "Cells"]:
+        """The length of each row's list, -1 for a gap; and the lists' elements, end to end."""
+        raise self._wrong_type("lists of numbers")
+
+    def lists(self, width: int | None = None) -> Array:
+        """(rows, width), with NaN for a gap. By default the width is that of the first list."""
+        lengths, elements = self._flatten()
+        is_present = lengths >= 0
+        if width is None:
+            width = int(lengths[is_present.argmax()]) if is_present.any() else 0
+        if (is_odd := is_present & (lengths != width)).any():
+            row = int(is_odd.argmax())
+            found = f"a list of {lengths[row]} values, where {width} are expected,"
+            raise self.place.error([row], found, "Give all lists one length.")
+        if len(elements) and elements.kind() not in (Kind.NUMBER, Kind.BOOLEAN, Kind.EMPTY):
+            raise self._wrong_type("lists of numbers", f"lists of {elements.kind().value}")
+        values = elements.numbers().reshape(np.count_nonzero(is_present), width)
+        if is_present.all():
+            return values
+        with_gaps = np.full((len(self), width), np.nan)
+        with_gaps[is_present] = values
+        return with_gaps
+
+    def _with_gaps(self, values: Array, is_missing: Array) -> Array:
+        values = exact_numbers(values, self.place)
+        return np.where(is_missing, np.nan, values.astype(np.float64)) if is_missing.any() else values
+
+    def _wrong_type(self, wanted: str = "numbers or text", found: Any = None) -> TypeError:
+        assert self.place.columns is not None
+        found = found or getattr(self.array, "type", None) or self.array.dtype
+        return TypeError(
+            f"Column {self.place.columns[0]!r} of {self.place.argument} holds {found}. Convert it to "
+            f"{wanted}, or drop it."
+        )
+
+
+class NumpyCells(Cells):
+    def kind(self) -> Kind:
+        code = self.array.dtype.kind
+        if code in "biuf":
+            return Kind.BOOLEAN if code == "b" else Kind.NUMBER
+        if code not in "OUT":
+            raise self._wrong_type()
+        types = set(map(type, self.array))
+        if types != {str}:
+            types = {type(cell) for cell in self.array if not is_gap(cell)}
+        if not types:
+            return Kind.EMPTY
+        for kind, wanted in ((Kind.TEXT, str), (Kind.LIST, SEQUENCES), (Kind.BOOLEAN, (bool, np.bool_))):
+            if all(issubclass(found, wanted) for found in types):
+                return kind
+        return Kind.NUMBER  # `numbers` names any cell that is none
+
+    def numbers(self) -> Array:
+        if self.array.dtype.kind in "mMc":
+            raise self._wrong_type("numbers")
+        return exact_numbers(self.array, self.place)
+
+    def _factorize(self) -> Factorized:
+        if self.array.dtype.kind in "biuf":
+            distinct, positions = np.unique(self.array, return_inverse=True)
+            return Factorized(distinct.tolist(), positions)
+        try:
+            position_of = {value: position for position, value in enumerate(dict.fromkeys(self.array))}
+        except TypeError as error:
+            raise self._wrong_type("text", f"a value that cannot be a level ({error})") from None
+        positions = np.fromiter(map(position_of.__getitem__, self.array), np.int32, len(self))
+        return Factorized(list(position_of), positions)
+
+    def _flatten(self) -> tuple[Array, Cells]:
+        if not all(isinstance(cell, SEQUENCES) or is_gap(cell) for cell in self.array):
+            return super()._flatten()
+        lengths = np.array(
+            [len(cell) if isinstance(cell, SEQUENCES) else -1 for cell in self.array], np.int64
+        )
+        lists = [as_array(cell, self.place.argument) for cell in self.array[lengths > 0]]
+        if any(cell.ndim != 1 for cell in lists):
+            raise self._wrong_type("lists of numbers", "lists of lists")
+        return lengths, NumpyCells(np.concatenate(lists) if lists else np.empty(0), self.place)
+
+
+class PandasCategorical(Cells):
+    def kind(self) -> Kind:
+        return Kind.CATEGORICAL
+
+    def numbers(self) -> Array:
+        return NumpyCells(np.asarray(self.array.astype(object)), self.place).numbers()
+
+    def declared(self) -> list[Any]:
+        return list(map(as_level, self.array.categories.tolist()))
+
+    def _factorize(self) -> Factorized:
+        if len(self) < len(self.array.categories):  # list only those that are used
+            return NumpyCells(np.asarray(self.array.astype(object)), self.place).factorized
+        return Factorized(self.array.categories.tolist(), self.array.codes)
+
+
+class PandasNullable(Cells):
+    def kind(self) -> Kind:
+        return Kind.BOOLEAN if self.array.dtype.kind == "b" else Kind.NUMBER
+
+    def numbers(self) -> Array:
+        dtype = self.array.dtype.numpy_dtype
+        return self._with_gaps(self.array.to_numpy(dtype, na_value=dtype.type(0)), self.array.isna())
+
+    def _factorize(self) -> Factorized:
+        positions, values = self.array.factorize()
+        return Factorized(values.tolist(), positions)
+
+
+class ArrowCells(Cells):
+    """Of a chunked array."""
+
+    def kind(self) -> Kind:
+        from pyarrow import types
+
+        tests = {
+            Kind.NUMBER: (types.is_floating, types.is_integer, types.is_decimal),
+            Kind.TEXT: (types.is_string, types.is_large_string, types.is_string_view),
+            Kind.CATEGORICAL: (types.is_dictionary,),
+            Kind.BOOLEAN: (types.is_boolean,),
+            Kind.LIST: (types.is_list, types.is_large_list, types.is_fixed_size_list),
+            Kind.EMPTY: (types.is_null,),
+        }
+        for kind, alternatives in tests.items():
+            if any(test(self.array.type) for test in alternatives):
+                return kind
+        raise self._wrong_type()
+
+    def first(self) -> Any:
+        return self.array[0].as_py()
+
+    def numbers(self) -> Array:
+        from pyarrow import types
+
+        array = self.array
+        if types.is_floating(array.type):
+            return array.to_numpy()
+        if types.is_dictionary(array.type):
+            return ArrowCells(array.cast(array.type.value_type), self.place).numbers()
+        if self.kind() is Kind.LIST:
+            raise self._wrong_type("numbers")
+        if not (types.is_integer(array.type) or types.is_boolean(array.type)):
+            return exact_numbers(np.array(array.to_pylist(), object), self.place)
+        if not array.null_count:
+            return exact_numbers(array.to_numpy(), self.place)
+        zero = False if types.is_boolean(array.type) else 0
+        return self._with_gaps(array.fill_null(zero).to_numpy(), array.is_null().to_numpy())
+
+    def declared(self) -> list[Any] | None:
+        if self.kind() is not Kind.CATEGORICAL:
+            return None
+        return [level for level in self.factorized.values if level is not None]
+
+    def _factorize(self) -> Factorized:
+        if self.kind() is Kind.LIST:
+            raise self._wrong_type("text")
+        encoded = self.array.dictionary_encode().combine_chunks()
+        positions = encoded.indices.cast("int32")
+        positions = positions.fill_null(-1) if positions.null_count else positions
+        return Factorized(encoded.dictionary.to_pylist(), positions.to_numpy())
+
+    def _flatten(self) -> tuple[Array, Cells]:
+        import pyarrow.compute as pc
+
+        if self.array.null_count == len(self):
+            return np.full(len(self), -1), NumpyCells(np.empty(0), self.place)
+        if self.kind() is not Kind.LIST:
+            return super()._flatten()
+        lengths = pc.list_value_length(self.array).fill_null(-1).to_numpy()
+        return lengths, ArrowCells(pc.list_flatten(self.array), self.place)
+
+
+class PolarsCells(Cells):
+    def kind(self) -> Kind:
+        import polars as pl
+
+        dtype = self.array.dtype
+        if dtype.is_numeric():
+            return Kind.NUMBER
+        kinds = {
+            pl.String: Kind.TEXT,
+            pl.Categorical: Kind.CATEGORICAL,
+            pl.Enum: Kind.CATEGORICAL,
+            pl.Boolean: Kind.BOOLEAN,
+            pl.List: Kind.LIST,
+            pl.Array: Kind.LIST,
+            pl.Null: Kind.EMPTY,
+        }
+        if dtype.base_type() == pl.Object:
+            return self._as_objects().kind()
+        if dtype.base_type() not in kinds:
+            raise self._wrong_type()
+        return kinds[dtype.base_type()]
+
+    def _as_objects(self) -> NumpyCells:
+        return NumpyCells(np.fromiter(self.array.to_list(), object, len(self)), self.place)
+
+    def numbers(self) -> Array:
+        import polars as pl
+
+        series, kind = self.array, self.kind()
+        if series.dtype.is_float():
+            return series.to_numpy()
+        if kind is Kind.LIST:
+            raise self._wrong_type("numbers")
+        fits_numpy = series.dtype.is_integer() and "128" not in str(series.dtype)
+        if not fits_numpy and series.dtype != pl.Boolean:
+            return self._as_objects().numbers()
+        if not series.null_count():
+            return exact_numbers(series.to_numpy(), self.place)
+        return self._with_gaps(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+
+    def declared(self) -> list[Any] | None:
+        import polars as pl
+
+        # A Categorical has no order, and shares its list with other columns.
+        return self.array.dtype.categories.to_list() if self.array.dtype == pl.Enum else None
+
+    def _factorize(self) -> Factorized:
+        import polars as pl
+
+        series = self.array
+        if series.dtype == pl.Categorical:
+            # Its codes index a list that other columns share, so only the used ones are turned into text.
+            codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+            if (count := codes.max(initial=-1) + 1) <= len(codes):
+                row_of = np.full(count + 1, -1)
+                row_of[codes] = np.arange(len(codes))
+                used, position_of = np.flatnonzero(row_of[:-1] >= 0), np.full(count + 1, -1, np.int32)
+                position_of[used] = np.arange(len(used))
+                return Factorized(series.gather(row_of[used]).to_list(), position_of[codes])
+        if series.dtype in (pl.String, pl.Categorical):
+            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        if series.dtype != pl.Enum:
+            return self._as_objects().factorized
+        positions = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return Factorized(series.dtype.categories.to_list(), positions)
+
+    def _flatten(self) -> tuple[Array, Cells]:
+        import polars as pl
+
+        series = self.array
+        if series.dtype not in (pl.List, pl.Array):
+            return self._as_objects()._flatten()
+        series = series.arr.to_list() if series.dtype == pl.Array else series
+        lengths = series.list.len().cast(pl.Int64).fill_null(-1)
+        return lengths.to_numpy(), PolarsCells(series.filter(lengths > 0).explode(), self.place)

@@ -1,0 +1,108 @@
+"""What the ways to read a file's cells share: `numbers`, `lists` and `levels`.
+
+A reading never raises for a bad cell. It gives a value that no model takes, and can then say what was wrong.
+A gap is null or NaN, and whether that is bad is for the model's policy to say.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastclf.kernels._runtime.compile import Array
+
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+MISSING = "The value is missing."
+
+
+class Reading(Protocol):
+    holds: str  # what its cells should be, in words
+
+    def takes(self, kind: Any) -> bool:
+        """Whether a column of this Arrow type can be read at all."""
+
+    def read(self, column: Any) -> Any:
+        """An Arrow array for a model."""
+
+    def faults(self, column: Any, values: Any) -> Array:
+        """Which cells are bad, gaps aside. `values` is `read(column)`."""
+
+    def complaints(self, cells: Any) -> list[str]:
+        """What is wrong with each of some faulty cells, and the cure."""
+
+
+def is_text(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_numeric(kind: Any) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests) or pa.types.is_null(kind)
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def as_mask(flags: Any) -> Array:
+    """Of an Arrow array of booleans, in which null is false."""
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+
+
+def gaps(values: Any) -> Array:
+    """Which cells of a reading's result are gaps, or are lists with a gap."""
+    if is_list(values.type):
+        return np.isnan(values.values.to_numpy()).reshape(len(values), values.type.list_size).any(axis=1)
+    return as_mask(values.is_null(nan_is_null=True))
+
+
+def gaps_where(is_gap: Any, column: Any) -> Any:
+    """Given one null instead of an array of them, pyarrow up to 23 garbles text that is a slice."""
+    return pc.if_else(is_gap, pa.nulls(len(column), column.type), column) if is_gap.true_count else column
+
+
+def plain(column: Any) -> Any:
+    """The same values, without Arrow's other ways to store them."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(column.storage)
+    if pa.types.is_dictionary(kind):
+        return plain(column.dictionary).take(column.indices)
+    if pa.types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(column))
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_binary_view(kind):
+        return column.cast(pa.large_binary())
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float32())
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
+    if isinstance(kind, pa.ListViewType | pa.LargeListViewType):
+        offsets = np.append(0, column.value_lengths().fill_null(0).to_numpy().cumsum())
+        return pa.LargeListArray.from_arrays(offsets, column.flatten(), mask=column.is_null())
+    return column
+
+
+class GapMarks:
+    """The cells that the user calls gaps. A mark such as -999 is also that number, however it is stored."""
+
+    def __init__(self, texts: Sequence[str], numbers: Any) -> None:
+        """`numbers` is an Arrow array of what the `texts` are as numbers."""
+        self._texts = pa.array([text.strip() for text in texts], pa.string())
+        self._numbers = numbers.filter(pc.is_finite(numbers))
+
+    def removed(self, column: Any) -> Any:
+        if not len(self._texts):
+            return column
+        kind = column.type
+        if is_text(kind):
+            is_gap = pc.is_in(pc.utf8_trim_whitespace(column), self._texts)
+        elif is_numeric(kind) and len(self._numbers) and kind not in (pa.bool_(), pa.null()):
+            floats = kind if pa.types.is_floating(kind) else pa.float64()
+            is_gap = pc.is_in(column.cast(floats, safe=False), self._numbers.cast(floats, safe=False))
+        else:
+            return column
+        return gaps_where(is_gap, column)

@@ -1,0 +1,219 @@
+"""The columns of a table that a model takes, and what is wrong with their bad cells."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fastclf._core.arrays import MAX_MAGNITUDE
+from fastclf._data.design.categories import REFUSED
+from fastclf._data.design.design import Design
+from fastclf._data.design.encoding import Encoding
+from fastclf._data.formula.expressions import Expression, columns_of, evaluate, spelled
+from fastclf.kernels._runtime.compile import Array
+
+from .batches import RawBatch
+from .cell_reading import MISSING, GapMarks, Reading, gaps, is_list, plain
+from .dataset import Dataset
+from .levels import KnownLevels, as_texts
+from .lists import Lists
+from .numbers import NOT_A_NUMBER, Numbers, NumbersWithin
+from .sources import listed, numbered_names
+
+SHOWN_CHARACTERS = 60  # of a bad cell
+UNITS_CURE = " If the row holds units or notes, pass --skip-rows 1."
+IMPUTE_CURE = " To score rows with gaps, fit with --set missing=impute."
+
+
+class Column(NamedTuple):
+    name: str  # as the model knows it
+    position: int
+    reading: Reading
+    takes_gaps: bool = False
+    gap_cure: str = ""
+    text_cure: str = ""  # for what is not a number at all
+
+    @property
+    def is_numeric(self) -> bool:
+        return isinstance(self.reading, Numbers | NumbersWithin)
+
+
+class BadCell(NamedTuple):
+    row: int  # in its batch
+    column: str
+    value: str | None
+    reason: str
+
+
+class ColumnReader:
+    """Chosen columns of a table, each with the way to read its cells."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        columns: Sequence[Column],
+        marks: GapMarks,
+        expressions: Sequence[Expression] = (),
+    ) -> None:
+        """Where one of a formula's `expressions` has no value, its first column has a bad cell."""
+        self.dataset, self.chosen, self._marks = dataset, columns, marks
+        numeric = {column.name for column in columns if column.is_numeric}
+        self._expressions: dict[str, list[Expression]] = {}
+        for expression in dict.fromkeys(expressions):
+            if expression[0] != "column" and numeric.issuperset(columns_of(expression)):
+                self._expressions.setdefault(next(columns_of(expression)), []).append(expression)
+        self.positions = [column.position for column in columns]
+        self.width = sum(getattr(column.reading, "width", 1) for column in columns)
+
+    def _cells(self, batch: RawBatch, column: Column, stored: Any) -> Any:
+        cells = plain(stored)
+        if not (column.reading.takes(cells.type) or pa.types.is_null(cells.type)):
+            raise ValueError(
+                f"Column {self.dataset.names[column.position]!r} of {batch.origins[0].path} holds "
+                f"{cells.type}, not {column.reading.holds}.{column.text_cure}"
+            )
+        return self._marks.removed(cells)
+
+    def read(self, batch: RawBatch) -> Any:
+        """An Arrow table, in which bad cells are only marked."""
+        arrays = []
+        for column in self.chosen:
+            stored = batch.columns[column.position]
+            if isinstance(stored, pa.DoubleArray | pa.FloatArray) and type(column.reading) is Numbers:
+                values = stored
+            elif isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) < len(stored):
+                distinct = column.reading.read(self._cells(batch, column, stored.dictionary))
+                values = distinct.take(stored.indices)
+            else:
+                values = column.reading.read(self._cells(batch, column, stored))
+            arrays.append(self._marks.removed(values) if column.is_numeric else values)
+        if not arrays:  # as for the formula "1"
+            return pa.table({"": pa.nulls(batch.n_rows)}).select([])
+        return pa.Table.from_arrays(arrays, [column.name for column in self.chosen])
+
+    def are_bad(self, batch: RawBatch, table: Any) -> Array:
+        """(columns, rows), for the table that `read` gave."""
+        are_bad = np.empty((len(self.chosen), len(table)), bool)
+        for j, column in enumerate(self.chosen):
+            are_bad[j] = self._faults(batch, table, j)
+            if not column.takes_gaps:
+                are_bad[j] |= gaps(table.column(j).chunk(0))
+            for _, is_undefined in self._undefined(table, column):
+                are_bad[j] |= is_undefined
+        return are_bad
+
+    def _undefined(self, table: Any, column: Column) -> Iterator[tuple[Expression, Array]]:
+        """Each expression that starts with the column, and the rows of good numbers that give it no value."""
+        for expression in self._expressions.get(column.name, ()):
+            inputs = {name: table[name].to_numpy().astype(np.float64) for name in columns_of(expression)}
+            are_good = np.all([abs(values) <= MAX_MAGNITUDE for values in inputs.values()], axis=0)
+            with np.errstate(all="ignore"):
+                is_defined = abs(evaluate(expression, inputs.__getitem__)) <= MAX_MAGNITUDE
+            yield expression, are_good & ~is_defined
+
+    def _faults(self, batch: RawBatch, table: Any, j: int) -> Array:
+        column = self.chosen[j]
+        cells = self._cells(batch, column, batch.columns[column.position])
+        return column.reading.faults(cells, table.column(j).chunk(0))
+
+    def bad_cells(self, batch: RawBatch, table: Any, are_bad: Array) -> list[BadCell]:
+        """Column by column."""
+        found = []
+        for j in np.flatnonzero(are_bad.any(axis=1)).tolist():
+            column, rows = self.chosen[j], np.flatnonzero(are_bad[j])
+            cells = plain(batch.columns[column.position]).take(rows)
+            is_fault = self._faults(batch, table, j)[rows]
+            undefined = {
+                row: f"The formula's {spelled(expression)} has no finite value in this row."
+                for expression, is_undefined in self._undefined(table, column)
+                for row in np.flatnonzero(is_undefined).tolist()
+            }
+            is_from_csv = batch.is_text and column.position < len(self.dataset.first.names)
+            complaints = iter(column.reading.complaints(cells.filter(is_fault)) if is_fault.any() else ())
+            for row, text, is_faulty in zip(rows.tolist(), _texts(cells), is_fault.tolist(), strict=True):
+                reason = next(complaints) if is_faulty else undefined.get(row, MISSING + column.gap_cure)
+                reason += column.text_cure if reason == NOT_A_NUMBER else ""
+                text = "NA" if text is None and is_from_csv else text
+                found.append(BadCell(row, self.dataset.names[column.position], text, reason))
+        return found
+
+    def first_complaint(self, batch: RawBatch, table: Any, are_bad: Array) -> str:
+        row = int(are_bad.any(axis=0).argmax())
+        cell = self.bad_cells(batch, table, are_bad & (np.arange(len(table)) == row))[0]
+        numeric = are_bad[[column.is_numeric for column in self.chosen], row]
+        is_first = batch.is_text and batch.locate(row)[1] == 1
+        is_units_row = is_first and numeric.size and numeric.all()
+        return describe(batch, cell) + (UNITS_CURE if is_units_row else "")
+
+
+def describe(batch: RawBatch, cell: BadCell) -> str:
+    path, number = batch.locate(cell.row)
+    shown = "nothing" if cell.value is None else repr(cell.value)
+    if len(shown) > SHOWN_CHARACTERS:
+        shown = shown[:SHOWN_CHARACTERS] + "..."
+    return f"{path}, row {number}, column {cell.column!r}, holds {shown}. {cell.reason}"
+
+
+def _texts(cells: Any) -> list[str | None]:
+    if is_list(cells.type):
+        return [None if items is None else str(items) for items in cells.to_pylist()]
+    return as_texts(cells)
+
+
+def columns_with_level_na(encoding: Encoding) -> list[str]:
+    """Those in which NA is a level, unless training had gaps besides."""
+    return [
+        encoding.labels[j]
+        for j, category in encoding.categories.items()
+        if "NA" in category.code_of and not category.has_missing
+    ]
+
+
+def model_expressions(design: Design) -> list[Expression]:
+    products = design.formula.products if design.formula else []
+    return [factor.expression for product in products for factor in product]
+
+
+def model_columns(
+    dataset: Dataset, encoding: Encoding, numbers: Numbers, others: Sequence[int]
+) -> list[Column]:
+    """A fitted model's features: by name where it and the table have names, or else by position.
+
+    `others` are the columns that have another use, which matching by position passes over if it must.
+    """
+    names = encoding.names or numbered_names(encoding.n_columns)
+    are_all_there = set(names) <= set(dataset.names)
+    if (
+        not names
+        or (encoding.names and (dataset.has_names or are_all_there))
+        or (dataset.has_names and are_all_there)
+    ):
+        positions = [dataset.find(name) for name in names]
+    else:
+        positions = _by_position(dataset, encoding, others)
+    columns = []
+    for j, (name, position) in enumerate(zip(names, positions, strict=True)):
+        reading: Reading = Lists(encoding.lists[j]) if j in encoding.lists else numbers
+        takes_gaps = encoding.fills is not None
+        if category := encoding.categories.get(j):
+            known = [level for level in category.code_of if level is not None]
+            reading = KnownLevels(known, accepts_unknown=category.accepts_unknown)
+            takes_gaps = category.code_of[None] != REFUSED
+        columns.append(Column(name, position, reading, takes_gaps, IMPUTE_CURE))
+    return columns
+
+
+def _by_position(dataset: Dataset, encoding: Encoding, others: Sequence[int]) -> list[int]:
+    dataset.refuse_other_columns()
+    everything = dataset.data_columns
+    for positions in ([j for j in everything if j not in others], everything):
+        if len(positions) == encoding.n_columns:
+            return positions
+        if encoding.source is not None and len(positions) == encoding.source.n_columns:
+            return [positions[j] for j in encoding.source.positions]
+    raise ValueError(
+        f"{dataset.path} has {len(everything)} columns ({listed([dataset.names[j] for j in everything])}), "
+        f"but the model takes {encoding.n_columns}. They are matched by position, since the "
+        f"{'model' if dataset.has_names else 'file'} has no names for them.{dataset.first.missing_name_cure}"
+    )

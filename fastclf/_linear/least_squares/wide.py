@@ -1,0 +1,119 @@
+"""Least squares with more terms than rows, in the space of the rows."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastclf._core.coded import dense
+from fastclf._core.memory import require_memory
+from fastclf._data.design.scaling import column_moments
+from fastclf.kernels._runtime.compile import Array
+
+from .qr import MAX_GRAM_LOSS, LinearProblem
+
+
+def _reflect(mirror: Array, matrix: Array) -> Array:
+    """Reflect the columns of `matrix`, in place, in the plane normal to a unit vector."""
+    along = 2 * (mirror @ matrix)
+    for row, share in zip(matrix, mirror, strict=True):
+        row -= share * along
+    return matrix
+
+
+class _Centred(NamedTuple):
+    """The rows of positive weight. With an intercept, `mirror` has turned its direction out of Z."""
+
+    Z: Array  # sqrt(W) (X - mean) / scale, reflected, and then less its first row
+    Y: Array  # sqrt(W) (Y - y_mean)
+    mirror: Array | None
+    mean: Array
+    y_mean: Array
+
+    @classmethod
+    def of(cls, problem: LinearProblem, scale: Array) -> Self:
+        X, Y, weights, intercept, _, n_jobs = problem
+        require_memory(
+            4 * 8 * len(X) * X.shape[1], f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer."
+        )
+        X = dense(X)
+        if weights is None:
+            weights = np.ones(len(X))
+        elif not weights.all():
+            X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
+        root = np.sqrt(weights)[:, None]
+        mean, y_mean = (column_moments(part, weights, n_jobs)[0] * intercept for part in (X, Y))
+        Z, mirror = X - mean, None
+        if problem.weights is not None:
+            Z *= root
+        if (scale != 1).any():
+            Z /= scale
+        if intercept:
+            mirror = root[:, 0] / np.linalg.norm(root)
+            mirror[0] += 1
+            mirror /= np.linalg.norm(mirror)
+            Z = _reflect(mirror, Z)[1:]
+        return cls(Z, root * (Y - y_mean), mirror, mean, y_mean)
+
+
+def dual_ridge(problem: LinearProblem, scale: Array, alpha: float) -> Array | None:
+    """The solution for one alpha, from a factor of Z Z' + alpha I. None if that loses too many digits."""
+    from scipy.linalg import lapack
+
+    Z, Y, mirror, mean, y_mean = _Centred.of(problem, scale)
+    if not len(Z):
+        return None
+    products = Z @ Z.T
+    products[np.diag_indices(len(Z))] += alpha
+    norm = abs(products).sum(axis=0).max()
+    upper, failure = lapack.dpotrf(products.T, overwrite_a=True)
+    if failure or not lapack.dpocon(upper, norm)[0] * MAX_GRAM_LOSS >= 1:
+        return None
+    multipliers = lapack.dpotrs(upper, Y if mirror is None else _reflect(mirror, Y)[1:])[0]
+    coef = multipliers.T @ Z / scale
+    return np.column_stack([y_mean - coef @ mean, coef])
+
+
+class Spectrum(NamedTuple):
+    """The singular value decomposition left diag(values) right of Z = sqrt(W) (X - mean) / scale.
+
+    Z has the rows of positive weight. The columns of `left` span everything that the intercept cannot fit,
+    so a value may be 0. `right` is kept as the product `to_right @ rows`.
+    """
+
+    left: Array
+    values: Array
+    to_right: Array
+    rows: Array  # in the units of X, so that they give coefficients
+    projected: Array  # left' sqrt(W) Y
+    mean: Array
+    y_mean: Array
+
+    @classmethod
+    def of(cls, problem: LinearProblem, scale: Array, smallest_alpha: float) -> Self:
+        Z, Y, mirror, mean, y_mean = _Centred.of(problem, scale)
+        squares, left = np.linalg.eigh(Z @ Z.T)
+        squares, left = np.maximum(squares[::-1], 0), left[:, ::-1]
+        if len(Z) and squares[-1] > 0 and squares[0] <= MAX_GRAM_LOSS * (squares[-1] + smallest_alpha):
+            values = np.sqrt(squares)
+            to_right, rows = left.T / values[:, None], Z
+        else:
+            right, values, left = np.linalg.svd(Z.T, full_matrices=False)
+            values[values <= np.finfo(float).eps * np.sqrt(Z.shape[1]) * values[:1] * 4] = 0
+            left, to_right, rows = left.T, np.eye(len(Z)), right.T
+        if (scale != 1).any():
+            rows /= scale
+        if mirror is not None:
+            left = _reflect(mirror, np.vstack([np.zeros(len(Z)), left]))
+        return cls(left, values, to_right, rows, left.T @ Y, mean, y_mean)
+
+    def theta(self, alpha: Array | float) -> Array:
+        """The ridge solution, or with `alpha` 0 the solution of least norm. Each output may have its own."""
+        values = self.values[:, None]
+        gain = np.divide(values, values**2 + alpha, out=np.zeros(self.projected.shape), where=values > 0)
+        coef = (gain * self.projected).T @ self.to_right @ self.rows
+        return np.column_stack([self.y_mean - coef @ self.mean, coef])
+
+    def sums_of_squares(self) -> tuple[Array, Array]:
+        """Of each output: what the solution of least norm leaves, and what it explains."""
+        squares = self.projected**2
+        return squares[self.values == 0].sum(axis=0), squares[self.values > 0].sum(axis=0)

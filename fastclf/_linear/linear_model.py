@@ -1,0 +1,113 @@
+"""What linear and logistic models share: coefficients of a design's terms.
+
+A solver sees only the design's matrix. It returns `theta`: coefficients of its columns, with the intercept
+(0 if there is none) first along the last axis. `Design.original_units` turns these into what the user sees.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastclf._core.state import State
+from fastclf._data.design.design import Design, design_of
+from fastclf._data.design.encoding import Encoding
+from fastclf._data.model import Estimator
+from fastclf.kernels._runtime.compile import Array
+
+from .prediction import Predictor
+
+
+class LinearModel(Estimator):
+    """`fit` calls `_adopt_design`, solves, and calls `_set_coefficients`."""
+
+    degree: int
+    fit_intercept: bool
+    coef_: Array
+    intercept_: Any
+    _in_basis: Array | None = None  # theta, where an expansion's basis makes it differ from what is shown
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """As in scikit-learn, coefficients that were assigned to a new model are enough to predict."""
+        return "_design" in vars(self) or {"coef_", "intercept_"} <= vars(self).keys()
+
+    def _require_fitted(self) -> None:
+        if "_design" not in vars(self) and self.__sklearn_is_fitted__():
+            raise ValueError(
+                f"This {type(self).__name__} has assigned coefficients and no fit, so it can only predict."
+            )
+        super()._require_fitted()
+
+    @property
+    def _n_terms(self) -> int:
+        return self._design.n_terms
+
+    @property
+    def terms_(self) -> list[str]:
+        """The name of each column of `coef_`."""
+        Estimator._require_fitted(self)
+        return self._design.terms
+
+    def _set_coefficients(self, theta: Array) -> None:
+        """`theta` has a row for each output, or is one vector, which makes `intercept_` a number."""
+        shown = self._design.original_units(theta)
+        self.coef_, self.intercept_ = shown[..., 1:].copy(), shown[..., 0].copy()[()]
+        if self._design.expansion is not None:
+            self._in_basis, self._shown = np.array(theta, ndmin=2), np.array(shown, ndmin=2)
+
+    def _predictor(self) -> Predictor:
+        """Of `coef_` and `intercept_` as they are now, which the user may have changed."""
+        design = design_of(self) if "_design" in vars(self) else self._assigned_design()
+        coef = np.array(self.coef_, np.float64, copy=None, order="C", ndmin=2)
+        intercept = np.array(self.intercept_, np.float64, copy=None, order="C", ndmin=1)
+        if coef.shape[1:] != (design.n_terms,) or intercept.shape not in ((1,), coef.shape[:1]):
+            raise ValueError(f"coef_ and intercept_ do not match the model's {design.n_terms} terms.")
+        if len(intercept) < len(coef):
+            intercept = intercept.repeat(len(coef))
+        if self._in_basis is not None:
+            if np.array_equal(np.column_stack([intercept, coef]), self._shown, equal_nan=True):
+                coef, intercept = self._in_basis[:, 1:].copy(), self._in_basis[:, 0].copy()
+            else:
+                design = design.in_original_units()
+        return Predictor(design, coef, intercept, type(self).__name__)
+
+    def _assigned_design(self) -> Design:
+        if not self.__sklearn_is_fitted__():
+            self._require_fitted()
+        if self.degree != 1 or getattr(self, "formula", None) is not None:
+            raise ValueError("With a degree or a formula, fit the model before assigning its coefficients.")
+        names = getattr(self, "feature_names_in_", None)
+        return Design(Encoding(np.shape(self.coef_)[-1], None if names is None else list(names)))
+
+    @property
+    def _theta(self) -> Array:
+        """The coefficients of `_predictor`, in the shape that `_set_coefficients` takes."""
+        _, coef, intercept, _ = self._predictor()
+        return np.column_stack([intercept, coef]).reshape(*np.shape(self.coef_)[:-1], -1)
+
+    @property
+    def _shown_theta(self) -> Array:
+        """`intercept_` beside `coef_`, with a row for each output."""
+        return np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
+
+    def _design_notes(self) -> list[str]:
+        """What a summary must say of the rows and the terms."""
+        formula, count, notes = self._design.formula, self._n_dropped, []
+        if count:
+            notes.append(f"Dropped for a gap or no target: {count:,} {'row' if count == 1 else 'rows'}.")
+        if formula is not None and formula.has_sampled_knots:
+            notes.append("The splines' inner knots are quantiles of a sample of the rows.")
+        return notes
+
+    def _scores(self, X: Any) -> Array:
+        """The linear predictor, (rows, outputs)."""
+        return self._predictor().scores(X)
+
+    def _export(self) -> dict[str, Any]:
+        return self._predictor().design.export() | {"theta": self._theta}
+
+    def _restore(self, state: State) -> None:
+        """A subclass goes on to check the number of rows of `coef_`."""
+        outputs = (None,) if state.value("theta", np.ndarray).ndim > 1 else ()
+        theta = state.array("theta", (*outputs, 1 + self._n_terms), np.float64)
+        state.require(theta.size, "has no coefficients")
+        self._set_coefficients(theta)

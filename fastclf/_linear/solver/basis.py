@@ -1,0 +1,129 @@
+"""The coordinates in which a fit runs: centred, scaled and, for nearly collinear columns, made orthogonal."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastclf._core.coded import Coded
+from fastclf._linear.algebra.cholesky import factor, restrict
+from fastclf._linear.algebra.packing import packing_of
+from fastclf.kernels._runtime.compile import Array
+
+from .likelihood import Likelihood, Reader
+from .source import Block
+
+MEDIAN_ROWS = 64  # a centre need only be within a spread or so of the true median
+LARGEST = 1e300  # a value beyond it counts as 0 in a median, and is refused by the first pass over the rows
+# Limits on 1 - R² of a column, given the earlier ones. Below the first, a Hessian would lose half its
+# digits, so the basis is rotated. Below the second, the column is collinear.
+WELL_CONDITIONED, COLLINEAR = 1e-7, 1e-13
+SHIFT = 1e-11  # on the diagonal of a Gram matrix, lets its factorisation pass collinear columns
+
+
+def _medians(rows: Array, is_centred: bool) -> tuple[Array, Array]:
+    """Of each column, or else 0; and of its deviations from that which are not 0, or else 0."""
+    columns, n = np.array(rows.T, np.float64, order="C"), len(rows)
+    columns[~(abs(columns) < LARGEST)] = 0
+    columns.sort()
+    centre = columns[:, n // 2] * is_centred
+    deviations = abs(columns - centre[:, None])
+    deviations.sort()
+    n_zeros = (deviations == 0).sum(axis=1)
+    return centre, deviations[np.arange(len(columns)), (n_zeros + n - 1) // 2]
+
+
+def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None) -> Reader:
+    """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
+    rows, terms = packing_of(sample.matrix).numeric_part(sample.matrix)
+    if sample.weights is not None and sample.weights.any():
+        rows = rows[sample.weights != 0]
+    centre, spread = np.zeros((2, sample.matrix.shape[1]))
+    centre[terms], spread[terms] = _medians(rows[:: -(-len(rows) // MEDIAN_ROWS)], has_intercept)
+    gain = np.ldexp(1.0, -np.maximum(np.frexp(spread)[1], -1000))  # 1 where there is no spread
+    return Reader(centre, np.minimum(gain, max_gain), n_jobs)
+
+
+class Basis(NamedTuple):
+    """The fit's columns are Z `rotation`. Columns that are not `kept` have coefficients of zero."""
+
+    reader: Reader
+    kept: Array
+    rotation: Array | None = None  # keeps the constant, and indicators that are held as codes
+
+    def to_design(self, theta: Array) -> Array:
+        """A linear map of the last axis, to coefficients of the columns of X."""
+        theta = np.array(theta) if self.rotation is None else theta @ self.rotation.T
+        theta[..., 1:] *= self.reader.gain
+        theta[..., 0] -= np.einsum("...j,j", theta[..., 1:], self.reader.centre)
+        return theta
+
+    def from_design(self, theta: Array) -> Array:
+        theta = theta * self.kept
+        theta[:, 0] += np.einsum("kj,j", theta[:, 1:], self.reader.centre)
+        theta[:, 1:] /= self.reader.gain
+        return theta if self.rotation is None else np.linalg.solve(self.rotation, theta.T).T * self.kept
+
+    def apply(self, likelihood: Likelihood) -> Likelihood:
+        if self.rotation is None:
+            return likelihood
+        d = len(self.reader.gain)
+        source = likelihood.pieces().lazily(functools.partial(_rotate, self.reader, self.rotation))
+        return Likelihood(source, Reader(np.zeros(d), np.ones(d), self.reader.n_jobs))
+
+    def apply_to_ridge(self, ridge: Array | None) -> Array | None:
+        return ridge if ridge is None or self.rotation is None else (self.rotation.T * ridge) @ self.rotation
+
+
+def _rotate(reader: Reader, rotation: Array, block: Block) -> Block:
+    matrix, Z = block.matrix, reader.explicit(block.matrix)
+    if isinstance(matrix, Coded):
+        numbers = Z @ rotation.take(1 + matrix.layout.numeric, axis=1)
+        return block._replace(matrix=dataclasses.replace(matrix, numbers=numbers))
+    return block._replace(matrix=Z @ rotation[:, 1:])
+
+
+def _unexplained(gram: Array, columns: Array) -> Array:
+    """1 - R² of each of these columns given the earlier ones, and 0 where that is lost in rounding."""
+    gram = restrict(gram, columns)
+    return factor(gram, COLLINEAR).diagonal() ** 2 / np.maximum(gram.diagonal(), 1e-300)
+
+
+def is_well_conditioned(gram: Array, columns: Array) -> bool:
+    return bool((_unexplained(gram, columns) > WELL_CONDITIONED).all())
+
+
+def orthogonalising(gram: Array, columns: Array, total: float) -> Array:
+    """A rotation of these columns to nearly orthogonal ones, of mean square 1. It keeps the constant."""
+    shifts = SHIFT * gram.diagonal() + (gram.diagonal() == 0)
+    shifts[0] = 0
+    lower = np.linalg.cholesky(restrict(gram + np.diag(shifts), columns) / total)
+    rotation = np.eye(len(gram))
+    rotation[np.ix_(columns, columns)] = np.triu(np.linalg.inv(lower.T))
+    return rotation
+
+
+def conditioned_basis(likelihood: Likelihood, gram: Array, columns: Array, is_penalised: bool) -> Basis:
+    """`gram` includes any ridge. Without one, collinear columns are left out."""
+    if not is_penalised:
+        return _full_rank_basis(likelihood, gram, columns)
+    if is_well_conditioned(gram, columns):
+        return Basis(likelihood.reader, columns)
+    return Basis(likelihood.reader, columns, orthogonalising(gram, columns, gram[0, 0]))
+
+
+def _full_rank_basis(likelihood: Likelihood, gram: Array, columns: Array) -> Basis:
+    """Of these columns, keep each that the earlier ones do not explain."""
+    kept, unexplained = columns.copy(), _unexplained(gram, columns)
+    if ((unexplained > 0) & (unexplained <= WELL_CONDITIONED)).any():
+        # A Gram matrix squares the condition number, so look again at columns that are nearly orthogonal.
+        rotation = orthogonalising(gram, columns, gram[0, 0])
+        rotated = Basis(likelihood.reader, columns, rotation).apply(likelihood).gram()
+        spread = gram.diagonal() - columns[0] * gram[0] ** 2 / gram[0, 0]
+        least = COLLINEAR * np.maximum(spread, 0) * rotation.diagonal() ** 2
+        unexplained = _unexplained(rotated - np.diag(least), columns)
+    kept[columns] = unexplained > 0
+    if not kept.any() or is_well_conditioned(gram, kept):
+        return Basis(likelihood.reader, kept)
+    return Basis(likelihood.reader, kept, orthogonalising(gram, kept, gram[0, 0]))

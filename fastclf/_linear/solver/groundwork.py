@@ -1,0 +1,159 @@
+"""What all fits of the same rows share, whatever their penalty and method."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf._core.arrays import CellError
+from fastclf._core.coded import Coded
+from fastclf._linear.algebra.bordered import Bordered
+from fastclf.kernels._runtime.compile import Array
+
+from . import basis, coded_basis
+from .basis import WELL_CONDITIONED, Basis, choose_reader
+from .costs import FitCosts
+from .likelihood import Likelihood
+from .penalty import Penalty
+from .source import BlockSource, InMemory
+
+# A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
+STRIDES = (31, 17, 11, 7)
+MIN_SAMPLE_ROWS = 2000  # a pass over fewer is mostly Python
+MAX_SAMPLE_BYTES = 32 << 20  # the sample is a copy
+# With the first a sample's Hessian is within a fifth of the true one. Below the second it misleads.
+WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
+MIN_LEVEL_ROWS = 30  # in the sample, or the level's coefficient there is mostly noise
+TYPICAL_ROWS = 256  # that show how sparse the rows are, and how uneven their weights
+# Very many columns are centred on the medians of fewer rows, since sorting them would rival the fit.
+MIN_TYPICAL_ROWS, TYPICAL_CELLS = 15, 1 << 17
+
+
+class Training(NamedTuple):
+    source: BlockSource
+    n_rows: int
+    n_terms: int
+    class_totals: Array  # the weight of each class
+    has_offset: bool
+
+
+class Sample(NamedTuple):
+    """One row in `stride`, weighted to stand for all."""
+
+    likelihood: Likelihood
+    gram: Array | Bordered
+    stride: int
+
+
+def _sample_stride(n: int, size: int, classes: int) -> int:
+    """0 if a sample would not pay."""
+    count = (classes - 1) * size
+    wanted = max(MIN_SAMPLE_ROWS, WANTED_ROWS_PER_COEFFICIENT * count)
+    stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
+    stride = max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
+    return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
+
+
+def _rarest_share(matrix: Any) -> float:
+    """Of the rows, that any level held as a code has."""
+    return (
+        np.delete(matrix.layout.shares, matrix.layout.numeric).min(initial=1)
+        if isinstance(matrix, Coded)
+        else 1
+    )
+
+
+def _with_ridge(gram: Array | Bordered, ridge: Array | None) -> Any:
+    if ridge is None:
+        return gram
+    return gram.plus_diagonal(ridge) if isinstance(gram, Bordered) else gram + np.diag(ridge)
+
+
+class Groundwork:
+    """`penalty_scale` is the unit, for each term, in which a penalty acts; None promises no penalty."""
+
+    def __init__(
+        self, training: Training, has_intercept: bool, penalty_scale: Array | None, n_jobs: int | None
+    ) -> None:
+        classes = len(training.class_totals)
+        self.training, self.outputs = training, 1 if classes == 2 else classes
+        self.columns = np.arange(1 + training.n_terms) >= (0 if has_intercept else 1)
+        count = min(TYPICAL_ROWS, max(MIN_TYPICAL_ROWS, TYPICAL_CELLS // len(self.columns)))
+        typical = training.source.every(max(1, training.n_rows // count))
+        self.typical_weights = typical.weights
+        in_memory = isinstance(training.source, InMemory)
+        self.costs = FitCosts(typical.matrix, training.n_rows, self.outputs, in_memory)
+        self.is_cheap = self.costs.is_cheap
+        # A penalty in the basis grows with the square of the gain, and must not overflow.
+        max_gain = math.inf if penalty_scale is None else 2.0**100 / np.minimum(penalty_scale, 1)
+        reader = choose_reader(typical, has_intercept, max_gain, n_jobs)
+        self._units = np.zeros(len(self.columns))
+        if penalty_scale is not None:
+            self._units[1:] = reader.gain * penalty_scale
+        self.likelihood = Likelihood(training.source, reader)
+        self.gram: Array | Bordered | None = None  # of all the rows, once the choice of a basis has needed it
+
+    def strengths(self, penalty: Penalty) -> tuple[Array | None, Array | None]:
+        """The ridge and the lasso on each column of Z, or None for a part that the penalty lacks."""
+        ridge = lasso = None
+        if penalty.shrinks and penalty.l1_ratio < 1:
+            ridge = (1 - penalty.l1_ratio) / penalty.C * self._units**2
+        if penalty.has_lasso:
+            lasso = penalty.l1_ratio / penalty.C * self._units
+        return ridge, lasso
+
+    @property
+    def sample_stride(self) -> int:
+        return _sample_stride(self.training.n_rows, len(self.columns), len(self.training.class_totals))
+
+    @functools.cached_property
+    def sample(self) -> Sample | None:
+        """None if its rows would be too few, or nearly miss a class or a level."""
+        totals, size = self.training.class_totals, len(self.columns)
+        stride = self.sample_stride
+        if not stride or _rarest_share(self.costs.typical) * self.training.n_rows < stride * MIN_LEVEL_ROWS:
+            return None
+        rows = self.training.source.every(stride)
+        weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+        if np.bincount(rows.codes, weights > 0, len(totals)).min() < size:
+            return None
+        source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
+        likelihood = Likelihood(source, self.likelihood.reader)
+        try:
+            return Sample(likelihood, likelihood.gram(), stride)
+        except CellError:  # the pass over all the rows will report it, at its true row
+            return None
+
+    @functools.cached_property
+    def by_column(self) -> Any:
+        """Sparse rows in memory, as CSC."""
+        assert isinstance(self.training.source, InMemory)
+        matrix: Any = self.training.source.block.matrix
+        return matrix.tocsc()
+
+    @property
+    def plain_basis(self) -> Basis:
+        return Basis(self.likelihood.reader, self.columns)
+
+    def conditioned_basis(self, ridge: Array | None) -> Basis:
+        """One in which a Hessian keeps its digits. Without a ridge, it leaves out collinear columns."""
+        if ridge is not None and self.likelihood.extent.size:  # a pivot is never less than its ridge
+            diagonal = self.training.class_totals.sum() / 4 * self.likelihood.extent**2
+            if (ridge > WELL_CONDITIONED * diagonal)[1:].all():
+                return self.plain_basis
+        bases, sample = coded_basis if isinstance(self.costs.typical, Coded) else basis, self.sample
+        if sample is not None and bases.is_well_conditioned(_with_ridge(sample.gram, ridge), self.columns):
+            return self.plain_basis  # columns that are independent in some of the rows are so in all
+        if self.gram is None:
+            self.gram = self.likelihood.gram()
+        gram = _with_ridge(self.gram, ridge)
+        if not np.isfinite(gram.diagonal()).all():
+            raise ValueError("The sums of squares of X overflow. Rescale X or the weights.")
+        return bases.conditioned_basis(self.likelihood, gram, self.columns, ridge is not None)
+
+    @property
+    def signature(self) -> Array:
+        """Equal for two sets of rows only if a Hessian of one is in the right units for the other."""
+        reader = self.likelihood.reader
+        return np.concatenate([self.training.class_totals, reader.centre, reader.gain])

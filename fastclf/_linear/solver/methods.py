@@ -1,0 +1,195 @@
+"""The ways to solve a problem. Each chooses a basis, an objective and a start for the one Newton loop."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastclf._core.arrays import is_sparse
+from fastclf.kernels._runtime.compile import Array
+
+from .basis import Basis
+from .coordinates import CoordinateObjective
+from .firth import FirthObjective
+from .groundwork import Groundwork
+from .newton import NewtonResult, Point, Stopping, minimise
+from .objective import Objective, WideObjective
+from .penalty import Penalty
+from .preconditioner import Preconditioner
+from .rough import minimise_roughly_first, suits_float32
+from .separation import maximise
+from .small import fit_small
+from .source import InMemory
+from .sparse_softmax import SparseSoftmax
+from .start import (
+    Start,
+    Warm,
+    borrowing_start,
+    null_model,
+    plain_start,
+    start_on_some_rows,
+    tempered_start,
+    tempering_stages,
+)
+from .working_sets import WorkingSets
+
+QUASI_NEWTON_STEPS = 160  # a fit that needs more is ill conditioned, and goes on by conjugate gradients
+MOSTLY_USED = 0.9  # of the columns: leaving out fewer empty ones does not repay a copy of the rows
+SECANT_PASSES = 2  # quasi-Newton steps save about a third of the passes, so their own work must be less
+
+
+class Solution(NamedTuple):
+    theta: Array  # in the basis
+    basis: Basis
+    objective: Objective  # under separation, that of the limit
+    result: NewtonResult
+    unbounded: Array  # (count, outputs, size): the directions in which the likelihood rises without end
+    awaits_hessian: bool = False  # whether standard errors are due, but their Hessian was put off
+    n_omitted: int = 0  # the last terms, which are collinear, and have no place in the arrays above
+
+    @property
+    def coefficients(self) -> Array:
+        """Of the design's columns. What the objective leaves open is made to sum to zero over the classes."""
+        theta = self.basis.to_design(self.theta)
+        if len(theta) > 1:
+            columns = slice(None) if self.objective.lasso is None else slice(1)
+            theta[:, columns] -= theta[:, columns].mean(axis=0)
+        return np.pad(theta, ((0, 0), (0, self.n_omitted))) if self.n_omitted else theta
+
+
+def _bounded(basis: Basis, objective: Objective, result: NewtonResult) -> Solution:
+    return Solution(result.theta, basis, objective, result, np.empty((0, *objective.free.shape)))
+
+
+def hessian_objective(ground: Groundwork, penalty: Penalty) -> tuple[Objective, Basis]:
+    ridge, lasso = ground.strengths(penalty)
+    basis = ground.plain_basis if penalty.has_lasso else ground.conditioned_basis(ridge)
+    free = np.tile(basis.kept, (ground.outputs, 1))
+    if ground.outputs > 1:
+        free[0, : len(basis.kept) if lasso is None else 1] = False
+    if not free.any():
+        raise ValueError("Every column of X is zero and there is no intercept: nothing can be fitted.")
+    likelihood = basis.apply(ground.likelihood)
+    if penalty.firth:
+        return FirthObjective(likelihood, free), basis
+    cost = ground.costs.hessian_in_passes if basis.rotation is None else 1.0
+    return Objective(likelihood, free, basis.apply_to_ridge(ridge), lasso, cost), basis
+
+
+def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    if warm is None and (small := fit_small(ground, penalty, stopping)):
+        return _bounded(ground.plain_basis, *small)
+    objective, basis = hessian_objective(ground, penalty)
+    if stopping.max_iter == 0 and warm is None:
+        start = Start(objective.at(np.zeros(objective.free.shape), True))
+    elif warm is None and not penalty.firth and (stages := tempering_stages(ground)) > 1:
+        start = tempered_start(ground, objective, stages, stopping)
+    elif penalty.firth or basis.rotation is not None:
+        start = plain_start(ground, objective, basis, warm)
+    else:
+        start = borrowing_start(ground, objective, warm)
+    if penalty.shrinks or penalty.firth:
+        return _bounded(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
+    maximum = maximise(objective, start.point, stopping, start.borrowed)
+    return Solution(maximum.theta, basis, maximum.objective, maximum.result, maximum.unbounded)
+
+
+def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    basis, costs = ground.plain_basis, ground.costs
+    if (
+        costs.in_memory
+        and costs.outputs > 1
+        and is_sparse(costs.typical)
+        and penalty.shrinks
+        and stopping.max_iter
+    ):
+        return _by_sparse_softmax(ground, penalty, warm, stopping)
+    free, (ridge, lasso) = np.tile(basis.kept, (ground.outputs, 1)), ground.strengths(penalty)
+    steps = QUASI_NEWTON_STEPS if costs.of_pass() > SECANT_PASSES * costs.of_secants else 0
+    objective = WideObjective(
+        ground.likelihood,
+        free,
+        ridge,
+        lasso,
+        1.0,
+        stopping.tol,
+        Preconditioner(costs, basis.reader.n_jobs),
+        steps,
+    )
+    if stopping.max_iter == 0 and warm is None:
+        point = objective.at(np.zeros(free.shape), True)
+    elif steps and warm is None:
+        point = start_on_some_rows(ground, objective)
+    else:
+        point = plain_start(ground, objective, basis, warm).point
+    if not penalty.shrinks:
+        return _bounded(basis, objective, _minimise_or_run_off(ground, objective, point, stopping))
+    descend = minimise_roughly_first if steps and suits_float32(ground) else minimise
+    return _bounded(basis, objective, descend(objective, point, stopping))
+
+
+def _minimise_or_run_off(
+    ground: Groundwork, objective: Objective, point: Point, stopping: Stopping
+) -> NewtonResult:
+    """Once all rows together lose less than one does at even odds, each is on its own side.
+
+    Doubling the coefficients then beats Newton's steps, which add only 1 to the margins.
+    """
+    even_odds = math.log(2) * ground.training.class_totals.sum() / ground.training.n_rows
+
+    def stretched(point: Point) -> Point:
+        if point.loss >= even_odds:
+            return point
+        doubled = objective.at(2 * point.theta, True)
+        return doubled if doubled.value < point.value else point  # uneven weights or an offset may forbid it
+
+    result = minimise(objective, point, stopping, revise=stretched)
+    if result.point.loss >= (stopping.negligible_loss or 0):
+        return result
+    # In the loss's exponential tail the decrement is 1, however short a stale preconditioner makes the step.
+    return result._replace(converged=False, ran_off=True, progress=result.progress._replace(decrement=1.0))
+
+
+def _by_sparse_softmax(
+    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
+) -> Solution:
+    """For an L2 penalty, more than two classes, and sparse rows in memory. Empty columns get slopes of 0."""
+    basis, classes, source = ground.plain_basis, ground.outputs, ground.training.source
+    free, (ridge, _) = np.tile(basis.kept, (classes, 1)), ground.strengths(penalty)
+    assert ridge is not None and isinstance(source, InMemory)
+    block: Any = source.block
+    used = np.append(True, np.bincount(block.matrix.indices, minlength=len(ridge) - 1) > 0)
+    if used.mean() > MOSTLY_USED or not used[1:].any():
+        used[:] = True
+    else:
+        block = block._replace(matrix=block.matrix[:, used[1:]])
+    function = SparseSoftmax(
+        block, classes, ridge[used], bool(basis.kept[0]), stopping.tol, basis.reader.n_jobs
+    )
+    starts = [null_model(ground)[0], *([] if warm is None else [warm.theta(basis, free)])]
+    start = min(
+        (function.at(function.padded(theta[:, used]), True) for theta in starts),
+        key=lambda point: point.value,
+    )
+    result = minimise(function, start, stopping)
+    theta, gradient, step = wholes = [np.zeros(free.shape) for _ in range(3)]
+    for whole, part in zip(wholes, (result.point.theta, result.point.gradient, result.step), strict=True):
+        whole[:, used] = part[:classes]
+    result = result._replace(point=Point(theta, result.point.loss, result.point.value, gradient), step=step)
+    return _bounded(basis, Objective(ground.likelihood, free, ridge), result)
+
+
+def by_coordinates(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    """For a lasso, two classes, and sparse rows in memory."""
+    basis, columns = ground.plain_basis, ground.by_column
+    objective = CoordinateObjective(
+        ground.likelihood, basis.kept[None], *ground.strengths(penalty), columns=columns, tol=stopping.tol
+    )
+    result = minimise(objective, plain_start(ground, objective, basis, warm).point, stopping)
+    converged = result.converged and result.point.curvature.is_solved
+    return _bounded(basis, objective, result._replace(converged=converged))
+
+
+def by_working_sets(sets: WorkingSets, penalty: Penalty, stopping: Stopping) -> Solution:
+    """For a lasso. It goes on from where `sets` last ended."""
+    return _bounded(sets.ground.plain_basis, *sets.fit(penalty, stopping))

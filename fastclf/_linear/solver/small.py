@@ -1,0 +1,63 @@
+"""A head start for tiny fits, as in a bootstrap, where the Python of each iteration would be the cost."""
+
+import numpy as np
+
+from fastclf._linear.algebra.packing import DensePacking
+from fastclf.kernels._linear.gram import PANEL_ROWS, Round, symmetric
+from fastclf.kernels._linear.passes.links import Binary
+from fastclf.kernels._linear.passes.logistic import Sums
+from fastclf.kernels._linear.passes.small_fit import Limits, descend
+
+from .basis import WELL_CONDITIONED
+from .groundwork import Groundwork
+from .likelihood import Derivatives, is_usable, targets_of
+from .newton import NewtonResult, Stopping, minimise
+from .objective import Objective
+from .penalty import Penalty
+from .source import InMemory
+from .start import null_model
+
+MAX_STEPS = 12  # Newton's method takes more only where the classes are nearly separated
+CLOSE = 1e-8  # a decrement from which one step reaches rounding error
+
+
+def fit_small(
+    ground: Groundwork, penalty: Penalty, stopping: Stopping
+) -> tuple[Objective, NewtonResult] | None:
+    """The minimum in the plain basis. None unless the problem is small, dense and without any difficulty."""
+    source, size = ground.training.source, len(ground.columns)
+    is_plain = ground.outputs == 1 and ground.columns[0] and not penalty.firth and not penalty.has_lasso
+    is_dense = isinstance(source, InMemory) and isinstance(source.block.matrix, np.ndarray)
+    if not (is_plain and is_dense and stopping.max_iter > 2 * MAX_STEPS and ground.is_cheap):
+        return None
+    assert isinstance(source, InMemory)
+    block, likelihood, packing = source.block, ground.likelihood, DensePacking(size - 1)
+    reader, ridge, width = likelihood.reader, ground.strengths(penalty)[0], packing.width
+    model = Binary(packing.pack(null_model(ground)[0]))
+    sums = Sums(
+        np.zeros(1),
+        np.zeros((1, 1, width)),
+        np.zeros((1, 2), np.int64),
+        np.zeros((1, 1, width, width)),
+        np.zeros((1, width)),
+        np.zeros((1, 1, width)),
+        np.empty((0, 1, PANEL_ROWS)),
+    )
+    steps = descend(
+        Round(1, 0, len(block.codes)),
+        packing.design(block.matrix, reader.centre, reader.gain),
+        targets_of(block, 1),
+        model,
+        sums,
+        np.zeros(size) if ridge is None else ridge,
+        Limits(MAX_STEPS, min(stopping.tol, CLOSE), WELL_CONDITIONED),
+    )
+    if steps < 0 or not is_usable(reader, sums.extent[0, :size]):
+        return None
+    likelihood.extent, likelihood.totals = sums.extent[0, :size], sums.totals[0, 0, :size] / (1 + steps)
+    objective = Objective(likelihood, ground.columns[None].copy(), ridge)
+    found = Derivatives(float(sums.loss[0]), sums.gradient[0, :, :size], symmetric(sums.grams[0, 0], size))
+    result = minimise(objective, objective.point(packing.unpack(model.coef), found), stopping)
+    if not (result.converged and (penalty.shrinks or result.is_finite_minimum)):
+        return None
+    return objective, result._replace(n_iter=steps + result.n_iter)

@@ -1,0 +1,1 @@
+"""Kernels that check input and lay it out for the others."""

@@ -1,0 +1,1 @@
+"""Cholesky and QR factorisations, and the active-set method that updates one."""

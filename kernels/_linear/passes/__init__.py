@@ -1,0 +1,1 @@
+"""Passes over the rows of a fit, which sum its loss, gradient and Hessian."""

@@ -1,0 +1,1 @@
+"""From rows and coefficients to scores, probabilities and classes."""

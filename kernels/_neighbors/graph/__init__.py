@@ -1,0 +1,1 @@
+"""All rows against themselves, with each pair compared once."""

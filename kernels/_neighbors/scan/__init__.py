@@ -1,0 +1,1 @@
+"""Searches that visit every dense row, most of them only in low precision."""

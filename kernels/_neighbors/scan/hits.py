@@ -1,0 +1,137 @@
+"""Runs the tile along the panels for one group of queries, and shortlists the rows that it picks out."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ..._metrics.base import Metric
+from ..._runtime.compile import Array, inlined, routine
+from ..._runtime.simd import element, item_bytes, put
+from .amx import HAS_AMX, Bands, sums_at
+from .pack import Packed
+from .shortlist import HIT_CYCLES, Bound, Shortlists
+from .tile import (
+    PANEL_BYTES,
+    TILE_QUERIES,
+    add_sums,
+    any_negative,
+    keep_lowest,
+    negative_lanes,
+    start_tile,
+    step_tile,
+    store_tile,
+)
+
+GAVE_UP = -math.inf  # as a ceiling
+
+
+class Tiles(NamedTuple):
+    """What a task's tiles read, and their scratch."""
+
+    norm: Metric  # that a tile of floats sums
+    panels: Packed
+    queries: Array
+    first: int  # the task's first query; `local` counts from it
+    n: int  # rows, without the padding
+    is_float: bool
+    lanes: Array  # (TILE_QUERIES, seed lanes)
+    marks: Array  # the same shape
+    masks: Array
+    bands: Bands
+
+
+@routine
+def set_bias(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: float) -> None:
+    """Set the query's bias from its ceiling, or have it give up."""
+    ceiling = element(lists.ceilings, local)
+    if not 0 <= ceiling <= bound.max_ceiling or element(lists.efforts, local) > budget:
+        put(lists.ceilings, local, GAVE_UP)
+        put(lists.counts, local, 0)
+        put(lists.biases, local, int(own_start) + 1)
+    elif bound.headroom:
+        put(lists.biases, local, -ceiling * (1 + bound.headroom))
+    else:
+        put(lists.biases, local, int(own_start) - int(ceiling) - 1)
+
+
+@inlined
+def _zero_score(tiles: Tiles, ceiling: float) -> float:
+    """The score of a lane that holds 0, under the bias that `set_bias` set for this ceiling."""
+    return ceiling if tiles.is_float else np.floor(ceiling) + 1
+
+
+@inlined
+def _score(tiles: Tiles, biases: Array, local: int, panel: int, top: int) -> Any:
+    """The tile of one group of queries against one panel. Any band was multiplied from the panel `top` on."""
+    words, width = tiles.panels.words.shape[1], PANEL_BYTES // item_bytes(tiles.lanes)
+    tile = start_tile(tiles.panels.starts, panel * width, biases, local)
+    if HAS_AMX and len(tiles.bands.sums):
+        return add_sums(tile, tiles.bands.sums, sums_at(panel - top, local))
+    for j in range(words):
+        at, query_at = (panel * words + j) * width, (tiles.first + local) * words + j * TILE_QUERIES
+        tile = step_tile(tiles.norm, tile, tiles.panels.words, at, tiles.queries, query_at, 1)
+    return tile
+
+
+@routine
+def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets: int) -> None:
+    """Shortlist, for one group of queries, the best row in each lane of `sets` panels' width.
+
+    The `count` panels from `top` take turns in those sets. Nothing branches on a score.
+    """
+    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.positions.shape[1]
+    size, turn = tiles.lanes.shape[1], 0
+    for at in range(tiles.marks.size):
+        put(tiles.marks, at, at % size // width)
+    for panel in range(count):
+        tile = _score(tiles, lists.biases, local, top + panel, top)
+        if panel < sets:
+            store_tile(tile, tiles.lanes, turn * width, size)
+        else:
+            keep_lowest(tile, tiles.lanes, tiles.marks, turn * width, size, panel)
+        turn = turn + 1 if turn + 1 < sets else 0
+    for i in range(TILE_QUERIES):
+        ceiling, highest = element(lists.ceilings, local + i), 0.0
+        base = _zero_score(tiles, ceiling)
+        for lane in range(sets * width):
+            position = (top + int(element(tiles.marks, i * size + lane))) * width + lane % width
+            score = base + element(tiles.lanes, i * size + lane)
+            put(lists.scores, (local + i) * capacity + lane, score)
+            put(lists.positions, (local + i) * capacity + lane, position)
+            highest = max(highest, score)
+        if ceiling >= 0:
+            put(lists.counts, local + i, sets * width)
+            put(lists.ceilings, local + i, highest)
+
+
+@routine
+def scan_panels(tiles: Tiles, lists: Shortlists, local: int, top: int, start: int, stop: int) -> int:
+    """Scan for one group of queries. Returns the panel to go on from, early if a shortlist is full."""
+    width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.positions.shape[1]
+    for panel in range(start, stop):
+        tile = _score(tiles, lists.biases, local, panel, top)
+        if not any_negative(tile):
+            continue
+        store_tile(tile, tiles.lanes, 0, width)
+        hit_queries, is_full = negative_lanes(tile, tiles.masks), False
+        while hit_queries:
+            i = trailing_zeros(hit_queries)
+            hit_queries &= hit_queries - 1
+            ceiling, before = element(lists.ceilings, local + i), element(lists.counts, local + i)
+            base = _zero_score(tiles, ceiling)
+            hits, count = element(tiles.masks, i) if ceiling >= 0 else 0, before
+            while hits:
+                lane = trailing_zeros(hits)
+                hits &= hits - 1
+                position, slot = panel * width + lane, (local + i) * capacity + count
+                put(lists.scores, slot, base + element(tiles.lanes, i * width + lane))
+                put(lists.positions, slot, position)
+                count += position < tiles.n
+            put(lists.counts, local + i, count)
+            put(lists.efforts, local + i, element(lists.efforts, local + i) + (count - before) * HIT_CYCLES)
+            is_full |= count + width > capacity
+        if is_full:
+            return panel + 1
+    return stop
