@@ -1,7 +1,7 @@
 """Exact k-nearest neighbours, and logistic regression with its statistics, on Numba kernels."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 from ._core.config import show_config
 from ._core.errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
@@ -24,7 +24,7 @@ from ._selection.features import select_features
 from ._selection.validation import cross_validation_error
 from ._warmup import warmup
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CollinearityWarning",
@@ -61,7 +61,22 @@ for _name in __all__:  # pickles then name the public place, and survive a move 
     globals()[_name].__module__ = __name__
 
 
-def __getattr__(name: str) -> ModuleType:
+# Loaded when first used, so that a program that only predicts starts quickly.
+_LAZY = {
+    "with_predictions": "._engines.frames",
+    "check_input": "._engines.input_check",
+    "to_sql": "._engines.export.sql",
+    "to_onnx": "._engines.export.onnx_graph",
+    "from_sklearn": "._engines.export.from_sklearn",
+    "fit_groups": "._linear.many.groups",
+    "screen_features": "._linear.many.screening",
+    "bootstrap": "._linear.many.resampling",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(importlib.import_module(_LAZY[name], __name__), name)
     if name in ("backend", "dask", "plot"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

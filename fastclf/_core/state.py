@@ -11,7 +11,7 @@ import numpy as np
 
 from fastclf.kernels._runtime.compile import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def check_version(version: object) -> None:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from fastclf._core.estimator import snapshot
 from fastclf._core.parameters import check_flag
 from fastclf._core.state import State, check_version
 from fastclf._data.model import Estimator
@@ -88,6 +89,7 @@ def write_model(
     file: BinaryIO, model: Estimator, target: str | None = None, ids: Array | None = None
 ) -> None:
     """See `SavedModel`."""
+    model = snapshot(model)
     state, packer = model.__getstate__(), _Packer()
     parameters = model.get_params().items()
     header = {

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastclf._core.estimator import all_or_nothing
 from fastclf._data.design.complete_rows import on_complete_rows
-from fastclf._data.model import all_or_nothing
 from fastclf.kernels._runtime.compile import Array
 
 from .choice_of_k import CrossValidated

@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
+from fastclf._core.estimator import all_or_nothing
 from fastclf._data.design.complete_rows import on_complete_rows
-from fastclf._data.model import all_or_nothing
 
 from .voters import VotingClassifier, VotingRegressor
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_choice, check_number
 from fastclf._core.sklearn_hooks import SparseOutput
 from fastclf._core.targets import as_numbers
 from fastclf._data.design.complete_rows import on_complete_rows
-from fastclf._data.model import all_or_nothing
 from fastclf.kernels._runtime.compile import Array
 
 from .base import GRAPH_MODES, NeighborsModel
@@ -235,6 +235,7 @@ class KNeighborsTransformer(_WithoutTargets, SparseOutput):
         self._check_container()
         return self.kneighbors_graph(X, self._count() + (self.mode == "distance"), self.mode)
 
+    @all_or_nothing
     @all_or_nothing
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, and then `transform` the same rows."""

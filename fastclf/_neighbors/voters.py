@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.arrays import MAX_MAGNITUDE
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice, check_threshold
 from fastclf._core.state import State
 from fastclf._core.targets import as_labels
 from fastclf._data.design.complete_rows import on_complete_rows
-from fastclf._data.model import Classifier, Regressor, all_or_nothing
+from fastclf._data.model import Classifier, Regressor
 from fastclf.kernels._neighbors.heap import Best
 from fastclf.kernels._runtime.compile import Array
 

@@ -13,7 +13,7 @@ import pandas as pd
 import fastclf
 
 FOLDER = Path(__file__).parent / "version-1"
-LATEST_FOLDER = FOLDER.with_name("version-2")
+LATEST_FOLDER = FOLDER.with_name("version-3")
 
 ROWS = np.arange(36)
 X = pd.DataFrame(

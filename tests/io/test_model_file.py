@@ -15,7 +15,6 @@ from fastclf._io.model_file import ESTIMATORS
 from tests.files.examples import (
     EXAMPLES,
     FOLDER,
-    LATEST_FOLDER,
     MESSY_EXAMPLES,
     QUERIES,
     TWO_CLASSES,
@@ -53,7 +52,7 @@ def parts(content):
     return json.loads(header), arrays
 
 
-def sealed(header, arrays, version=2):
+def sealed(header, arrays, version=3):
     """A file with a valid checksum, put together as the documentation says."""
     content = f"fastclf model {version}\n{json.dumps(header)}\n".encode() + arrays
     return content + hashlib.sha256(content).digest()
@@ -89,7 +88,10 @@ def assert_answers(model, expected):
 
 @pytest.mark.parametrize(
     ("folder", "name"),
-    [*((FOLDER, name) for name in EXAMPLES), *((LATEST_FOLDER, name) for name in EXAMPLES | MESSY_EXAMPLES)],
+    [
+        *((FOLDER, name) for name in EXAMPLES),
+        *((FOLDER.with_name("version-2"), name) for name in EXAMPLES | MESSY_EXAMPLES),
+    ],
 )
 def test_an_earlier_file_gives_the_answers_that_it_gave(folder, name):
     assert_answers(
@@ -202,7 +204,7 @@ def test_a_newer_model_says_so(path):
     fastclf.save(model, path)
     header, arrays = parts(path.read_bytes())
     for content in (
-        sealed(header, arrays, version=3),
+        sealed(header, arrays, version=4),
         sealed(header | {"estimator": "save"}, arrays),
         sealed(header | {"parameters": {"predict": 1}}, arrays),
     ):

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from fastclf._core.coded import Coded
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.printing import format_number
 from fastclf._core.state import State
 from fastclf._core.targets import as_numbers
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.design import design_of
 from fastclf._data.design.scaling import column_moments
-from fastclf._data.model import Regressor, all_or_nothing
+from fastclf._data.model import Regressor
 from fastclf._linear.inference import by_row, wald
 from fastclf._linear.inference.coefficient_table import INTERCEPT, Summary, format_count, format_p_value
 from fastclf._linear.inference.estimates import FIT_AGAIN, Estimates, critical_value

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.arrays import is_sparse
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice, check_number
 from fastclf._core.state import State
@@ -12,7 +13,7 @@ from fastclf._core.targets import as_labels, as_numbers, as_weights, class_facto
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.design import Design
 from fastclf._data.design.rows import Rows
-from fastclf._data.model import Classifier, Regressor, all_or_nothing
+from fastclf._data.model import Classifier, Regressor
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import LeastSquaresModel

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.errors import warn
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.folds import make_folds
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice, check_flag
@@ -15,7 +16,7 @@ from fastclf._core.targets import as_numbers
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.options import DESIGN_PARAMETERS
 from fastclf._data.design.subsets import Subsets
-from fastclf._data.model import Regressor, all_or_nothing
+from fastclf._data.model import Regressor
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import LeastSquaresModel, Observed

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf._core.arrays import is_ready
 from fastclf._core.errors import warn
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.memory import memory_limit
 from fastclf._core.parameters import check_flag
 from fastclf._core.state import State
@@ -13,7 +14,6 @@ from fastclf._core.targets import as_labels, as_numbers, as_weights
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
-from fastclf._data.model import all_or_nothing
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import MAX_UNPENALISED_SIZE, Training, Warm
 from fastclf._linear.solver.source import MapBlocks

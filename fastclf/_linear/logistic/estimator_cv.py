@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastclf._core.errors import gathered_warnings
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.folds import Fold, make_folds
 from fastclf._core.parameters import check_choice, check_flag, check_integer, check_list, check_number
 from fastclf._core.scores.best import first_highest
@@ -14,7 +15,6 @@ from fastclf._core.targets import as_labels, warn_if_misaligned
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.options import DESIGN_PARAMETERS
 from fastclf._data.design.subsets import Subsets
-from fastclf._data.model import all_or_nothing
 from fastclf._linear.prediction import DesignMatrix
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import Problem, Solution, Warm

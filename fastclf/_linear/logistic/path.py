@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_integer, check_list, check_number
 from fastclf._core.printing import Table
 from fastclf._data.design.complete_rows import on_complete_rows
-from fastclf._data.model import all_or_nothing
 from fastclf._linear.inference.coefficient_table import INTERCEPT
 from fastclf._linear.inference.results import flat
 from fastclf._linear.solver.penalty import Penalty

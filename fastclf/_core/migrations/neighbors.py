@@ -1,0 +1,9 @@
+"""Migrations of neighbours models."""
+
+from typing import Any
+
+Fields = dict[str, Any]
+
+
+def upgraded(fitted: Fields, version: int, parameters: Fields) -> Fields:
+    return fitted
