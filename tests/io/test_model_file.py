@@ -212,7 +212,7 @@ def test_a_newer_model_says_so(path):
         with pytest.raises(ValueError, match="newer fastclf"):
             fastclf.load(path)
     with pytest.raises(ValueError, match="newer fastclf"):
-        fastclf.Ridge().__setstate__(model.__getstate__() | {"format": 3})
+        fastclf.Ridge().__setstate__(model.__getstate__() | {"format": 4})
 
 
 def edits(node):
