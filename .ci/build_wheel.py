@@ -12,14 +12,13 @@ from pathlib import Path
 
 import fastclf
 from fastclf._warmup import levels_named
-from fastclf.kernels._runtime import cache as _cache
-from fastclf.kernels._runtime import instruction_sets as _levels
+from fastclf.kernels._runtime import cache, instruction_sets
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 destination, *names = sys.argv[1:]
 if names == ["lowest"]:
-    names = [_levels.COMMON_LEVELS[0].name]
+    names = [instruction_sets.COMMON_LEVELS[0].name]
 fastclf.warmup(levels=names)
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -30,9 +29,9 @@ with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(
             CHECKOUT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", "kernels")
         )
-    shipped = source / "kernels" / _cache.shipped_folder().relative_to(_cache.PACKAGE)
-    for folder in map(_cache.level_folder_name, levels_named(names)):
-        shutil.copytree(_cache.folders()[0] / folder, shipped / folder)
+    shipped = source / "kernels" / cache.shipped_folder().relative_to(cache.PACKAGE)
+    for folder in map(cache.level_folder_name, levels_named(names)):
+        shutil.copytree(cache.folders()[0] / folder, shipped / folder)
     subprocess.run(
         [sys.executable, "-m", "build", "--quiet", "--wheel", "-o", destination, source], check=True
     )

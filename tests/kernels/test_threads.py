@@ -31,7 +31,7 @@ def either_way(request, monkeypatch):
 def eight_cores(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 8)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    monkeypatch.setattr(threads._cgroup, "cores", lambda: np.inf)
+    monkeypatch.setattr(threads.cgroup, "cores", lambda: np.inf)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
@@ -110,9 +110,9 @@ def test_bad_settings_are_refused(monkeypatch):
         visits(9, 2)
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_mapping_on_threads_keeps_the_order_and_the_callers_error_state(threads):
+@pytest.mark.parametrize("count", [1, 3])
+def test_mapping_on_threads_keeps_the_order_and_the_callers_error_state(count):
     with np.errstate(divide="ignore"):
-        assert threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads) == [0.25, np.inf, 0.5]
+        assert threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], count) == [0.25, np.inf, 0.5]
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
-        threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], threads)
+        threads.map_on_threads(np.reciprocal, [4.0, 0.0, 2.0], count)

@@ -19,8 +19,8 @@ def new_process(monkeypatch):
     monkeypatch.delenv("FASTCLF_COMPILE", raising=False)
     notes, scans, search = {}, [], Filter.search
     monkeypatch.setattr(Filter, "search", lambda *args: scans.append(1) or search(*args))
-    monkeypatch.setattr(compiling._cache, "save_note", notes.__setitem__)
-    monkeypatch.setattr(compiling._cache, "read_note", notes.get)
+    monkeypatch.setattr(compiling.cache, "save_note", notes.__setitem__)
+    monkeypatch.setattr(compiling.cache, "read_note", notes.get)
 
     def start():
         for route in (Filter, KdTree):
