@@ -30,7 +30,6 @@ from fastclf._neighbors.supervised import KNeighborsClassifier, KNeighborsRegres
 from fastclf._neighbors.unsupervised import NearestNeighbors
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
 from fastclf.kernels._data.interleave import interleave
-from fastclf.kernels._data.parquet_footer import moved_row_groups
 from fastclf.kernels._neighbors.heap import empty_best
 from fastclf.kernels._neighbors.tree.search import MIN_SORTED_QUERIES
 from fastclf.kernels._runtime.compile import Array
@@ -122,10 +121,6 @@ def tables(dtype: Any) -> None:
     _logistic(table, y > 0, missing="impute")
 
 
-def parquet_parts() -> None:
-    moved_row_groups(np.zeros(1, np.uint8), 0, 0)
-
-
 def _sparse_rows(dtype: Any, n: int, d: int) -> tuple[Any, Array]:
     from scipy.sparse import csr_array
 
@@ -205,6 +200,6 @@ def steps() -> list[Callable[[], None]]:
         listed += [(searches, "euclidean", dtype, {}), (dense_logistic, dtype)]
         listed += [(searches, "cosine", dtype, {}), (least_squares, dtype), (wide_logistic, dtype)]
         listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
-    listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,), (parquet_parts,)]
+    listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,)]
     listed += [(searches, *metric) for metric in OTHER_METRICS]
     return [functools.partial(function, *args) for function, *args in listed]

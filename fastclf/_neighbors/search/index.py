@@ -10,10 +10,11 @@ from fastclf._core.memory import require_memory
 from fastclf._core.state import State
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
 from fastclf.kernels._metrics.narrow import NARROW_TYPES, all_finite
-from fastclf.kernels._neighbors.heap import Best
+from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._runtime.compile import Array
 
 from .distances import Distance
+from .masks import Mask
 
 
 class Index:
@@ -49,6 +50,37 @@ class Index:
         are known to follow.
         """
         raise NotImplementedError
+
+    def search(
+        self,
+        Q: Matrix,
+        best: Best,
+        *,
+        radius: float = math.inf,
+        upcoming: int = 0,
+        mask: Mask | None = None,
+        own: Array | None = None,
+        n_jobs: int | None,
+    ) -> None:
+        """Like `nearest`, among the rows that `mask` allows. Query i never finds the row `own[i]`."""
+        m, k = best.rows.shape
+        hidden = (own is not None) + (0 if mask is None else self.n_rows - mask.count)
+        if not hidden:
+            self.nearest(Q, best, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
+            return
+        deep = empty_best(m, min(self.n_rows, k + hidden))
+        self.nearest(Q, deep, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
+        is_hidden = np.zeros(deep.rows.shape, bool) if own is None else deep.rows == own[:, None]
+        if mask is not None:
+            is_hidden |= ~mask.allowed.take(deep.rows, mode="clip")
+        deep.distances[is_hidden], deep.rows[is_hidden] = radius, NO_ROW
+        order = np.argsort(is_hidden, axis=1, kind="stable")[:, :k]
+        best.distances[:], best.rows[:] = (np.take_along_axis(side, order, 1) for side in deep)
+
+    def prepare(self, n_queries: int, k: int, n_jobs: int | None) -> None:
+        """Build and compile what calls of about so many queries will use."""
+        Q = self.take(slice(n_queries))
+        self.search(Q, empty_best(Q.shape[0], min(k, self.n_rows)), upcoming=10**6, n_jobs=n_jobs)
 
     def graph(self, k: int, n_jobs: int | None) -> Best | None:
         """The answer for all the rows as queries, if there is a quicker way to it than `nearest`."""
