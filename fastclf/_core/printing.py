@@ -19,10 +19,15 @@ def format_cell(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
 
 
+def first_rows_note(shown: int, total: int) -> str:
+    return f"These are the first {shown:,} of {total:,} rows. to_dict() has them all."
+
+
 class Table:
     """Named columns of equal length, with lines of text above and below.
 
-    The first column, and any other that holds only text, is set to the left; the rest to the right.
+    The first column, and any other that holds only text, is set to the left; the rest to the right. With
+    `max_rows`, a longer table prints only that many, and says how to get the rest.
     """
 
     def __init__(
@@ -32,19 +37,22 @@ class Table:
         formats: Mapping[str, Callable[[Any], str]] | None = None,
         heading: Sequence[str] = (),
         notes: Sequence[str] = (),
+        max_rows: int | None = None,
     ) -> None:
         self._columns = {name: list(values) for name, values in columns.items()}
         self._cells = [
-            [name, *map((formats or {}).get(name, format_cell), values)]
+            [name, *map((formats or {}).get(name, format_cell), values[:max_rows])]
             for name, values in self._columns.items()
         ]
         self._heading, self._notes = list(heading), list(notes)
+        if max_rows is not None and len(self) > max_rows:
+            self._notes.insert(0, first_rows_note(max_rows, len(self)))
 
     def __getitem__(self, name: str) -> list[Any]:
         return self._columns[name]
 
     def __len__(self) -> int:
-        return len(self._cells[0]) - 1
+        return len(next(iter(self._columns.values())))
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The columns, unrounded, as any data frame's constructor takes them."""
