@@ -182,7 +182,7 @@ def spliced(function: Function) -> Function:
 
 
 def parallel_kernel(function: Function) -> Kernel:
-    """Compiling or loading one of these starts Numba's threading layer; `_threads` holds the only one."""
+    """Compiling or loading one of these starts Numba's threading layer; `threads` holds the only one."""
     return Kernel(function, parallel=True, pipeline_class=Compiler)
 
 
