@@ -7,6 +7,7 @@ Each is read once, since even small calls ask.
 
 import functools
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -24,6 +25,11 @@ def _words(path: Path) -> list[str]:
     return [word for line in _lines(path) for word in line.split()]
 
 
+def _unescaped(path: str) -> str:
+    """The table of mounts writes a space, a tab, a newline and a backslash in octal, as `\\040`."""
+    return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), path)
+
+
 def _folders(controller: str) -> Iterator[Path]:
     """Of the process's own groups and those above them, as far up as is mounted."""
     groups = {}  # by controller; version 2 has one group for all, under the empty name
@@ -32,7 +38,8 @@ def _folders(controller: str) -> Iterator[Path]:
         groups.update(dict.fromkeys(controllers.split(","), PurePosixPath(group)))
     for line in _lines(PROCESS / "mountinfo"):
         fields = line.split(" ")
-        root, mount, kind, options = fields[3], Path(fields[4]), fields[-3], fields[-1].split(",")
+        root, mount = _unescaped(fields[3]), Path(_unescaped(fields[4]))
+        kind, options = fields[-3], fields[-1].split(",")
         name = "" if kind == "cgroup2" else controller if kind == "cgroup" and controller in options else None
         if name in groups and groups[name].is_relative_to(root):
             own = groups[name].relative_to(root)

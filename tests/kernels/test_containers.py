@@ -30,6 +30,11 @@ LAYOUTS = {
             "unified/slurm/job_8/memory.max": "1",
         },
     ),
+    "version 2, with a backslash and a space in its paths": (
+        [r"0::/system.slice/my\x2djob.scope"],
+        [(r"/system.slice/my\134x2djob.scope", r"my\040groups", "cgroup2", "rw")],
+        {"my groups/cpu.max": "250000 100000", "my groups/memory.max": "400000000"},
+    ),
     "version 1, with the group mounted as the root": (
         ["4:memory:/docker/a:b", "2:cpu,cpuacct:/docker/a:b", "1:cpuset:/", "0::/"],
         [
