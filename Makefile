@@ -47,7 +47,7 @@ demo: $(VENV)/has-demo ## kNN on iris, a logistic table, and a million predictio
 test: $(VENV)/has-test ## the tests; ARGS='tests/linear -x' goes to pytest
 	$(PYTEST) -q $(PARALLEL) $(ARGS)
 
-test-oldest: $(VENV)/oldest.txt ## the tests on the oldest dependencies allowed; needs Python 3.11 or 3.12
+test-oldest: $(VENV)/oldest.txt ## the tests on the oldest release allowed of each dependency and extra; needs Python 3.11 or 3.12
 	$(MAKE) test VENV=$(OLDEST) PIP_OPTIONS='--constraint $< --only-binary numba,numpy,scipy'
 
 test-old-pyarrow: $(VENV)/has-test ## the tests of reading tables, on the oldest pyarrow allowed; needs Python 3.11 or 3.12
@@ -111,4 +111,4 @@ $(VENV)/has-%: pyproject.toml Makefile | $(BIN)/pip
 	@touch $@
 
 $(VENV)/oldest.txt: pyproject.toml | $(BIN)/pip
-	sed -n 's/^dependencies = \[\(.*\)\]/\1/p' $< | tr -d '" ' | tr , '\n' | sed 's/>=/==/' | grep == > $@
+	$(BIN)/python .ci/floors.py > $@
