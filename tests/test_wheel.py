@@ -1,10 +1,13 @@
 """A wheel with compiled kernels, which FASTCLF_WHEEL names. `make check-wheel` builds one and runs these."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -40,6 +43,15 @@ def python(site, *arguments, cpu=None, **settings):
 
 def test_the_wheel_is_small():
     assert os.path.getsize(os.environ["FASTCLF_WHEEL"]) < 60e6
+
+
+def test_the_wheel_asks_for_the_python_and_the_compiler_that_made_its_kernels(site):
+    python_tag = f"cp{sys.version_info.major}{sys.version_info.minor}"
+    platform_tag = re.sub("[-.]", "_", sysconfig.get_platform())
+    assert os.environ["FASTCLF_WHEEL"].endswith(f"-{python_tag}-{python_tag}-{platform_tag}.whl")
+    (installed,) = metadata.distributions(path=[str(site)])
+    pins = {f"{name}=={metadata.version(name)}" for name in ("numba", "llvmlite")}
+    assert pins | {"numpy==2.*"} <= set(installed.requires)
 
 
 def test_common_calls_compile_nothing_and_write_nothing(site):
