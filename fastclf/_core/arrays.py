@@ -60,7 +60,7 @@ class Place(NamedTuple):
             f"Input {self.argument} contains {found}", self.first_row + int(position[0]), column, cure
         )
 
-    def gap_error(self, position: Sequence[int], found: str) -> CellError:
+    def missing_error(self, position: Sequence[int], found: str) -> CellError:
         cure = "Fill or drop the missing values"
         if self.argument == "X":
             cure += ", or fit with missing='impute' (missing='drop' leaves rows out of the fit only)"
@@ -73,9 +73,11 @@ class Place(NamedTuple):
         return self._replace(columns=None if self.columns is None else [*self.columns] * width)
 
 
-def is_gap(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     if isinstance(cell, float | np.floating | decimal.Decimal):
         return math.isnan(cell)
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return bool(np.isnat(cell))
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
@@ -93,7 +95,7 @@ def as_array(values: Any, argument: str) -> Array:
     """`values` as an ndarray, not copied if it is one, and with no mask or large integer lost on the way."""
     if isinstance(values, np.ndarray):
         if getattr(values, "mask", None) is not None and (masked := np.argwhere(values.mask)).size:  # type: ignore[attr-defined]
-            raise Place(argument).gap_error(masked[0], "a masked value")
+            raise Place(argument).missing_error(masked[0], "a masked value")
         return np.asarray(values)
     if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
         return np.array(values.to_pylist(), object)  # NumPy reads an Arrow dictionary's null as a value
@@ -147,7 +149,7 @@ def _objects_as_floats(array: Array, place: Place) -> Array:
         if isinstance(value, numbers.Integral) and (abs(int(value)) > 1e300 or float(value) != int(value)):
             raise _inexact_integer(place, position, value)
         try:
-            floats[position] = np.nan if is_gap(value) else float(value)
+            floats[position] = np.nan if is_missing(value) else float(value)
         except TypeError as error:
             raise TypeError(str(place.error(position, f"a {type(value).__name__}", f"{error}."))) from None
     return floats
@@ -229,7 +231,7 @@ def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: 
     else:
         position = (np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at])
     if np.isnan(value):
-        raise place.gap_error(position, "NaN (a missing value)")
+        raise place.missing_error(position, "NaN (a missing value)")
     if np.isinf(value):
         raise place.error(position, "infinity", "Replace or drop the infinite values.")
     raise place.error(

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from fastclf._core.levels import hashed_levels
 from fastclf._core.state import State
 
 Fields = dict[str, Any]
 
 
 def upgraded(fitted: Fields, version: int, parameters: Fields) -> Fields:
-    return _from_version_1(fitted, parameters) if version == 1 else fitted
+    if version == 1:
+        fitted = _from_version_1(fitted, parameters)
+    return _from_version_2(fitted) if version <= 2 else fitted
 
 
 def _from_version_1(fitted: Fields, parameters: Fields) -> Fields:
@@ -30,3 +33,20 @@ def _from_version_1(fitted: Fields, parameters: Fields) -> Fields:
     }
     has_intercept = bool(parameters.get("fit_intercept"))
     return fitted | {"encoding": encoding.fields | columns, "has_intercept": has_intercept, "n_dropped": 0}
+
+
+def _from_version_2(fitted: Fields) -> Fields:
+    encoding = State(fitted).group("encoding")
+    averages = encoding.value("accepts_unknown", bool)
+    categories = [_with_hashes(category, averages) for category in encoding.groups("categories")]
+    return fitted | {"encoding": encoding.fields | {"categories": categories}}
+
+
+def _with_hashes(category: State, averages: bool) -> Fields:
+    """Format 2 held the pooled and the absent levels as text."""
+    levels, pooled, absent = (category.value(name, list) for name in ("levels", "pooled", "absent"))
+    are_plain = all(isinstance(value, str | int | float) for value in (*levels, *pooled, *absent))
+    category.require(are_plain, "has unusable levels")
+    hashes = hashed_levels(pooled + absent, levels, all_of_them=not averages)
+    kept = {name: value for name, value in category.fields.items() if name not in ("pooled", "absent")}
+    return kept | {"has_other": bool(pooled), "hashes": hashes if len(hashes) else None, "variants": []}

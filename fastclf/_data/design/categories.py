@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.coded import AVERAGED
+from fastclf._core.levels import LevelMatcher, level_key
 from fastclf._core.state import State
-from fastclf._data.input.cells import Cells
+from fastclf._data.input.cells import Cells, Factorized
 from fastclf.kernels._runtime.compile import Array
 
 REFUSED = -3  # beside the codes of `Coded`: a cell that raises
@@ -17,26 +18,29 @@ LEVELS_SHOWN = 10
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """Its slots are the `levels`, then [other] if any are `pooled`, then [missing] if training had gaps.
+    """Its slots are the `levels`, then [other] if rare ones were pooled, then [missing] if any cell was.
 
-    Each slot has an indicator, except the first if that is the reference.
+    Each slot has an indicator, except the first if that is the reference. A pooled level may be personal
+    data, so it is never held as text. Nor is one that a categorical type declared, but no row held.
     """
 
     levels: list[Any]
     has_reference: bool
-    pooled: list[Any] = field(default_factory=list)
-    absent: list[Any] = field(default_factory=list)  # declared, but in no training row
+    has_other: bool = False
     has_missing: bool = False
-    shares: Array | None = None  # of the training rows, in each slot. Format 1 has none
-    accepts_gaps: bool = False
+    hashes: Array | None = None  # of the pooled and the absent levels, from `hashed_levels`
+    variants: list[Any] = field(default_factory=list)  # other spellings of `levels` that training held
+    shares: Array | None = None  # of the training rows, in each slot
+    accepts_missing: bool = False
     accepts_unknown: bool = False
-    declared: list[Any] = field(default_factory=list)  # all three kinds of level, in order; not saved
+    declared: list[Any] = field(default_factory=list)  # kept, pooled and absent levels, in order; not saved
+    hidden: list[Any] = field(default_factory=list)  # the text behind `hashes`, for the readers of files
 
     @functools.cached_property
     def labels(self) -> list[Any]:
         """Of the slots. If a real level is called "other" or "missing", the added slot takes brackets."""
         labels, taken = list(self.levels), set(map(str, self.levels))
-        for label, is_used in (("other", self.pooled), ("missing", self.has_missing)):
+        for label, is_used in (("other", self.has_other), ("missing", self.has_missing)):
             while label in taken:
                 label = f"({label})"
             labels += [label] if is_used else []
@@ -44,42 +48,74 @@ class Category:
 
     @property
     def width(self) -> int:
-        return len(self.levels) + bool(self.pooled) + self.has_missing - self.has_reference
+        return len(self.levels) + self.has_other + self.has_missing - self.has_reference
 
     @property
-    def _other_code(self) -> int:
-        return len(self.levels) - self.has_reference if self.pooled else AVERAGED
+    def other_code(self) -> int:
+        """Of a pooled or an absent level."""
+        return len(self.levels) - self.has_reference if self.has_other else AVERAGED
 
     @property
     def unknown_code(self) -> int:
-        return self._other_code if self.accepts_unknown else REFUSED
+        return self.other_code if self.accepts_unknown else REFUSED
+
+    @property
+    def missing_code(self) -> int:
+        return self.width - 1 if self.has_missing else AVERAGED if self.accepts_missing else REFUSED
+
+    @functools.cached_property
+    def matcher(self) -> LevelMatcher:
+        return LevelMatcher(self.levels, self.hashes)
 
     @functools.cached_property
     def code_of(self) -> dict[Any, int]:
-        """Of each known level, and of None, which is a gap."""
+        """Of the spellings that training held of each level, and of None. `code` knows all the others."""
         codes = {level: slot - self.has_reference for slot, level in enumerate(self.levels)}
-        gap = self.width - 1 if self.has_missing else AVERAGED if self.accepts_gaps else REFUSED
-        return codes | dict.fromkeys([*self.pooled, *self.absent], self._other_code) | {None: gap}
+        return codes | {value: self._matched_code(value) for value in (*self.variants, *self.hidden, None)}
+
+    def knows(self, value: Any) -> bool:
+        return value in self.code_of or self.matcher.find(value) is not None if value is not None else False
+
+    def is_missing(self, value: Any) -> bool:
+        """Blank text is, as in a CSV file, unless training held it as a level."""
+        return not self.knows(value) and not level_key(value)
+
+    def _matched_code(self, value: Any) -> int:
+        slot = None if value is None else self.matcher.find(value)
+        if slot is None:
+            return self.unknown_code if level_key(value) else self.missing_code
+        return slot - self.has_reference if slot < len(self.levels) else self.other_code
+
+    def code(self, value: Any) -> int:
+        code = self.code_of.get(value)
+        return self._matched_code(value) if code is None else code
 
     def lookup(self, values: list[Any]) -> Array:
-        """The code of each value, and last that of a gap, so that `Factorized.positions` can index it."""
-        code_of, unknown = self.code_of, self.unknown_code
-        return np.array([code_of.get(value, unknown) for value in (*values, None)], np.int32)
+        """The code of each value, and last that of a missing one, so that positions of -1 can index it."""
+        return np.fromiter(map(self.code, (*values, None)), np.int32, len(values) + 1)
+
+    def factorize(self, cells: Cells) -> Factorized:
+        return cells.factorized
 
     def codes(self, cells: Cells) -> Array:
-        values, positions = cells.factorized
-        lookup = self.lookup(values)
-        codes = lookup.take(positions)
+        values, positions = self.factorize(cells)
+        codes = self.lookup(values).take(positions)
         if codes.min(initial=0) > REFUSED:
             return codes
         row = int(codes.argmin())
         value = [*values, None][positions[row]]
-        if value is None:
-            raise cells.place.gap_error([row], "a missing value")
-        cure = (
-            f"The model was fitted on {self.listed()}. To accept new levels, fit it with unknown='average'."
+        if self.is_missing(value):
+            raise cells.place.missing_error([row], "a missing value")
+        hint = (
+            f"The model was fitted on {self.listed()}. Correct the cell. If it is truly a new level, fit "
+            "with unknown='average'."
         )
-        raise cells.place.error([row], f"the unknown category {value!r}", cure)
+        raise cells.place.error([row], f"the unknown category {value!r}", hint)
+
+    def codes_in(self, other: "Category") -> Array:
+        """For each slot, the code that its cells get in `other`, which was learned from some of the rows."""
+        added = [other.other_code] * self.has_other + [other.missing_code] * self.has_missing
+        return np.maximum(np.array([*map(other.code, self.levels), *added], np.int32), AVERAGED)
 
     def listed(self) -> str:
         """Its first levels, for a message."""
@@ -94,17 +130,20 @@ class Category:
         )
 
     def export(self) -> dict[str, Any]:
-        saved = ("levels", "has_reference", "pooled", "absent", "has_missing", "shares")
-        return {name: getattr(self, name) for name in saved}
+        saved = ("levels", "has_reference", "has_other", "has_missing", "hashes", "variants", "shares")
+        return {name: getattr(self, name) for name in (*saved, "hidden")}
 
     @classmethod
-    def restore(cls, state: State, accepts_gaps: bool, accepts_unknown: bool) -> Self:
-        levels, pooled, absent = (state.value(name, list) for name in ("levels", "pooled", "absent"))
-        known, has_missing = [*levels, *pooled, *absent], state.value("has_missing", bool)
-        slots = len(levels) + bool(pooled) + has_missing
-        are_plain = all(isinstance(value, str | int | float) for value in known)
-        state.require(are_plain and slots and len(known) == len(set(known)), "has unusable levels")
-        has_shares = state.has("shares") or absent or accepts_gaps or accepts_unknown
+    def restore(cls, state: State, accepts_missing: bool, accepts_unknown: bool) -> Self:
+        levels, variants = state.value("levels", list), state.value("variants", list)
+        has_reference, has_other, has_missing = (
+            state.value(name, bool) for name in ("has_reference", "has_other", "has_missing")
+        )
+        slots, spellings = len(levels) + has_other + has_missing, [*levels, *variants]
+        are_plain = all(isinstance(value, str | int | float) for value in spellings)
+        state.require(are_plain and slots and len(spellings) == len(set(spellings)), "has unusable levels")
+        hashes = state.array("hashes", (None,), np.uint64) if state.has("hashes") else None
+        has_shares = state.has("shares") or hashes is not None or accepts_missing or accepts_unknown
         shares = state.array("shares", (slots,), np.float64) if has_shares else None
-        has_reference = state.value("has_reference", bool)
-        return cls(levels, has_reference, pooled, absent, has_missing, shares, accepts_gaps, accepts_unknown)
+        parts = levels, has_reference, has_other, has_missing, hashes, variants, shares
+        return cls(*parts, accepts_missing, accepts_unknown, hidden=state.fields.get("hidden", []))

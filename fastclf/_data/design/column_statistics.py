@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.arrays import MAX_MAGNITUDE, CellError, Place, as_floats, check_finite
+from fastclf._core.levels import hashed_levels, key_order, spellings_by_key
 from fastclf._data.formula.parsing import ParsedFormula
 from fastclf._data.input.cells import Cells, Kind
 from fastclf._data.input.frames import Frame
@@ -194,13 +195,18 @@ class Survey:
         held = [level for level in column.rows if level is not None]
         if column.kind is Kind.TEXT:
             _refuse_numbers_as_text(column, held, label, None if table is None else table.column(position))
-        undeclared = [level for level in held if level not in column.declared]
-        undeclared.sort(key=lambda level: (isinstance(level, str), level))
-        ordered = [level for level in column.declared if level in column.rows] + undeclared
+        spellings, declared = spellings_by_key(held), spellings_by_key(column.declared)
+        undeclared = sorted((key for key in spellings if key not in declared), key=key_order)
+        ordered = [spellings[key] for key in (*declared, *undeclared) if key in spellings]
         counts = column.weights if options.weights_count_rows else column.rows
         least = options.min_level_count if options.min_level_count > 1 else 0
-        levels = [level for level in ordered if counts[level] >= least]
-        pooled = [level for level in ordered if counts[level] < least]
+        slots, pooled = [], []
+        for level in ordered:
+            if sum(map(counts.__getitem__, level)) >= least:
+                slots.append(level)
+            else:
+                pooled += level
+        levels, variants = [level[0] for level in slots], [value for level in slots for value in level[1:]]
         if column.kind is Kind.TEXT and len(levels) > max(MAX_IDENTIFIER_LEVELS, self.n_rows / 2):
             raise ValueError(
                 f"Column {label!r} of X has {len(levels):,} distinct values in {self.n_rows:,} rows, as an "
@@ -209,17 +215,25 @@ class Survey:
             )
         imputes = options.missing == "impute"
         if not held and not imputes:
-            raise Place("X", [label]).gap_error([0], "a missing value")
+            raise Place("X", [label]).missing_error([0], "a missing value")
         has_missing = imputes and None in column.rows
-        slots = (
-            [[level] for level in levels] + ([pooled] if pooled else []) + ([[None]] if has_missing else [])
-        )
-        masses = np.array([sum(column.weights[level] for level in slot) for slot in slots], np.float64)
-        absent = [level for level in column.declared if level not in column.rows]
-        shares = masses / (masses.sum() or 1)
-        policies = imputes, options.unknown == "average"
+        slots += [pooled] * bool(pooled) + [[None]] * has_missing
+        masses = np.array([sum(map(column.weights.__getitem__, slot)) for slot in slots], np.float64)
+        absent = [level[0] for key, level in declared.items() if key not in spellings]
+        averages = options.unknown == "average"
+        hashes = hashed_levels(pooled + absent, levels, all_of_them=not averages)
         return Category(
-            levels, has_reference, pooled, absent, has_missing, shares, *policies, ordered + absent
+            levels,
+            has_reference,
+            bool(pooled),
+            has_missing,
+            hashes if len(hashes) else None,
+            variants,
+            shares=masses / (masses.sum() or 1),
+            accepts_missing=imputes,
+            accepts_unknown=averages,
+            declared=[level[0] for level in ordered] + absent,
+            hidden=pooled + absent,
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from fastclf._core.arrays import CellError, Place, as_array, as_floats, check_finite, is_gap, is_sparse
+from fastclf._core.arrays import CellError, Place, as_array, as_floats, check_finite, is_missing, is_sparse
 from fastclf._data.input.cells import Cells, Kind
 from fastclf._data.input.frames import Frame
 from fastclf._data.input.tables import BLOCK_ELEMENTS, take_rows
@@ -43,7 +43,7 @@ def _column_gaps(cells: Cells) -> Array:
 
 def _target_gaps(y: Any) -> Array:
     values = y.data if np.ma.isMaskedArray(y) else as_array(y, "y")
-    gaps = np.vectorize(is_gap, [bool])(values) if values.dtype.kind == "O" else values != values
+    gaps = np.vectorize(is_missing, [bool])(values) if values.dtype.kind == "O" else values != values
     if np.ma.isMaskedArray(y):
         gaps |= y.mask
     return np.asarray(gaps.any(axis=tuple(range(1, gaps.ndim))))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastclf._core.arrays import Matrix, check_finite
-from fastclf._core.coded import AVERAGED, dense
+from fastclf._core.coded import dense
 from fastclf._core.errors import warn
 from fastclf._core.state import State
 from fastclf._core.targets import as_weights
@@ -227,9 +227,7 @@ class Design:
         result = padded[:, [0, *(position_of.get(term, -1) for term in self.terms)]]
         for j, category in self.encoding.categories.items() if self.is_encoding_alone else ():
             theirs, start = other.encoding.categories[j], 1 + self.encoding.starts[j]
-            cells = [*category.levels, *category.pooled[:1], *([None] if category.has_missing else [])]
-            codes = np.maximum(theirs.lookup(cells)[:-1], AVERAGED)
-            effects = other.encoding.effects(j, theta[:, 1:])[codes].T
+            effects = other.encoding.effects(j, theta[:, 1:])[category.codes_in(theirs)].T
             if category.has_reference:
                 result[:, 0] += effects[:, 0] * self.has_intercept
                 effects = effects[:, 1:] - effects[:, :1]

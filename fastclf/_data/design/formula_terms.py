@@ -32,13 +32,12 @@ def with_references(encoding: Encoding, parsed: ParsedFormula) -> Encoding:
         if wanted is None or name not in encoding.position_of:
             continue
         category = categories[encoding.position_of[name]]
-        levels = category.levels
-        matches = [slot for slot, level in enumerate(levels) if wanted in (level, str(level))]
-        if not matches:
+        slot = category.matcher.find(wanted)
+        if slot is None or slot == len(category.levels):
             raise parsed.error(
                 name, f"{name!r} has no level {wanted!r} of its own. It has {category.listed()}."
             )
-        categories[encoding.position_of[name]] = category.starting_with(matches[0])
+        categories[encoding.position_of[name]] = category.starting_with(slot)
     return replace(encoding, categories=categories)
 
 

@@ -49,7 +49,7 @@ class RecordReader:
             value = record.get(name, ())
             if type(value) not in LEVELS:
                 return None
-            code = category.code_of.get(value if value == value else None, category.unknown_code)
+            code = category.code(value)
             if code < NO_INDICATOR:
                 return None
             if code != NO_INDICATOR:

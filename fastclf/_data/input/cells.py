@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Place, as_array, exact_numbers, is_gap
+from fastclf._core.arrays import Place, as_array, exact_numbers, is_missing
+from fastclf._core.levels import as_level
 from fastclf.kernels._runtime.compile import Array
 
 SEQUENCES = (list, tuple, np.ndarray)
@@ -29,17 +30,6 @@ class Factorized(NamedTuple):
 
     values: list[Any]
     positions: Array  # of signed integers
-
-
-def as_level(value: Any) -> Any:
-    """A cell as a value that a model file can hold, or None for a gap. Dates and intervals go by text."""
-    if type(value) is str:
-        return value
-    if is_gap(value):
-        return None
-    if isinstance(value, np.number | np.bool_ | np.str_):
-        return value.item()
-    return value if isinstance(value, str | int | float) else str(value)
 
 
 class Cells:
@@ -103,9 +93,9 @@ class Cells:
         with_gaps[is_present] = values
         return with_gaps
 
-    def _with_gaps(self, values: Array, is_missing: Array) -> Array:
+    def _with_gaps(self, values: Array, lacks: Array) -> Array:
         values = exact_numbers(values, self.place)
-        return np.where(is_missing, np.nan, values.astype(np.float64)) if is_missing.any() else values
+        return np.where(lacks, np.nan, values.astype(np.float64)) if lacks.any() else values
 
     def _wrong_type(self, wanted: str = "numbers or text", found: Any = None) -> TypeError:
         assert self.place.columns is not None
@@ -125,7 +115,7 @@ class NumpyCells(Cells):
             raise self._wrong_type()
         types = set(map(type, self.array))
         if types != {str}:
-            types = {type(cell) for cell in self.array if not is_gap(cell)}
+            types = {type(cell) for cell in self.array if not is_missing(cell)}
         if not types:
             return Kind.EMPTY
         for kind, wanted in ((Kind.TEXT, str), (Kind.LIST, SEQUENCES), (Kind.BOOLEAN, (bool, np.bool_))):
@@ -150,7 +140,7 @@ class NumpyCells(Cells):
         return Factorized(list(position_of), positions)
 
     def _flatten(self) -> tuple[Array, Cells]:
-        if not all(isinstance(cell, SEQUENCES) or is_gap(cell) for cell in self.array):
+        if not all(isinstance(cell, SEQUENCES) or is_missing(cell) for cell in self.array):
             return super()._flatten()
         lengths = np.array(
             [len(cell) if isinstance(cell, SEQUENCES) else -1 for cell in self.array], np.int64
