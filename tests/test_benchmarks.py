@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import doubling, machine, publish, race, report
+from benchmarks import doubling, machine, publish, race, replay, report
 from benchmarks.contest import Contest, Result, Timing
 from benchmarks.data import Observations, Points, Unavailable
 from benchmarks.draws import inputs, results, sides, space
@@ -64,6 +64,21 @@ def test_only_the_suite_has_names_that_asv_takes_for_benchmarks():
     definition = re.compile(rf"^ *(?:def|class) (?:{prefixes})", re.MULTILINE)
     modules = Path(race.__file__).parent.rglob("*.py")
     assert {path.parent.name for path in modules if definition.search(path.read_text())} == {"suite"}
+
+
+def test_simulated_threads_claim_tasks_in_order():
+    assert replay.makespan([3, 1, 1, 4], 2) == 6
+    assert replay.makespan([3, 1, 1, 4], 16) == 4
+
+
+def test_a_replay_runs_every_task_of_sixteen_threads_and_changes_no_answer():
+    job = WORKLOADS["l2-16"].job
+    run = job.ours(job.source.load(0.05))
+    expected = job.digest(run())
+    with replay.simulated(16) as simulation:
+        found = job.digest(run())
+    np.testing.assert_equal(found, expected)
+    assert simulation.in_regions > 0
 
 
 def test_synthetic_data_is_as_described():

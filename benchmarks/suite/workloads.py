@@ -7,6 +7,7 @@ import timeit
 from ..contest import Contest
 from ..jobs import Run
 from ..race import race
+from ..replay import replay
 from ..workloads import WORKLOADS
 from . import SCALE, Benchmark, compile_apart
 
@@ -44,6 +45,20 @@ class Threads(Benchmark):
         """The time on all threads over the time on one."""
         on_all, on_one = (min(timeit.repeat(_warm(name, n_jobs), number=1, repeat=3)) for n_jobs in (None, 1))
         return on_all / on_one
+
+
+class ManyCores(Benchmark):
+    """From a replay, which reaches into fastclf's threads, and so measures only recent commits."""
+
+    params, param_names = (list(WORKLOADS),), ("workload",)
+    unit = "ratio"
+
+    def setup(self, name: str) -> None:
+        WORKLOADS[name].job.source.load(min(SCALE, 0.01))  # skips where the data is missing
+
+    def track_sixteen_over_one(self, name: str) -> float:
+        """The least time on 16 cores over the time on one: asv takes a larger value to be worse."""
+        return 1 / replay(name, SCALE).gain
 
 
 class Peers(Benchmark):
