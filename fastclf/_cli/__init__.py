@@ -19,17 +19,8 @@ SIGNALLED = 128  # plus the number of the signal, as a shell reports it
 SIGPIPE = 13
 
 
-class _WithoutPandas:
-    """pyarrow imports pandas, if it can, only to ask whether a value is one of pandas's."""
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("The fastclf command does not load pandas.", name=name)
-
-
 def program() -> int:
-    """`main`, in a process that runs nothing else. These two savings are a third of a short run."""
-    sys.meta_path.insert(0, _WithoutPandas())
+    """`main`, in a process that runs nothing else."""
     # What the imports made lives to the end, so the collector need not walk it, during the run or at exit.
     gc.freeze()
     status = main()

@@ -83,7 +83,11 @@ def _add_names(parser: Any, option: str, meaning: str) -> None:
 def _add_reading(parser: argparse.ArgumentParser, lenient: str, effect: str) -> None:
     parser.add_argument("data", type=Path, nargs="+", help=DATA_HELP)
     parser.add_argument(
-        "--na", action="append", default=[], metavar="TEXT", help="a cell that is a gap; may be repeated"
+        "--na",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a cell that is a missing value; may be repeated",
     )
     parser.add_argument(
         "--on-error",
@@ -113,7 +117,7 @@ def _add_reading(parser: argparse.ArgumentParser, lenient: str, effect: str) -> 
         metavar="CHAR",
         help="or tab, space, or whitespace for aligned columns (default: the header's , ; tab or |)",
     )
-    add("--decimal", choices=(".", ","), default=".", metavar="CHAR", help="the decimal mark, . or ,")
+    add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark, . (the default) or ,")
     add(
         "--thousands",
         choices=(",", ".", " ", "'"),
@@ -229,7 +233,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _conflict(options: argparse.Namespace) -> str | None:
     given = vars(options)
-    if "decimal" in given and options.decimal == options.thousands:
+    if given.get("decimal") and options.decimal == options.thousands:
         return "--decimal and --thousands must differ"
     if 0 in (given.get("jobs"), given.get("k")):
         return f"{'--jobs' if options.jobs == 0 else '-k'} must be at least 1"

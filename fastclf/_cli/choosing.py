@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.formula.parsing import ParsedFormula, names_in, parse
-from fastclf._io.tables.cell_reading import GapMarks, Reading, is_text, plain
+from fastclf._io.tables.cell_reading import MissingMarks, Reading, is_text, plain
 from fastclf._io.tables.dataset import Dataset
 from fastclf._io.tables.levels import Identifiers, Words, labels_like
 from fastclf._io.tables.lists import Lists, list_width
@@ -25,12 +25,14 @@ from fastclf._io.tables.numbers import (
 from fastclf._io.tables.sources import listed, matches
 
 from . import report
-from .inputs import gap_marks, spelling
+from .inputs import column_reader, missing_marks, spelling
 
-TEXT_CURE = " If the column holds categories, pass it to --categorical; to leave it out, to --exclude."
-EXCLUDE_CURE = " To leave it out, pass it to --exclude."
-GAP_CURE = " Pass --set missing=impute to fill such gaps, or --set missing=drop to leave out their rows."
-DROP_CURE = " Pass --on-error skip to leave out such rows."
+TEXT_HINT = " If the column holds categories, pass it to --categorical; to leave it out, to --exclude."
+EXCLUDE_HINT = " To leave it out, pass it to --exclude."
+MISSING_HINT = (
+    " Pass --set missing=impute to fill such missing values, or --set missing=drop to leave out their rows."
+)
+DROP_HINT = " Pass --on-error skip to leave out such rows."
 ROLES = ("target", "weights", "id")  # the options that name a column which is no feature
 
 
@@ -56,8 +58,8 @@ def _all_others(dataset: Dataset, named: Collection[int], others: Collection[int
     dataset.refuse_other_columns()
     if index := [dataset.names[j] for j in dataset.index_columns if j not in {*others, *named}]:
         what = listed(index) if any(index) else "the column without a name"
-        cure = " To predict from it, list it in --features." if any(index) else ""
-        report(f"left out {what}, which a data frame's index was saved as.{cure}")
+        hint = " To predict from it, list it in --features." if any(index) else ""
+        report(f"left out {what}, which a data frame's index was saved as.{hint}")
     names = (dataset.names[j] for j in sorted({*dataset.data_columns, *named}) if j not in others)
     return {dataset.find(name): name for name in names}
 
@@ -86,20 +88,20 @@ def _offered(
     return features
 
 
-def _samples(dataset: Dataset, positions: Collection[int], marks: GapMarks) -> dict[int, Any]:
-    """Of each column, the first batch that holds anything but gaps."""
+def _samples(dataset: Dataset, positions: Collection[int], marks: MissingMarks) -> dict[int, Any]:
+    """Of each column, the first batch that holds anything but missing values."""
     samples, undecided = {}, set(positions)
-    with contextlib.closing(dataset.batches(positions)) as batches:
+    with contextlib.closing(dataset.as_stored(positions)) as batches:
         for batch in batches:
             for position in list(undecided):
                 samples[position] = batch.columns[position]
                 cells = marks.removed(plain(samples[position]))
-                n_gaps = (
+                n_missing = (
                     len(cells) - len(without_missing_marks(cells))
                     if is_text(cells.type)
                     else cells.null_count
                 )
-                if n_gaps < len(cells):
+                if n_missing < len(cells):
                     undecided.remove(position)
             if not undecided:
                 break
@@ -116,7 +118,7 @@ class _Readings:
         positions: Collection[int],
         formula: ParsedFormula | None,
     ) -> None:
-        self._numbers, self._marks = spelling(options), gap_marks(options)
+        self._numbers, self._marks = spelling(options), missing_marks(options)
         stored = _samples(dataset, positions, self._marks)
         self._samples = {j: self._marks.removed(plain(column)) for j, column in stored.items()}
         self._dictionaries = {
@@ -148,10 +150,10 @@ class _Readings:
         is_numbered = position not in self.categorical and holds_numbered_classes(sample, self._numbers)
         return WholeNumbers(self._numbers) if is_numbered else labels_like(sample)
 
-    def text_cure(self, position: int) -> str:
+    def text_hint(self, position: int) -> str:
         """For a feature's cell that is no number."""
         could_be_levels = Words().takes(self._samples[position].type) and position not in self.categorical
-        return TEXT_CURE if could_be_levels else EXCLUDE_CURE
+        return TEXT_HINT if could_be_levels else EXCLUDE_HINT
 
     def declared_levels(self, column: Column) -> list[Any]:
         levels = self._dictionaries.get(column.position)
@@ -176,7 +178,7 @@ def choose_columns(
     readings = _Readings(dataset, options, [*features, *roles.values()], formula)
 
     columns = [
-        Column(name, j, readings.feature(j), design.missing != "raise", GAP_CURE, readings.text_cure(j))
+        Column(name, j, readings.feature(j), design.missing != "raise", MISSING_HINT, readings.text_hint(j))
         for j, name in features.items()
     ]
     declared = {
@@ -187,13 +189,13 @@ def choose_columns(
     guessed = [k for k in declared if columns[k].position not in readings.categorical | readings.in_formula]
     narrow_types = {k: kind for k, column in enumerate(columns) if (kind := readings.narrow_type(column))}
     for role, j in roles.items():
-        takes_gaps = role == "target" and design.missing == "drop"
+        takes_missing = role == "target" and design.missing == "drop"
         columns.append(
-            Column(getattr(options, role), j, readings.other(role, j, classify), takes_gaps, DROP_CURE)
+            Column(getattr(options, role), j, readings.other(role, j, classify), takes_missing, DROP_HINT)
         )
     expressions = [factor.expression for term in formula.terms for factor in term] if formula else []
     return Choice(
-        ColumnReader(dataset, columns, gap_marks(options), expressions),
+        column_reader(dataset, columns, options, expressions),
         list(roles),
         declared,
         guessed,

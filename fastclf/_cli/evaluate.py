@@ -11,21 +11,21 @@ from fastclf._io.tables.cell_reading import Reading, plain
 from fastclf._io.tables.levels import KnownLevels, Words
 from fastclf._io.tables.model_columns import (
     Column,
-    ColumnReader,
     columns_with_level_na,
     model_columns,
     model_expressions,
 )
 from fastclf._io.tables.numbers import Numbers, WholeNumbers
+from fastclf._io.tables.sources import listed
 from fastclf._selection.evaluation import evaluate
 from fastclf.kernels._runtime.compile import Array
 
-from .inputs import gap_marks, open_data, spelling
+from .inputs import column_reader, open_data, spelling
 from .outputs import replacing_together
 from .predict import codes_and_probabilities, has_probabilities, read_predictor
 from .reading import good_rows, naming_files
 
-SKIP_CURE = " To leave out such rows, pass --on-error skip."
+SKIP_HINT = " To leave out such rows, pass --on-error skip."
 
 
 class _Answers(Estimator):
@@ -50,7 +50,7 @@ def _answers(model: Any, X: Any) -> dict[str, Array]:
 def _target_reading(classes: list[Any], numbers: Numbers) -> Reading:
     match classes[:1]:
         case [bool()]:
-            return KnownLevels([False, True], cure="")
+            return KnownLevels([False, True], hint="")
         case [int()]:
             return WholeNumbers(numbers)
         case [float()] | []:
@@ -74,10 +74,8 @@ def run(options: argparse.Namespace) -> None:
         features = model_columns(dataset, encoding, numbers, [position])
         if position in [feature.position for feature in features]:
             raise ValueError(f"The target, {target!r}, is also one of the model's features.")
-        outcome = Column(target, position, _target_reading(classes, numbers), gap_cure=SKIP_CURE)
-        columns = ColumnReader(
-            dataset, [*features, outcome], gap_marks(options), model_expressions(design_of(model))
-        )
+        outcome = Column(target, position, _target_reading(classes, numbers), missing_hint=SKIP_HINT)
+        columns = column_reader(dataset, [*features, outcome], options, model_expressions(design_of(model)))
         targets, parts = [], []
         for rows in good_rows(columns, options, "Scoring", rejects_file):
             actual = plain(rows.table.column(len(features)).combine_chunks())
@@ -88,5 +86,10 @@ def run(options: argparse.Namespace) -> None:
         y = np.concatenate(targets)
         if classes and isinstance(classes[0], bool):
             y = y.astype(bool)
+        if classes and set(classes).isdisjoint(labels := np.unique(y).tolist()):
+            raise ValueError(
+                f"Column {target!r} holds {listed(labels)}, but the model's classes are {listed(classes)}. "
+                "Give the labels as they were when it was fitted."
+            )
         report = evaluate(_Answers(model, answers), None, y)
     print(report)

@@ -23,7 +23,7 @@ from fastclf._data.design.design import SAVED_INDEX
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.formula.parsing import names_in
 from fastclf._io.model_file import write_model
-from fastclf._io.tables.cell_reading import gaps
+from fastclf._io.tables.cell_reading import missing_mask
 from fastclf._io.tables.levels import Words
 from fastclf._io.tables.sources import folded
 from fastclf._linear.logistic.estimator import fit_in_batches
@@ -87,7 +87,7 @@ def _first_pass(
     for rows in good_rows(columns, options, "Reading", rejects_file):
         for j, levels in seen.items():
             distinct = rows.table.column(j).unique()
-            levels.update(distinct.filter(~gaps(distinct)).to_pylist())
+            levels.update(distinct.filter(~missing_mask(distinct)).to_pylist())
         narrow_types = {j: kind for j, kind in narrow_types.items() if _fits(rows.table.column(j), kind)}
         n_rows += len(rows.table)
         refuse_identifiers(CERTAIN_IDENTIFIER_LEVELS)
@@ -95,8 +95,8 @@ def _first_pass(
         if options.model == "logistic" and size > STREAM_ABOVE_BYTES:
             held = None
         if held is not None:
-            cure = "Fit to a sample, or fit a logistic model, which reads the file in batches."
-            require_memory(COPIES_IN_MEMORY * size, f"A fit to the first {n_rows:,} rows", cure)
+            hint = "Fit to a sample, or fit a logistic model, which reads the file in batches."
+            require_memory(COPIES_IN_MEMORY * size, f"A fit to the first {n_rows:,} rows", hint)
             held.append(rows)
     refuse_identifiers(MAX_IDENTIFIER_LEVELS)
     for j, levels in seen.items():
@@ -121,10 +121,8 @@ def _fits(column: Any, kind: type) -> bool:
 def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
     for level in levels:
         if level in LIKELY_MISSING:
-            warn(
-                UserWarning,
-                f"Column {name!r} holds {level!r}, which is a level. For a gap, pass --na {level!r}.",
-            )
+            hint = f"If it marks a missing value, pass --na {level!r}."
+            warn(UserWarning, f"Column {name!r} holds {level!r}, which is a level. {hint}")
     first_spelling: dict[str, Any] = {}
     for level in levels:
         other = first_spelling.setdefault(folded(str(level)).rstrip("."), level)
@@ -136,13 +134,13 @@ def _warn_of_doubtful_levels(name: str, levels: list[Any]) -> None:
 
 
 def _as_numpy(column: Any) -> Array | None:
-    """Gaps are masked, so that whole numbers and booleans keep their type."""
+    """Missing values are masked, so that whole numbers and booleans keep their type."""
     if column is None or not column.null_count:
         return None if column is None else column.to_numpy()
-    is_gap, present = column.is_null().to_numpy(), column.drop_null().to_numpy()
+    is_missing, present = column.is_null().to_numpy(), column.drop_null().to_numpy()
     values = np.zeros(len(column), present.dtype)
-    values[~is_gap] = present
-    return np.ma.array(values, mask=is_gap)
+    values[~is_missing] = present
+    return np.ma.array(values, mask=is_missing)
 
 
 def _arguments(choice: Choice, table: Any, found: _Overview) -> tuple[Any, Any, Any]:

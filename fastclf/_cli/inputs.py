@@ -8,27 +8,39 @@ import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import pyarrow as pa
-
+from fastclf._data.formula.expressions import Expression
 from fastclf._io.model_file import MAGIC
-from fastclf._io.tables.cell_reading import GapMarks
+from fastclf._io.tables.cell_reading import MissingMarks
 from fastclf._io.tables.dataset import Dataset
 from fastclf._io.tables.formats import first_bytes, open_source
 from fastclf._io.tables.header import Layout
+from fastclf._io.tables.model_columns import Column, ColumnReader
 from fastclf._io.tables.numbers import Numbers
 from fastclf._io.tables.parts import find_parts, shared_keys
 from fastclf.kernels._runtime.threads import thread_count
 
-MAX_STAGE_THREADS = 4  # each thread holds a batch, so memory must not follow the number of cores
+MAX_THREADS = 16  # for reading, and for scoring: each holds some rows, and memory must stay bounded
 RESULT_NAME = re.compile(r"prediction(_\d+)?|proba_.*|rank|neighbor|distance|file|row|column|value|reason")
 
 
 def spelling(options: argparse.Namespace) -> Numbers:
-    return Numbers(options.decimal, options.thousands)
+    return Numbers(options.decimal or ("," if options.thousands == "." else "."), options.thousands)
 
 
-def gap_marks(options: argparse.Namespace) -> GapMarks:
-    return GapMarks(options.na, spelling(options).read(pa.array(options.na, pa.string())))
+def missing_marks(options: argparse.Namespace) -> MissingMarks:
+    return MissingMarks(options.na, spelling(options))
+
+
+def column_reader(
+    dataset: Dataset,
+    columns: Sequence[Column],
+    options: argparse.Namespace,
+    expressions: Sequence[Expression],
+) -> ColumnReader:
+    reader = ColumnReader(dataset, columns, missing_marks(options), expressions)
+    if options.decimal is None and options.thousands is None:
+        reader.refuse_ambiguous_marks()
+    return reader
 
 
 def open_data(
@@ -61,7 +73,7 @@ def open_data(
         return False
 
     parts = find_parts(options.data, is_own)
-    threads = min(MAX_STAGE_THREADS, thread_count(options.jobs))
+    threads = min(MAX_THREADS, thread_count(options.jobs))
     return contextlib.closing(Dataset(parts, layout, shared_keys(options.data, parts), threads))
 
 

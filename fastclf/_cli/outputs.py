@@ -112,6 +112,11 @@ def progress(
         yield advance
 
 
+def report_empty_rows(n_empty: int, n_rows: int) -> None:
+    if n_empty:
+        report(f"{n_empty:,} of {n_rows:,} rows had nothing but separators and were left out.")
+
+
 def report_bad_rows(n_bad: int, n_rows: int, fate: str) -> None:
     if n_bad:
         report(f"{n_bad:,} of {n_rows:,} rows had a bad cell and {fate}.")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from fastclf._core.arrays import CellError
 from fastclf._data.design.design import design_of
 from fastclf._io.tables.batches import RawBatch
-from fastclf._io.tables.cell_reading import plain
+from fastclf._io.tables.cell_reading import WITHOUT_VIEWS, plain
 from fastclf._io.tables.dataset import Dataset
 from fastclf._io.tables.model_columns import (
     BadCell,
@@ -27,8 +27,8 @@ from fastclf._io.tables.writers import Output
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import thread_count
 
-from .inputs import MAX_STAGE_THREADS, gap_marks, open_data, spelling
-from .outputs import Rejects, progress, replacing_together, report_bad_rows
+from .inputs import column_reader, open_data, spelling
+from .outputs import Rejects, progress, replacing_together, report_bad_rows, report_empty_rows
 from .reading import cell_at_fault
 
 
@@ -46,6 +46,7 @@ class _Scored(NamedTuple):
     rejected: Any  # likewise, or None
     n_rows: int
     n_bad: int
+    n_empty: int  # rows that have no line in the output
 
 
 class _Scorer(NamedTuple):
@@ -59,22 +60,27 @@ class _Scorer(NamedTuple):
 
     def score(self, batch: RawBatch) -> _Scored:
         table, cells = self.columns.read(batch), []
-        is_bad = np.zeros(len(table), bool)
+        is_bad, is_left_out = np.zeros((2, len(table)), bool)
         try:  # the model checks every cell anyway, so a clean batch is checked once
             answers = self.task.answer(table)
         except CellError:
             are_bad = self.columns.are_bad(batch, table)
             is_bad = np.any(are_bad, axis=0)
-            if is_bad.any() and self.options.on_error == "stop":
-                raise ValueError(self.columns.first_complaint(batch, table, are_bad)) from None
+            if self.options.on_error == "stop":
+                is_left_out = is_bad & batch.is_empty
+                if (are_bad := are_bad & ~is_left_out).any():
+                    raise ValueError(self.columns.first_complaint(batch, table, are_bad)) from None
             cells = self.columns.bad_cells(batch, table, are_bad) if self.rejects.is_wanted else []
             answers = self._answers_for_the_rest(batch, table, is_bad, cells)
         if clashes := answers.keys() & self.options.keep:
             raise ValueError(f"Cannot keep {min(clashes)!r}: the output has its own column of that name.")
-        arrays = _lined_up(batch.kept, list(answers.values()), is_bad, self.task.lines_per_row)
+        kept = batch.kept
+        if is_left_out.any():
+            kept, is_bad = [column.filter(~is_left_out) for column in kept], is_bad[~is_left_out]
+        arrays = _lined_up(kept, list(answers.values()), is_bad, self.task.lines_per_row)
         content = self.output.encode(pa.record_batch(arrays, [*self.options.keep, *answers]))
         rejected = self.rejects.encode(batch, cells) if cells and self.rejects.is_wanted else None
-        return _Scored(content, rejected, len(table), int(np.count_nonzero(is_bad)))
+        return _Scored(content, rejected, len(table), int(is_bad.sum()), int(is_left_out.sum()))
 
     def _answers_for_the_rest(
         self, batch: RawBatch, table: Any, is_bad: Array, cells: list[BadCell]
@@ -102,8 +108,8 @@ def _lined_up(kept: list[Any], answers: list[Any], is_bad: Array, lines_per_row:
     """The output's columns. The `answers` have `lines_per_row` entries for each good row."""
     if lines_per_row > 1:
         rows = np.repeat(np.arange(len(is_bad)), np.where(is_bad, 1, lines_per_row))
-        has_views = (pa.string_view(), pa.binary_view())  # which Arrow cannot take from
-        kept = [(plain(column) if column.type in has_views else column).take(rows) for column in kept]
+        # Arrow cannot take from views.
+        kept = [column.cast(WITHOUT_VIEWS.get(column.type, column.type)).take(rows) for column in kept]
         is_bad = is_bad[rows]
     if is_bad.any():
         places = pa.array(np.cumsum(~is_bad) - 1, mask=is_bad)
@@ -120,7 +126,7 @@ def _with_steady_types(
         if types is None:
             types = [column.type for column in batch.kept]
             for k in (k for k, kind in enumerate(types) if pa.types.is_null(kind)):
-                later = (other.kept[0].type for other in dataset.batches([], [kept[k]]))
+                later = (other.columns[kept[k]].type for other in dataset.as_stored([kept[k]]))
                 types[k] = next((kind for kind in later if not pa.types.is_null(kind)), types[k])
         names = (dataset.names[j] for j in kept)
         yield batch._replace(
@@ -149,7 +155,7 @@ def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> N
     if hasattr(model, "kneighbors"):  # a search fills the cores by itself, and only here can Ctrl-C end it
         model.n_jobs, threads = options.jobs, 0
     else:
-        model.n_jobs, threads = 1, max(1, min(MAX_STAGE_THREADS, thread_count(options.jobs) // 2))
+        model.n_jobs, threads = 1, max(1, min(4, thread_count(options.jobs) // 2))
     encoding = design_of(model).encoding
 
     with contextlib.ExitStack() as stack:
@@ -157,12 +163,9 @@ def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> N
         dataset = stack.enter_context(open_data(options, wanted, columns_with_level_na(encoding)))
         kept = [dataset.find(name) for name in options.keep]
         features = model_columns(dataset, encoding, spelling(options), kept)
-        columns = ColumnReader(dataset, features, gap_marks(options), model_expressions(design_of(model)))
-        dataset.with_levels = [
-            features[j].position for j in encoding.categories if features[j].position not in kept
-        ]
-        width = columns.width + task.cells_per_row + task.lines_per_row * len(kept)
-        batches: Iterator[RawBatch] = dataset.batches(columns.positions, kept, width)
+        columns = column_reader(dataset, features, options, model_expressions(design_of(model)))
+        more_cells = task.cells_per_row + task.lines_per_row * len(kept)
+        batches: Iterator[RawBatch] = columns.batches(kept, more_cells)
         if output.is_parquet:
             batches = _with_steady_types(batches, dataset, kept)
 
@@ -179,9 +182,10 @@ def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> N
         scored = overlapped(_Scorer(task, columns, output, rejects, options).score, batches, threads)
         done = overlapped(written, stack.enter_context(contextlib.closing(scored)), min(threads, 1))
         shares_screen = options.output is None and sys.stdout.isatty()
-        n_rows = n_bad = 0
+        n_rows = n_bad = n_empty = 0
         with contextlib.closing(done), progress("Scoring", dataset.n_rows, show=not shares_screen) as advance:
             for part in done:
-                n_rows, n_bad = n_rows + part.n_rows, n_bad + part.n_bad
+                n_rows, n_bad, n_empty = n_rows + part.n_rows, n_bad + part.n_bad, n_empty + part.n_empty
                 advance(part.n_rows)
+    report_empty_rows(n_empty, n_rows)
     report_bad_rows(n_bad, n_rows, task.fate)

@@ -22,8 +22,8 @@ def read_predictor(options: argparse.Namespace) -> SavedModel:
     saved = read_model(options.model)
     model = saved.model
     if not hasattr(model, "predict"):
-        cure = " Use 'fastclf neighbors'." if hasattr(model, "kneighbors") else ""
-        raise ValueError(f"{options.model} holds a {type(model).__name__}, which makes no predictions.{cure}")
+        hint = " Use 'fastclf neighbors'." if hasattr(model, "kneighbors") else ""
+        raise ValueError(f"{options.model} holds a {type(model).__name__}, which makes no predictions.{hint}")
     if options.threshold is not None:
         if not (has_probabilities(model) and len(model.classes_) == 2):
             raise ValueError(

@@ -13,7 +13,7 @@ from fastclf._io.tables.model_columns import BadCell, ColumnReader
 from fastclf._io.tables.overlap import overlapped
 from fastclf.kernels._runtime.compile import Array
 
-from .outputs import Rejects, progress, report_bad_rows
+from .outputs import Rejects, progress, report_bad_rows, report_empty_rows
 
 
 class GoodRows(NamedTuple):
@@ -58,33 +58,37 @@ def good_rows(
     *,
     is_repeat: bool = False,
 ) -> Iterator[GoodRows]:
-    dataset, rejects, n_rows, n_bad = columns.dataset, Rejects(options), 0, 0
+    dataset, rejects, n_rows, n_bad, n_empty = columns.dataset, Rejects(options), 0, 0, 0
 
     def check(batch: RawBatch) -> tuple[RawBatch, Any, Array, Any]:
         table = columns.read(batch)
         are_bad, rejected = columns.are_bad(batch, table), None
+        is_left_out = batch.is_empty & are_bad.any(axis=0)
+        are_bad &= ~is_left_out
         is_bad = np.any(are_bad, axis=0)
         if is_bad.any():
             if options.on_error == "stop":
                 raise ValueError(columns.first_complaint(batch, table, are_bad))
             if rejects_file is not None:
                 rejected = rejects.encode(batch, columns.bad_cells(batch, table, are_bad))
-            table = table.filter(~is_bad)
-        return batch._replace(columns={}), table, is_bad, rejected
+        is_bad |= is_left_out
+        return batch._replace(columns={}), table.filter(~is_bad) if is_bad.any() else table, is_bad, rejected
 
     with (
         rejects.writing(rejects_file) as write,
         progress(action, dataset.n_rows, leave=not is_repeat) as advance,
     ):
-        batches = dataset.batches(columns.positions, (), columns.width)
+        batches = columns.batches()
         for batch, table, is_bad, rejected in overlapped(check, batches, 1):
             if rejected is not None:
                 write(rejected)
             if len(table):
                 yield GoodRows(table, batch.first_row + np.flatnonzero(~is_bad), batch)
             n_rows, n_bad = n_rows + len(is_bad), n_bad + len(is_bad) - len(table)
+            n_empty += int(np.count_nonzero(is_bad & batch.is_empty))
             advance(len(is_bad))
     if not is_repeat:
-        report_bad_rows(n_bad, n_rows, "were left out")
+        report_empty_rows(n_empty, n_rows)
+        report_bad_rows(n_bad - n_empty, n_rows, "were left out")
     if n_bad == n_rows:
         raise ValueError(f"{dataset.label} has no {'usable ' if n_rows else ''}rows.")

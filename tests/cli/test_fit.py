@@ -56,7 +56,7 @@ def test_a_streamed_fit_is_the_fit_in_memory(run, patients, small_batches, monke
     line = f"fit sorted.csv --target {target} --exclude id --set {settings}"
     assert run(f"{line} -o whole").status == 0
     monkeypatch.setattr("fastclf._cli.fit.STREAM_ABOVE_BYTES", 5000)
-    monkeypatch.delattr("pyarrow.concat_tables")
+    monkeypatch.delattr("fastclf._cli.fit._fit_in_memory")
     assert run(f"{line} -o streamed") == (0, "", "")
     streamed, whole = fastclf.load("streamed").summary(), fastclf.load("whole").summary()
     assert list(streamed.terms) == list(whole.terms)

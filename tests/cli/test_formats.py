@@ -238,8 +238,8 @@ def test_a_huge_cell_is_read(run, patients, row):
 
 
 def test_a_cell_beyond_the_limit_is_named(run, patients, monkeypatch):
-    monkeypatch.setattr("fastclf._io.tables.delimited.MAX_ROW_BYTES", 1 << 20)
-    monkeypatch.setattr("fastclf._io.tables.regular.BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr("fastclf._io.tables.csv_rows.MAX_ROW_BYTES", 1 << 20)
+    monkeypatch.setattr("fastclf._io.tables.delimited.BLOCK_BYTES", 1 << 18)
     patients.loc[150, "id"] = "x" * 3_000_000
     patients.to_csv("t.csv", index=False, quoting=csv.QUOTE_MINIMAL)
     assert "longer than 1 MB" in run(f"{PREDICT} t.csv").err

@@ -76,7 +76,7 @@ def test_a_streamed_fit_says_when_its_knots_come_from_a_sample(run, study, monke
 def test_a_cell_outside_a_function_s_domain_is_a_bad_cell(run, study, command, policy):
     assert run(f"{FIT} study.csv --set formula=log(ldl)").status == 0
     study.assign(ldl=study.ldl.mask(study.index == 7, 0)).to_csv("zero.csv", index=False)
-    message = "zero.csv, row 8, column 'ldl', holds '0.0'. The formula's log(ldl) has no finite value"
+    message = "zero.csv, row 8, column 'ldl', holds '0'. The formula's log(ldl) has no finite value"
     assert message in run(f"{command} study.csv zero.csv").err
     assert "1 of 400 rows" in run(f"{command} study.csv zero.csv --on-error {policy} --rejects bad.csv").err
     assert pd.read_csv("bad.csv").to_numpy()[:, :4].tolist() == [["zero.csv", 8, "ldl", 0]]

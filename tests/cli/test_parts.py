@@ -39,45 +39,30 @@ def write_parts(table, kinds, height=30):
 @pytest.mark.parametrize("kinds", [*([kind] for kind in WRITERS), list(WRITERS)], ids="+".join)
 @pytest.mark.parametrize("small_bytes", [0, 1 << 20])
 def test_parts_are_one_table(run, patients, small_batches, monkeypatch, kinds, small_bytes):
-    for module in ("dataset", "small_parts"):
-        monkeypatch.setattr(f"fastclf._io.tables.{module}.SMALL_BYTES", small_bytes)
+    for name in ("SMALL_BYTES", "RUN_BYTES"):
+        monkeypatch.setattr(f"fastclf._io.tables.dataset.{name}", small_bytes)
     write_parts(patients, kinds)
     Path("parts/_temporary").mkdir()
     for marker in ("_SUCCESS", ".part-00.crc", "_temporary/part-00.csv", "Thumbs.db"):
         Path("parts", marker).write_bytes(b"\xff\x00")
     expected = run(f"{PREDICT} patients.csv")
     assert run(f"{PREDICT} parts") == run(f"{PREDICT} parts/*") == run(f"{PREDICT} **/part-*") == expected
-    assert run(PREDICT, *map(str, sorted(Path("parts").glob("[p_]*[!y]"), reverse=True))) == expected
+    assert run(PREDICT, *map(str, sorted(Path("parts").iterdir()))) == expected
     assert run("fit parts --target chd --exclude id -o m") == (0, "", "")
     np.testing.assert_array_equal(fastclf.load("m").coef_, fastclf.load("heart.fastclf").coef_)
     assert run("evaluate m parts") == run("evaluate m patients.csv")
 
 
-def test_small_text_parts_share_one_query(run, patients, monkeypatch):
-    from fastclf._io.tables.delimited import Delimited
-
-    write_parts(patients, ["csv"], height=10)
-    expected = run(f"{PREDICT} patients.csv")
-    monkeypatch.delattr(Delimited, "read")
-    assert run(f"{PREDICT} parts") == expected
-
-
-def test_small_parquet_parts_are_read_together_and_keep_their_own_keys(run, patients, monkeypatch):
-    from fastclf._io.tables.binary import Parquet
-
+def test_small_parquet_parts_keep_their_own_keys(run, patients):
     patients["lot"] = [f"{row**2 // 2000:03}" for row in range(len(patients))]  # of unequal lengths
     patients.to_parquet("whole.parquet")
     patients.to_parquet("parts", partition_cols=["lot"], index=False)
     expected = run(f"{PREDICT},lot whole.parquet")
-    monkeypatch.delattr(Parquet, "_batches")
     assert expected.status == 0 and run(f"{PREDICT},lot parts") == expected
 
 
-def test_small_parquet_parts_keep_nested_and_extension_columns(run, patients, monkeypatch):
-    import duckdb
-
-    from fastclf._io.tables.binary import Parquet
-
+def test_small_parquet_parts_keep_nested_and_extension_columns(run, patients):
+    duckdb = pytest.importorskip("duckdb")
     patients.to_parquet("plain.parquet", index=False)
     added = "{'a': age, 'b': [ldl]} AS unused, md5(id)::UUID AS key, [age, age + 1] AS pair"
     duckdb.sql(f"COPY (SELECT {added}, * FROM 'plain.parquet') TO 'whole.parquet'")
@@ -85,7 +70,6 @@ def test_small_parquet_parts_keep_nested_and_extension_columns(run, patients, mo
     for top in range(0, len(patients), 50):
         duckdb.sql(f"COPY (FROM 'whole.parquet' LIMIT 50 OFFSET {top}) TO 'parts/{top:03}.parquet'")
     assert run(f"{PREDICT},pair,key whole.parquet -o expected.parquet") == (0, "", "")
-    monkeypatch.delattr(Parquet, "_batches")
     assert run(f"{PREDICT},pair,key parts -o found.parquet") == (0, "", "")
     assert pq.read_table("found.parquet").equals(pq.read_table("expected.parquet"))
 
@@ -254,7 +238,7 @@ def test_a_column_s_kind_is_not_judged_by_a_part_of_gaps(run, patients):
 
 
 def test_a_small_file_that_unpacks_to_much_is_read_in_its_turn(run, patients, monkeypatch):
-    monkeypatch.setattr("fastclf._io.tables.small_parts.RUN_TEXT_CHARACTERS", 1000)
+    monkeypatch.setattr("fastclf._io.tables.dataset.AHEAD_BYTES", 1000)
     for name in "ab":
         Path(f"{name}.gz").write_bytes(gzip.compress(Path("patients.csv").read_bytes()))
     header, *rows = run(f"{PREDICT} patients.csv").out.splitlines()

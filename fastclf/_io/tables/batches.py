@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from .sources import BATCH_CELLS
+from fastclf.kernels._runtime.compile import Array
+
+from .cell_reading import WITHOUT_VIEWS
+from .sources import BATCH_CELLS, Rows
 
 BATCH_BYTES = 8 * BATCH_CELLS
 ENOUGH_SHARE = 0.25  # of a full batch: copying to fill it further costs more than one batch fewer saves
@@ -24,19 +28,15 @@ class Origin(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Some rows of one file, or of several that are alike."""
+    """Some rows of one file."""
 
-    origins: list[Origin]
-    rows: Any  # a record batch
+    path: Path
+    first_row: int  # in the file
+    rows: Rows
     restore: Callable[[Any], Any] | None  # that of its `TableFile`
 
-    @property
-    def n_bytes(self) -> int:
-        """Small text files are slices of one table, so each counts its own range of the buffers."""
-        return self.rows.get_total_buffer_size() if self.restore is None else self.rows.nbytes
-
     def is_like(self, other: "Piece") -> bool:
-        return self.restore is other.restore and self.rows.schema.equals(other.rows.schema)
+        return self.restore is other.restore and self.rows.table.schema.equals(other.rows.table.schema)
 
 
 class RawBatch(NamedTuple):
@@ -45,10 +45,11 @@ class RawBatch(NamedTuple):
     kept: list[Any]  # those to copy to the output
     origins: list[Origin]
     is_text: bool  # whether it comes from CSV
+    is_empty: Array  # for each row, whether it is a line of CSV with nothing but separators
 
     @property
     def n_rows(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(self.is_empty)
 
     def locate(self, row: int) -> tuple[Path, int]:
         """The file of one of the batch's rows, and the row's number there, from 1."""
@@ -61,14 +62,14 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
     group: list[Piece] = []
     first, n_rows, n_bytes, has_rows = None, 0, 0, False
     for piece in pieces:
-        first = first or piece
-        if len(piece.rows) == 0:
+        first, table = first or piece, piece.rows.table
+        if len(table) == 0:
             continue
-        if group and (n_rows + len(piece.rows) > height or not piece.is_like(group[0])):
+        if group and (n_rows + len(table) > height or not piece.is_like(group[0])):
             yield group
             group, n_rows, n_bytes = [], 0, 0
         group.append(piece)
-        n_rows, n_bytes, has_rows = n_rows + len(piece.rows), n_bytes + piece.n_bytes, True
+        n_rows, n_bytes, has_rows = n_rows + len(table), n_bytes + table.get_total_buffer_size(), True
         if n_rows > ENOUGH_SHARE * height or n_bytes > ENOUGH_SHARE * BATCH_BYTES:
             yield group
             group, n_rows, n_bytes = [], 0, 0
@@ -78,49 +79,53 @@ def grouped(pieces: Iterable[Piece], height: int) -> Iterator[list[Piece]]:
         yield [first]
 
 
-def joined(pieces: list[Piece], *, widen: bool) -> Piece:
-    first = pieces[0]
-    if len(pieces) == 1 and not widen:
-        return first
-    starts = itertools.accumulate((len(piece.rows) for piece in pieces[:-1]), initial=0)
-    origins = [
-        origin._replace(start=start + origin.start)
-        for start, piece in zip(starts, pieces, strict=True)
-        for origin in piece.origins
-    ]
-    table = pa.Table.from_batches(piece.rows for piece in pieces)
+def joined(pieces: list[Piece], *, widen: bool) -> tuple[list[Any], list[Origin], Array]:
+    """An array for each column, the rows' origins, and which rows are empty.
+
+    To `widen` a category's codes makes room for other parts' levels.
+    """
+    starts = list(itertools.accumulate((len(piece.rows.table) for piece in pieces), initial=0))
+    origins, is_empty = [], np.zeros(starts[-1], bool)
+    for (start, stop), piece in zip(itertools.pairwise(starts), pieces, strict=True):
+        origins.append(Origin(start, piece.path, piece.first_row))
+        if piece.rows.is_empty is not None:
+            is_empty[start:stop] = piece.rows.is_empty
+    table = pa.concat_tables([piece.rows.table for piece in pieces])
+    if any(kind.num_fields or pa.types.is_dictionary(kind) for kind in table.schema.types):
+        table = pa.Table.from_arrays(
+            [_joinable(column, widen) for column in table.columns], table.column_names
+        )
     try:
-        return Piece(origins, as_batch(table, widen=widen), first.restore)
+        # A table joins its chunks in one call. A column would first make a Python object of each.
+        columns = table.combine_chunks().columns
+        arrays = [
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns
+        ]
     except pa.ArrowInvalid as error:
         raise ValueError(
-            f"Cannot join the parts from {origins[0].path} to {origins[-1].path}. {error}"
+            f"Cannot join the parts from {pieces[0].path} to {pieces[-1].path}. {error}"
         ) from error
+    return arrays, origins, is_empty
 
 
-def as_batch(table: Any, *, widen: bool) -> Any:
-    """To `widen` a category's codes makes room for other parts' levels."""
-    columns = [_widened(column) if widen else column for column in table.columns]
-    # A table joins its chunks in one call. A column would first make a Python object of each.
-    columns = pa.table(columns, table.column_names).combine_chunks().columns
-    arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in columns]
-    return pa.record_batch(arrays, table.column_names)
-
-
-def _widened(column: Any) -> Any:
-    kind = _with_wide_codes(column.type)
+def _joinable(column: Any, widen: bool) -> Any:
+    kind = _joinable_type(column.type, widen)
     if kind != column.type:
         with contextlib.suppress(pa.ArrowException):
-            widened = column.cast(kind)
-            widened.validate()  # pyarrow spoils a list of nulls that lies beside the category
-            return widened
+            converted = column.cast(kind)
+            converted.validate()  # pyarrow spoils a list of nulls that lies beside the category
+            return converted
     return column
 
 
-def _with_wide_codes(kind: Any) -> Any:
+def _joinable_type(kind: Any, widen: bool) -> Any:
+    """pyarrow can neither join categories whose levels are views, as Polars writes them, nor store them."""
     if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+        levels = WITHOUT_VIEWS.get(kind.value_type, kind.value_type)
+        return pa.dictionary(pa.int32() if widen else kind.index_type, levels, kind.ordered)
     fields = [
-        field.with_type(_with_wide_codes(field.type)) for field in map(kind.field, range(kind.num_fields))
+        field.with_type(_joinable_type(field.type, widen))
+        for field in map(kind.field, range(kind.num_fields))
     ]
     if pa.types.is_struct(kind):
         return pa.struct(fields)

@@ -1,9 +1,10 @@
 """What the ways to read a file's cells share: `numbers`, `lists` and `levels`.
 
 A reading never raises for a bad cell. It gives a value that no model takes, and can then say what was wrong.
-A gap is null or NaN, and whether that is bad is for the model's policy to say.
+A missing value is null or NaN, and whether that is bad is for the model's policy to say.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from fastclf.kernels._runtime.compile import Array
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 MISSING = "The value is missing."
 
 
@@ -27,10 +29,10 @@ class Reading(Protocol):
         """An Arrow array for a model."""
 
     def faults(self, column: Any, values: Any) -> Array:
-        """Which cells are bad, gaps aside. `values` is `read(column)`."""
+        """Which cells are bad, missing values aside. `values` is `read(column)`."""
 
     def complaints(self, cells: Any) -> list[str]:
-        """What is wrong with each of some faulty cells, and the cure."""
+        """What is wrong with each of some faulty cells, and the hint."""
 
 
 def is_text(kind: Any) -> bool:
@@ -51,16 +53,20 @@ def as_mask(flags: Any) -> Array:
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
-def gaps(values: Any) -> Array:
-    """Which cells of a reading's result are gaps, or are lists with a gap."""
+def missing_mask(values: Any) -> Array:
+    """Which cells of a reading's result are missing values, or are lists with a missing value."""
     if is_list(values.type):
         return np.isnan(values.values.to_numpy()).reshape(len(values), values.type.list_size).any(axis=1)
     return as_mask(values.is_null(nan_is_null=True))
 
 
-def gaps_where(is_gap: Any, column: Any) -> Any:
+def null_where(is_missing: Any, column: Any) -> Any:
     """Given one null instead of an array of them, pyarrow up to 23 garbles text that is a slice."""
-    return pc.if_else(is_gap, pa.nulls(len(column), column.type), column) if is_gap.true_count else column
+    return (
+        pc.if_else(is_missing, pa.nulls(len(column), column.type), column)
+        if is_missing.true_count
+        else column
+    )
 
 
 def plain(column: Any) -> Any:
@@ -72,10 +78,11 @@ def plain(column: Any) -> Any:
         return plain(column.dictionary).take(column.indices)
     if pa.types.is_run_end_encoded(kind):
         return plain(pc.run_end_decode(column))
-    if pa.types.is_string_view(kind):
-        return column.cast(pa.large_string())
-    if pa.types.is_binary_view(kind):
-        return column.cast(pa.large_binary())
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return plain(column.cast(WITHOUT_VIEWS[kind]))
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        with contextlib.suppress(pa.ArrowInvalid):  # Impala does not mark its text as text
+            return column.cast(pa.large_string())
     if pa.types.is_float16(kind):
         return column.cast(pa.float32())
     if pa.types.is_decimal(kind) and kind.bit_width < 128:
@@ -86,23 +93,25 @@ def plain(column: Any) -> Any:
     return column
 
 
-class GapMarks:
-    """The cells that the user calls gaps. A mark such as -999 is also that number, however it is stored."""
+class MissingMarks:
+    """The cells that `--na` names. A mark such as -999 is also that number, however it is stored."""
 
-    def __init__(self, texts: Sequence[str], numbers: Any) -> None:
-        """`numbers` is an Arrow array of what the `texts` are as numbers."""
-        self._texts = pa.array([text.strip() for text in texts], pa.string())
-        self._numbers = numbers.filter(pc.is_finite(numbers))
+    def __init__(self, texts: Sequence[str], spelling: Reading) -> None:
+        """`spelling` reads text as numbers."""
+        self._texts = pa.array([text.strip() for text in texts], pa.string()) if texts else ()
+        if texts:
+            numbers = spelling.read(self._texts)
+            self._numbers = numbers.filter(pc.is_finite(numbers))
 
     def removed(self, column: Any) -> Any:
         if not len(self._texts):
             return column
         kind = column.type
         if is_text(kind):
-            is_gap = pc.is_in(pc.utf8_trim_whitespace(column), self._texts)
+            is_missing = pc.is_in(pc.utf8_trim_whitespace(column), self._texts)
         elif is_numeric(kind) and len(self._numbers) and kind not in (pa.bool_(), pa.null()):
             floats = kind if pa.types.is_floating(kind) else pa.float64()
-            is_gap = pc.is_in(column.cast(floats, safe=False), self._numbers.cast(floats, safe=False))
+            is_missing = pc.is_in(column.cast(floats, safe=False), self._numbers.cast(floats, safe=False))
         else:
             return column
-        return gaps_where(is_gap, column)
+        return null_where(is_missing, column)

@@ -4,18 +4,18 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
-
-from .batches import Origin, Piece, RawBatch, grouped, joined
+from .batches import Piece, RawBatch, grouped, joined
 from .formats import open_source
 from .header import Layout
 from .overlap import overlapped
 from .parts import Part, PartColumns
-from .small_parts import SMALL_BYTES, ParquetGroup, SmallGroups, TextGroup, runs_of
-from .sources import TableFile, batch_height, listed, matches
+from .sources import Request, Rows, TableFile, batch_height, listed, matches
+
+SMALL_BYTES = 8 << 20  # on disk: a part that has too few blocks or rows to share among the threads
+RUN_BYTES = 2 << 20  # on disk: tiny parts are handed to a thread together
+AHEAD_BYTES = 8 << 20  # in memory, for each thread: what a run unpacks to beyond this waits for its turn
+SMALL_PART_SHARE = 8  # each thread reads this fraction of a batch at a time
 
 
 class Dataset:
@@ -39,7 +39,6 @@ class Dataset:
         self.n_rows = self.first.n_rows if len(parts) == 1 else None  # once it is known
         self.label = str(self.path) + (f" and {len(parts) - 1:,} more" if len(parts) > 1 else "")
         self._refuses_others = False
-        self.with_levels: Sequence[int] = ()  # the columns that may come as dictionary arrays
 
     def close(self) -> None:
         self.first.close()
@@ -51,85 +50,61 @@ class Dataset:
         """For callers that take all the columns: if only later parts have one, the first lacks it."""
         self._refuses_others = True
 
-    def batches(
-        self, positions: Iterable[int], kept: Sequence[int] = (), width: int = 0
-    ) -> Generator[RawBatch, None, None]:
-        """At least one batch, even of a table without rows. `width` is the cells that a row will grow to."""
-        chosen, first_row = sorted({*positions, *kept}) or [0], 0  # some column must count the rows
-        height = batch_height(max(self.first.cell_cost * len(chosen), width))
-        with contextlib.closing(self._pieces(chosen, height)) as pieces:
-            for group in grouped(pieces, height):
-                origins, rows, restore = joined(group, widen=len(self._parts) > 1)
-                by_position = dict(zip(chosen, rows.columns, strict=True))
+    def batches(self, request: Request, kept: Sequence[int] = ()) -> Generator[RawBatch, None, None]:
+        """At least one batch, even of a table without rows. `kept` columns come as the file has them."""
+        chosen, first_row = sorted({*request.positions, *kept}) or [0], 0  # some column must count the rows
+        request = request._replace(
+            positions=chosen,
+            numbers=request.numbers.difference(kept),
+            levels=request.levels.difference(kept),
+            threads=self._threads,
+        )
+        with contextlib.closing(self._pieces(request)) as pieces:
+            for group in grouped(pieces, request.height):
+                arrays, origins, is_empty = joined(group, widen=len(self._parts) > 1)
+                by_position, restore = dict(zip(chosen, arrays, strict=True)), group[0].restore
                 copies = [
                     restore(by_position[j]) if restore and j < len(self.first.names) else by_position[j]
                     for j in kept
                 ]
-                yield RawBatch(first_row, by_position, copies, origins, restore is not None)
-                first_row += len(rows)
+                yield RawBatch(first_row, by_position, copies, origins, restore is not None, is_empty)
+                first_row += len(is_empty)
         self.n_rows = first_row
 
-    def _pieces(self, chosen: list[int], height: int) -> Generator[Piece, None, None]:
-        read = functools.partial(self._read_run, chosen=chosen, height=height)
-        runs = overlapped(read, runs_of(self._parts), self._threads if len(self._parts) > 1 else 0)
-        with contextlib.closing(runs):
-            for item in itertools.chain.from_iterable(runs):
-                yield from self._read_part(item, chosen, height) if isinstance(item, Part) else [item]
+    def as_stored(self, positions: Collection[int]) -> Generator[RawBatch, None, None]:
+        """Batches of these columns, of which CSV gives the text."""
+        return self.batches(Request(list(positions), batch_height(self.first.cell_cost * len(positions))))
 
-    def _read_part(self, part: Part, chosen: list[int], height: int) -> Iterator[Piece]:
-        with contextlib.ExitStack() as stack:
-            source = self.first
-            if part is not self._parts[0]:
-                source = stack.enter_context(contextlib.closing(open_source(part.path, self._layout)))
-            selection, first_row = self._selection(source, part, chosen), 0
-            if self.with_levels and part.size > SMALL_BYTES:
-                source.expect_levels(
-                    [j for k in self.with_levels for j in matches(source.names, self.names[k])]
+    def _pieces(self, request: Request) -> Generator[Piece, None, None]:
+        """A large part is shared among the threads. Small ones are read ahead, each on one thread."""
+        alone = request._replace(threads=0, height=max(1, request.height // SMALL_PART_SHARE))
+
+        def begin(run: list[Part]) -> Iterator[Piece]:
+            if len(self._parts) == 1 or run[0].size > SMALL_BYTES:
+                return self._read_part(run[0], request)
+            return _read_ahead(piece for part in run for piece in self._read_part(part, alone))
+
+        threads = self._threads if len(self._parts) > 1 else 0
+        with contextlib.closing(overlapped(begin, _runs(self._parts), threads)) as runs:
+            for run in runs:
+                yield from run
+
+    def _read_part(self, part: Part, request: Request) -> Iterator[Piece]:
+        with contextlib.closing(open_source(part.path, self._layout, self.first)) as source:
+            selection, first_row = self._selection(source, part, request.positions), 0
+            if source.names != self.first.names or selection.keys:
+                in_file = [j for k, j in enumerate(request.positions) if k not in selection.keys]
+                moved = dict(zip(in_file, selection.positions, strict=False))
+                request = request._replace(
+                    positions=selection.positions,
+                    numbers=frozenset(moved[j] for j in request.numbers if j in moved),
+                    levels=frozenset(moved[j] for j in request.levels if j in moved),
                 )
-            for rows in source.read(selection.positions, height):
-                rows = selection.completed(rows, [part], [len(rows)])
-                yield Piece([Origin(0, part.path, first_row)], rows, source.restore)
-                first_row += len(rows)
-
-    def _read_run(self, parts: list[Part], chosen: list[int], height: int) -> list[Piece | Part]:
-        """The rows in order, with a `Part` in the place of each that is left to be read in its turn.
-
-        A part at fault is left too, so that the first fault is the one reported.
-        """
-        if len(parts) == 1:
-            return [parts[0]]
-        groups = SmallGroups(parts, self._layout, height, functools.partial(self._selection, chosen=chosen))
-        pieces: dict[Path, list[Piece]] = {}
-        for files in groups.parquet:
-            with contextlib.suppress(ValueError, pa.ArrowException):
-                pieces |= self._read_parquet(files)
-        for texts in groups.texts.values():
-            with contextlib.suppress(ValueError):
-                pieces |= self._read_texts(texts, chosen, height)
-        return [item for part in parts for item in pieces.get(part.path, [part])]
-
-    def _read_parquet(self, group: ParquetGroup) -> dict[Path, list[Piece]]:
-        """The parts follow one another, so the first can stand for the rows of all."""
-        parts, counts = group.parts, group.files.counts
-        rows = group.columns.completed(group.files.joined(), parts, counts)
-        starts = itertools.accumulate(counts[:-1], initial=0)
-        origins = [Origin(start, part.path, 0) for start, part in zip(starts, parts, strict=True)]
-        return {part.path: [] for part in parts[1:]} | {parts[0].path: [Piece(origins, rows, None)]}
-
-    def _read_texts(self, group: TextGroup, chosen: list[int], height: int) -> dict[Path, list[Piece]]:
-        parts, texts = zip(*group, strict=True)
-        source: Any = open_source(parts[0].path, self._layout)
-        with contextlib.closing(source):
-            selection = self._selection(source, parts[0], chosen)
-            found = source.read_alike(texts, selection.positions, height)
-        return {
-            part.path: [
-                Piece(
-                    [Origin(0, part.path, 0)], selection.completed(rows, [part], [len(rows)]), source.restore
+            for table, is_empty in source.read(request):
+                yield Piece(
+                    part.path, first_row, Rows(selection.completed(table, part), is_empty), source.restore
                 )
-            ]
-            for part, rows in zip(parts, found, strict=True)
-        }
+                first_row += len(table)
 
     def _selection(self, source: TableFile, part: Part, chosen: list[int]) -> PartColumns:
         keys = _added_keys(source.names, part)
@@ -147,6 +122,27 @@ class Dataset:
                     raise ValueError(f"{self.path} has no column {listed(more)}, though {part.path} has.")
         keys_by_place = {k: names[j] for k, j in enumerate(chosen) if j >= width}
         return PartColumns([j for j in chosen if j < width] or [0], keys_by_place, len(chosen))
+
+
+def _runs(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    run: list[Part] = []
+    n_bytes = 0
+    for part in parts:
+        if run and n_bytes + part.size > RUN_BYTES:
+            yield run
+            run, n_bytes = [], 0
+        run.append(part)
+        n_bytes += part.size
+    yield run
+
+
+def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """The same pieces, of which the first have been read already."""
+    ahead, n_bytes = [], 0
+    while n_bytes < AHEAD_BYTES and (piece := next(pieces, None)):
+        ahead.append(piece)
+        n_bytes += piece.rows.table.get_total_buffer_size()
+    return itertools.chain(ahead, pieces)
 
 
 def _added_keys(names: Sequence[str], part: Part) -> list[str]:

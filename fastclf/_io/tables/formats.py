@@ -1,19 +1,32 @@
-"""Opens a file in the format that its first bytes show."""
+"""Opens a file in the format that its first bytes show.
 
+To add a format, write a `TableFile` and give it a line in `BINARY_FORMATS`.
+"""
+
+import functools
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from fastclf._io.model_file import MAGIC
 
-from .binary import Feather, Npy, Parquet
+from .binary import Feather, Npy
+from .delimited import Delimited
 from .header import Layout
+from .parquet import Parquet
 from .sources import TableFile
 from .text import MAGIC_BYTES
 
-PARQUET_MAGIC = b"PAR1"
+# A pattern for the first bytes, and the reader. Any other file is taken for delimited text.
+BINARY_FORMATS: dict[bytes, Callable[[Path], TableFile]] = {
+    rb"PAR1": Parquet,
+    rb"ARROW1\0\0": functools.partial(Feather, is_stream=False),
+    rb"\xff\xff\xff\xff": functools.partial(Feather, is_stream=True),
+    rb"\x93NUMPY": Npy,
+}
 BINARY_SUFFIXES = (".parquet", ".pq", ".npy", ".feather", ".arrow")
 READABLE = "CSV, Parquet, Feather or .npy"
-# By their first bytes, so that none is taken for text in another encoding.
+# These are refused by name, so that none is taken for text in another encoding.
 OTHER_FORMATS = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or an archive",
     rb"FEA1": "in version 1 of Feather",
@@ -23,9 +36,11 @@ OTHER_FORMATS = {
     rb"Obj\x01": "an Avro file",
     rb"SQLite format 3\x00|(?s:.{8})DUCK": "a database",
     rb"\x80[\x02-\x05]": "a pickle",
-    rb'\[?\s*\{\s*"': "JSON",
-    MAGIC: "a model file",
+    re.escape(MAGIC): "a model file",
 }
+JSON = rb'\[?\s*\{\s*"'
+# A header may start with PAR1 or PARENT. It has no control character but tabs, line ends and Hive's \x01.
+HEADER = rb"[ -~]{3}[^\0\x02-\x08\x0e-\x1e]*"
 
 
 def first_bytes(path: Path) -> bytes:
@@ -33,27 +48,17 @@ def first_bytes(path: Path) -> bytes:
         return file.read(MAGIC_BYTES)
 
 
-def open_binary(path: Path, start: bytes) -> TableFile | None:
-    """None if the file must be text."""
-    if start.startswith(PARQUET_MAGIC):
-        return Parquet(path)
-    if start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
-        return Feather(path, is_stream=start[0] == 0xFF)
-    if start.startswith(b"\x93NUMPY"):
-        return Npy(path)
-    is_plain_text = re.fullmatch(rb"[A-Z]{3}[ -~\t\r\n]*", start)  # a header such as PARENT or ORC
-    for magic, kind in OTHER_FORMATS.items():
-        if re.match(magic, start) and not is_plain_text:
-            raise ValueError(f"{path} is {kind}, which cannot be read. A table must be {READABLE}.")
+def open_source(path: Path, layout: Layout, like: TableFile | None = None) -> TableFile:
+    """`like` is another part of the same table."""
+    start = first_bytes(path)
+    other = "JSON" if re.match(JSON, start) else None
+    if not re.fullmatch(HEADER, start):
+        for magic, reader in BINARY_FORMATS.items():
+            if re.match(magic, start):
+                return reader(path)
+        other = next((kind for magic, kind in OTHER_FORMATS.items() if re.match(magic, start)), other)
+    if other:
+        raise ValueError(f"{path} is {other}, which cannot be read. A table must be {READABLE}.")
     if path.suffix.lower() in BINARY_SUFFIXES:
         raise ValueError(f"Cannot read {path}. It does not start as a {path.suffix} file does.")
-    return None
-
-
-def open_source(path: Path, layout: Layout) -> TableFile:
-    start = first_bytes(path)
-    if source := open_binary(path, start):
-        return source
-    from .delimited import Delimited  # so that only text waits for DuckDB to load
-
-    return Delimited(path, start, layout)
+    return Delimited(path, layout, like)

@@ -1,7 +1,6 @@
 """Finds a CSV file's separator and header among its first lines.
 
-Left to guess, DuckDB takes rows that start with # for comments, and can choose a later row as the header.
-Here the header is the row that holds the names that the caller is looking for.
+The header is the row that holds the names that the caller is looking for.
 """
 
 import contextlib
@@ -16,9 +15,9 @@ from .sources import folded, listed, numbered_names
 DELIMITERS = ",;\t|"
 WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
 HEAD_LINES = 100  # the header is among these
-MAX_ROW_BYTES = 30 << 20  # DuckDB's buffers must each hold a row, and memory follows their size
+MAX_ROW_BYTES = 30 << 20  # without a limit, an open quote would take the whole file into memory
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
-ALIGNED_CELL = re.compile(rf"{QUOTED}(?!\S)|[^ \t\n]+")
+ALIGNED_CELL = re.compile(rf"{QUOTED}(?!\S)|[^ \t\r\n]+")
 BARE_WORD = re.compile(r"(?!(NA|NaN|Inf|TRUE|FALSE)$)[^\W\d]")  # which R would have put in quotes
 
 csv.field_size_limit(MAX_ROW_BYTES)
@@ -43,7 +42,7 @@ class Header(NamedTuple):
     n_cells: int  # with the empty ones that a separator at the end of the line makes
     names: list[str]
     is_padded: bool
-    bare_na_is_gap: list[bool]  # for each column
+    lacks_first_name: bool  # as above R's row names
 
 
 class _Record(NamedTuple):
@@ -105,17 +104,15 @@ def find_header(path: Path, lines: list[str], layout: Layout) -> Header:
     has_names = layout.header is not False
     names = _names(path, first, layout) if has_names else numbered_names(len(first.cells))
     unnamed = [""] if layout.row_names and has_names and names[0] else []
-    names, body = unnamed + names, first.delimiter * len(unnamed) + "".join(lines[first.line :])
-    known = set(map(folded, layout.with_level_na))
-    are_quoted = _quoted_columns(body, first.delimiter, len(names))
+    is_padded = any(cell != cell.strip() for cell in first.cells)
     return Header(
         first.delimiter,
         is_aligned,
         first.line,
         len(unnamed) + len(first.cells),
-        names,
-        any(cell != cell.strip() for cell in first.cells),
-        [is_quoted and folded(name) not in known for name, is_quoted in zip(names, are_quoted, strict=True)],
+        unnamed + names,
+        is_padded,
+        bool(unnamed),
     )
 
 
@@ -134,16 +131,23 @@ def _names(path: Path, record: _Record, layout: Layout) -> list[str]:
     return names
 
 
-def _quoted_columns(text: str, delimiter: str, width: int) -> list[bool]:
+def quoted_columns(lines: list[str], header: Header, layout: Layout) -> list[bool]:
     """Which columns have all their words in quotes, needed or not, as R writes. A bare NA is then no word."""
+    lines, delimiter = lines[header.n_title_lines :], header.delimiter
+    text = delimiter * header.lacks_first_name + "".join(
+        map(tab_separated, lines) if header.is_aligned else lines
+    )
     if '"' not in text:
-        return [False] * width
-    needless, needed = "\x01", "\x02"
+        return [False] * len(header.names)
+    needless, needed = "\ud800", "\ud801"  # lone surrogates, which no decoded text holds
     special = re.compile(f'[{re.escape(delimiter)}"\n]')
     masked = re.sub(QUOTED, lambda cell: needed if special.search(cell[0][1:-1]) else needless, text)
     rows = [line.split(delimiter) for line in masked.split("\n")]
-    rows = [row for row in rows if len(row) >= width]
+    rows = [row for row in rows if len(row) >= len(header.names)]
+    known = set(map(folded, layout.with_level_na))
     return [
-        any(row[j] == needless for row in rows) and not any(BARE_WORD.match(row[j]) for row in rows[1:])
-        for j in range(width)
+        folded(name) not in known
+        and any(row[j] == needless for row in rows)
+        and not any(BARE_WORD.match(row[j]) for row in rows[1:])
+        for j, name in enumerate(header.names)
     ]

@@ -18,7 +18,7 @@ from .cell_reading import NUMBER, as_mask, is_numeric, is_text
 from .numbers import Numbers
 from .sources import listed
 
-UNKNOWN_CURE = "To score new levels, fit with --set unknown=average."
+UNKNOWN_HINT = "To score new levels, fit with --set unknown=average."
 REMEMBERED_CELLS = 1 << 17
 
 
@@ -111,11 +111,11 @@ class KnownLevels(_Names):
     """
 
     def __init__(
-        self, levels: Sequence[Any], *, accepts_unknown: bool = False, cure: str = UNKNOWN_CURE
+        self, levels: Sequence[Any], *, accepts_unknown: bool = False, hint: str = UNKNOWN_HINT
     ) -> None:
         self._accepts_unknown = accepts_unknown
         self._complaint = (
-            f"It is an unknown category; the model was fitted on {listed(levels)}. {cure}".strip()
+            f"It is an unknown category; the model was fitted on {listed(levels)}. {hint}".strip()
         )
         self._exact = {level: level for level in levels}
         are_text = any(isinstance(level, str) for level in levels)

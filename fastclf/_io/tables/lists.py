@@ -11,7 +11,7 @@ from fastclf._core.arrays import MAX_MAGNITUDE
 from fastclf._data.design.column_statistics import MAX_LEVELS_WITH_DIGITS
 from fastclf.kernels._runtime.compile import Array
 
-from .cell_reading import as_mask, gaps_where, is_list, is_numeric, is_text, plain
+from .cell_reading import as_mask, is_list, is_numeric, is_text, null_where, plain
 from .numbers import MISSING_MARKS, Numbers, without_missing_marks
 
 BRACKETED = r"(?s)^\[.*\]$"
@@ -22,7 +22,7 @@ def _as_lists(column: Any) -> Any:
     if is_list(column.type):
         return column
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    text = gaps_where(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS)), text)
+    text = null_where(pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS)), text)
     items = pc.if_else(pc.match_substring_regex(text, BRACKETED), pc.utf8_slice_codeunits(text, 1, -1), "inf")
     return pc.split_pattern_regex(pc.utf8_trim_whitespace(items), r"\s*,\s*|\s+")
 

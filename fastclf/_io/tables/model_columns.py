@@ -1,10 +1,12 @@
 """The columns of a table that a model takes, and what is wrong with their bad cells."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastclf._core.arrays import MAX_MAGNITUDE
 from fastclf._data.design.categories import REFUSED
@@ -14,25 +16,31 @@ from fastclf._data.formula.expressions import Expression, columns_of, evaluate, 
 from fastclf.kernels._runtime.compile import Array
 
 from .batches import RawBatch
-from .cell_reading import MISSING, GapMarks, Reading, gaps, is_list, plain
+from .cell_reading import MISSING, MissingMarks, Reading, as_mask, is_list, is_text, missing_mask, plain
 from .dataset import Dataset
 from .levels import KnownLevels, as_texts
 from .lists import Lists
 from .numbers import NOT_A_NUMBER, Numbers, NumbersWithin
-from .sources import listed, numbered_names
+from .sources import Request, batch_height, listed, numbered_names
 
 SHOWN_CHARACTERS = 60  # of a bad cell
-UNITS_CURE = " If the row holds units or notes, pass --skip-rows 1."
-IMPUTE_CURE = " To score rows with gaps, fit with --set missing=impute."
+POINT_OR_THOUSANDS = r"^\s*[-+\x{2212}]?[1-9]\d{0,2}\.\d{3}\s*$"
+WITH_POINT = r"^\s*[-+\x{2212}]?(\d+\.\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+AMBIGUOUS = (
+    "In a file with semicolons its point may mark decimals or thousands, and no cell of the column shows "
+    "which. Pass --decimal '.' for the first, or --thousands '.' for the second."
+)
+UNITS_HINT = " If the row holds units or notes, pass --skip-rows 1."
+IMPUTE_HINT = " To score rows with missing values, fit with --set missing=impute."
 
 
 class Column(NamedTuple):
     name: str  # as the model knows it
     position: int
     reading: Reading
-    takes_gaps: bool = False
-    gap_cure: str = ""
-    text_cure: str = ""  # for what is not a number at all
+    takes_missing: bool = False
+    missing_hint: str = ""
+    text_hint: str = ""  # for what is not a number at all
 
     @property
     def is_numeric(self) -> bool:
@@ -53,7 +61,7 @@ class ColumnReader:
         self,
         dataset: Dataset,
         columns: Sequence[Column],
-        marks: GapMarks,
+        marks: MissingMarks,
         expressions: Sequence[Expression] = (),
     ) -> None:
         """Where one of a formula's `expressions` has no value, its first column has a bad cell."""
@@ -66,12 +74,48 @@ class ColumnReader:
         self.positions = [column.position for column in columns]
         self.width = sum(getattr(column.reading, "width", 1) for column in columns)
 
+    def batches(self, kept: Sequence[int] = (), more_cells: int = 0) -> Generator[RawBatch, None, None]:
+        """`more_cells` is how many a row will gain."""
+        numbers = {
+            column.position: column.reading for column in self.chosen if type(column.reading) is Numbers
+        }
+        n_read = self.dataset.first.cell_cost * len({*self.positions, *kept})
+        request = Request(
+            self.positions,
+            batch_height(max(n_read, self.width + more_cells)),
+            frozenset(numbers),
+            next((reading.decimal for reading in numbers.values()), "."),
+            frozenset(column.position for column in self.chosen if isinstance(column.reading, KnownLevels)),
+        )
+        return self.dataset.batches(request, kept)
+
+    def refuse_ambiguous_marks(self) -> None:
+        """Where decimal commas are usual, 8.100 is a number only if its column shows what the point means."""
+        if not self.dataset.first.may_have_decimal_commas:
+            return
+        undecided = {column.position for column in self.chosen if column.is_numeric}
+        first: dict[int, str] = {}
+        with contextlib.closing(self.dataset.as_stored(undecided)) as batches:
+            while undecided and (batch := next(batches, None)):
+                for j in sorted(undecided) if batch.is_text else ():
+                    cells = self._marks.removed(batch.columns[j])
+                    is_ambiguous = pc.match_substring_regex(cells, POINT_OR_THOUSANDS)
+                    if pc.and_not(pc.match_substring_regex(cells, WITH_POINT), is_ambiguous).true_count:
+                        undecided.remove(j)
+                    elif is_ambiguous.true_count and j not in first:
+                        row = int(as_mask(is_ambiguous).argmax())
+                        first[j] = describe(
+                            batch, BadCell(row, self.dataset.names[j], cells[row].as_py(), AMBIGUOUS)
+                        )
+        if ambiguous := undecided & first.keys():
+            raise ValueError(first[min(ambiguous)])
+
     def _cells(self, batch: RawBatch, column: Column, stored: Any) -> Any:
         cells = plain(stored)
         if not (column.reading.takes(cells.type) or pa.types.is_null(cells.type)):
             raise ValueError(
                 f"Column {self.dataset.names[column.position]!r} of {batch.origins[0].path} holds "
-                f"{cells.type}, not {column.reading.holds}.{column.text_cure}"
+                f"{cells.type}, not {column.reading.holds}.{column.text_hint}"
             )
         return self._marks.removed(cells)
 
@@ -97,8 +141,8 @@ class ColumnReader:
         are_bad = np.empty((len(self.chosen), len(table)), bool)
         for j, column in enumerate(self.chosen):
             are_bad[j] = self._faults(batch, table, j)
-            if not column.takes_gaps:
-                are_bad[j] |= gaps(table.column(j).chunk(0))
+            if not column.takes_missing:
+                are_bad[j] |= missing_mask(table.column(j).chunk(0))
             for _, is_undefined in self._undefined(table, column):
                 are_bad[j] |= is_undefined
         return are_bad
@@ -129,11 +173,13 @@ class ColumnReader:
                 for expression, is_undefined in self._undefined(table, column)
                 for row in np.flatnonzero(is_undefined).tolist()
             }
-            is_from_csv = batch.is_text and column.position < len(self.dataset.first.names)
+            is_from_csv = (
+                batch.is_text and is_text(cells.type) and column.position < len(self.dataset.first.names)
+            )
             complaints = iter(column.reading.complaints(cells.filter(is_fault)) if is_fault.any() else ())
             for row, text, is_faulty in zip(rows.tolist(), _texts(cells), is_fault.tolist(), strict=True):
-                reason = next(complaints) if is_faulty else undefined.get(row, MISSING + column.gap_cure)
-                reason += column.text_cure if reason == NOT_A_NUMBER else ""
+                reason = next(complaints) if is_faulty else undefined.get(row, MISSING + column.missing_hint)
+                reason += column.text_hint if reason == NOT_A_NUMBER else ""
                 text = "NA" if text is None and is_from_csv else text
                 found.append(BadCell(row, self.dataset.names[column.position], text, reason))
         return found
@@ -144,7 +190,7 @@ class ColumnReader:
         numeric = are_bad[[column.is_numeric for column in self.chosen], row]
         is_first = batch.is_text and batch.locate(row)[1] == 1
         is_units_row = is_first and numeric.size and numeric.all()
-        return describe(batch, cell) + (UNITS_CURE if is_units_row else "")
+        return describe(batch, cell) + (UNITS_HINT if is_units_row else "")
 
 
 def describe(batch: RawBatch, cell: BadCell) -> str:
@@ -162,7 +208,7 @@ def _texts(cells: Any) -> list[str | None]:
 
 
 def columns_with_level_na(encoding: Encoding) -> list[str]:
-    """Those in which NA is a level, unless training had gaps besides."""
+    """Those in which NA is a level, unless training had missing values besides."""
     return [
         encoding.labels[j]
         for j, category in encoding.categories.items()
@@ -195,12 +241,12 @@ def model_columns(
     columns = []
     for j, (name, position) in enumerate(zip(names, positions, strict=True)):
         reading: Reading = Lists(encoding.lists[j]) if j in encoding.lists else numbers
-        takes_gaps = encoding.fills is not None
+        takes_missing = encoding.fills is not None
         if category := encoding.categories.get(j):
             known = [level for level in category.code_of if level is not None]
             reading = KnownLevels(known, accepts_unknown=category.accepts_unknown)
-            takes_gaps = category.code_of[None] != REFUSED
-        columns.append(Column(name, position, reading, takes_gaps, IMPUTE_CURE))
+            takes_missing = category.code_of[None] != REFUSED
+        columns.append(Column(name, position, reading, takes_missing, IMPUTE_HINT))
     return columns
 
 
@@ -215,5 +261,5 @@ def _by_position(dataset: Dataset, encoding: Encoding, others: Sequence[int]) ->
     raise ValueError(
         f"{dataset.path} has {len(everything)} columns ({listed([dataset.names[j] for j in everything])}), "
         f"but the model takes {encoding.n_columns}. They are matched by position, since the "
-        f"{'model' if dataset.has_names else 'file'} has no names for them.{dataset.first.missing_name_cure}"
+        f"{'model' if dataset.has_names else 'file'} has no names for them.{dataset.first.missing_name_hint}"
     )

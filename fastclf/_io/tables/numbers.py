@@ -13,7 +13,7 @@ from fastclf._core.arrays import MAX_EXACT_INTEGER, MAX_MAGNITUDE
 from fastclf._data.design.column_statistics import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
 from fastclf.kernels._runtime.compile import Array
 
-from .cell_reading import NUMBER, as_mask, gaps, gaps_where, is_numeric, is_text
+from .cell_reading import NUMBER, as_mask, is_numeric, is_text, missing_mask, null_where
 
 # What was surely meant as a number, however it is spelled: 1,5 or $1 200 or (3) or 12%.
 NUMBER_IN_ANY_SPELLING = r"(?i)^([^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*|true|false)$"
@@ -87,11 +87,11 @@ class Numbers:
     def _parse(self, text: Any) -> Any:
         if self == Numbers():
             # Arrow reads on after a cell that fails, slowly, so the commonest failures are put aside first.
-            is_gap = pc.is_in(text, pa.array(COMMONEST_MISSING_MARKS))
+            is_missing = pc.is_in(text, pa.array(COMMONEST_MISSING_MARKS))
             with contextlib.suppress(pa.ArrowInvalid):
-                return gaps_where(is_gap, text).cast(pa.float64())
+                return null_where(is_missing, text).cast(pa.float64())
         text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "\N{MINUS SIGN}", "-")
-        text = gaps_where(pc.is_in(text, pa.array(MISSING_MARKS)), text)
+        text = null_where(pc.is_in(text, pa.array(MISSING_MARKS)), text)
         text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
         if self.thousands is not None:
             mark = {" ": r"\pZ", "'": r"['\x{2019}]"}.get(self.thousands, re.escape(self.thousands))
@@ -107,13 +107,13 @@ class Numbers:
 
     def complaints(self, cells: Any) -> list[str]:
         texts = cells.cast(pa.string())
-        cured = [~other.faults(texts, other.read(texts)) for other in SPELLINGS]
+        are_read = [~other.faults(texts, other.read(texts)) for other in SPELLINGS]
         return [
             _complaint(
                 text.strip(),
-                [other.options for other, is_cure in zip(SPELLINGS, row, strict=True) if is_cure],
+                [other.options for other, is_read in zip(SPELLINGS, row, strict=True) if is_read],
             )
-            for text, row in zip(texts.to_pylist(), np.transpose(cured).tolist(), strict=True)
+            for text, row in zip(texts.to_pylist(), np.transpose(are_read).tolist(), strict=True)
         ]
 
     @property
@@ -130,13 +130,13 @@ SPELLINGS = [
 ]
 
 
-def _complaint(text: str, cures: list[str]) -> str:
+def _complaint(text: str, hints: list[str]) -> str:
     if _is_inexact_integer(text):
         return "A float64 cannot hold this integer exactly. Leave the column out if it is an identifier."
     if re.match(NUMBER + r"|(?i:[-+]?inf(inity)?$)", text) and not abs(float(text)) <= MAX_MAGNITUDE:
         return f"It is too large: the limit is {MAX_MAGNITUDE:g}."
-    if cures:
-        simplest = [cure for cure in cures if not any(c != cure and c in cure for c in cures)]
+    if hints:
+        simplest = [hint for hint in hints if not any(c != hint and c in hint for c in hints)]
         return f"It is not a number as spelled here. To read it, pass {' or '.join(simplest)}."
     return NOT_A_NUMBER
 
@@ -165,7 +165,9 @@ class NumbersWithin:
 
     def faults(self, column: Any, values: Any) -> Array:
         floats = self.numbers.read(column)
-        return ~(self._passes(floats.to_numpy(zero_copy_only=False).astype(np.float64)) | gaps(floats))
+        return ~(
+            self._passes(floats.to_numpy(zero_copy_only=False).astype(np.float64)) | missing_mask(floats)
+        )
 
     def complaints(self, cells: Any) -> list[str]:
         is_unread = self.numbers.faults(cells, self.numbers.read(cells))
@@ -198,4 +200,4 @@ class WholeNumbers(NumbersWithin):
     def faults(self, column: Any, values: Any) -> Array:
         if pa.types.is_integer(column.type) or not values.null_count:
             return np.zeros(len(values), bool)
-        return as_mask(values.is_null()) & ~gaps(self.numbers.read(column))
+        return as_mask(values.is_null()) & ~missing_mask(self.numbers.read(column))

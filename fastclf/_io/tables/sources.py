@@ -2,13 +2,14 @@
 
 import contextlib
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from fastclf._data.input.frames import INDEX_NAME
+from fastclf.kernels._runtime.compile import Array
 
 BATCH_CELLS = 1 << 22  # 32 MB of float64: the few batches in hand stay small, and Python's share of each too
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 64, 1 << 17
@@ -38,15 +39,43 @@ def matches(names: Sequence[str], name: str) -> list[int]:
     return found or [j for j, ours in enumerate(names) if folded(ours) == folded(name)]
 
 
+class Request(NamedTuple):
+    """What to read of a file. `numbers` and `levels` are among the `positions`, and may be ignored."""
+
+    positions: list[int]
+    height: int  # the most rows at a time
+    numbers: frozenset[int] = frozenset()  # columns of text that may come as float64, where nothing is lost
+    decimal: str = "."  # their decimal mark
+    levels: frozenset[int] = frozenset()  # columns with few distinct values, which may come as dictionaries
+    threads: int = 0  # besides the caller's
+
+
+class Rows(NamedTuple):
+    table: Any  # an Arrow table of the columns requested, whose names do not matter
+    is_empty: Array | None = None  # which rows are lines of CSV with nothing but separators, if any is
+
+    def slice(self, start: int, stop: int) -> "Rows":
+        return Rows(self.table[start:stop], None if self.is_empty is None else self.is_empty[start:stop])
+
+    def split(self, height: int) -> list["Rows"]:
+        if len(self.table) <= height:
+            return [self]
+        return [self.slice(top, top + height) for top in range(0, len(self.table), height)]
+
+
+class UnreadableError(ValueError):
+    """A file is sound, but cannot be read without changing a value."""
+
+
 class TableFile:
-    """A file that can be read any number of times."""
+    """A file that can be read any number of times. Each format has a subclass."""
 
     path: Path
     names: list[str]
     has_names = True  # if not, `names` are x0, x1, ...
     n_rows: int | None = None  # if the file says
-    categorical: Collection[int] = ()  # the positions of the columns that the file says are categories
-    missing_name_cure = ""
+    may_have_decimal_commas = False  # if so, 8.100 may be eight thousand one hundred
+    missing_name_hint = ""
     cell_cost = 1  # the memory of a cell as it is read, against that of a float64
     # Turns a column as it was read into the one to copy to an output. Only text files need to.
     restore: Callable[[Any], Any] | None = None
@@ -58,7 +87,7 @@ class TableFile:
         if not found:
             raise ValueError(
                 f"{self.path} has no column {name!r}. Its columns are {listed(names)}."
-                + self.missing_name_cure
+                + self.missing_name_hint
             )
         if len(found) > 1:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
@@ -68,22 +97,20 @@ class TableFile:
         """The positions of the row labels that a data frame library wrote."""
         return [j for j, name in enumerate(self.names) if INDEX_NAME.fullmatch(name)]
 
-    def expect_levels(self, positions: Sequence[int]) -> None:
-        """A hint that these columns have few distinct values, and may be read as dictionary arrays."""
-
-    def read(self, positions: list[int], height: int) -> Iterator[Any]:
-        """Record batches of these columns, of at most `height` rows. Even an empty table gives one."""
+    def read(self, request: Request) -> Iterator[Rows]:
+        """The rows in order. Even a file without any gives one table, for its types."""
         raise NotImplementedError
 
     def close(self) -> None:
-        """Let go of open files and temporary copies."""
+        """Let go of an open file."""
 
     @contextlib.contextmanager
-    def _explaining_errors(self, *more: type[Exception]) -> Iterator[None]:
-        kinds = (pa.ArrowException, OSError, EOFError, ValueError, *more)
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
-        except kinds as error:
+        except UnreadableError:
+            raise
+        except (pa.ArrowException, OSError, EOFError, ValueError) as error:
             raise ValueError(f"Cannot read {self.path}. {self._explain(str(error))}") from error
 
     def _explain(self, complaint: str) -> str:
