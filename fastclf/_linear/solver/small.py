@@ -1,12 +1,11 @@
-"""A head start for tiny fits, as in a bootstrap, where the Python of each iteration would be the cost."""
+"""A head start for tiny fits, where the Python of each iteration would be the cost."""
 
 import numpy as np
 
 from fastclf._linear.algebra.packing import DensePacking
-from fastclf.kernels._linear.gram import PANEL_ROWS, Round, symmetric
+from fastclf.kernels._linear.gram import symmetric
+from fastclf.kernels._linear.newton import Limits, minimise_from_python, new_workspace
 from fastclf.kernels._linear.passes.links import Binary
-from fastclf.kernels._linear.passes.logistic import Sums
-from fastclf.kernels._linear.passes.small_fit import Limits, descend
 
 from .basis import WELL_CONDITIONED
 from .groundwork import Groundwork
@@ -32,29 +31,21 @@ def fit_small(
         return None
     assert isinstance(source, InMemory)
     block, likelihood, packing = source.block, ground.likelihood, DensePacking(size - 1)
-    reader, ridge, width = likelihood.reader, ground.strengths(penalty)[0], packing.width
+    reader, ridge = likelihood.reader, ground.strengths(penalty)[0]
     model = Binary(packing.pack(null_model(ground)[0]))
-    sums = Sums(
-        np.zeros(1),
-        np.zeros((1, 1, width)),
-        np.zeros((1, 2), np.int64),
-        np.zeros((1, 1, width, width)),
-        np.zeros((1, width)),
-        np.zeros((1, 1, width)),
-        np.empty((0, 1, PANEL_ROWS)),
-    )
-    steps = descend(
-        Round(1, 0, len(block.codes)),
+    work = new_workspace(size, packing.width)
+    steps = minimise_from_python(
         packing.design(block.matrix, reader.centre, reader.gain),
         targets_of(block, 1),
         model,
-        sums,
         np.zeros(size) if ridge is None else ridge,
-        Limits(MAX_STEPS, min(stopping.tol, CLOSE), WELL_CONDITIONED),
+        Limits(1 + MAX_STEPS, min(stopping.tol, CLOSE), np.inf, WELL_CONDITIONED),
+        work,
     )
+    sums = work.sums
     if steps < 0 or not is_usable(reader, sums.extent[0, :size]):
         return None
-    likelihood.extent, likelihood.totals = sums.extent[0, :size], sums.totals[0, 0, :size] / (1 + steps)
+    likelihood.extent, likelihood.totals = sums.extent[0, :size], sums.totals[0, 0, :size]
     objective = Objective(likelihood, ground.columns[None].copy(), ridge)
     found = Derivatives(float(sums.loss[0]), sums.gradient[0, :, :size], symmetric(sums.grams[0, 0], size))
     result = minimise(objective, objective.point(packing.unpack(model.coef), found), stopping)
