@@ -91,14 +91,22 @@ def is_ready(X: Any) -> bool:
     return type(X) is np.ndarray and X.dtype in _FLOATS and X.flags.c_contiguous and X.flags.aligned
 
 
+def _may_hold_nulls(column: Any) -> bool:
+    """Of an Arrow array. NumPy reads the null of a dictionary array as one of its values."""
+    parts = [getattr(chunk, "dictionary", None) for chunk in getattr(column, "chunks", [column])]
+    return any(getattr(part, "null_count", 0) for part in (column, *parts))
+
+
 def as_array(values: Any, argument: str) -> Array:
     """`values` as an ndarray, not copied if it is one, and with no mask or large integer lost on the way."""
     if isinstance(values, np.ndarray):
         if getattr(values, "mask", None) is not None and (masked := np.argwhere(values.mask)).size:  # type: ignore[attr-defined]
             raise Place(argument).missing_error(masked[0], "a masked value")
         return np.asarray(values)
-    if hasattr(values, "to_pylist") and getattr(values, "null_count", None):
-        return np.array(values.to_pylist(), object)  # NumPy reads an Arrow dictionary's null as a value
+    if hasattr(values, "column_names") and any(map(_may_hold_nulls, values.columns)):  # an Arrow table
+        return np.column_stack([np.array(column.to_pylist(), object) for column in values.columns])
+    if hasattr(values, "to_pylist") and _may_hold_nulls(values):
+        return np.array(values.to_pylist(), object)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -192,6 +200,9 @@ def as_csr(X: Any, argument: str) -> Matrix:
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
         X.check_format(full_check=True)
     X = csr_array(X)
+    if not X.has_canonical_format:  # summed in their own type, as by `toarray`: True and True is True
+        X = X.copy()
+        X.sum_duplicates()
     try:
         values = as_floats(X.data, Place(argument), np.float64)
     except CellError as error:
@@ -199,9 +210,7 @@ def as_csr(X: Any, argument: str) -> Matrix:
         raise CellError(error.problem, int(row), int(X.indices[error.row]), error.cure) from None
     parts = (values, np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr))
     X = csr_array(parts, shape=X.shape)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
+    X.has_canonical_format = True
     return X
 
 

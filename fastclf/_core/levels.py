@@ -35,7 +35,10 @@ def as_level(value: Any) -> Any:
         return value
     if is_missing(value):
         return None
-    if isinstance(value, np.number | np.bool_ | np.str_) and not isinstance(value, np.timedelta64):
+    if isinstance(value, np.datetime64 | np.timedelta64):  # as Python writes them, if that loses nothing
+        plain = value.astype(f"{value.dtype.kind}8[us]")
+        return str(plain.item() if plain == value else value)
+    if isinstance(value, np.number | np.bool_ | np.str_):
         return value.item()
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

@@ -94,11 +94,11 @@ class Category:
         """The code of each value, and last that of a missing one, so that positions of -1 can index it."""
         return np.fromiter(map(self.code, (*values, None)), np.int32, len(values) + 1)
 
-    def factorize(self, cells: Cells) -> Factorized:
+    def factorize(self, cells: Cells, n_jobs: int | None = None) -> Factorized:
         return cells.factorized
 
-    def codes(self, cells: Cells) -> Array:
-        values, positions = self.factorize(cells)
+    def codes(self, cells: Cells, n_jobs: int | None = None) -> Array:
+        values, positions = self.factorize(cells, n_jobs)
         codes = self.lookup(values).take(positions)
         if codes.min(initial=0) > REFUSED:
             return codes

@@ -74,10 +74,14 @@ class CodedFactor:
             return [self.name]
         return [f"{self.name}[{part}]" for part in parts]
 
-    def argument(self, columns: EncodedColumns) -> Array:
-        """The expression's value in each row."""
+    def evaluated(self, columns: EncodedColumns) -> Array:
+        """The expression's value in each row, which may not be finite."""
         with np.errstate(all="ignore"):
-            values = evaluate(self.expression, columns.number)
+            return evaluate(self.expression, columns.number)
+
+    def argument(self, columns: EncodedColumns) -> Array:
+        """The same, checked."""
+        values = self.evaluated(columns)
         if not (is_usable := abs(values) <= MAX_MAGNITUDE).all():
             row = int(is_usable.argmin())
             cell = columns.number(self.column)[row]

@@ -8,8 +8,9 @@ import numpy as np
 from fastclf._core.arrays import Matrix, Place, as_floats, check_finite, check_shape, float_type, is_ready
 from fastclf._core.coded import Coded
 from fastclf._core.memory import require_memory
+from fastclf._data.input.cells import Cells, Kind, MatrixCells, NumpyCells
 from fastclf._data.input.frames import Frame, are_records
-from fastclf._data.input.tables import BLOCK_ELEMENTS, open_table
+from fastclf._data.input.tables import BLOCK_ELEMENTS, open_table, take_rows
 from fastclf.kernels._data.interleave import interleave
 from fastclf.kernels._runtime.compile import Array
 
@@ -45,6 +46,7 @@ class Rows:
                 table = table.named(names, model, argument)
         if encoding.n_columns or len(table.shape) != 2:  # the formula "1" takes none
             check_shape(table.shape, argument, allow_empty=True)
+        table = _with_vectors_matched(table, encoding, argument)
         if source is not None and (table.shape[1] == source.n_columns or not source.positions):
             table = select_columns(table, source.positions)
         if table.shape[1] != encoding.n_columns:
@@ -61,6 +63,10 @@ class Rows:
 
     def __len__(self) -> int:
         return self.table.shape[0]
+
+    def take(self, rows: Array) -> "Rows":
+        """Its `table` can be passed as X to the model."""
+        return Rows(take_rows(self.table, rows), self.encoding, self.n_jobs, self._argument)
 
     @property
     def is_sparse(self) -> bool:
@@ -177,8 +183,28 @@ class Rows:
             return numbers
         codes = np.empty((n, len(encoding.categories)), np.int32)
         for c, (j, category) in enumerate(encoding.categories.items()):
-            codes[:, c] = category.codes(self.table.column(j).between(start, stop))
+            codes[:, c] = category.codes(self.table.column(j).between(start, stop), self.n_jobs)
         return Coded(numbers, codes, encoding.layout)
+
+
+def _with_vectors_matched(table: Any, encoding: Encoding, argument: str) -> Any:
+    """An array's columns stand for the elements of a model's lists, and one column of lists for an array."""
+    if type(table) is Frame:
+        is_one_column = encoding.names is None and table.shape[1] == 1 < encoding.n_columns
+        return table.column(0).lists() if is_one_column and table.column(0).kind() is Kind.LIST else table
+    if not encoding.lists or encoding.categories or not isinstance(table, np.ndarray):
+        return table
+    ends = np.cumsum([encoding.lists.get(j, 1) for j in range(encoding.n_columns)])
+    if table.shape[1] != ends[-1]:
+        return table
+
+    def cells_at(j: int) -> Cells:
+        place = Place(argument, (encoding.labels[j],))
+        if j in encoding.lists:
+            return MatrixCells(table[:, ends[j] - encoding.lists[j] : ends[j]], place)
+        return NumpyCells(table[:, ends[j] - 1], place)
+
+    return Frame(encoding.labels, len(table), cells_at)
 
 
 def _lay_side_by_side(parts: list[Array], out: Array) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 from fastclf._core.arrays import as_array, is_sparse
 from fastclf._core.folds import WithLevels
 from fastclf._data.input.frames import are_records, as_narwhals
+from fastclf._data.input.groups import group_labels
+from fastclf._data.input.tables import as_matrix, open_table, take_rows
 from fastclf.kernels._runtime.compile import Array
 
 from .design import Design
@@ -24,7 +26,8 @@ class Subsets:
 
     def __init__(self, X: Any, options: Iterable[DesignOptions] = ()) -> None:
         self._levels: dict[int, list[Any]] = {}
-        for asked in set(options):
+        options = set(options)
+        for asked in options:
             self._check(X, asked)
         X = X.frame if isinstance(X, WithLevels) else X
         if are_records(X):
@@ -35,7 +38,7 @@ class Subsets:
         if self._is_frame or np.ma.isMaskedArray(X):
             self._table = X if frame is None else frame
         else:
-            self._table = X.tocsr() if is_sparse(X) else as_array(X, "X")
+            self._table = X.tocsr() if is_sparse(X) else (as_matrix if options else as_array)(X, "X")
         self.shape: tuple[int, ...] = self._table.shape
         if not self.shape:
             raise TypeError(f"X must be an array, a sparse matrix or a frame, not {type(X).__name__}.")
@@ -61,7 +64,8 @@ class Subsets:
         """The positions of all but categories with one level, which alone would encode to nothing."""
         if len(self.shape) != 2:
             raise ValueError(f"Expected a 2D array for X, got shape {self.shape}.")
-        constant = {j for j in self._levels if self._table[:, j].n_unique() == 1}
+        table: Any = open_table(self._table.to_native()) if self._levels else None
+        constant = {j for j in self._levels if np.ptp(group_labels(table.column(j)).positions) == 0}
         return [j for j in range(self.shape[1]) if j not in constant] or list(constant)
 
     def take(self, rows: Array | None = None, columns: Sequence[int] | None = None) -> Any:
@@ -70,8 +74,6 @@ class Subsets:
         if columns is not None:
             part = part[:, list(columns)]
             levels = {new: levels[old] for new, old in enumerate(columns) if old in levels}
-        if rows is not None:
-            part = part[np.asarray(rows)]
-        if not self._is_frame:
-            return part
-        return WithLevels(part.to_native(), levels) if levels else part.to_native()
+        part = part.to_native() if self._is_frame else part
+        part = part if rows is None else take_rows(part, np.asarray(rows))
+        return WithLevels(part, levels) if levels else part

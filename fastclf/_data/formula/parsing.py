@@ -73,8 +73,10 @@ def parse(text: str, names: Sequence[str]) -> ParsedFormula:
 
 
 def _tokens(text: str) -> list[Token]:
-    found = _TOKEN.finditer(text)
-    tokens = [Token(match.lastgroup, match[match.lastgroup or 0], match.start()) for match in found]
+    # `\w` leaves out some characters of identifiers, such as the vowel signs of Indian scripts.
+    stand_ins = {ord(c): "_" for c in set(text) if not c.isascii() and f"_{c}".isidentifier()}
+    found = _TOKEN.finditer(text.translate(stand_ins))
+    tokens = [Token(m.lastgroup, text[slice(*m.span(m.lastgroup or 0))], m.start()) for m in found]
     return [*tokens, Token("end", "", len(text))]
 
 

@@ -3,13 +3,14 @@
 Each library is read through its own arrays. A common wrapper would cost more than scoring a small frame.
 """
 
+import contextlib
 import enum
 import functools
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Place, as_array, exact_numbers, is_missing
+from fastclf._core.arrays import CellError, Place, as_array, exact_numbers, is_missing
 from fastclf._core.levels import as_level
 from fastclf.kernels._runtime.compile import Array
 
@@ -47,6 +48,10 @@ class Cells:
         place = self.place._replace(first_row=self.place.first_row + start)
         return type(self)(self.array[start:stop], place)
 
+    def take(self, rows: Array) -> Self:
+        """Errors count rows among those taken."""
+        return type(self)(self.array[rows], self.place)
+
     def kind(self) -> Kind:
         raise NotImplementedError
 
@@ -62,21 +67,22 @@ class Cells:
         """The levels that the column's type lists, in their order."""
         return None
 
-    def _factorize(self) -> Factorized:
+    def distinct(self) -> Factorized:
+        """With the values as the library gives them. `factorized` has them as levels."""
         raise NotImplementedError
 
     @functools.cached_property
     def factorized(self) -> Factorized:
-        values, positions = self._factorize()
+        values, positions = self.distinct()
         return Factorized(list(map(as_level, values)), positions)
 
-    def _flatten(self) -> tuple[Array, "Cells"]:
+    def flattened(self) -> tuple[Array, "Cells"]:
         """The length of each row's list, -1 for a gap; and the lists' elements, end to end."""
         raise self._wrong_type("lists of numbers")
 
     def lists(self, width: int | None = None) -> Array:
         """(rows, width), with NaN for a gap. By default the width is that of the first list."""
-        lengths, elements = self._flatten()
+        lengths, elements = self.flattened()
         is_present = lengths >= 0
         if width is None:
             width = int(lengths[is_present.argmax()]) if is_present.any() else 0
@@ -111,14 +117,18 @@ class NumpyCells(Cells):
         code = self.array.dtype.kind
         if code in "biuf":
             return Kind.BOOLEAN if code == "b" else Kind.NUMBER
-        if code not in "OUT":
+        if code not in "OUST":
             raise self._wrong_type()
         types = set(map(type, self.array))
         if types != {str}:
             types = {type(cell) for cell in self.array if not is_missing(cell)}
         if not types:
             return Kind.EMPTY
-        for kind, wanted in ((Kind.TEXT, str), (Kind.LIST, SEQUENCES), (Kind.BOOLEAN, (bool, np.bool_))):
+        for kind, wanted in (
+            (Kind.TEXT, (str, bytes)),
+            (Kind.LIST, SEQUENCES),
+            (Kind.BOOLEAN, (bool, np.bool_)),
+        ):
             if all(issubclass(found, wanted) for found in types):
                 return kind
         return Kind.NUMBER  # `numbers` names any cell that is none
@@ -128,10 +138,16 @@ class NumpyCells(Cells):
             raise self._wrong_type("numbers")
         return exact_numbers(self.array, self.place)
 
-    def _factorize(self) -> Factorized:
-        if self.array.dtype.kind in "biuf":
-            distinct, positions = np.unique(self.array, return_inverse=True)
-            return Factorized(distinct.tolist(), positions)
+    def distinct(self) -> Factorized:
+        array, code = self.array, self.array.dtype.kind
+        if code in "iu" and len(array) and int(array.max()) - int(low := array.min()) < len(array):
+            offsets = np.subtract(array, low, dtype=np.intp, casting="unsafe")
+            is_used = np.bincount(offsets) > 0
+            values = [int(low) + offset for offset in np.flatnonzero(is_used).tolist()]
+            return Factorized(values, offsets if is_used.all() else (np.cumsum(is_used) - 1)[offsets])
+        if code in "biufmM":
+            distinct, positions = np.unique(array, return_inverse=True)
+            return Factorized(list(distinct) if code in "mM" else distinct.tolist(), positions)
         try:
             position_of = {value: position for position, value in enumerate(dict.fromkeys(self.array))}
         except TypeError as error:
@@ -139,9 +155,9 @@ class NumpyCells(Cells):
         positions = np.fromiter(map(position_of.__getitem__, self.array), np.int32, len(self))
         return Factorized(list(position_of), positions)
 
-    def _flatten(self) -> tuple[Array, Cells]:
+    def flattened(self) -> tuple[Array, Cells]:
         if not all(isinstance(cell, SEQUENCES) or is_missing(cell) for cell in self.array):
-            return super()._flatten()
+            return super().flattened()
         lengths = np.array(
             [len(cell) if isinstance(cell, SEQUENCES) else -1 for cell in self.array], np.int64
         )
@@ -149,6 +165,16 @@ class NumpyCells(Cells):
         if any(cell.ndim != 1 for cell in lists):
             raise self._wrong_type("lists of numbers", "lists of lists")
         return lengths, NumpyCells(np.concatenate(lists) if lists else np.empty(0), self.place)
+
+
+class MatrixCells(Cells):
+    """Each row of a 2-d array is a list."""
+
+    def kind(self) -> Kind:
+        return Kind.LIST
+
+    def flattened(self) -> tuple[Array, Cells]:
+        return np.full(len(self), self.array.shape[1]), NumpyCells(self.array.reshape(-1), self.place)
 
 
 class PandasCategorical(Cells):
@@ -161,9 +187,9 @@ class PandasCategorical(Cells):
     def declared(self) -> list[Any]:
         return list(map(as_level, self.array.categories.tolist()))
 
-    def _factorize(self) -> Factorized:
+    def distinct(self) -> Factorized:
         if len(self) < len(self.array.categories):  # list only those that are used
-            return NumpyCells(np.asarray(self.array.astype(object)), self.place).factorized
+            return NumpyCells(np.asarray(self.array.astype(object)), self.place).distinct()
         return Factorized(self.array.categories.tolist(), self.array.codes)
 
 
@@ -175,20 +201,57 @@ class PandasNullable(Cells):
         dtype = self.array.dtype.numpy_dtype
         return self._with_gaps(self.array.to_numpy(dtype, na_value=dtype.type(0)), self.array.isna())
 
-    def _factorize(self) -> Factorized:
+    def distinct(self) -> Factorized:
         positions, values = self.array.factorize()
         return Factorized(values.tolist(), positions)
 
 
+def takeable(column: Any) -> Any:
+    """An Arrow array, chunked or not, that Arrow can take rows of: no views, and only one dictionary."""
+    import pyarrow as pa
+
+    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
+        return column.cast(pa.large_string() if pa.types.is_string_view(column.type) else pa.large_binary())
+    if not pa.types.is_dictionary(column.type) or getattr(column, "num_chunks", 1) <= 1:
+        return column
+    values, positions = _of_dictionaries(column)
+    dictionary = pa.array(values, column.type.value_type)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(positions, dictionary, mask=positions < 0)])
+
+
+def _of_dictionaries(column: Any) -> Factorized:
+    """Of a chunked array. Each chunk may have a dictionary of its own, which may hold a null."""
+    position_of: dict[Any, int] = {}
+    parts, previous = [], None
+    for chunk in column.chunks:
+        if previous is None or not chunk.dictionary.equals(previous):
+            previous, cells = chunk.dictionary, chunk.dictionary.to_pylist()
+            own = np.array(
+                [position_of.setdefault(cell, len(position_of)) for cell in cells] + [-1], np.int32
+            )
+            is_renumbered = not np.array_equal(own[:-1], np.arange(len(cells)))
+        indices = chunk.indices.cast("int32")
+        positions = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+        parts.append(own[positions] if is_renumbered else positions)
+    positions = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int32), *parts])
+    return Factorized(list(position_of), positions)
+
+
 class ArrowCells(Cells):
     """Of a chunked array."""
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(takeable(self.array).take(rows), self.place)
 
     def kind(self) -> Kind:
         from pyarrow import types
 
         tests = {
             Kind.NUMBER: (types.is_floating, types.is_integer, types.is_decimal),
-            Kind.TEXT: (types.is_string, types.is_large_string, types.is_string_view),
+            Kind.TEXT: (
+                *(types.is_string, types.is_large_string, types.is_string_view),
+                *(types.is_binary, types.is_large_binary, types.is_binary_view),
+            ),
             Kind.CATEGORICAL: (types.is_dictionary,),
             Kind.BOOLEAN: (types.is_boolean,),
             Kind.LIST: (types.is_list, types.is_large_list, types.is_fixed_size_list),
@@ -209,7 +272,11 @@ class ArrowCells(Cells):
         if types.is_floating(array.type):
             return array.to_numpy()
         if types.is_dictionary(array.type):
-            return ArrowCells(array.cast(array.type.value_type), self.place).numbers()
+            values, positions = self.distinct()
+            cells = np.fromiter([*values, None], object)
+            with contextlib.suppress(CellError):  # the bad value may be unused, and has no row here
+                return exact_numbers(cells, self.place)[positions]
+            return exact_numbers(cells[positions], self.place)
         if self.kind() is Kind.LIST:
             raise self._wrong_type("numbers")
         if not (types.is_integer(array.type) or types.is_boolean(array.type)):
@@ -224,21 +291,18 @@ class ArrowCells(Cells):
             return None
         return [level for level in self.factorized.values if level is not None]
 
-    def _factorize(self) -> Factorized:
-        if self.kind() is Kind.LIST:
+    def distinct(self) -> Factorized:
+        if self.array.type.num_fields:  # lists and structs
             raise self._wrong_type("text")
-        encoded = self.array.dictionary_encode().combine_chunks()
-        positions = encoded.indices.cast("int32")
-        positions = positions.fill_null(-1) if positions.null_count else positions
-        return Factorized(encoded.dictionary.to_pylist(), positions.to_numpy())
+        return _of_dictionaries(self.array.dictionary_encode())
 
-    def _flatten(self) -> tuple[Array, Cells]:
+    def flattened(self) -> tuple[Array, Cells]:
         import pyarrow.compute as pc
 
         if self.array.null_count == len(self):
             return np.full(len(self), -1), NumpyCells(np.empty(0), self.place)
         if self.kind() is not Kind.LIST:
-            return super()._flatten()
+            return super().flattened()
         lengths = pc.list_value_length(self.array).fill_null(-1).to_numpy()
         return lengths, ArrowCells(pc.list_flatten(self.array), self.place)
 
@@ -252,6 +316,7 @@ class PolarsCells(Cells):
             return Kind.NUMBER
         kinds = {
             pl.String: Kind.TEXT,
+            pl.Binary: Kind.TEXT,
             pl.Categorical: Kind.CATEGORICAL,
             pl.Enum: Kind.CATEGORICAL,
             pl.Boolean: Kind.BOOLEAN,
@@ -289,7 +354,7 @@ class PolarsCells(Cells):
         # A Categorical has no order, and shares its list with other columns.
         return self.array.dtype.categories.to_list() if self.array.dtype == pl.Enum else None
 
-    def _factorize(self) -> Factorized:
+    def distinct(self) -> Factorized:
         import polars as pl
 
         series = self.array
@@ -304,17 +369,19 @@ class PolarsCells(Cells):
                 return Factorized(series.gather(row_of[used]).to_list(), position_of[codes])
         if series.dtype in (pl.String, pl.Categorical):
             series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+        if series.dtype.is_integer() and "128" not in str(series.dtype) and not series.null_count():
+            return NumpyCells(series.to_numpy(), self.place).distinct()
         if series.dtype != pl.Enum:
-            return self._as_objects().factorized
+            return self._as_objects().distinct()
         positions = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return Factorized(series.dtype.categories.to_list(), positions)
 
-    def _flatten(self) -> tuple[Array, Cells]:
+    def flattened(self) -> tuple[Array, Cells]:
         import polars as pl
 
         series = self.array
         if series.dtype not in (pl.List, pl.Array):
-            return self._as_objects()._flatten()
+            return self._as_objects().flattened()
         series = series.arr.to_list() if series.dtype == pl.Array else series
         lengths = series.list.len().cast(pl.Int64).fill_null(-1)
         return lengths.to_numpy(), PolarsCells(series.filter(lengths > 0).explode(), self.place)

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.arrays import CellError, Place, is_sparse
+from fastclf._core.arrays import CellError, Place, as_array, is_sparse
+from fastclf._core.folds import WithLevels
+from fastclf.kernels._runtime.compile import Array
 
 from .cells import SEQUENCES, ArrowCells, Cells, NumpyCells, PandasCategorical, PandasNullable, PolarsCells
 
@@ -18,8 +20,8 @@ INDEX_NAME = re.compile(r"|__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.
 class Frame:
     """A column is opened when it is first asked for, so an extra one may hold anything."""
 
-    def __init__(self, labels: list[Any], n_rows: int, open_column: Callable[[int], Cells]) -> None:
-        self.labels, self.shape, self._open = labels, (n_rows, len(labels)), open_column
+    def __init__(self, labels: list[Any], n_rows: int, cells_at: Callable[[int], Cells]) -> None:
+        self.labels, self.shape, self._open = labels, (n_rows, len(labels)), cells_at
         self.declared: dict[int, list[Any]] = {}
         self._opened: dict[int, Cells] = {}
 
@@ -36,6 +38,11 @@ class Frame:
             new: self.declared[old] for new, old in enumerate(positions) if old in self.declared
         }
         return chosen
+
+    def take(self, rows: Array) -> "Frame":
+        taken = Frame(self.labels, len(rows), lambda j: self.column(j).take(rows))
+        taken.declared = self.declared
+        return taken
 
     def names(self) -> list[str] | None:
         """The labels as text. None for 0, 1, 2 and so on, as in a pandas frame made from an array."""
@@ -113,6 +120,22 @@ def _pandas_cells(array: Any, place: Place) -> Cells:
     return NumpyCells(np.asarray(array), place)
 
 
+def open_column(values: Any, place: Place) -> Cells:
+    """A series of any library, an Arrow array, or a flat array or list."""
+    if _is_from("pandas", "Series", values):
+        return _pandas_cells(values.to_frame()._get_column_array(0), place)
+    if _is_from("polars", "Series", values):
+        return PolarsCells(values, place)
+    if _is_from("pyarrow", "Array", values):
+        values = sys.modules["pyarrow"].chunked_array([values])
+    if _is_from("pyarrow", "ChunkedArray", values):
+        return ArrowCells(values, place)
+    array = as_array(values, place.argument)
+    if array.ndim != 1:
+        raise ValueError(f"{place.argument} should be a 1d array, got one of shape {array.shape} instead.")
+    return NumpyCells(array, place)
+
+
 def open_frame(X: Any, argument: str) -> Frame | None:
     """None if `X` is no frame."""
 
@@ -138,7 +161,10 @@ def open_frame(X: Any, argument: str) -> Frame | None:
 def are_records(X: Any) -> bool:
     """SciPy's DOK format is a mapping too."""
     return (isinstance(X, Mapping) and not is_sparse(X)) or (
-        isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+        isinstance(X, list | tuple)
+        and len(X) > 0
+        and not isinstance(X, WithLevels)
+        and isinstance(X[0], Mapping)
     )
 
 
@@ -178,7 +204,7 @@ def open_records(X: Any, argument: str, names: Collection[str] | None, lists: Co
     if len(lengths) > 1:
         raise ValueError(f"The lists of {argument} have different lengths: {sorted(lengths)}.")
 
-    def open_column(position: int) -> Cells:
+    def cells_at(position: int) -> Cells:
         label = labels[position]
         for row, record in enumerate(() if is_dict else X):
             if not isinstance(record, Mapping) or label not in record:
@@ -186,4 +212,4 @@ def open_records(X: Any, argument: str, names: Collection[str] | None, lists: Co
         cells = _python_cells(X[label]) if is_dict else [record[label] for record in X]
         return NumpyCells(np.fromiter(cells, object, len(cells)), Place(argument, (label,)))
 
-    return Frame(labels, max(lengths, default=0), open_column)
+    return Frame(labels, max(lengths, default=0), cells_at)

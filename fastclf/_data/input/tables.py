@@ -1,15 +1,18 @@
 """Any input as one of three kinds of table: an array, a CSR array or a `Frame`."""
 
+import sys
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from fastclf._core.arrays import as_array, as_csr, check_shape, is_sparse
+from fastclf._core.arrays import Place, as_array, as_csr, check_shape, is_sparse
 from fastclf._core.folds import WithLevels
+from fastclf._core.targets import pandas_index
 from fastclf.kernels._runtime.compile import Array
 
-from .frames import are_records, as_narwhals, open_frame, open_records
+from .cells import Kind, takeable
+from .frames import Frame, are_records, as_narwhals, open_column, open_frame, open_records
 
 BLOCK_ELEMENTS = 1 << 21  # of a converted block: 16 MB of float64
 
@@ -23,7 +26,7 @@ def open_table(
     allow_gaps: bool = False,
 ) -> Any:
     """`names` are the keys of records that count, and `lists` those of them whose cells are lists."""
-    if type(X) is np.ndarray:
+    if type(X) is Frame or (type(X) is np.ndarray and X.ndim != 1):
         return X
     if isinstance(X, WithLevels):
         table = open_table(X.frame, argument, names=names, lists=lists, allow_gaps=allow_gaps)
@@ -40,7 +43,16 @@ def open_table(
     if allow_gaps and np.ma.is_masked(X):
         return np.where(X.mask, np.nan if X.dtype.kind == "f" else None, X.data)
     frame = None if isinstance(X, np.ndarray | list | tuple) else open_frame(X, argument)
-    return as_array(X, argument) if frame is None else frame
+    return as_matrix(X, argument) if frame is None else frame
+
+
+def as_matrix(X: Any, argument: str) -> Array:
+    """An array-like as an array. A single column of vectors gives a row for each."""
+    if (getattr(X, "ndim", None) == 1 or hasattr(X, "null_count")) and not np.ma.isMaskedArray(X):
+        cells = open_column(X, Place(argument, (getattr(X, "name", None) or 0,)))
+        if cells.kind() is Kind.LIST:
+            return cells.lists()
+    return as_array(X, argument)
 
 
 def take_rows(values: Any, rows: Array) -> Any:
@@ -55,9 +67,26 @@ def take_rows(values: Any, rows: Array) -> Any:
         return [values[row] for row in rows.tolist()]
     if isinstance(values, Mapping):
         return {label: take_rows(column, rows) for label, column in values.items()}
-    if hasattr(values, "take"):  # pandas and Arrow
+    values = _with_takeable_columns(values)
+    if hasattr(values, "take"):  # pandas, Arrow, and a `Frame`
         return values.take(rows)
     frame = as_narwhals(values)
     if frame is not None:
         return frame[rows].to_native()
     return values.gather(rows) if hasattr(values, "gather") else as_array(values, "X")[rows]
+
+
+def _with_takeable_columns(values: Any) -> Any:
+    """A table or a column of Arrow's, or of pandas's over Arrow arrays, with each array `takeable`."""
+    if hasattr(values, "column_names") and values.num_columns:
+        return values.from_arrays(list(map(takeable, values.columns)), values.column_names)
+    if hasattr(values, "to_pylist") and hasattr(values, "type"):
+        return takeable(values)
+    if pandas_index(values) is None:
+        return values
+    pandas, frame = sys.modules["pandas"], values.to_frame() if values.ndim == 1 else values.copy(deep=False)
+    for j, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pandas.ArrowDtype):
+            column = takeable(frame.iloc[:, j].array.__arrow_array__())
+            frame.isetitem(j, pandas.arrays.ArrowExtensionArray(column))
+    return frame.iloc[:, 0].rename(values.name) if values.ndim == 1 else frame
