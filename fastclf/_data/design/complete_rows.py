@@ -1,6 +1,7 @@
 """`missing="drop"`: a fit to the rows that have a target and no gap."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,7 @@ from fastclf._data.input.tables import BLOCK_ELEMENTS, take_rows
 from fastclf.kernels._runtime.compile import Array
 
 from .options import DesignOptions
+from .rows import Rows
 from .training_table import TrainingTable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -52,9 +54,19 @@ def _target_gaps(y: Any) -> Array:
 def complete_rows(X: Any, y: Any, options: DesignOptions) -> Array:
     """A mask of the rows that a fit with these options uses. `y` may be None."""
     table = TrainingTable.open(X, options, allow_empty=True).table
+    return _complete(table, y) if options.missing == "drop" else np.ones(table.shape[0], bool)
+
+
+def complete_rows_after_fit(model: Any, X: Any, y: Any) -> Array:
+    """The same mask for later input, in which only the fitted model's own columns count."""
+    model._require_fitted()
+    encoding = model._design.encoding
+    lenient = dataclasses.replace(encoding, fills=np.zeros(encoding.n_terms))  # lets a masked array through
+    return _complete(Rows.matched(X, lenient, None, type(model).__name__).table, y)
+
+
+def _complete(table: Any, y: Any) -> Array:
     has_gap = np.zeros(table.shape[0], bool)
-    if options.missing != "drop":
-        return ~has_gap
     if isinstance(table, Frame):
         for j in range(table.shape[1]):
             has_gap |= _column_gaps(table.column(j))
