@@ -157,3 +157,34 @@ class LevelMatcher:
         if self._hashes and _hash(loose, is_loose=True) in self._hashes:
             return None if loose in self._by_loose_key else self._hidden
         return self._by_loose_key.get(loose)
+
+
+class ExactMatcher:
+    """As `LevelMatcher`, for a model from a library to which text that differs at all is another level.
+
+    A number, a boolean or a date is still found by its text, since a file holds nothing else.
+    """
+
+    def __init__(self, levels: Sequence[Any], hashes: Array | None = None) -> None:
+        self._hidden, self._hashes = len(levels), set(() if hashes is None else hashes.tolist())
+        self._positions = {self._key(level): position for position, level in enumerate(levels)}
+
+    @staticmethod
+    def _key(value: Any) -> str:
+        return f"text {value}" if isinstance(value, str) else f"value {level_key(value)}"
+
+    @classmethod
+    def hashed(cls, hidden: Iterable[Any]) -> Array:
+        return np.array(sorted({_hash(cls._key(value), is_loose=False) for value in hidden}), np.uint64)
+
+    def find(self, value: Any) -> int | None:
+        keys = [self._key(value), f"value {level_key(value)}"]
+        if isinstance(value, int | float):  # True is 1, and 1 may have been read from the text "1"
+            keys += [self._key(value + 0), self._key(level_key(value)), self._key(str(value))]
+            keys += [self._key(value == 1)] * (value in (0, 1))
+        for key in keys:
+            if key in self._positions:
+                return self._positions[key]
+            if self._hashes and _hash(key, is_loose=False) in self._hashes:
+                return self._hidden
+        return None

@@ -9,6 +9,8 @@ from fastclf._core.state import State
 
 Fields = dict[str, Any]
 
+AVERAGED, REFUSED = -2, -3  # as format 3 writes these codes
+
 
 def upgraded(fitted: Fields, version: int, parameters: Fields) -> Fields:
     if version == 1:
@@ -37,9 +39,23 @@ def _from_version_1(fitted: Fields, parameters: Fields) -> Fields:
 
 def _from_version_2(fitted: Fields) -> Fields:
     encoding = State(fitted).group("encoding")
-    averages = encoding.value("accepts_unknown", bool)
-    categories = [_with_hashes(category, averages) for category in encoding.groups("categories")]
+    policies = encoding.has("fills"), encoding.value("accepts_unknown", bool)
+    categories = [
+        _with_hashes(category, policies[1]) | _codes(category, *policies)
+        for category in encoding.groups("categories")
+    ]
     return fitted | {"encoding": encoding.fields | {"categories": categories}}
+
+
+def _codes(category: State, imputes: bool, averages: bool) -> Fields:
+    """Format 2 held the policies for missing values and new levels, from which their codes followed."""
+    after_levels = len(category.value("levels", list)) - category.value("has_reference", bool)
+    has_other, has_missing = bool(category.value("pooled", list)), category.value("has_missing", bool)
+    return {
+        "missing_code": after_levels + has_other if has_missing else AVERAGED if imputes else REFUSED,
+        "unknown_code": (after_levels if has_other else AVERAGED) if averages else REFUSED,
+        "is_exact": False,
+    }
 
 
 def _with_hashes(category: State, averages: bool) -> Fields:

@@ -7,13 +7,18 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.coded import AVERAGED
-from fastclf._core.levels import LevelMatcher, level_key
+from fastclf._core.levels import ExactMatcher, LevelMatcher, level_key
 from fastclf._core.state import State
 from fastclf._data.input.cells import Cells, Factorized
 from fastclf.kernels._runtime.compile import Array
 
 REFUSED = -3  # beside the codes of `Coded`: a cell that raises
 LEVELS_SHOWN = 10
+
+# What a model file holds.
+_FLAGS = ("has_reference", "has_other", "has_missing", "is_exact")
+_CODES = ("missing_code", "unknown_code")
+_OTHER_FIELDS = ("levels", "hashes", "variants", "shares")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +36,9 @@ class Category:
     hashes: Array | None = None  # of the pooled and the absent levels, from `hashed_levels`
     variants: list[Any] = field(default_factory=list)  # other spellings of `levels` that training held
     shares: Array | None = None  # of the training rows, in each slot
-    accepts_missing: bool = False
-    accepts_unknown: bool = False
+    missing_code: int = REFUSED
+    unknown_code: int = REFUSED
+    is_exact: bool = False  # whether text must match a level in every character
     declared: list[Any] = field(default_factory=list)  # kept, pooled and absent levels, in order; not saved
     hidden: list[Any] = field(default_factory=list)  # the text behind `hashes`, for the readers of files
 
@@ -56,16 +62,17 @@ class Category:
         return len(self.levels) - self.has_reference if self.has_other else AVERAGED
 
     @property
-    def unknown_code(self) -> int:
-        return self.other_code if self.accepts_unknown else REFUSED
+    def accepts_unknown(self) -> bool:
+        return self.unknown_code != REFUSED
 
-    @property
-    def missing_code(self) -> int:
-        return self.width - 1 if self.has_missing else AVERAGED if self.accepts_missing else REFUSED
+    def with_policies(self, imputes: bool, averages: bool) -> Self:
+        """With the codes that `missing="impute"` and `unknown="average"` ask for."""
+        missing_code = self.width - 1 if self.has_missing else AVERAGED if imputes else REFUSED
+        return replace(self, missing_code=missing_code, unknown_code=self.other_code if averages else REFUSED)
 
     @functools.cached_property
-    def matcher(self) -> LevelMatcher:
-        return LevelMatcher(self.levels, self.hashes)
+    def matcher(self) -> LevelMatcher | ExactMatcher:
+        return (ExactMatcher if self.is_exact else LevelMatcher)(self.levels, self.hashes)
 
     @functools.cached_property
     def code_of(self) -> dict[Any, int]:
@@ -74,16 +81,16 @@ class Category:
         return codes | {value: self._matched_code(value) for value in (*self.variants, *self.hidden, None)}
 
     def knows(self, value: Any) -> bool:
-        return value in self.code_of or self.matcher.find(value) is not None if value is not None else False
+        return value is not None and self.matcher.find(value) is not None
 
     def is_missing(self, value: Any) -> bool:
         """Blank text is, as in a CSV file, unless training held it as a level."""
-        return not self.knows(value) and not level_key(value)
+        return value is None or not (self.is_exact or level_key(value) or self.knows(value))
 
     def _matched_code(self, value: Any) -> int:
         slot = None if value is None else self.matcher.find(value)
         if slot is None:
-            return self.unknown_code if level_key(value) else self.missing_code
+            return self.missing_code if self.is_missing(value) else self.unknown_code
         return slot - self.has_reference if slot < len(self.levels) else self.other_code
 
     def code(self, value: Any) -> int:
@@ -130,20 +137,19 @@ class Category:
         )
 
     def export(self) -> dict[str, Any]:
-        saved = ("levels", "has_reference", "has_other", "has_missing", "hashes", "variants", "shares")
-        return {name: getattr(self, name) for name in (*saved, "hidden")}
+        return {name: getattr(self, name) for name in (*_FLAGS, *_CODES, *_OTHER_FIELDS, "hidden")}
 
     @classmethod
-    def restore(cls, state: State, accepts_missing: bool, accepts_unknown: bool) -> Self:
+    def restore(cls, state: State) -> Self:
         levels, variants = state.value("levels", list), state.value("variants", list)
-        has_reference, has_other, has_missing = (
-            state.value(name, bool) for name in ("has_reference", "has_other", "has_missing")
-        )
-        slots, spellings = len(levels) + has_other + has_missing, [*levels, *variants]
+        flags = {name: state.value(name, bool) for name in _FLAGS}
+        codes: dict[str, Any] = {name: state.integer(name, REFUSED) for name in _CODES}
+        slots, spellings = len(levels) + flags["has_other"] + flags["has_missing"], [*levels, *variants]
         are_plain = all(isinstance(value, str | int | float) for value in spellings)
         state.require(are_plain and slots and len(spellings) == len(set(spellings)), "has unusable levels")
+        state.require(max(codes.values()) < slots - flags["has_reference"], "has a code of no level")
         hashes = state.array("hashes", (None,), np.uint64) if state.has("hashes") else None
-        has_shares = state.has("shares") or hashes is not None or accepts_missing or accepts_unknown
+        has_shares = state.has("shares") or hashes is not None or AVERAGED in codes.values()
         shares = state.array("shares", (slots,), np.float64) if has_shares else None
-        parts = levels, has_reference, has_other, has_missing, hashes, variants, shares
-        return cls(*parts, accepts_missing, accepts_unknown, hidden=state.fields.get("hidden", []))
+        hidden = state.fields.get("hidden", [])
+        return cls(levels, hashes=hashes, variants=variants, shares=shares, hidden=hidden, **flags, **codes)

@@ -230,11 +230,9 @@ class Survey:
             hashes if len(hashes) else None,
             variants,
             shares=masses / (masses.sum() or 1),
-            accepts_missing=imputes,
-            accepts_unknown=averages,
             declared=[level[0] for level in ordered] + absent,
             hidden=pooled + absent,
-        )
+        ).with_policies(imputes, averages)
 
 
 def _is_number(text: str) -> bool:

@@ -12,7 +12,7 @@ from fastclf._core.state import State
 from fastclf._data.input.cells import Kind
 from fastclf.kernels._runtime.compile import Array
 
-from .categories import Category
+from .categories import REFUSED, Category
 from .column_statistics import Survey
 from .options import DesignOptions
 from .training_table import ColumnChoice
@@ -33,7 +33,7 @@ class Encoding:
     lists: dict[int, int] = field(default_factory=dict)  # their widths
     booleans: Sequence[int] = ()
     marked: frozenset[int] = frozenset()  # the columns that have a term which marks their gaps
-    fills: Array | None = None  # for each term, what replaces a gap; None refuses gaps
+    fills: Array | None = None  # for each term, what replaces a missing value. NaN refuses it, and None all
     source: ColumnChoice | None = None
 
     @classmethod
@@ -72,6 +72,12 @@ class Encoding:
     def is_plain(self) -> bool:
         """Whether each column is simply one term."""
         return not (self.categories or self.lists or self.marked)
+
+    def accepts_missing(self, position: int) -> bool:
+        """Whether this column may have missing values."""
+        if position in self.categories:
+            return self.categories[position].missing_code != REFUSED
+        return self.fills is not None and not np.isnan(self.fills[self.starts[position]])
 
     @property
     def positions(self) -> Sequence[int]:
@@ -165,7 +171,6 @@ class Encoding:
             "n_columns": self.n_columns,
             "names": self.names,
             "categories": [{"column": j, **category.export()} for j, category in self.categories.items()],
-            "accepts_unknown": any(category.accepts_unknown for category in self.categories.values()),
             "lists": [{"column": j, "width": width} for j, width in self.lists.items()],
             "booleans": np.array(self.booleans, np.int64),
             "marked": np.array(sorted(self.marked), np.int64),
@@ -186,8 +191,7 @@ class Encoding:
             )
             return dict(sorted(groups.items()))
 
-        policies = state.has("fills"), state.value("accepts_unknown", bool)
-        categories = {j: Category.restore(group, *policies) for j, group in by_column("categories").items()}
+        categories = {j: Category.restore(group) for j, group in by_column("categories").items()}
         lists = {j: group.integer("width", 1) for j, group in by_column("lists").items()}
         booleans, marked = (
             state.indices(name, (None,), n_columns).tolist() for name in ("booleans", "marked")
@@ -196,5 +200,7 @@ class Encoding:
         state.require(is_consistent and sum(lists.values()) <= MAX_LIST_WIDTH, "has columns of no known kind")
         source = ColumnChoice.restore(state.group("source"), n_columns) if state.has("source") else None
         parts = (n_columns, names, categories, lists, booleans, frozenset(marked))
-        fills = state.array("fills", (cls(*parts).n_terms,), np.float64) if state.has("fills") else None
+        shape = (cls(*parts).n_terms,)
+        fills = state.array("fills", shape, np.float64, finite=False) if state.has("fills") else None
+        state.require(fills is None or not np.isinf(fills).any(), "has infinity in 'fills'")
         return cls(*parts, fills, source)

@@ -90,14 +90,14 @@ def _record(bad: BadRows, column: str | int, flawed: _Flawed) -> None:
 def _flawed_cells(rows: Rows) -> Iterator[tuple[int, _Flawed]]:
     """With the position of their column, from the first to the last."""
     table, encoding = rows.table, rows.encoding
-    imputes = encoding.fills is not None
     if rows.is_sparse:
         entries = np.flatnonzero(~(abs(table.data) <= MAX_MAGNITUDE))
         entries = entries[np.argsort(table.indices[entries], kind="stable")]
         columns, starts = np.unique(table.indices[entries], return_index=True)
         for j, own in zip(columns.tolist(), np.split(entries, starts)[1:], strict=True):
             at = np.searchsorted(table.indptr, own, side="right") - 1
-            yield from ((j, flawed) for flawed in _among_floats(table.data[own], at, imputes))
+            found = _among_floats(table.data[own], at, encoding.accepts_missing(j))
+            yield from ((j, flawed) for flawed in found)
         return
     if is_ready(table) and all_within(table, MAX_MAGNITUDE, rows.n_jobs):
         return
@@ -106,9 +106,9 @@ def _flawed_cells(rows: Rows) -> Iterator[tuple[int, _Flawed]]:
         if j in encoding.categories:
             found = _among_levels(cells, encoding.categories[j], rows.n_jobs)
         elif j in encoding.lists:
-            found = _among_lists(cells, encoding.lists[j], imputes)
+            found = _among_lists(cells, encoding.lists[j], encoding.accepts_missing(j))
         else:
-            found = _among_numbers(cells, imputes)
+            found = _among_numbers(cells, encoding.accepts_missing(j))
         yield from ((j, flawed) for flawed in found)
 
 

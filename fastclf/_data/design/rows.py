@@ -46,9 +46,9 @@ class Rows:
                 table = table.named(names, model, argument)
         if encoding.n_columns or len(table.shape) != 2:  # the formula "1" takes none
             check_shape(table.shape, argument, allow_empty=True)
-        table = _with_vectors_matched(table, encoding, argument)
         if source is not None and (table.shape[1] == source.n_columns or not source.positions):
             table = select_columns(table, source.positions)
+        table = _with_matching_columns(table, encoding, argument)
         if table.shape[1] != encoding.n_columns:
             raise ValueError(
                 f"{argument} has {table.shape[1]} features, but {model} is expecting {encoding.n_columns} "
@@ -187,19 +187,20 @@ class Rows:
         return Coded(numbers, codes, encoding.layout)
 
 
-def _with_vectors_matched(table: Any, encoding: Encoding, argument: str) -> Any:
-    """An array's columns stand for the elements of a model's lists, and one column of lists for an array."""
+def _with_matching_columns(table: Any, encoding: Encoding, argument: str) -> Any:
+    """An array can stand for a model's lists or unnamed categories, and a column of lists for an array."""
     if type(table) is Frame:
         is_one_column = encoding.names is None and table.shape[1] == 1 < encoding.n_columns
         return table.column(0).lists() if is_one_column and table.column(0).kind() is Kind.LIST else table
-    if not encoding.lists or encoding.categories or not isinstance(table, np.ndarray):
+    is_ambiguous = encoding.categories and encoding.names  # it may hold them encoded, or in any order
+    if not (encoding.lists or encoding.categories) or is_ambiguous or not isinstance(table, np.ndarray):
         return table
     ends = np.cumsum([encoding.lists.get(j, 1) for j in range(encoding.n_columns)])
     if table.shape[1] != ends[-1]:
         return table
 
     def cells_at(j: int) -> Cells:
-        place = Place(argument, (encoding.labels[j],))
+        place = Place(argument, ((encoding.names or encoding.positions)[j],))
         if j in encoding.lists:
             return MatrixCells(table[:, ends[j] - encoding.lists[j] : ends[j]], place)
         return NumpyCells(table[:, ends[j] - 1], place)
