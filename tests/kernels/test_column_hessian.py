@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from fastclf import LogisticRegression
 from fastclf._linear.solver import chosen_columns as columns
 from fastclf._linear.solver.likelihood import Likelihood, Reader
+from fastclf._linear.solver.objective import Objective
 from fastclf._linear.solver.source import Block, InMemory
 from tests.linear.logistic.fits import observations
 from tests.linear.solver.test_optimality import violation
@@ -25,7 +26,9 @@ def test_rows_that_join_in_two_lots(n, d, classes, dtype, error):
     likelihood.derivatives(theta, False)
     copies = columns.Copies(likelihood, block)
     copies.hessian_dtype = dtype
-    objective = columns.ColumnObjective(copies, outputs, None, np.ones(1 + d))
+    objective = columns.ColumnObjective(
+        copies, Objective(likelihood, np.ones(theta.shape, bool), None, np.ones(1 + d))
+    )
     objective.choose(np.arange(theta.size))
     curvature = objective.at(theta.reshape(1, -1), True).curvature
     expected = information(theta, X, weights)  # which leaves out the first of several classes

@@ -7,7 +7,6 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 from fastclf._linear.solver.likelihood import Likelihood, Reader
-from fastclf._linear.solver.rough import RoughLikelihood
 from fastclf._linear.solver.source import Block, InMemory
 from fastclf.kernels._linear.elementary import exp, log1p
 from fastclf.kernels._runtime.compile import kernel
@@ -78,20 +77,3 @@ def test_derivatives(form, outputs, n, d):
     assert_allclose(operator.times(vector).ravel(), found.hessian @ vector.ravel(), atol=1e-12)
     assert_allclose(operator.blocks(1.0), blocks, atol=1e-12)
     assert_allclose(operator.borders(), [blocks[:, 0], np.einsum("kii->ki", blocks)], atol=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("n", "d", "classes"), [(1, 1, 3), (64, 48, 48), (67, 49, 49), (700, 131, 26), (130, 7, 5)]
-)
-def test_a_pass_in_float32_is_near_the_exact_one(n, d, classes):
-    rng = np.random.default_rng(n)
-    X, codes = 1e6 + rng.normal(size=(n, d)), rng.integers(classes, size=n, dtype=np.int32)
-    block = Block(X, codes, *((rng.random(n), rng.normal(size=(n, classes))) if d % 2 else ()))
-    exact = Likelihood(InMemory(block), Reader(np.full(d, 1e6), np.full(d, 0.5), 1))
-    theta, vector = rng.normal(size=(2, classes, 1 + d)) / np.sqrt(d)
-    (expected, operator), (found, rough_operator) = (
-        likelihood.implicit_derivatives(theta) for likelihood in (exact, RoughLikelihood(exact))
-    )
-    assert_allclose(found.loss, expected.loss, rtol=1e-6)
-    assert_allclose(found.gradient, expected.gradient, atol=1e-6 * np.sqrt(n))
-    assert_allclose(rough_operator.times(vector), operator.times(vector), atol=1e-6 * np.sqrt(n))

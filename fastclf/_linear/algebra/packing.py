@@ -30,6 +30,8 @@ SMALL_TABLE_WORK = 1e7  # a Gram matrix this cheap costs less than the Python th
 
 
 class Packing(ABC):
+    storage: str
+    rarest_share = 1.0  # of the rows, that any level held as a code has
     size: int  # the columns of Z
     width: int  # the length of one output's packed coefficients
     gram_shape: tuple[int, int]  # of one packed Gram matrix
@@ -57,6 +59,9 @@ class Packing(ABC):
     @abstractmethod
     def unpack(self, sums: Array) -> Array:
         """From (..., outputs, width) to (..., outputs, size)."""
+
+    def bytes_of(self, matrix: Any) -> int:
+        return matrix.nbytes
 
     def explicit(self, matrix: Any, centre: Array, gain: Array) -> Any:
         """Z as a NumPy array, or as a SciPy one where that is much smaller."""
@@ -92,6 +97,8 @@ class Packing(ABC):
 class DensePacking(Packing):
     """In the order of the terms, padded to whole vectors."""
 
+    storage = "dense"
+
     def __init__(self, columns: int) -> None:
         self.size, self.width = 1 + columns, dense_width(columns)
         self.gram_shape = (self.width, self.width)
@@ -123,6 +130,8 @@ class DensePacking(Packing):
 class SparsePacking(Packing):
     """Term by term, with the outputs side by side. The rows are neither centred nor scaled."""
 
+    storage = "sparse"
+
     def __init__(self, columns: int, entries_per_row: float) -> None:
         self.size, self.width, self._entries = 1 + columns, 1 + columns + LANES, 1 + entries_per_row
         self.gram_shape = (self.width, self.width)
@@ -149,6 +158,9 @@ class SparsePacking(Packing):
         by_term = sums.reshape(*sums.shape[:-2], self.width, sums.shape[-2])
         return np.ascontiguousarray(by_term[..., : self.size, :].swapaxes(-1, -2))
 
+    def bytes_of(self, matrix: Any) -> int:
+        return matrix.data.nbytes + matrix.indices.nbytes
+
     def explicit(self, matrix: Any, centre: Array, gain: Array) -> Array:
         return super().explicit(matrix.toarray(), centre, gain)
 
@@ -159,8 +171,11 @@ class SparsePacking(Packing):
 class CodedPacking(Packing):
     """The numeric columns, then the categories from the smallest to the largest, as `levels` describes."""
 
+    storage = "coded"
+
     def __init__(self, layout: TermLayout) -> None:
         self.size, self.layout = 1 + len(layout.shares), layout
+        self.rarest_share = np.delete(layout.shares, layout.numeric).min(initial=1)
         self._dense = DensePacking(len(layout.numeric))
         self._order = np.argsort(layout.widths, kind="stable")
         self._places, self._lines = np.empty((2, len(layout.widths)), np.int64)
@@ -197,6 +212,9 @@ class CodedPacking(Packing):
 
     def unpack(self, sums: Array) -> Array:
         return sums.take(self._place_of, axis=-1)
+
+    def bytes_of(self, matrix: Coded) -> int:
+        return matrix.numbers.nbytes + matrix.codes.nbytes
 
     def explicit(self, matrix: Coded, centre: Array, gain: Array) -> Any:
         """Every row has the same number of entries: the code -1 leaves a zero in the constant's column."""

@@ -1,13 +1,10 @@
 """Least squares on a sparse X, by iteration. The centring is part of each operator, so X stays sparse."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from fastclf._core.errors import ConvergenceWarning, warn
 from fastclf._data.design.scaling import column_moments
-from fastclf._linear.algebra.conjugate_gradients import LinearMap, conjugate_gradients
+from fastclf._linear.algebra.conjugate_gradients import conjugate_gradients
 from fastclf._linear.algebra.products import ImplicitGram, dot
 from fastclf.kernels._linear.gram import PANEL_ROWS
 from fastclf.kernels._runtime.compile import Array
@@ -17,32 +14,18 @@ from .qr import LinearProblem
 TOLERANCE = 1e-14  # of a residual, relative to the first: the limit of float64
 MAX_ITERATED_CONDITION = 1e6  # which leaves eight digits at the very worst, and usually all
 MAX_GRADIENT_STEPS, MAX_LSQR_STEPS = 10_000, 100_000  # the first hands over to LSQR, and the second warns
-MAX_MISFIT = 1e-11  # of a solution on the rows, relative to y
 MAX_OFFSET = 100.0  # a column's squares over its centred squares: centring them loses two digits
 
 
-def _exact_solution(times: LinearMap, precondition: LinearMap, side: Array) -> Array | None:
-    """The x with times(x) = side, or None if it is not found."""
-    unit = float(abs(side).max()) or 1.0  # keeps the squares in range
-    x, is_found = conjugate_gradients(
-        times, precondition, side / unit, lambda first: first * TOLERANCE**2, MAX_GRADIENT_STEPS
-    )
-    return x * unit if is_found else None
-
-
-def _gram(matrix: Any, weights: Array, n_jobs: int | None) -> ImplicitGram:
-    states = np.zeros((-(-len(weights) // PANEL_ROWS), 1, PANEL_ROWS))
-    states.ravel()[: len(weights)] = weights
-    return ImplicitGram(matrix, np.empty(0), np.empty(0), states, 1, n_jobs)
-
-
 class NormalEquations:
-    """Ridge by conjugate gradients with Jacobi's preconditioner, on the terms or on the rows if fewer."""
+    """Ridge by conjugate gradients with Jacobi's preconditioner."""
 
     def __init__(self, problem: LinearProblem) -> None:
         X, Y, weights, intercept, _, n_jobs = self._problem = problem
         self._weights = np.ones(len(Y)) if weights is None else weights
-        self._gram = _gram(X, self._weights, n_jobs)
+        states = np.zeros((-(-len(Y) // PANEL_ROWS), 1, PANEL_ROWS))
+        states.ravel()[: len(Y)] = self._weights
+        self._gram = ImplicitGram(X, np.empty(0), np.empty(0), states, 1, n_jobs)
         sums, self._squares = self._gram.borders()[:, 0, 1:]
         self._mean = sums / problem.mass * intercept
         self._spread = self._squares - sums * self._mean
@@ -55,26 +38,18 @@ class NormalEquations:
 
     def solve(self, penalty: Array) -> Array | None:
         """(outputs, 1 + terms). None if squaring X would lose too many digits, or the steps stall."""
-        X = self._problem.X
+        Y = self._problem.Y
+        theta = np.empty((Y.shape[1], 1 + len(penalty)))
         with np.errstate(all="ignore"):
             if not (self._squares <= MAX_OFFSET * (self._spread + penalty)).all():
                 return None
-            # The rows suit if the columns that are not dwarfed by the largest still outnumber them.
-            least = max(0.0, self.condition(penalty) / MAX_ITERATED_CONDITION - 1)
-            is_wide = np.count_nonzero(self._squares > least * penalty) > X.shape[0]
-            theta = self._each_output(self._on_rows(X, penalty)) if is_wide else None
-            return self._each_output(self._on_terms(X, penalty)) if theta is None else theta
-
-    def _each_output(self, solve: Callable[[Array], Array | None]) -> Array | None:
-        Y = self._problem.Y
-        theta = np.empty((Y.shape[1], 1 + len(self._mean)))
-        for row, y, y_mean in zip(theta, Y.T, self._y_mean, strict=True):
-            if (coef := solve(y - y_mean)) is None:
-                return None
-            row[0], row[1:] = y_mean - dot(coef, self._mean), coef
+            for row, y, y_mean in zip(theta, Y.T, self._y_mean, strict=True):
+                if (coef := self._slopes(y - y_mean, penalty)) is None:
+                    return None
+                row[0], row[1:] = y_mean - dot(coef, self._mean), coef
         return theta
 
-    def _on_terms(self, X: Any, penalty: Array) -> Callable[[Array], Array | None]:
+    def _slopes(self, y: Array, penalty: Array) -> Array | None:
         mean, inverse, vector = self._mean, 1 / (self._spread + penalty), np.empty((1, 1 + len(penalty)))
 
         def times(coef: Array) -> Array:
@@ -82,41 +57,17 @@ class NormalEquations:
             product = self._gram.times(vector)[0]
             return product[1:] - product[0] * mean + penalty * coef
 
-        def solve(y: Array) -> Array | None:
-            weighted = self._weights * y
-            target = X.T @ weighted - weighted.sum() * mean
-            return _exact_solution(times, lambda residual: inverse * residual, target)
-
-        return solve
-
-    def _on_rows(self, X: Any, penalty: Array) -> Callable[[Array], Array | None]:
-        """The dual: coef = Z'u / penalty, where (Z Z' / penalty + I) u = y, all centred and weighted.
-
-        u is also the residuals. If dependent rows keep it large, Z'u cancels. So beyond the condition that is
-        safe, a solution counts only if it really leaves those residuals.
-        """
-        is_safe = self.condition(penalty) <= MAX_ITERATED_CONDITION
-        root, by_term = np.sqrt(self._weights), X.T.tocsr()
-        gram, vector = _gram(by_term, 1 / penalty, self._problem.n_jobs), np.zeros((1, 1 + len(root)))
-        inverse = 1 / (1 + self._weights * gram.borders()[1, 0, 1:])
-        constant = root / np.sqrt(self._problem.mass) * self._problem.intercept
-
-        def centred(u: Array) -> Array:
-            return u - dot(constant, u) * constant
-
-        def times(u: Array) -> Array:
-            vector[0, 1:] = root * u  # which is centred already, as every direction is
-            return centred(root * gram.times(vector)[0, 1:] + u)
-
-        def solve(y: Array) -> Array | None:
-            u = _exact_solution(times, lambda residual: centred(inverse * centred(residual)), root * y)
-            if u is None:
-                return None
-            coef = by_term @ (root * centred(u)) / penalty
-            misfit = 0.0 if is_safe else abs(centred(root * (y - X @ coef) - u)).max()
-            return coef if misfit <= MAX_MISFIT * abs(root * y).max() else None
-
-        return solve
+        weighted = self._weights * y
+        side = self._problem.X.T @ weighted - weighted.sum() * mean
+        unit = float(abs(side).max()) or 1.0  # keeps the squares in range
+        coef, is_found = conjugate_gradients(
+            times,
+            lambda left: inverse * left,
+            side / unit,
+            lambda first: first * TOLERANCE**2,
+            MAX_GRADIENT_STEPS,
+        )
+        return coef * unit if is_found else None
 
 
 def by_lsqr(problem: LinearProblem, alpha: float, scale: Array) -> Array:

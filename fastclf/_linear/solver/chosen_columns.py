@@ -26,8 +26,8 @@ from fastclf.kernels._runtime.threads import run_tasks
 from .costs import CHEAP_WORK
 from .likelihood import Likelihood, targets_of
 from .newton import Point
-from .objective import lasso_slope
-from .proximal import LASSO_DAMPING, LassoQuadratic
+from .objective import Objective, lasso_slope
+from .proximal import LassoQuadratic
 from .source import Block
 
 MAX_COPIED_BYTES = 256 << 20  # a larger working set is read from X itself
@@ -88,7 +88,10 @@ class Copies:
 class ColumnObjective:
     """loss + ridge theta² / 2 + lasso |theta|, with every coefficient that is not chosen at zero."""
 
-    def __init__(self, copies: Copies, outputs: int, ridge: Array | None, lasso: Array) -> None:
+    def __init__(self, copies: Copies, whole: Objective) -> None:
+        outputs, ridge, lasso, self._extent = len(whole.free), whole.ridge, whole.lasso, whole.extent
+        assert lasso is not None
+        self._damping = whole.damping
         self.copies, self._outputs = copies, outputs
         self._strengths = np.zeros(len(lasso)) if ridge is None else ridge, lasso
         self._link = (Binary if outputs == 1 else Softmax)(np.empty((outputs, 0)))
@@ -102,7 +105,8 @@ class ColumnObjective:
         outputs, columns = np.divmod(coefficients, len(self._strengths[1]))
         self.chosen = Chosen(self.copies.values, self.copies.slots_of(columns), outputs)
         self.ridge, self.lasso = (strength[columns] for strength in self._strengths)
-        self.extent = self.copies.likelihood.extent[columns]
+        self.extent, self.damping = self._extent[columns], self._damping[columns]
+        self.magnitudes = self.copies.likelihood.extent[columns]
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         rows, outputs, count = self.copies.padded_rows, self._outputs, theta.size
@@ -169,7 +173,7 @@ class ColumnCurvature:
 
     def _is_in_range_of_float32(self) -> bool:
         """Whether nothing overflowed, and the weights that were dropped would add less than the damping."""
-        diagonal, extent = self._model.hessian.diagonal()[: len(self._included)], self._objective.extent
+        diagonal, extent = self._model.hessian.diagonal()[: len(self._included)], self._objective.magnitudes
         dropped = LEAST_FLOAT32_WEIGHT * self._state.shape[1] * (1 + extent[self._included] ** 2)
         return bool(((dropped < FLOAT32_DAMPING * diagonal) & (diagonal < np.inf)).all())
 
@@ -197,7 +201,7 @@ class ColumnCurvature:
         )
         entries = np.arange(first, count)
         self._model.hessian[entries, entries] += objective.ridge[places]
-        self._model.damp(first, count, FLOAT32_DAMPING if self._is_float32 else LASSO_DAMPING)
+        self._model.damp(first, count, FLOAT32_DAMPING if self._is_float32 else objective.damping[places])
 
     def learn(self, step: Array, gradient_change: Array) -> None:
         pass

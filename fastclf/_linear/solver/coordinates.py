@@ -16,11 +16,11 @@ from fastclf.kernels._linear.passes.coordinates import CentredModel, Descent, sw
 from fastclf.kernels._linear.passes.sparse import Sparse
 from fastclf.kernels._runtime.compile import Array
 
+from .diagonal import Diagonal
 from .likelihood import Operator
 from .matrix_free import damping, residual_target
 from .newton import NOISE_DECREMENT, Point
 from .objective import Objective
-from .preconditioner import Diagonal
 from .proximal import LassoQuadratic
 
 MAX_SWEEPS = 50  # for one step
@@ -58,7 +58,7 @@ class CoordinateDescent:
         assert objective.lasso is not None
         ridge = np.zeros(len(theta)) if objective.ridge is None else objective.ridge
         has_intercept = bool(objective.free[0, 0])
-        metric = Diagonal(self._operator, ridge, has_intercept)
+        metric = Diagonal(self._operator.borders(), ridge, has_intercept)
         (means,), (diagonal,) = metric.means, metric.diagonal
         slopes = gradient - means * gradient[0]
         added = damping(theta, _pull(theta, slopes, objective.lasso), objective.extent)

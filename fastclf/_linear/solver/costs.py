@@ -1,15 +1,22 @@
 """What the parts of a fit are expected to cost, in multiply-adds of the Gram tile."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from fastclf._core.arrays import Matrix, is_sparse
-from fastclf._core.coded import Coded
+from fastclf._core.arrays import Matrix
 from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 
 CHEAP_WORK = 3e6  # a pass this small takes no longer than the Python around it
 SECANT_WORK = 2000  # for each coefficient: four operations of NumPy for each secant
 MAX_HESSIAN_COST = 30.0  # in gradient passes; counting more would trade Hessians for too many iterations
+ROWS_PER_COVARIANCE = 4  # in bytes. Rows within this are about as small as what they stand in for
+
+# A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
+STRIDES = (31, 17, 11, 7)
+MIN_SAMPLE_ROWS = 2000  # a pass over fewer is mostly Python
+MAX_SAMPLE_BYTES = 32 << 20  # the sample is a copy
+# With the first a sample's Hessian is within a fifth of the true one. Below the second it misleads.
+WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
 
 
 class FitCosts(NamedTuple):
@@ -23,16 +30,33 @@ class FitCosts(NamedTuple):
         return 1 + self.typical.shape[1]
 
     @property
+    def n_slopes(self) -> int:
+        """That can be told apart: one class is the reference."""
+        return max(1, self.outputs - 1) * (self.size - 1)
+
+    @property
+    def storage(self) -> str:
+        """One of "dense", "sparse", "coded" and "streamed"."""
+        return packing_of(self.typical).storage if self.in_memory else "streamed"
+
+    @property
     def bytes_of_rows(self) -> float:
-        rows: Any = self.typical
-        parts = (
-            [rows.data, rows.indices]
-            if is_sparse(rows)
-            else [rows.numbers, rows.codes]
-            if isinstance(rows, Coded)
-            else [rows]
-        )
-        return self.n_rows * (4 + sum(part.nbytes for part in parts) / rows.shape[0])
+        rows = self.typical
+        return self.n_rows * (4 + packing_of(rows).bytes_of(rows) / rows.shape[0])
+
+    @property
+    def has_small_rows(self) -> bool:
+        """Beside the covariance. Then keeping them costs little, and the Hessian is most of a fit."""
+        return self.bytes_of_rows <= ROWS_PER_COVARIANCE * 8 * (self.outputs * self.size) ** 2
+
+    @property
+    def sample_stride(self) -> int:
+        """0 if a sample's Hessian would not pay."""
+        n, count = self.n_rows, max(1, self.outputs - 1) * self.size
+        wanted = max(MIN_SAMPLE_ROWS, WANTED_ROWS_PER_COEFFICIENT * count)
+        stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
+        stride = max(stride, 8 * n * self.size // MAX_SAMPLE_BYTES | 1)
+        return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
 
     def of_pass(self, grams: int = 0) -> float:
         """A pass over the rows that sums this many Gram matrices."""

@@ -9,6 +9,7 @@ import numpy as np
 from fastclf._core.arrays import CellError
 from fastclf._core.coded import Coded
 from fastclf._linear.algebra.bordered import Bordered
+from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 
 from . import basis, coded_basis
@@ -18,12 +19,6 @@ from .likelihood import Likelihood
 from .penalty import Penalty
 from .source import BlockSource, InMemory
 
-# A large fit starts from the solution and the Hessian of one row in so many. Primes miss most periods.
-STRIDES = (31, 17, 11, 7)
-MIN_SAMPLE_ROWS = 2000  # a pass over fewer is mostly Python
-MAX_SAMPLE_BYTES = 32 << 20  # the sample is a copy
-# With the first a sample's Hessian is within a fifth of the true one. Below the second it misleads.
-WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
 MIN_LEVEL_ROWS = 30  # in the sample, or the level's coefficient there is mostly noise
 TYPICAL_ROWS = 256  # that show how sparse the rows are, and how uneven their weights
 # Very many columns are centred on the medians of fewer rows, since sorting them would rival the fit.
@@ -44,24 +39,6 @@ class Sample(NamedTuple):
     likelihood: Likelihood
     gram: Array | Bordered
     stride: int
-
-
-def _sample_stride(n: int, size: int, classes: int) -> int:
-    """0 if a sample would not pay."""
-    count = (classes - 1) * size
-    wanted = max(MIN_SAMPLE_ROWS, WANTED_ROWS_PER_COEFFICIENT * count)
-    stride = next((stride for stride in STRIDES if n >= stride * wanted), STRIDES[-1])
-    stride = max(stride, 8 * n * size // MAX_SAMPLE_BYTES | 1)
-    return stride if n >= stride * max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * count) else 0
-
-
-def _rarest_share(matrix: Any) -> float:
-    """Of the rows, that any level held as a code has."""
-    return (
-        np.delete(matrix.layout.shares, matrix.layout.numeric).min(initial=1)
-        if isinstance(matrix, Coded)
-        else 1
-    )
 
 
 def _with_ridge(gram: Array | Bordered, ridge: Array | None) -> Any:
@@ -103,25 +80,24 @@ class Groundwork:
             lasso = penalty.l1_ratio / penalty.C * self._units
         return ridge, lasso
 
-    @property
-    def sample_stride(self) -> int:
-        return _sample_stride(self.training.n_rows, len(self.columns), len(self.training.class_totals))
+    def subsample(self, stride: int, least: int) -> Likelihood | None:
+        """One row in `stride`, weighted to stand for all. None if some class has fewer than `least` there."""
+        rows, totals = self.training.source.every(stride), self.training.class_totals
+        weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
+        if np.bincount(rows.codes, weights > 0, len(totals)).min() < least:
+            return None
+        source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
+        return Likelihood(source, self.likelihood.reader)
 
     @functools.cached_property
     def sample(self) -> Sample | None:
-        """None if its rows would be too few, or nearly miss a class or a level."""
-        totals, size = self.training.class_totals, len(self.columns)
-        stride = self.sample_stride
-        if not stride or _rarest_share(self.costs.typical) * self.training.n_rows < stride * MIN_LEVEL_ROWS:
+        """For a Hessian. None if its rows would be too few, or nearly miss a class or a level."""
+        stride, rarest = self.costs.sample_stride, packing_of(self.costs.typical).rarest_share
+        if not stride or rarest * self.training.n_rows < stride * MIN_LEVEL_ROWS:
             return None
-        rows = self.training.source.every(stride)
-        weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
-        if np.bincount(rows.codes, weights > 0, len(totals)).min() < size:
-            return None
-        source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
-        likelihood = Likelihood(source, self.likelihood.reader)
         try:
-            return Sample(likelihood, likelihood.gram(), stride)
+            likelihood = self.subsample(stride, len(self.columns))
+            return likelihood and Sample(likelihood, likelihood.gram(), stride)
         except CellError:  # the pass over all the rows will report it, at its true row
             return None
 

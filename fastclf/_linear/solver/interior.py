@@ -8,18 +8,20 @@ A *sign* is the dual variable of a coefficient: a guess, between -1 and 1, at th
 corner's curvature from the sign, as Chan, Golub and Mulet do, lets a step get past the corner.
 """
 
+import functools
+
 import numpy as np
 
 from fastclf._linear.algebra.conjugate_gradients import conjugate_gradients
 from fastclf._linear.algebra.products import dot
 from fastclf.kernels._runtime.compile import Array
 
+from .diagonal import Diagonal, diagonal_metric
 from .likelihood import Derivatives, Operator
 from .matrix_free import MAX_PRODUCTS, damping
 from .newton import NOISE_DECREMENT, SMALL_DECREMENT, NewtonResult, Point, Stopping, minimise
 from .objective import Objective
-from .preconditioner import Diagonal
-from .proximal import LASSO_DAMPING
+from .proximal import LASSO_DAMPING, soft_threshold
 
 FIRST_GAP = 0.1  # of the loss
 CENTRED_GAIN, CENTRED_LENGTH = 0.5, 0.2  # the gap falls after a step that gains less of it, and is cut less
@@ -30,6 +32,11 @@ NEEDLESS_DAMPING = 0.01  # of a column's own curvature. So little only slows a s
 MODEL_DECREASE, MAX_HALVINGS = 0.1, 30  # Armijo's rule, for a step that is bent at the corners
 
 
+def _balanced(values: Array) -> Array:
+    """Less what all classes share. The loss ignores that, but its rounding could outweigh a flat corner."""
+    return values - values.mean(axis=0) if len(values) > 1 else values
+
+
 class Barrier:
     """The objective with its corners rounded. `gap` bounds how far its minimum is above the true one."""
 
@@ -37,7 +44,7 @@ class Barrier:
 
     def __init__(self, objective: Objective) -> None:
         assert objective.lasso is not None
-        self.likelihood, self.lasso = objective.likelihood, objective.lasso
+        self._objective, self.likelihood, self.lasso = objective, objective.likelihood, objective.lasso
         self.ridge = np.zeros(len(self.lasso)) if objective.ridge is None else objective.ridge
         self.has_intercept = bool(objective.free[:, 0].any())
         self._unit_widths = 1 / (objective.free.size * np.append(1.0, self.lasso[1:]))
@@ -47,7 +54,7 @@ class Barrier:
 
     @property
     def extent(self) -> Array:
-        return self.likelihood.extent
+        return self._objective.extent
 
     @property
     def widths(self) -> Array:
@@ -59,10 +66,9 @@ class Barrier:
     def start(self, theta: Array) -> Point:
         """A warm start begins with a gap of about what one proximal step would gain."""
         derivatives, operator = self.likelihood.implicit_derivatives(theta)
-        metric = Diagonal(operator, self.ridge, self.has_intercept)
-        pulled = theta - metric.centred_solve(derivatives.gradient + self.ridge * theta)
-        limit = self.lasso / metric.diagonal
-        move = (pulled - np.clip(pulled, -limit, limit) - theta)[:, 1:]
+        metric = diagonal_metric(operator, self.ridge, self.has_intercept)
+        slope, prox = derivatives.gradient + self.ridge * theta, functools.partial(soft_threshold, self.lasso)
+        move = (metric.proximal_point(theta, slope, 1.0, prox) - theta)[:, 1:]
         gain = dot(move, metric.diagonal[:, 1:] * move)
         self.gap = float(np.clip(gain, NOISE_DECREMENT * derivatives.loss, FIRST_GAP * derivatives.loss))
         self.signs = theta / self.bounds(theta)
@@ -75,7 +81,7 @@ class Barrier:
         bounds, widths, pull = self.bounds(theta), self.widths, self.ridge * theta
         rounded = float((self.lasso * (bounds - widths * np.log(bounds / widths))).sum())
         value = derivatives.loss + dot(theta, pull) / 2 + rounded
-        gradient = derivatives.gradient + pull + self.lasso * theta / bounds
+        gradient = _balanced(derivatives.gradient) + pull + self.lasso * theta / bounds
         return Point(
             theta, derivatives.loss, value, gradient, PrimalDual(self, derivatives, operator, bounds)
         )
@@ -106,7 +112,7 @@ class PrimalDual:
             widths / (bounds * (bounds - widths)),
         )
         corners = barrier.lasso * turn
-        metric = Diagonal(self.operator, np.zeros(1), barrier.has_intercept)
+        metric = diagonal_metric(self.operator, np.zeros(1), barrier.has_intercept)
         lacking = damping(theta, abs(point.gradient), barrier.extent) - NEEDLESS_DAMPING * metric.diagonal
         added = corners + barrier.ridge + np.maximum(lacking, 0)
         added[:, 1:] += LASSO_DAMPING * metric.diagonal[:, 1:]
@@ -121,16 +127,16 @@ class PrimalDual:
         """With the loss's Hessian, whose diagonal `metric` holds and is then raised by `added`."""
         own, metric.diagonal = metric.diagonal, metric.diagonal + added
         # The loss ignores a shift of one column in every class, so a diagonal makes that far too stiff.
-        shifts = own / metric.diagonal
-        shifts[:, 0] = 0
-        shifts /= np.sqrt((shifts * added).sum(axis=0) + 1e-300)
+        own[:, 0] = 0
+        shifts = own / np.sqrt((own / metric.diagonal * added).sum(axis=0) + 1e-300)
 
         def precondition(residual: Array) -> Array:
-            solved = metric.uncentre(metric.centred_solve(residual))
-            return solved + shifts * np.einsum("kj,kj->j", shifts, residual) if len(side) > 1 else solved
+            if len(side) > 1:
+                residual = residual + shifts * np.einsum("kj,kj->j", shifts, metric.solve(residual))
+            return metric.solve(residual)
 
         def times(vector: Array) -> Array:
-            return self.operator.times(vector) + added * vector
+            return _balanced(self.operator.times(_balanced(vector))) + added * vector
 
         return conjugate_gradients(
             times, precondition, side, lambda first: ACCURACY**2 * first, MAX_PRODUCTS
@@ -183,7 +189,10 @@ def minimise_from_within(objective: Objective, theta: Array, stopping: Stopping)
     theta = np.where(result.point.curvature.is_zero, 0.0, result.theta)
     if objective.ridge is None and len(theta) % 2 == 0:
         theta[:, 1:] -= _middle_nearest_zero(theta[:, 1:])
-    return result._replace(point=objective.at(theta, False), step=np.zeros(theta.shape))
+    point = objective.at(theta, False)
+    if objective.is_far_from_zero:  # even the tiny values that became zeros were cancelling others
+        point = minimise(objective, point, Stopping(stopping.tol, max_iter=1)).point
+    return result._replace(point=point, step=np.zeros(theta.shape))
 
 
 def _middle_nearest_zero(slopes: Array) -> Array:

@@ -193,6 +193,10 @@ class Likelihood:
         self.source, self.reader = source, reader
         self.extent = self.totals = np.empty(0)
 
+    @property
+    def means(self) -> Array:
+        return self.totals / self.totals[0]
+
     def sums(self, theta: Array, pairs: Array, keep: bool = False) -> BlockSums:
         survey = not self.extent.size
         function = functools.partial(_block_sums, self.reader, theta, pairs, survey=survey, keep=keep)

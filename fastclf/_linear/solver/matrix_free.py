@@ -10,10 +10,12 @@ from fastclf._linear.algebra.conjugate_gradients import LinearMap, conjugate_gra
 from fastclf._linear.algebra.products import dot
 from fastclf.kernels._runtime.compile import Array
 
+from .diagonal import diagonal_metric
 from .directions import Secants
 from .likelihood import Operator
 from .newton import SMALL_DECREMENT, Point
-from .preconditioner import Diagonal, Preconditioner
+from .preconditioner import Preconditioner
+from .proximal import soft_threshold
 
 MAX_PRODUCTS = 1000  # for one step
 PATIENT_PRODUCTS = 50  # for a proximal step, if another method can take over
@@ -102,17 +104,15 @@ class ProximalGradients(_Implicit):
     giving_up: float | None  # if it may give up on a slow step: the iterations which that step counts for
 
     def step(self, point: Point) -> Array:
-        metric = Diagonal(self._operator, self._ridge, self._has_intercept)
+        prox = functools.partial(soft_threshold, self.lasso)
+        metric = diagonal_metric(self._operator, self._ridge, self._has_intercept)
         x = ahead = point.theta
         slope = slope_ahead = point.gradient
         stiffness, momentum, target = 1.0, 1.0, None
         for _ in range(PATIENT_PRODUCTS if self.giving_up else MAX_PRODUCTS):
-            pulled = ahead - metric.centred_solve(slope_ahead) / stiffness
-            limit = self.lasso / (stiffness * metric.diagonal)
-            following = pulled - np.clip(pulled, -limit, limit)
-            following[:, 0] -= np.einsum("kj,kj->k", metric.means, following - ahead)
+            following = metric.proximal_point(ahead, slope_ahead, stiffness, prox)
             move = following - ahead
-            size, product = metric.squared_norm(move), self._times(move)
+            size, product = metric.inner(move, move), self._times(move)
             if not size > 0:
                 return following - point.theta
             if (curvature := dot(move, product) / size) > stiffness:
@@ -122,7 +122,7 @@ class ProximalGradients(_Implicit):
             target = residual_target(residual, point.value, self._tol) / 4 if target is None else target
             if residual <= target:
                 return following - point.theta
-            if dot(move * np.nan_to_num(metric.diagonal, posinf=0), following - x) < 0:
+            if metric.inner(move, following - x) < 0:
                 momentum = 1.0
             momentum, last = (1 + math.sqrt(1 + 4 * momentum**2)) / 2, momentum
             push = (last - 1) / momentum

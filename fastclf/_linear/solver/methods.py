@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import is_sparse
 from fastclf.kernels._runtime.compile import Array
 
 from .basis import Basis
@@ -16,7 +15,6 @@ from .newton import NewtonResult, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .preconditioner import Preconditioner
-from .rough import minimise_roughly_first, suits_float32
 from .separation import maximise
 from .small import fit_small
 from .source import InMemory
@@ -25,17 +23,15 @@ from .start import (
     Start,
     Warm,
     borrowing_start,
+    lbfgs_start,
     null_model,
     plain_start,
-    start_on_some_rows,
     tempered_start,
     tempering_stages,
 )
-from .working_sets import WorkingSets
 
 QUASI_NEWTON_STEPS = 160  # a fit that needs more is ill conditioned, and goes on by conjugate gradients
 MOSTLY_USED = 0.9  # of the columns: leaving out fewer empty ones does not repay a copy of the rows
-SECANT_PASSES = 2  # quasi-Newton steps save about a third of the passes, so their own work must be less
 
 
 class Solution(NamedTuple):
@@ -57,7 +53,8 @@ class Solution(NamedTuple):
         return np.pad(theta, ((0, 0), (0, self.n_omitted))) if self.n_omitted else theta
 
 
-def _bounded(basis: Basis, objective: Objective, result: NewtonResult) -> Solution:
+def finite(basis: Basis, objective: Objective, result: NewtonResult) -> Solution:
+    """A solution with no direction of unbounded ascent."""
     return Solution(result.theta, basis, objective, result, np.empty((0, *objective.free.shape)))
 
 
@@ -76,9 +73,14 @@ def hessian_objective(ground: Groundwork, penalty: Penalty) -> tuple[Objective, 
     return Objective(likelihood, free, basis.apply_to_ridge(ridge), lasso, cost), basis
 
 
-def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
-    if warm is None and (small := fit_small(ground, penalty, stopping)):
-        return _bounded(ground.plain_basis, *small)
+def compiled_newton(
+    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
+) -> Solution | None:
+    found = fit_small(ground, penalty, stopping)
+    return found and finite(ground.plain_basis, *found)
+
+
+def newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     objective, basis = hessian_objective(ground, penalty)
     if stopping.max_iter == 0 and warm is None:
         start = Start(objective.at(np.zeros(objective.free.shape), True))
@@ -89,46 +91,39 @@ def with_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stoppi
     else:
         start = borrowing_start(ground, objective, warm)
     if penalty.shrinks or penalty.firth:
-        return _bounded(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
+        return finite(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
     maximum = maximise(objective, start.point, stopping, start.borrowed)
     return Solution(maximum.theta, basis, maximum.objective, maximum.result, maximum.unbounded)
 
 
-def without_hessian(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
-    basis, costs = ground.plain_basis, ground.costs
-    if (
-        costs.in_memory
-        and costs.outputs > 1
-        and is_sparse(costs.typical)
-        and penalty.shrinks
-        and stopping.max_iter
-    ):
-        return _by_sparse_softmax(ground, penalty, warm, stopping)
-    free, (ridge, lasso) = np.tile(basis.kept, (ground.outputs, 1)), ground.strengths(penalty)
-    steps = QUASI_NEWTON_STEPS if costs.of_pass() > SECANT_PASSES * costs.of_secants else 0
+def newton_cg(
+    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping, lbfgs_steps: int = 0
+) -> Solution:
+    basis = ground.plain_basis
     objective = WideObjective(
         ground.likelihood,
-        free,
-        ridge,
-        lasso,
-        1.0,
-        stopping.tol,
-        Preconditioner(costs, basis.reader.n_jobs),
-        steps,
+        np.tile(basis.kept, (ground.outputs, 1)),
+        *ground.strengths(penalty),
+        tol=stopping.tol,
+        preconditioner=Preconditioner(ground.costs, basis.reader.n_jobs),
+        quasi_newton_steps=lbfgs_steps,
     )
     if stopping.max_iter == 0 and warm is None:
-        point = objective.at(np.zeros(free.shape), True)
-    elif steps and warm is None:
-        point = start_on_some_rows(ground, objective)
+        point = objective.at(np.zeros(objective.free.shape), True)
+    elif lbfgs_steps and warm is None:
+        point = lbfgs_start(ground, objective).point
     else:
         point = plain_start(ground, objective, basis, warm).point
-    if not penalty.shrinks:
-        return _bounded(basis, objective, _minimise_or_run_off(ground, objective, point, stopping))
-    descend = minimise_roughly_first if steps and suits_float32(ground) else minimise
-    return _bounded(basis, objective, descend(objective, point, stopping))
+    if penalty.shrinks:
+        return finite(basis, objective, minimise(objective, point, stopping))
+    return finite(basis, objective, _minimise_or_diverge(ground, objective, point, stopping))
 
 
-def _minimise_or_run_off(
+def lbfgs(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    return newton_cg(ground, penalty, warm, stopping, QUASI_NEWTON_STEPS)
+
+
+def _minimise_or_diverge(
     ground: Groundwork, objective: Objective, point: Point, stopping: Stopping
 ) -> NewtonResult:
     """Once all rows together lose less than one does at even odds, each is on its own side.
@@ -150,9 +145,7 @@ def _minimise_or_run_off(
     return result._replace(converged=False, ran_off=True, progress=result.progress._replace(decrement=1.0))
 
 
-def _by_sparse_softmax(
-    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
-) -> Solution:
+def sparse_newton_cg(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     """For an L2 penalty, more than two classes, and sparse rows in memory. Empty columns get slopes of 0."""
     basis, classes, source = ground.plain_basis, ground.outputs, ground.training.source
     free, (ridge, _) = np.tile(basis.kept, (classes, 1)), ground.strengths(penalty)
@@ -176,10 +169,12 @@ def _by_sparse_softmax(
     for whole, part in zip(wholes, (result.point.theta, result.point.gradient, result.step), strict=True):
         whole[:, used] = part[:classes]
     result = result._replace(point=Point(theta, result.point.loss, result.point.value, gradient), step=step)
-    return _bounded(basis, Objective(ground.likelihood, free, ridge), result)
+    return finite(basis, Objective(ground.likelihood, free, ridge), result)
 
 
-def by_coordinates(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+def coordinate_descent(
+    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
+) -> Solution:
     """For a lasso, two classes, and sparse rows in memory."""
     basis, columns = ground.plain_basis, ground.by_column
     objective = CoordinateObjective(
@@ -187,9 +182,4 @@ def by_coordinates(ground: Groundwork, penalty: Penalty, warm: Warm | None, stop
     )
     result = minimise(objective, plain_start(ground, objective, basis, warm).point, stopping)
     converged = result.converged and result.point.curvature.is_solved
-    return _bounded(basis, objective, result._replace(converged=converged))
-
-
-def by_working_sets(sets: WorkingSets, penalty: Penalty, stopping: Stopping) -> Solution:
-    """For a lasso. It goes on from where `sets` last ended."""
-    return _bounded(sets.ground.plain_basis, *sets.fit(penalty, stopping))
+    return finite(basis, objective, result._replace(converged=converged))

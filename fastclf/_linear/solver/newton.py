@@ -69,7 +69,6 @@ class Stopping(NamedTuple):
     max_iter: int
     ends_exact: bool = True  # whether the last point needs its own Hessian
     negligible_loss: float | None = None  # if given, also stop at any sign that there is no finite minimum
-    noise: float = VALUE_NOISE
 
 
 class Progress(NamedTuple):
@@ -147,7 +146,7 @@ def minimise(
             or stopping.max_iter - iteration <= EXACT_ITERATIONS
             or _hessian_pays(progress.error * rate, rate, age, function.hessian_cost, stopping)
         )
-        following = _line_search(function, point, step, slope, refresh, stopping.noise)
+        following = _line_search(function, point, step, slope, refresh)
         if following is not None:
             curvature.learn(following.theta - point.theta, following.gradient - point.gradient)
         elif is_exact:
@@ -178,7 +177,7 @@ def _hessian_pays(error: float, rate: float, age: int, cost: float, stopping: St
         return True
     if error <= stopping.tol:
         return stopping.ends_exact
-    if age < cost / 2 - 3:  # give BFGS time to make the most of a dear one
+    if age < cost / 2 - 3:  # give BFGS time to make the most of an expensive one
         return False
     if rate > STALLED_RATE:
         return True
@@ -187,11 +186,9 @@ def _hessian_pays(error: float, rate: float, age: int, cost: float, stopping: St
     return cost - 1 + with_new < with_old
 
 
-def _line_search(
-    function: Function, point: Point, step: Array, slope: float, refresh: bool, noise: float
-) -> Point | None:
+def _line_search(function: Function, point: Point, step: Array, slope: float, refresh: bool) -> Point | None:
     """The first point along `step` that is low enough."""
-    noise *= max(point.loss, abs(point.value))
+    noise = VALUE_NOISE * max(point.loss, abs(point.value))
     length, refused = 1.0, None
     for _ in range(MAX_BACKTRACKS):
         trial = function.at(point.theta + length * step, refresh and length == 1)

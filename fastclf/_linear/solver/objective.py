@@ -14,7 +14,10 @@ from .likelihood import Derivatives, Likelihood, Operator
 from .matrix_free import ConjugateGradients, ProximalGradients, QuasiNewton
 from .newton import Point
 from .preconditioner import Preconditioner
-from .proximal import Proximal
+from .proximal import LASSO_DAMPING, LEAST_DAMPING, Proximal
+
+FAR_SHARE = 0.2  # a column that varies by less than this share of its size is far from zero
+LEAST_SPREAD = 1e-8  # of a column's extent, which even a constant one keeps
 
 
 def lasso_slope(point: Point, step: Array, lasso: Array) -> float:
@@ -43,7 +46,28 @@ class Objective:
 
     @property
     def extent(self) -> Array:
-        return self.likelihood.extent
+        """For a penalised fit without an intercept, only beyond the mean: the decrement notices the rest.
+
+        Columns far from zero cancel there, so their whole extents would ask for digits that do not exist.
+        """
+        extent = self.likelihood.extent
+        if self.free[:, 0].any() or (self.ridge is None and self.lasso is None):
+            return extent
+        return np.maximum(extent - abs(self.likelihood.means), LEAST_SPREAD * extent)
+
+    @property
+    def varying_share(self) -> Array:
+        """Of each column's extent. It is small for a column far from zero, in a fit without an intercept."""
+        return (self.extent + 1e-300) / (self.likelihood.extent + 1e-300)
+
+    @property
+    def is_far_from_zero(self) -> bool:
+        return bool(self.varying_share.min() < FAR_SHARE)
+
+    @property
+    def damping(self) -> Array:
+        """The share of its diagonal that is added to a Hessian under a lasso."""
+        return np.maximum(LASSO_DAMPING * self.varying_share**2, LEAST_DAMPING)
 
     @property
     def _about_mean(self) -> bool:
@@ -98,7 +122,9 @@ class Objective:
         if self.ridge is not None:
             hessian = self._with_ridge(hessian, self.ridge)
         return (
-            Factored(hessian, self.free) if self.lasso is None else Proximal(hessian, self.free, self.lasso)
+            Factored(hessian, self.free)
+            if self.lasso is None
+            else Proximal(hessian, self.free, self.lasso, self.damping)
         )
 
     def without_penalty(self, point: Point) -> Derivatives:

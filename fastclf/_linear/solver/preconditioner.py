@@ -11,6 +11,7 @@ from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import map_on_threads, run_tasks
 
 from .costs import CHEAP_WORK, FitCosts
+from .diagonal import diagonal_metric
 from .directions import Secants
 from .likelihood import Operator, class_threads
 from .newton import NOISE_DECREMENT, Point
@@ -29,31 +30,6 @@ BINARY_STALE_FALL = 0.5  # two classes weigh the rows much alike until they are 
 SLOW_USES, SLOW_PATIENCE = 60, 8
 FAIR_DIAGONAL_SCALE = 0.5  # above it, as on sparse rows, the scale is mostly noise and costs steps
 KNOWN_PACE_ERROR = 1e-3  # a fit that has gained three digits has shown how fast it converges
-
-
-class Diagonal:
-    """The Hessian that uncorrelated columns would have. It is diagonal once they are centred on `means`."""
-
-    def __init__(self, operator: Operator, ridge: Array, has_intercept: bool) -> None:
-        sums, squares = operator.borders()
-        self.means = sums / np.maximum(sums[:, :1], 1e-300) * has_intercept
-        self.means[:, 0] = 0
-        self.diagonal = np.maximum(squares - self.means * sums, 1e-12 * squares) + ridge
-        self.diagonal[self.diagonal < 1e-100] = 1e-100
-        if not has_intercept:
-            self.diagonal[:, 0] = np.inf
-
-    def centred_solve(self, side: Array) -> Array:
-        return (side - self.means * side[:, :1]) / self.diagonal
-
-    def uncentre(self, step: Array) -> Array:
-        step[:, 0] -= np.einsum("kj,kj->k", self.means, step)
-        return step
-
-    def squared_norm(self, step: Array) -> float:
-        centred = step[:, 0] + np.einsum("kj,kj->k", self.means, step)
-        intercepts = dot(centred, np.nan_to_num(self.diagonal[:, 0], posinf=0) * centred)
-        return intercepts + dot(step[:, 1:], self.diagonal[:, 1:] * step[:, 1:])
 
 
 class Preconditioner:
@@ -110,7 +86,7 @@ class Preconditioner:
             self._make_blocks(operator, ridge)
             self._made_at, self._value = self.uses, value
         elif not self._has_factors and self.uses >= self._diagonal_expiry:
-            self._diagonal = Diagonal(operator, ridge, has_intercept)
+            self._diagonal = diagonal_metric(operator, ridge, has_intercept)
             self._diagonal_expiry = self.uses + min(4 * self.uses + DIAGONAL_USES, MAX_DIAGONAL_USES)
 
     def _uses_left(self, point: Point, tol: float) -> float:
@@ -152,5 +128,5 @@ class Preconditioner:
             run_tasks(solve_each, len(sides), args, work=self._factors.size, n_jobs=self._n_jobs)
             solved[:, self._first :] = sides
         else:
-            solved = self._diagonal.uncentre(self._diagonal.centred_solve(residual))
+            solved = self._diagonal.solve(residual)
         return solved - solved.mean(axis=0) if len(solved) > 1 else solved

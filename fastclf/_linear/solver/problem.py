@@ -1,33 +1,27 @@
-"""From rows and a penalty to coefficients: chooses the method, and when it stops."""
+"""From rows and a penalty to coefficients: carries out the stages that `plan` chooses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import is_sparse
 from fastclf._core.coded import transposed_product
 from fastclf._core.memory import require_memory
 from fastclf.kernels._runtime.compile import Array
 
+from . import methods
 from .basis import Basis
-from .costs import CHEAP_WORK
+from .directions import Factored
 from .groundwork import Groundwork, Training
-from .kept_rows import kept_copy, rows_are_small
+from .kept_rows import kept_copy
 from .likelihood import Derivatives
-from .methods import (
-    Solution,
-    by_coordinates,
-    by_working_sets,
-    hessian_objective,
-    with_hessian,
-    without_hessian,
-)
+from .methods import Solution
 from .narrowing import narrowed
 from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
-from .row_space import RowSpace, separating_start, suits_row_space
+from .plan import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE, Method, Request, Stage, is_too_wide, plan
+from .row_space import RowSpace
 from .screening import null_gradient
 from .source import Block, InMemory
 from .start import Warm, fit_intercepts
@@ -35,21 +29,20 @@ from .working_sets import WorkingSets
 
 __all__ = ["MAX_PENALISED_SIZE", "MAX_UNPENALISED_SIZE", "Problem", "Solution", "Training", "Warm"]
 
-# The most coefficients that get standard errors. Without a penalty, more depends on having a Hessian.
-MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
-
-# What other methods spend in all, in passes: a Hessian that costs less than this is formed from the start.
-WORKING_SET_PASSES, FEW_ROWS_SET_PASSES, PRODUCT_PASSES = 10, 3, 15
-PATH_REUSE = 4  # the fits of a path that one Hessian serves
-FEW_ROWS_HESSIANS = 4  # with few rows no sample can stand in, so a fit forms about so many, and inverts one
-PRODUCT_ITERATIONS = 25  # a fit that needs more repays its Hessians, unless they cost more than it has spent
-ITERATION_PASSES = 10  # of one step by conjugate gradients
 ESTIMATE_MARGIN = 0.2  # on tol, where the error is only estimated: a Hessian then confirms it at once
 REDUCED_MARGIN = 0.01  # on tol, in the row space: the diagonal that then judges the fit overstates its error
-COORDINATE_ITERATIONS = 40  # a lasso that needs more has correlated columns, and is left to working sets
+CHEAP_MARGIN = 1e-3  # on tol, where further digits cost next to nothing
 VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
-# With more rows than this, L-BFGS usually runs off within so many iterations, sooner than A A' is formed.
-FEW_SEPARABLE_ROWS, RUN_OFF_ITERATIONS = 500, 5
+
+# The row space and working sets keep their state from fit to fit, and so are methods of `Problem`.
+_METHODS: dict[Method, Callable[[Groundwork, Penalty, Warm | None, Stopping], Solution | None]] = {
+    Method.COMPILED_NEWTON: methods.compiled_newton,
+    Method.NEWTON: methods.newton,
+    Method.LBFGS: methods.lbfgs,
+    Method.NEWTON_CG: methods.newton_cg,
+    Method.SPARSE_NEWTON_CG: methods.sparse_newton_cg,
+    Method.COORDINATE_DESCENT: methods.coordinate_descent,
+}
 
 
 def _weighted_sums(block: Block) -> tuple[Array]:
@@ -82,12 +75,13 @@ class Problem:
         self.training, self._stopping = training, stopping
         self._settings = has_intercept, penalty_scale, n_jobs
         classes = len(training.class_totals)
-        limit = MAX_UNPENALISED_SIZE if penalty_scale is None else MAX_PENALISED_SIZE
-        self.is_wide = (classes - 1) * training.n_terms > limit
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
         require_memory(8 * VECTORS_HELD * count, f"Fitting {count:,} coefficients", "Use fewer.")
         self._ground = Groundwork(training, *self._settings)
+        self.is_wide = is_too_wide(self._ground.costs, penalty_scale is not None)
         self._reduced: _Reduced | None = None
+        self._sets: WorkingSets | None = None
+        self._n_fits = 1  # of the present path
 
     def narrow(self) -> None:
         """For unpenalised fits: leave out the terms after those that span the rows, as collinear."""
@@ -108,7 +102,7 @@ class Problem:
 
     def objective(self, penalty: Penalty) -> tuple[Objective, Basis]:
         """The one that has a Hessian."""
-        return hessian_objective(self._ground, penalty)
+        return methods.hessian_objective(self._ground, penalty)
 
     def means(self) -> Array:
         """The weighted mean of each term, after a fit."""
@@ -140,137 +134,89 @@ class Problem:
 
     def path(self, penalties: Sequence[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
         """The solutions in turn, each starting from the last. Strong penalties should come first."""
-        sets = solution = None
+        self._sets, self._n_fits, solution = None, len(penalties), None
         for penalty in penalties:
             with _quietly():
-                if solution is not None and not (sets and penalty.has_lasso):
-                    sets, warm = None, self.warm_start(solution)
-                stopping = self._stopping_for(penalty)
-                if self._suits_row_space(penalty):
-                    solution = self._solve_in_row_space_first(penalty, warm)
-                elif not self._suits_working_sets(penalty):
-                    solution = self._solve_whole(penalty, warm)
-                elif sets or not self._suits_coordinates:
-                    sets = sets or WorkingSets(self._ground, warm, len(penalties))
-                    solution = by_working_sets(sets, penalty, stopping)
-                else:
-                    solution, sets = self._solve_sparse_lasso(penalty, warm)
+                if solution is not None and not (self._sets and penalty.has_lasso):
+                    self._sets, warm = None, self.warm_start(solution)
+                solution = self._follow(self.stages(penalty, warm is not None), penalty, warm)
             yield solution
 
-    def _solve_sparse_lasso(self, penalty: Penalty, warm: Warm | None) -> tuple[Solution, WorkingSets | None]:
-        """By coordinates, and from where they stall by working sets, which are then returned too."""
-        stopping = self._stopping_for(penalty)
-        first = by_coordinates(self._ground, penalty, warm, stopping._replace(max_iter=COORDINATE_ITERATIONS))
-        if first.result.converged:
-            return first, None
-        sets = WorkingSets(self._ground, Warm(first.coefficients), has_crawled=True)
-        return self._after(first, by_working_sets(sets, penalty, stopping)), sets
+    def stages(self, penalty: Penalty, is_warm: bool = False) -> list[Stage]:
+        ground = self._ground
+        request = Request(self.is_wide, self._stopping.ends_exact, bool(ground.columns[0]), is_warm)
+        return plan(ground.costs, penalty, request)
 
     def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:
         """For the coefficients of a solution that `awaits_hessian`."""
         unknown = Derivatives(np.nan, np.empty(0), None)  # so that no sample's Hessian is tried first
         with _quietly():
             warm = Warm(coefficients, unknown, self._ground.signature)
-            return with_hessian(self._ground, penalty, warm, self._stopping_for(penalty))
+            return methods.newton(self._ground, penalty, warm, self._stopping_for(penalty))
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
-        tol, max_iter, ends_exact = self._stopping.tol, self._stopping.max_iter, self._stopping.ends_exact
+        tol, max_iter, ends_exact, _ = self._stopping
         may_separate = not penalty.shrinks and not penalty.firth
         return Stopping(
-            tol * 1e-3 if self._ground.is_cheap else tol,  # further digits then cost next to nothing
+            tol * CHEAP_MARGIN if self._ground.is_cheap else tol,
             max_iter,
             ends_exact and not penalty.has_lasso,
             1e-9 * self.training.class_totals.sum() if may_separate else None,
         )
 
-    def _suits_working_sets(self, penalty: Penalty) -> bool:
-        if not penalty.has_lasso or self._stopping.max_iter == 0:
-            return False
-        costs = self._ground.costs
-        if not costs.in_memory:  # each step on a few columns would still read them all
-            return self.is_wide
-        # With more coefficients than rows the whole Hessian is singular, and each step with it is slow.
-        passes = FEW_ROWS_SET_PASSES if costs.outputs * costs.size > costs.n_rows else WORKING_SET_PASSES
-        return self.is_wide or costs.of_hessian > passes * (costs.of_pass() + CHEAP_WORK)
-
-    @property
-    def _suits_coordinates(self) -> bool:
-        costs, has_time = self._ground.costs, self._stopping.max_iter >= COORDINATE_ITERATIONS
-        return has_time and costs.in_memory and costs.outputs == 1 and is_sparse(costs.typical)
-
-    def _has_dear_hessian(self, penalty: Penalty) -> bool:
-        """Whether to do without a Hessian of all the rows, at least until standard errors are wanted."""
-        costs, stopping = self._ground.costs, self._stopping
-        if (
-            not penalty.shrinks
-            or penalty.has_lasso
-            or not costs.in_memory
-            or stopping.max_iter < 2 * PRODUCT_ITERATIONS
-        ):
-            return False
-        hessians = (
-            1 / PATH_REUSE if not stopping.ends_exact else FEW_ROWS_HESSIANS if rows_are_small(costs) else 1
+    def _follow(self, stages: list[Stage], penalty: Penalty, warm: Warm | None) -> Solution:
+        whole, n_iter = self._stopping_for(penalty), 0
+        if whole.max_iter == 0:  # no method runs: the start is only measured
+            stages = [Stage(Method.NEWTON_CG if self.is_wide else Method.NEWTON)]
+        if self._sets:  # the last fit of the path has come this far already
+            stages = stages[-1:]
+        for stage in stages:
+            stopping = whole._replace(max_iter=int(min(stage.patience, whole.max_iter - n_iter)))
+            if stage.defers_hessian:
+                stopping = stopping._replace(tol=whole.tol * ESTIMATE_MARGIN, ends_exact=False)
+            if stage.method is Method.ROW_SPACE:
+                found = self._in_row_space(penalty, warm)
+            elif stage.method is Method.WORKING_SETS:
+                found = self._by_working_sets(penalty, warm, stopping, has_crawled=len(stages) > 1)
+            else:
+                found = _METHODS[stage.method](self._ground, penalty, warm, stopping)
+            if found is None:  # it gave up, and leaves the start as it was
+                continue
+            solution, n_iter = found, min(whole.max_iter, n_iter + found.result.n_iter)
+            if found.result.converged or stage is stages[-1]:
+                break
+            warm = Warm(found.coefficients)
+        result = solution.result._replace(n_iter=n_iter)
+        is_deferred = stage.defers_hessian and not isinstance(result.point.curvature, Factored)
+        return solution._replace(
+            result=result, awaits_hessian=is_deferred and whole.ends_exact and result.converged
         )
-        return hessians * costs.of_hessian >= PRODUCT_PASSES * (costs.of_pass() + 2 * CHEAP_WORK)
 
-    def _solve_in_row_space_first(self, penalty: Penalty, warm: Warm | None) -> Solution:
+    def _by_working_sets(
+        self, penalty: Penalty, warm: Warm | None, stopping: Stopping, has_crawled: bool
+    ) -> Solution:
+        self._sets = self._sets or WorkingSets(self._ground, warm, self._n_fits, has_crawled=has_crawled)
+        return methods.finite(self._ground.plain_basis, *self._sets.fit(penalty, stopping))
+
+    def _in_row_space(self, penalty: Penalty, warm: Warm | None) -> Solution | None:
         """This is quicker than going on from a `warm` start, unless that is at the optimum already."""
+        ground, basis = self._ground, self._ground.plain_basis
         if self._reduced is None:
             no_steps = Stopping(self._stopping.tol, max_iter=0)
-            if warm and without_hessian(self._ground, penalty, warm, no_steps).result.converged:
-                return self._solve_whole(penalty, warm)
+            if warm and methods.newton_cg(ground, penalty, warm, no_steps).result.converged:
+                return None
             has_intercept, penalty_scale, n_jobs = self._settings
             assert penalty_scale is not None
-            space, units = RowSpace(self._ground, penalty_scale), np.ones(self.training.n_rows)
+            space, units = RowSpace(ground, penalty_scale), np.ones(self.training.n_rows)
             stopping = self._stopping._replace(tol=self._stopping.tol * REDUCED_MARGIN)
             self._reduced = _Reduced(space, Problem(space.training, has_intercept, units, stopping, n_jobs))
         space, problem, earlier = self._reduced
         if not space.is_usable:
-            return self._solve_whole(penalty, warm)
-        first = problem.solve(penalty, earlier)
-        self._reduced = self._reduced._replace(warm=problem.warm_start(first))
-        return self._after(first, self._solve_whole(penalty, Warm(space.coefficients(first.coefficients))))
-
-    def _after(self, first: Solution, last: Solution) -> Solution:
-        """`last`, with the iterations of both."""
-        n_iter = min(self._stopping.max_iter, first.result.n_iter + last.result.n_iter)
-        return last._replace(result=last.result._replace(n_iter=n_iter))
-
-    def _suits_row_space(self, penalty: Penalty) -> bool:
-        has_time = self._stopping.max_iter >= PRODUCT_ITERATIONS
-        return has_time and penalty.shrinks and not penalty.has_lasso and suits_row_space(self._ground.costs)
-
-    def _solve_separable(self, penalty: Penalty, stopping: Stopping) -> Solution:
-        """Without a penalty, on dense rows that are far fewer than their columns."""
-        ground = self._ground
-        if ground.training.n_rows > FEW_SEPARABLE_ROWS:
-            brief = stopping._replace(max_iter=min(stopping.max_iter, RUN_OFF_ITERATIONS))
-            if (first := without_hessian(ground, penalty, None, brief)).result.ran_off:
-                return first
-        return without_hessian(ground, penalty, separating_start(ground), stopping)
-
-    def _solve_whole(self, penalty: Penalty, warm: Warm | None) -> Solution:
-        ground, stopping = self._ground, self._stopping_for(penalty)
-        if self.is_wide:
-            if warm is None and not penalty.shrinks and stopping.max_iter and suits_row_space(ground.costs):
-                return self._solve_separable(penalty, stopping)
-            return without_hessian(ground, penalty, warm, stopping)
-        if not self._has_dear_hessian(penalty):
-            return with_hessian(ground, penalty, warm, stopping)
-        tol = stopping.tol * ESTIMATE_MARGIN
-        if ground.sample_stride and not rows_are_small(ground.costs):  # steps use a sample's Hessian
-            if not stopping.ends_exact:
-                return with_hessian(ground, penalty, warm, stopping)
-            found = with_hessian(ground, penalty, warm, stopping._replace(tol=tol, ends_exact=False))
-            return found._replace(awaits_hessian=found.result.converged and not found.result.point.curvature)
-        in_passes = FEW_ROWS_HESSIANS * ground.costs.of_hessian / (ground.costs.of_pass() + CHEAP_WORK)
-        affordable = int(in_passes / ITERATION_PASSES)
-        iterations = min(max(PRODUCT_ITERATIONS, affordable), stopping.max_iter - PRODUCT_ITERATIONS)
-        first = without_hessian(ground, penalty, warm, Stopping(tol, iterations))
-        if first.result.converged:
-            return first._replace(awaits_hessian=stopping.ends_exact)
-        rest = stopping._replace(max_iter=stopping.max_iter - first.result.n_iter)
-        return self._after(first, with_hessian(ground, penalty, Warm(first.coefficients), rest))
+            return None
+        reduced = problem.solve(penalty, earlier)
+        self._reduced = self._reduced._replace(warm=problem.warm_start(reduced))
+        theta = basis.from_design(space.coefficients(reduced.coefficients))
+        return reduced._replace(theta=theta, basis=basis, result=reduced.result._replace(converged=False))
 
 
 def _quietly() -> Any:

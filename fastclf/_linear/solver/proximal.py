@@ -12,8 +12,15 @@ from .newton import Point
 MAX_ROUNDS = 400  # only a guard against cycling: the Newton loop goes on from wherever a step ends
 SWEEP_ACCURACY = 1e-10  # a sweep that gains this share of the whole step's gain is the last
 LASSO_DAMPING = 1e-11  # of the Hessian's diagonal: above the rounding of its factor
+LEAST_DAMPING = 1e-14  # for columns far from zero, whose own curvature is a tiny part of the diagonal
 MEMBERS_PER_SWEEP = 20  # factorising takes as long as one sweep for so many active coefficients
 FEWEST_SWEEPS = 8  # in which coordinate descent ever converges
+
+
+def soft_threshold(lasso: Array, target: Array, diagonal: Array) -> Array:
+    """The minimum of diagonal (x - target)² / 2 + lasso |x|."""
+    limit = lasso / diagonal
+    return target - np.clip(target, -limit, limit)
 
 
 class LassoQuadratic:
@@ -28,7 +35,7 @@ class LassoQuadratic:
             np.empty(hessian.shape), np.empty(len(hessian), np.int64), np.zeros(1, np.int64)
         )
 
-    def damp(self, first: int, stop: int, share: float = LASSO_DAMPING) -> None:
+    def damp(self, first: int, stop: int, share: Array | float) -> None:
         """Then, of columns that the rows cannot tell apart, some move until they reach zero.
 
         An entry of zero gets a floor. That follows the least of the others: the ridge of a tiny column can be
@@ -79,10 +86,10 @@ class Proximal:
 
     is_singular, step_share = False, 1.0
 
-    def __init__(self, hessian: Array, free: Array, lasso: Array) -> None:
+    def __init__(self, hessian: Array, free: Array, lasso: Array, damping: Array) -> None:
         self._free, self._lasso = free, np.broadcast_to(lasso, free.shape)[free]
         self._model = LassoQuadratic(np.array(restrict(hessian, free)))
-        self._model.damp(0, len(self._lasso))
+        self._model.damp(0, len(self._lasso), np.broadcast_to(damping, free.shape)[free])
 
     def step(self, point: Point) -> Array:
         step, free = np.zeros(point.theta.shape), self._free

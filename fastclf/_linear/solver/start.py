@@ -12,13 +12,14 @@ from fastclf._core.arrays import CellError
 from fastclf.kernels._runtime.compile import Array
 
 from .basis import Basis
+from .costs import MIN_ROWS_PER_COEFFICIENT, MIN_SAMPLE_ROWS
 from .firth import FirthObjective
-from .groundwork import MIN_ROWS_PER_COEFFICIENT, MIN_SAMPLE_ROWS, Groundwork
+from .groundwork import Groundwork
 from .likelihood import Derivatives, Likelihood
 from .newton import Curvature, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .preconditioner import Preconditioner
-from .source import Block, InMemory
+from .source import Block
 
 # A sample's solution is a few percent from the true one, so more digits of it would be wasted.
 SAMPLE_STOPPING = Stopping(tol=1e-2, max_iter=60, ends_exact=False)
@@ -26,8 +27,8 @@ EVEN_ROWS_PER_COEFFICIENT = 2  # with so many, counted as if their weights were 
 # The ratio of the weights grows by the first at each stage, and the second limits the stages to nine.
 SPREAD_PER_STAGE, MAX_SPREAD = 30.0, 1e12
 STAGE_TOL = 0.1  # a stage only has to start the next
-# Up to 24 steps of L-BFGS on an eighth of the rows cost three passes.
-ROUGH_STRIDE, ROUGH_STOPPING = 8, Stopping(tol=5e-2, max_iter=3)
+# Up to 24 steps of L-BFGS on a seventh of the rows cost about three passes.
+LBFGS_STRIDE, LBFGS_STOPPING = 7, Stopping(tol=5e-2, max_iter=3)
 
 
 class Warm(NamedTuple):
@@ -74,13 +75,19 @@ def fit_intercepts(ground: Groundwork) -> tuple[Array, float]:
 
 def plain_start(ground: Groundwork, objective: Objective, basis: Basis, warm: Warm | None) -> Start:
     """At the earlier fit, unless the null model is better."""
+    return _unless_null_is_better(ground, objective, warm and warm.theta(basis, objective.free))
+
+
+def _unless_null_is_better(
+    ground: Groundwork, objective: Objective, theta: Array | None, borrowed: Curvature | None = None
+) -> Start:
     null, null_value = null_model(ground)
-    if warm is not None:
-        point = objective.at(warm.theta(basis, objective.free), True)
+    if theta is not None:
+        point = objective.at(theta, borrowed is None)
         if ground.training.has_offset or isinstance(objective, FirthObjective):
             null_value = objective.at(null, False).value
         if point.value <= null_value:
-            return Start(point)
+            return Start(point, borrowed)
     return Start(objective.at(null, True))
 
 
@@ -124,7 +131,7 @@ def _tempered(middle: float, power: float, block: Block) -> Block:
 
 def borrowing_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:
     """For a likelihood in the plain basis. Borrows a Hessian where one is at hand."""
-    null, null_value = null_model(ground)
+    null = null_model(ground)[0]
     if warm is None and ground.sample is None:
         if ground.gram is None or ground.outputs > 1 or ground.training.has_offset:
             return Start(objective.at(null, True))
@@ -134,51 +141,37 @@ def borrowing_start(ground: Groundwork, objective: Objective, warm: Warm | None)
     theta = null if warm is None else warm.theta(ground.plain_basis, objective.free)
     known = warm.derivatives if warm and np.array_equal(warm.signature, ground.signature) else None
     borrowed = None
-    if known is None or objective.hessian_cost <= 1:
-        theta, borrowed = _on_sample(ground, objective, theta, descend=warm is None)
-    elif known.hessian is not None:
-        theta, borrowed = objective.step_from(theta, known)
-    # Otherwise this is the second fit of a path, and a Hessian of all the rows will serve the rest.
-    point = objective.at(theta, borrowed is None)
-    if ground.training.has_offset:
-        null_value = objective.at(null, False).value
-    return Start(point, borrowed) if point.value <= null_value else Start(objective.at(null, True))
+    if known is not None and objective.hessian_cost > 1:
+        # Without a Hessian this is the second fit of a path, and one of all the rows will serve the rest.
+        theta, borrowed = (theta, None) if known.hessian is None else objective.step_from(theta, known)
+    elif (sample := ground.sample) is not None:
+        # A fraction of a row for each column keeps a level that is rare in the sample from diverging.
+        weight = sample.stride * ground.training.class_totals.sum() / ground.training.n_rows
+        prior = 0.01 * weight * np.maximum(sample.likelihood.extent, 1.0) ** 2
+        ridge = prior if objective.ridge is None else prior + objective.ridge
+        on_sample = dataclasses.replace(objective, likelihood=sample.likelihood, ridge=ridge)
+        theta = theta if warm else _fit_sample(on_sample, theta, SAMPLE_STOPPING)
+        borrowed = on_sample.at(theta, True).curvature
+    return _unless_null_is_better(ground, objective, theta, borrowed)
 
 
-def _on_sample(ground: Groundwork, objective: Objective, theta: Array, descend: bool) -> tuple[Array, Any]:
-    """The sample's solution if `descend`, else `theta`; and the sample's curvature there."""
-    sample, training = ground.sample, ground.training
-    if sample is None:
-        return theta, None
-    # A fraction of a row for each column keeps a level that is rare in the sample from running off.
-    extent = np.maximum(sample.likelihood.extent, 1.0)
-    prior = 0.01 * sample.stride * training.class_totals.sum() / training.n_rows * extent**2
-    ridge = prior if objective.ridge is None else prior + objective.ridge
-    rough = dataclasses.replace(objective, likelihood=sample.likelihood, ridge=ridge)
-    if descend:
-        theta = minimise(rough, rough.at(theta, True), SAMPLE_STOPPING).point.theta
-    return theta, rough.at(theta, True).curvature
+def lbfgs_start(ground: Groundwork, objective: WideObjective) -> Start:
+    """The first steps from the null model are the least accurate, so they are taken on a sample."""
+    costs, theta = ground.costs._replace(n_rows=ground.costs.n_rows // LBFGS_STRIDE), None
+    is_large = costs.in_memory and costs.n_rows >= max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * costs.size)
+    if is_large and (likelihood := ground.subsample(LBFGS_STRIDE, 1)):
+        on_sample = dataclasses.replace(  # a stronger ridge keeps so few rows from being overfitted
+            objective,
+            likelihood=likelihood,
+            ridge=None if objective.ridge is None else LBFGS_STRIDE * objective.ridge,
+            preconditioner=Preconditioner(costs, 1, blocks=False),
+        )
+        theta = _fit_sample(on_sample, null_model(ground)[0], LBFGS_STOPPING)
+    return _unless_null_is_better(ground, objective, theta)
 
 
-def start_on_some_rows(ground: Groundwork, objective: WideObjective) -> Point:
-    """The first steps from the null model are the least accurate, so they are taken on a few of the rows."""
-    (null, null_value), source, n = null_model(ground), ground.training.source, ground.training.n_rows
-    if not isinstance(source, InMemory) or n < ROUGH_STRIDE * max(
-        MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * len(ground.columns)
-    ):
-        return objective.at(null, True)
-    codes = source.block.codes
-    by_class = np.argsort(codes, kind="stable")
-    ranks = np.arange(n) - np.searchsorted(codes[by_class], codes[by_class])
-    rows = source.block.take(np.sort(by_class[ranks % ROUGH_STRIDE == 0]))  # every class has one
-    rough = dataclasses.replace(  # the whole ridge stays, which keeps so few rows from being overfitted
-        objective,
-        likelihood=Likelihood(InMemory(rows), ground.likelihood.reader),
-        preconditioner=Preconditioner(ground.costs._replace(n_rows=len(rows.codes)), 1, blocks=False),
-    )
+def _fit_sample(on_sample: Objective, theta: Array, stopping: Stopping) -> Array:
     try:
-        theta = minimise(rough, rough.at(null, True), ROUGH_STOPPING).point.theta
+        return minimise(on_sample, on_sample.at(theta, True), stopping).point.theta
     except CellError:  # the pass over all the rows will report it, at its true row
-        theta = null
-    point = objective.at(theta, True)
-    return point if point.value <= null_value else objective.at(null, True)
+        return theta

@@ -5,7 +5,6 @@ near 1. They are fitted alone. Then one pass finds the ratio of all the others, 
 """
 
 import math
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from fastclf.kernels._runtime.compile import Array
 
 from .chosen_columns import ColumnObjective, Copies, hessian_work
+from .continuation import kkt_ratios, next_factor, room
 from .costs import CHEAP_WORK
 from .groundwork import Groundwork
 from .interior import minimise_from_within
@@ -21,20 +21,25 @@ from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .screening import GradientScreen, null_gradient
 from .source import InMemory
-from .stages import Forecast, Stage, forecast_of, kkt_ratios, next_factor, room
 from .start import Warm, null_model
 
 NEAR_RATIO = 0.97  # a zero under this much may yet move, so it joins
 LIKELY_RATIO = 1.05  # one over this much will move others too, so an exact fit would be wasted
-ROUGH_TOL = 3e-3  # enough to tell which coefficients will join
+LOOSE_TOL = 3e-3  # enough to tell which coefficients will join
 PRODUCTS_PER_HESSIAN = 100  # what proximal gradients spend to gain as much as a Hessian does
+# Columns far from zero need Hessians in float64, whose active sets change far more often.
+FAR_HESSIAN_COST = 20
 MAX_HESSIAN_SIZE = 4000  # with its factor, 256 MB
-INTERIOR_ITERATIONS = 50  # that interior points may need
-INTERIOR_RATIO = 0.5  # they are dear to start again, so a zero joins them from this far off
+INTERIOR_RATIO = 0.5  # they are expensive to start again, so a zero joins them from this far off
 
 # A Hessian of the working coefficients, from copies of their columns, or of all those columns' own. Or only
 # its products with vectors, for proximal gradients or for interior points.
 _Method = Literal["copies", "hessian", "proximal", "interior"]
+
+
+def _settled(point: Point) -> NewtonResult:
+    """For a fit with no coefficient to move."""
+    return NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
 
 
 class WorkingSets:
@@ -55,7 +60,6 @@ class WorkingSets:
             self._theta, self._gradient = theta, there.gradient
         else:
             self._gradient = null_gradient(likelihood, self._theta)
-        self._stages: list[Stage] = []  # the last two
         self._copies = self._screen = None
         if isinstance(likelihood.source, InMemory):
             block = likelihood.source.block
@@ -67,70 +71,62 @@ class WorkingSets:
         """The gradient in the result may be an overestimate: see `GradientScreen`."""
         ridge, lasso = self.ground.strengths(penalty)
         assert lasso is not None
-        if stopping.max_iter < INTERIOR_ITERATIONS:
-            self._failed.add("interior")
         factor, result = math.inf, None
         while factor > 1 or result is None:
-            factor = next_factor(self._theta, self._gradient, lasso, factor)
-            result = self._fit_stage(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
-            if result is None:  # interior points need no stages
+            factor = next_factor(self._theta, self._centred_gradient, lasso, factor)
+            result = self._fit_penalty(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
+            if result is None:  # interior points need no continuation
                 factor, result = 1.0, self._fit_from_within(penalty, stopping)
         gradient = self._gradient if ridge is None else self._gradient + ridge * self._theta
         point = Point(self._theta, result.point.loss, result.point.value, gradient)
         objective = Objective(self.ground.likelihood, self._free, ridge, lasso)
         return objective, result._replace(point=point, step=np.zeros(self._theta.shape))
 
-    def _start(self, at: Callable[[Array], Point], forecast: Forecast) -> Point:
-        """A forecast can be far off, if a coefficient that it stops at zero was cancelling another."""
-        point = at(forecast.theta)
-        return at(self._theta) if point.value > forecast.value_to_beat else point
+    @property
+    def _centred_gradient(self) -> Array:
+        """Without an intercept, the gradient of a column far from zero mostly shows that the fit is loose."""
+        if self.ground.columns[0]:
+            return self._gradient
+        return self._gradient - self._gradient[:, :1] * self.ground.likelihood.means
 
-    def _fit_stage(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult | None:
-        """None if it is time for interior points."""
-        ridge, lasso = self.ground.strengths(penalty)
+    def _fit_penalty(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult | None:
+        """Its iterations are those of its slowest set. None if it is time for interior points."""
+        whole = Objective(self.ground.likelihood, self._free, *self.ground.strengths(penalty))
+        lasso = whole.lasso
         assert lasso is not None
-        forecast = forecast_of(self._stages, penalty, ridge, lasso) or Forecast(self._theta, self._gradient)
         working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
-        ratios = kkt_ratios(forecast.gradient, lasso)
-        ratios.flat[working] = 0
-        part = self._copies and ColumnObjective(self._copies, self.ground.outputs, ridge, lasso)
-        is_rough, n_iter = True, 0
-        for _ in range(stopping.max_iter):
-            newcomers = np.flatnonzero(ratios > NEAR_RATIO)
+        part = self._copies and ColumnObjective(self._copies, whole)
+        ratios, is_loose, n_iter = self._ratios_outside(working, lasso), True, 0
+        while True:  # once fits are exact they stay so, and sets only grow: so the loop ends
+            newcomers, limit = np.flatnonzero(ratios > NEAR_RATIO), 2 * room(self._theta)
             newcomers = newcomers[np.argsort(-ratios.flat[newcomers], kind="stable")]
-            is_crowded = np.count_nonzero(ratios.flat[newcomers] > 1) > 2 * room(self._theta)
-            working = np.append(working, newcomers[: 2 * room(self._theta)])
+            working = np.append(working, newcomers[:limit])
             columns = np.unique(np.append(0, working % len(lasso)))
-            method, *others = self._methods(working, columns, self._copies if part else None)
+            method, *others = self._methods(working, columns, bool(part), whole.is_far_from_zero)
             if method == "interior":
                 return None
-            # Once fits are exact they stay so, and sets only grow: so the loop ends.
-            is_unsure = is_crowded or (method != "copies" and ratios.max() > LIKELY_RATIO)
-            is_rough = not is_last or (is_rough and bool(is_unsure))
-            rule = stopping._replace(tol=max(stopping.tol, ROUGH_TOL)) if is_rough else stopping
+            leaves_some_out = np.count_nonzero(ratios > 1) > limit
+            will_move_others = method != "copies" and ratios.max() > LIKELY_RATIO
+            is_loose = not is_last or (is_loose and bool(leaves_some_out or will_move_others))
+            rule = stopping._replace(tol=max(stopping.tol, LOOSE_TOL)) if is_loose else stopping
             if part and method == "copies":
-                result = self._fit_copies(part, working, forecast, rule)
+                result = self._fit_copies(part, working, rule)
             else:
                 may_give_up = method == "proximal" and bool(others)
                 objective = self._objective_of(columns, penalty, method, rule, may_give_up)
-                result, part = self._fit_columns(objective, columns, forecast, rule), None
+                result, part = self._fit_columns(objective, columns, rule), None
                 if may_give_up and (not result.converged or result.n_iter >= rule.max_iter):
                     self._failed.add(method)
-                    self._stages = []  # so that the next method goes on from here
-                    return self._fit_stage(penalty, stopping, is_last)
+                    return self._fit_penalty(penalty, stopping, is_last)
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
-            forecast = Forecast(self._theta, self._gradient)
-            n_iter, ratios = max(n_iter, result.n_iter), kkt_ratios(self._gradient, lasso)
-            ratios.flat[working] = 0
-            if not is_last or not (is_rough or ratios.max() > 1):
-                break
-        else:
-            result = result._replace(converged=False)
-        return self._end_stage(penalty, result._replace(n_iter=n_iter))
+            n_iter, ratios = max(n_iter, result.n_iter), self._ratios_outside(working, lasso)
+            if not is_last or not (is_loose or ratios.max() > 1):
+                return result._replace(n_iter=n_iter)
 
-    def _end_stage(self, penalty: Penalty, result: NewtonResult) -> NewtonResult:
-        self._stages = [*self._stages[-1:], Stage(penalty, self._theta, self._gradient, result.point.loss)]
-        return result
+    def _ratios_outside(self, working: Array, lasso: Array) -> Array:
+        ratios = kkt_ratios(self._gradient, lasso)
+        ratios.flat[working] = 0
+        return ratios
 
     def _fit_from_within(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
         """None if interior points fail and a Hessian can take over. They then leave the fit as it was."""
@@ -150,34 +146,35 @@ class WorkingSets:
             self._adopt(columns, result.theta)
             ratios = kkt_ratios(self._gradient, lasso).max(axis=0)
             if not result.converged or (ratios[~is_working] <= 1).all():
-                return self._end_stage(penalty, result)
+                return result
 
-    def _methods(self, working: Array, columns: Array, copies: Copies | None) -> list[_Method]:
+    def _methods(self, working: Array, columns: Array, may_copy: bool, is_far: bool) -> list[_Method]:
         """Those that have room, the quickest first."""
         costs = self.ground.costs.with_columns(columns[1:] - 1)
         by_products = PRODUCTS_PER_HESSIAN * (costs.of_pass() + 2 * CHEAP_WORK)
+        by_products /= FAR_HESSIAN_COST if is_far else 1
         by_hessian = costs.of_hessian if costs.outputs * costs.size <= MAX_HESSIAN_SIZE else math.inf
         iterative: list[_Method] = [each for each in ("proximal", "interior") if each not in self._failed]
         if not costs.in_memory:
             return ["hessian"] if by_hessian < math.inf else iterative or ["proximal"]
         moving = min(len(working), 3 * room(self._theta) // 2)
-        fits = copies and len(columns) <= len(copies.values) and moving <= MAX_HESSIAN_SIZE
+        fits = (
+            may_copy
+            and self._copies
+            and len(columns) <= len(self._copies.values)
+            and moving <= MAX_HESSIAN_SIZE
+        )
         by_copies = hessian_work(costs.n_rows, moving) if fits else math.inf
         work: dict[_Method, float] = {"copies": by_copies, "hessian": by_hessian + 10 * CHEAP_WORK}
         work = {method: cost for method, cost in work.items() if cost < math.inf}
         work |= dict.fromkeys(iterative, by_products)
         return sorted(work, key=work.__getitem__) or ["proximal"]
 
-    def _fit_copies(
-        self, part: ColumnObjective, working: Array, forecast: Forecast, rule: Stopping
-    ) -> NewtonResult:
+    def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> NewtonResult:
         part.choose(working)
         borrowed = part.latest_curvature
-        point = self._start(lambda theta: part.at(theta.flat[working][None], borrowed is None), forecast)
-        if len(working):
-            result = minimise(part, point, rule, borrowed)
-        else:
-            result = NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
+        point = part.at(self._theta.flat[working][None], borrowed is None)
+        result = minimise(part, point, rule, borrowed) if len(working) else _settled(point)
         self._theta = np.zeros(self._theta.shape)
         self._theta.flat[working] = result.theta[0]
         if self._screen is None:
@@ -198,15 +195,9 @@ class WorkingSets:
         giving_up = rule.max_iter if may_give_up else None
         return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, giving_up=giving_up)
 
-    def _fit_columns(
-        self, part: Objective, columns: Array, forecast: Forecast, rule: Stopping
-    ) -> NewtonResult:
-        free = part.free
-        point = self._start(lambda theta: part.at(theta[:, columns], bool(free.any())), forecast)
-        if free.any():
-            result = minimise(part, point, rule)
-        else:
-            result = NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
+    def _fit_columns(self, part: Objective, columns: Array, rule: Stopping) -> NewtonResult:
+        point = part.at(self._theta[:, columns], bool(part.free.any()))
+        result = minimise(part, point, rule) if part.free.any() else _settled(point)
         self._adopt(columns, result.theta)
         return result
 

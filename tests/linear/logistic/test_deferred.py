@@ -29,7 +29,7 @@ def test_errors_are_those_of_a_fit_by_hessians(n, d, classes, density, is_deferr
     X, y = observations(n, d, classes, density=density)
     weights = np.random.default_rng(0).integers(1, 3, n) * 1.0
     with monkeypatch.context() as patch:
-        patch.setattr(problem, "PRODUCT_PASSES", np.inf)
+        patch.setattr("fastclf._linear.solver.plan.PRODUCT_PASSES", np.inf)
         expected = LogisticRegression(covariance=covariance).fit(X, y, weights)
     model = LogisticRegression(covariance=covariance).fit(X, y, weights)
     assert isinstance(model._inference, DeferredInference) == is_deferred

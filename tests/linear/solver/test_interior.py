@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf import ConvergenceWarning, LogisticRegression, logistic_path
-from fastclf._linear.solver import working_sets
+from fastclf._linear.solver import problem, working_sets
+from fastclf._linear.solver.plan import Method, Stage
 from tests.linear.logistic.fits import observations
 from tests.linear.solver.test_optimality import random_problem, short_texts, violation
 
@@ -27,10 +28,7 @@ def outcomes(monkeypatch):
 
 
 def force_interior_points(monkeypatch):
-    monkeypatch.setattr(
-        "fastclf._linear.solver.problem.Problem._suits_working_sets", lambda self, penalty: True
-    )
-    monkeypatch.setattr("fastclf._linear.solver.problem.Problem._suits_coordinates", False)
+    monkeypatch.setattr(problem, "plan", lambda *args: [Stage(Method.WORKING_SETS)])
     monkeypatch.setattr(working_sets.WorkingSets, "_methods", lambda *args: ["interior"])
 
 
@@ -78,12 +76,13 @@ def test_several_classes_of_rare_words_need_no_hessian(monkeypatch, outcomes):
     assert np.count_nonzero(model.coef_) > 1000 and violation(model, X, y, None) < 1e-6
 
 
-def test_a_path_goes_on_from_each_fit(impatient, outcomes):
+def test_a_path_goes_on_from_each_fit(monkeypatch, impatient, outcomes):
     X, y = observations(1501, 300, 3, 0, 0.05)
     path = logistic_path(X, y, Cs=[0.3, 1, 3])
     assert len(outcomes) >= 3 and all(outcomes)
+    monkeypatch.setattr(problem, "plan", lambda *args: [Stage(Method.NEWTON)])
     for C, coef in zip(path.Cs, path.coef, strict=True):
-        by_hessians = LogisticRegression(C=C, l1_ratio=1, max_iter=49).fit(X, y)
+        by_hessians = LogisticRegression(C=C, l1_ratio=1).fit(X, y)
         assert_allclose(coef, by_hessians.coef_, atol=1e-5)
 
 

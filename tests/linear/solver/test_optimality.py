@@ -82,7 +82,7 @@ def short_texts(n, seed):
 
 @pytest.mark.parametrize(("dtype", "fit_intercept"), [(np.float64, True), (np.float32, False)])
 def test_coordinates_alone_fit_a_weak_lasso_on_rare_words(monkeypatch, dtype, fit_intercept):
-    monkeypatch.delattr("fastclf._linear.solver.problem.by_working_sets")
+    monkeypatch.delattr("fastclf._linear.solver.problem.WorkingSets")
     X, y = short_texts(3001, 0)
     model = LogisticRegression(C=50, l1_ratio=1, fit_intercept=fit_intercept).fit(X.astype(dtype), y)
     assert np.count_nonzero(model.coef_) > 500
@@ -90,7 +90,7 @@ def test_coordinates_alone_fit_a_weak_lasso_on_rare_words(monkeypatch, dtype, fi
 
 
 def test_coordinates_alone_reach_a_slope_far_beyond_its_largest_entry(monkeypatch):
-    monkeypatch.delattr("fastclf._linear.solver.problem.by_working_sets")
+    monkeypatch.delattr("fastclf._linear.solver.problem.WorkingSets")
     X, y = observations(6001, 600, 2, 0, 0.02)
     separating = np.zeros((len(y), 1))
     separating[np.flatnonzero(y)[:6], 0] = [10, 0.05, 0.05, 0.05, 0.05, 0.05]
@@ -100,7 +100,7 @@ def test_coordinates_alone_reach_a_slope_far_beyond_its_largest_entry(monkeypatc
 
 
 def test_working_sets_go_on_from_where_coordinates_stall(monkeypatch):
-    monkeypatch.setattr("fastclf._linear.solver.problem.COORDINATE_ITERATIONS", 3)
+    monkeypatch.setattr("fastclf._linear.solver.plan.COORDINATE_ITERATIONS", 3)
     X, y = short_texts(3001, 1)
     model = LogisticRegression(C=5, l1_ratio=1).fit(X, y)
     assert model.n_iter_[0] > 3 and violation(model, X, y, None) < 1e-6
@@ -139,9 +139,17 @@ def test_one_stiff_direction_does_not_end_a_wide_fit_early(tol):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_stages_recover_from_a_forecast_that_undoes_a_cancellation(monkeypatch, seed):
-    monkeypatch.setattr("fastclf._linear.solver.problem.WORKING_SET_PASSES", 0)
+def test_continuation_copes_with_columns_that_cancel(monkeypatch, seed):
+    monkeypatch.setattr("fastclf._linear.solver.plan.WORKING_SET_PASSES", 0)
     X, y = observations(700, 300, 2, seed)
     X += 30 * X[:, :1]
     model = LogisticRegression(C=1e5, l1_ratio=1, max_iter=20).fit(X, y)
     assert violation(model, X, y, None) < 1e-6
+
+
+@pytest.mark.parametrize("offsets", [[2000], [1e5], [0, 2000, 1e5]], ids=str)
+def test_a_lasso_through_the_origin_on_columns_far_from_zero(offsets):
+    X, y = observations(800, 100, 22)
+    X += np.resize(offsets, 100)
+    model = LogisticRegression(l1_ratio=1, fit_intercept=False, max_iter=60).fit(X, y)
+    assert violation(model, X, y, None) < 1e-8
