@@ -24,14 +24,13 @@ from fastclf._neighbors.search.distances import Distance
 from fastclf._neighbors.search.filters import Filter
 from fastclf._neighbors.search.graph import search_graph
 from fastclf._neighbors.search.projection import FITTED_ROWS, MIN_COLUMNS
-from fastclf._neighbors.search.routes import Direct
 from fastclf._neighbors.search.space import Space
 from fastclf._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from fastclf._neighbors.unsupervised import NearestNeighbors
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
 from fastclf.kernels._data.interleave import interleave
-from fastclf.kernels._neighbors.heap import empty_best
-from fastclf.kernels._neighbors.tree.search import MIN_SORTED_QUERIES
+from fastclf.kernels._neighbors.heap import empty_best, merge_parts
+from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array
 
 ROWS, COLUMNS, K = 1 << 16, 16, 5
@@ -171,10 +170,9 @@ def searches(metric: str, dtype: Any, options: dict[str, Any]) -> None:
         tables = [(X > 0).astype(dtype)]
     elif metric in ("euclidean", "cosine", "inner_product"):  # wide rows near a subspace, for a projection
         tables.append(X @ _rows(dtype, 4, MIN_COLUMNS)[0])
-    if metric in MAIN_METRICS:  # long rows have a direct scan of their own
-        long = _rows(dtype, 1000, 2 * MAX_LEAF_COLUMNS)[0]
-        _search(Direct(Space(distance.traits(long.shape[1]), long)), long, with_graph=False)
-        pairwise_distances(long, metric=metric, n_jobs=THREADS)
+    if metric in MAIN_METRICS:  # a table of long rows has a kernel of its own
+        pairwise_distances(_rows(dtype, 1000, 2 * MAX_LEAF_COLUMNS)[0], metric=metric, n_jobs=THREADS)
+    merge_parts(empty_best(1, 1), math.inf, empty_best(1, 1))
     for rows in tables:
         routes = routes_for(Space(distance.traits(rows.shape[1]), rows), "auto", math.inf)
         fallbacks = [route for route in routes if type(route) is Filter][1:]
@@ -187,10 +185,9 @@ def _search(route: Any, X: Array, *, with_graph: bool) -> None:
     route.estimate_effort(X, K, len(X))
     if (built := route.build(THREADS)) is None:
         return
-    for n_queries in (1, MIN_SORTED_QUERIES):  # threads share out the rows, and then the queries
-        route.search(built, X[:n_queries], empty_best(n_queries, K), math.inf, math.inf, THREADS)
+    route.rehearse(built, X[:1], THREADS)
     if with_graph and type(route) is Filter and route.format.rows.rounds:
-        search_graph(route, built, 4, empty_best(len(X), K), math.inf, THREADS)
+        search_graph(route, built, 4, empty_best(len(X), K), Scope(), math.inf, THREADS)
 
 
 def steps() -> list[Callable[[], None]]:

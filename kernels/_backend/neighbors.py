@@ -8,6 +8,7 @@ from numba import int64
 from .._metrics.base import Metric, measure
 from .._neighbors.heap import Best, clear, finish, offer
 from .._neighbors.scan.direct import QUERY_BLOCKS, pairwise_rows, pairwise_tasks, search_rows
+from .._neighbors.scope import Scope
 from .._neighbors.split import Split
 from .._neighbors.vote import winners
 from .._runtime.compile import Array, Function, chosen_by_types, inlined, kernel
@@ -82,7 +83,9 @@ def _search(metric: Metric, X: Array, Q: Array, k: int) -> Neighbors:
     if not 1 <= k <= len(X):
         raise ValueError("k must be between 1 and the number of rows of X.")
     best = Best(np.empty((len(Q), k)), np.empty((len(Q), k), np.int64))
-    split = Split(int64(QUERY_BLOCK), int64(1), np.inf)
+    split = Split(
+        int64(QUERY_BLOCK), int64(1), Scope(np.inf, np.empty(0, np.uint8), np.empty(0, np.int64), 1.0)
+    )
     for task in range(-(-len(Q) // QUERY_BLOCK)):
         search_rows(task, split, metric, X, Q, best)
     return Neighbors(best.distances, best.rows)

@@ -14,6 +14,7 @@ from .._metrics.gaps import add_term, from_reduced, join, reduced_limit
 from .._runtime.compile import Array, by_type, inlined, routine
 from .._runtime.simd import FLOAT64_LANES, Vector, bits, convert, element, load, put, splat, store
 from .heap import Best, offer, worst
+from .scope import Scope, admits
 
 LEAF_LANES = 4 * FLOAT64_LANES  # four independent chains hide the latency of an addition
 MAX_LEAF_ROWS = 96
@@ -115,6 +116,7 @@ def _(recheck: Recheck, norm: Metric, reduced: float, query: int, row: int) -> f
 def search_leaf(
     norm: Metric,
     recheck: Recheck | None,
+    scope: Scope,
     query: int,
     point: Array,
     leaf: tuple[Array, int, Array, int, int],
@@ -134,7 +136,8 @@ def search_leaf(
             i = trailing_zeros(hits)
             hits &= hits - 1
             row = element(rows, first + lane + i)
-            offer(best, heap, distance_for(recheck, norm, element(spill, i), query, row), row)
+            if admits(scope, query, row):
+                offer(best, heap, distance_for(recheck, norm, element(spill, i), query, row), row)
 
 
 @inlined

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from .._runtime.compile import Kernel, inlined
 from .._runtime.threads import MIN_PARALLEL_WORK, run_tasks, thread_count
 from .heap import Best, empty_best, merge_parts
+from .scope import Scope
 
 TASK_CYCLES = 60_000_000  # about 20 ms
 TASKS_PER_THREAD = 8  # so that the last task is a small share of a thread's time
@@ -15,7 +16,7 @@ MIN_PART_ROWS_PER_NEIGHBOR = 256
 class Split(NamedTuple):
     block: int  # queries in a task
     parts: int
-    radius: float
+    scope: Scope
 
 
 @inlined
@@ -28,7 +29,7 @@ def task_share(split: Split, task: int, queries: int, rows: int) -> tuple[int, i
 
 
 def plan_split(
-    best: Best, rows: int, radius: float, cycles: float, blocks: tuple[int, int], n_jobs: int | None
+    best: Best, rows: int, scope: Scope, cycles: float, blocks: tuple[int, int], n_jobs: int | None
 ) -> Split:
     """`cycles` is the cost of one query, and `blocks` the (multiple, largest size) of a block."""
     queries, k = best.rows.shape
@@ -39,13 +40,13 @@ def plan_split(
         1, largest / 3, min(largest, 3 * TASK_CYCLES / cycles, queries / (threads * TASKS_PER_THREAD))
     )
     count = -(-queries // int(block))
-    most_parts = rows // (MIN_PART_ROWS_PER_NEIGHBOR * k)
+    most_parts = int(rows * scope.share) // (MIN_PART_ROWS_PER_NEIGHBOR * k)
     if queries >= threads * (largest / 3 if most_parts >= threads else 4 * multiple):
         count = -(-count // threads) * threads
     block = multiple * -(-queries // (count * multiple))
     count, task_cycles = -(-queries // block), min(block, queries) * cycles
     parts = max(min(threads // count, task_cycles / MIN_PART_CYCLES), task_cycles / (4 * TASK_CYCLES))
-    return Split(block, max(1, min(int(parts), most_parts)), radius)
+    return Split(block, max(1, min(int(parts), most_parts)), scope)
 
 
 def run_search(
@@ -57,4 +58,4 @@ def run_search(
     count = split.parts * -(-queries // split.block)
     run_tasks(task, count, (split, *args, heaps), work=queries * cycles, n_jobs=n_jobs)
     if split.parts > 1:
-        merge_parts(heaps, split.radius, best)
+        merge_parts(heaps, split.scope.radius, best)

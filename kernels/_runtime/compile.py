@@ -19,6 +19,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
@@ -48,6 +49,31 @@ if hasattr(os, "register_at_fork"):  # a child forked in mid-compile would inher
         after_in_parent=global_compiler_lock.release,
         after_in_child=global_compiler_lock.release,
     )
+
+
+class CompilerBusyError(Exception):
+    """A kernel is missing, another thread is compiling, and the caller chose not to wait."""
+
+
+_may_wait = ContextVar("may_wait", default=True)
+
+
+@contextlib.contextmanager
+def waiting_for_compiler(may_wait: bool) -> Iterator[None]:
+    """Whether this thread meanwhile waits for another's compiling, or raises `CompilerBusyError`."""
+    token = _may_wait.set(may_wait)
+    try:
+        yield
+    finally:
+        _may_wait.reset(token)
+
+
+def compiler_is_busy() -> bool:
+    """Whether another thread holds Numba's one compiler lock, for our kernels or for the host's."""
+    is_free = global_compiler_lock._lock.acquire(blocking=False)
+    if is_free:
+        global_compiler_lock._lock.release()
+    return not is_free
 
 
 @contextlib.contextmanager
@@ -131,12 +157,18 @@ class Kernel:
         result = self._by_fingerprint.get(fingerprint)
         if result is None:
             signature = tuple(_writable(typeof(arg)) for arg in args)
-            with _jit_enabled(), _collector_paused():
-                if signature not in self.by_signature:
-                    precompiled = self._cache.load_precompiled(signature, self._dispatcher.targetctx)
-                    self.by_signature[signature] = precompiled or self._compile(signature)
+            if signature not in self.by_signature:
+                self._load_or_compile(signature)
             result = self._by_fingerprint[fingerprint] = self.by_signature[signature]
         return result
+
+    def _load_or_compile(self, signature: tuple[Any, ...]) -> None:
+        if not _may_wait.get() and compiler_is_busy():
+            raise CompilerBusyError(self.name)
+        with _jit_enabled(), _collector_paused():
+            if signature not in self.by_signature:
+                precompiled = self._cache.load_precompiled(signature, self._dispatcher.targetctx)
+                self.by_signature[signature] = precompiled or self._compile(signature)
 
     def _compile(self, signature: tuple[Any, ...]) -> Any:
         with _interrupts_kept():

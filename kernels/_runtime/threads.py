@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,7 +29,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from . import cgroup
-from .compile import Array, Kernel, borrowing_kernel, parallel_kernel
+from .compile import Array, Kernel, borrowing_kernel, compiler_is_busy, parallel_kernel
 
 T = TypeVar("T")
 
@@ -43,6 +44,8 @@ _NEXT, _FAILED = range(2)  # the slots of the array through which threads claim 
 _WORD = ir.IntType(64)
 _WORKER = ir.FunctionType(ir.VoidType(), [_WORD])
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags field of /proc/<pid>/stat
+
+_compiles_launchers = ContextVar("compiles_launchers", default=False)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -67,7 +70,7 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
     `work` estimates the operations of all tasks together. Keep one task under about 50 ms.
     """
     compiled = task.compiled_for((0, *args))
-    if _process.compiles_launchers:
+    if _compiles_launchers.get():
         _drive.compiled_for((0, 0, 0))
         _launch.compiled_for((0, 0, np.empty(2, np.int64), 0, 0, args))
     threads = min(count, thread_count(n_jobs)) if count > 1 and work >= MIN_PARALLEL_WORK else 1
@@ -87,7 +90,8 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
                 continue
             step = tasks_per_thread * share
             stop = count if count - done < 2 * step else done + step
-            spread = _spread_by_numba if _numba_is_safe() else _spread_by_pool
+            # The pool needs no launcher, for which this thread might have to wait on another's compiling.
+            spread = _spread_by_numba if not compiler_is_busy() and _numba_is_safe() else _spread_by_pool
             seconds = spread(compiled, done, stop, share, args)
             growth = min(MAX_SLICE_GROWTH, SLICE_SECONDS / max(seconds, 1e-6))
             done, tasks_per_thread = stop, max(1, int(tasks_per_thread * growth))
@@ -113,12 +117,12 @@ def map_on_threads(function: Callable[[Any], T], items: Iterable[Any], threads: 
 
 @contextlib.contextmanager
 def compiling_for_threads() -> Iterator[None]:
-    """Meanwhile each task is also compiled as threads would run it, however little work it has."""
-    _process.compiles_launchers = True
+    """Meanwhile each task of this thread is also compiled as threads would run it, however small it is."""
+    token = _compiles_launchers.set(True)
     try:
         yield
     finally:
-        _process.compiles_launchers = False
+        _compiles_launchers.reset(token)
 
 
 def _fair_share(threads: int, callers: int) -> int:
@@ -131,7 +135,6 @@ class _Process:
 
     def __init__(self, forked: bool) -> None:
         self.forked = forked
-        self.compiles_launchers = False
         self.callers: set[int] = set()  # the host's threads that are now running a job worth spreading
         self.pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="fastclf")
 

@@ -30,7 +30,7 @@ def all_pairs(distance: Distance, A: Matrix, B: Matrix, n_jobs: int | None) -> A
     A, B = (distance.prepare(as_dense(matrix)) for matrix in (A, B))
     distance.check_rows(A)
     distance.check_rows(B)
-    method = costs.direct_method(traits, len(A), *B.shape)
+    method = costs.table_method(traits, len(A), *B.shape)
     pairwise(traits.metric, A, B, out, method=method, cycles=traits.cycles, n_jobs=n_jobs)
     if traits.may_fail and not (is_usable := np.isfinite(out)).all():
         query, row = np.unravel_index(is_usable.argmin(), out.shape)

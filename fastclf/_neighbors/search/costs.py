@@ -27,20 +27,26 @@ TILE_STEPS = 1.2  # to start a tile and test it, counted as steps
 AMX_PANEL_CYCLES, AMX_STEP_CYCLES = 750, 120  # for a band of queries against one panel
 SEED_ROWS = 6  # the candidates that a first guess saves, at a small k
 MIN_STAGED_CYCLES = 4_000_000  # pair by pair; a smaller job is not worth compiling or loading a second kernel
-MIN_STAGED_QUERIES = 8  # to repay copying the rows into leaves, or staging them
+MIN_STAGED_QUERIES = 8  # to repay staging the rows
 MIN_STAGED_ROWS = 8  # to repay staging the queries
-MAX_LEAF_COLUMNS = 128  # beyond, a leaf of float64 outgrows L1, and a quartet is quicker
+MAX_LEAF_COLUMNS = 32  # with more, quartets fill a table of all pairs about as quickly
+MIN_STAGED_SHARE = 1 / 3  # of the rows that a mask allows: quartets measure the others too
+SKIP_CYCLES = 1.5  # for a direct scan to pass over a row that a mask hides
 # Each band of rows repeats a query's lists and the Python of a call. A scan must outweigh them so many times.
 BANDED_QUERY_FACTOR, BANDED_CALL_FACTOR = 40, 600
 BIT_WORD_CYCLES = 9 / REGISTER_BYTES  # to count the common bits of one word, in a vector
 
 
-def direct_method(traits: Traits, queries: int, rows: int, columns: int) -> Method:
-    if queries < MIN_STAGED_QUERIES or queries * rows * traits.cycles < MIN_STAGED_CYCLES:
-        return "pairs"
-    if traits.has_leaves and columns <= MAX_LEAF_COLUMNS:
-        return "leaves"
-    return "quartets" if traits.can_be_staged and rows >= MIN_STAGED_ROWS else "pairs"
+def direct_method(traits: Traits, queries: int, rows: int, share: float = 1.0) -> Method:
+    is_small = min(queries / MIN_STAGED_QUERIES, rows / MIN_STAGED_ROWS) < 1
+    is_small |= queries * rows * traits.cycles < MIN_STAGED_CYCLES
+    return "quartets" if traits.can_be_staged and not is_small and share >= MIN_STAGED_SHARE else "pairs"
+
+
+def table_method(traits: Traits, queries: int, rows: int, columns: int) -> Method:
+    """For a table of all pairs."""
+    method = direct_method(traits, queries, rows)
+    return "leaves" if method == "quartets" and traits.has_leaves and columns <= MAX_LEAF_COLUMNS else method
 
 
 def keeping(n: int, k: int) -> float:
@@ -48,16 +54,28 @@ def keeping(n: int, k: int) -> float:
     return (30 + 20 * math.log2(k)) * k * (1 + math.log(max(1, n / k)))
 
 
-def direct(traits: Traits, X: Array, queries: int, k: int) -> float:
-    """For each query of a batch."""
+def direct(traits: Traits, X: Array, queries: int, k: int, share: float = 1.0) -> float:
+    """For each query of a batch, under a mask that allows this share of the rows."""
     n, d = X.shape
-    copying = d / min(queries, QUERY_BLOCKS[1])  # each block of queries copies the rows anew
-    method, row = direct_method(traits, queries, n, d), traits.cycles
-    if method == "leaves":
-        row = 1 + d / 3.3 + 1.5 * copying
-    elif method == "quartets":  # a gap's term takes three instructions, and a product one
-        row = 12 + d / (3 if traits.has_leaves else 5) + copying
+    if direct_method(traits, queries, n, share) == "quartets":
+        copying = d / min(queries, QUERY_BLOCKS[1])  # each block of queries copies the rows anew
+        row = (
+            12 + d / (3 if traits.has_leaves else 5) + copying
+        )  # a gap takes three instructions, a product one
+    else:  # rows that a mask leaves far apart are each fetched on their own
+        fetching = (1 - share) * (measuring(traits, X) - traits.cycles) / min(queries, QUERY_BLOCKS[1])
+        row = share * (traits.cycles + fetching) + (1 - share) * SKIP_CYCLES
     return n * row + keeping(n, k)
+
+
+def hidden_hits(n: int, k: int, share: float) -> float:
+    """For one query to pass over the rows that it would have kept for a while, but for a mask."""
+    return min(n, k * (1 + math.log(max(1, n * share / k))) * (1 / share - 1)) * HIT_CYCLES / 2
+
+
+def gathering(X: Array, rows: int) -> float:
+    """To list and copy so many of the rows, and to plan a search of the copy."""
+    return 4 * CALL_CYCLES + len(X) + rows * (20 + X.shape[1] * X.itemsize / 2)
 
 
 def in_place(traits: Traits, X: Array, queries: int) -> float:
@@ -122,10 +140,19 @@ def prior_candidates(n: int, k: int, measure_cycles: float) -> float:
 
 def repays_bands(X: Array, queries: int, k: int) -> bool:
     """Against one scan of bytes, which leaves many candidates among rows of unequal length."""
-    n, d = X.shape
-    scan = n * scanning(d / 4 + 8, 4, 1.0)
+    scan = byte_scan(X)
     call = max(X.size / READ_BYTES_PER_CYCLE, queries * scan)
-    return scan > BANDED_QUERY_FACTOR * scan_query(d, k) and call > BANDED_CALL_FACTOR * CALL_CYCLES
+    return scan > BANDED_QUERY_FACTOR * scan_query(X.shape[1], k) and call > BANDED_CALL_FACTOR * CALL_CYCLES
+
+
+def byte_scan(X: Array) -> float:
+    """For each query of a batch."""
+    return len(X) * scanning(X.shape[1] / 4 + 8, 4, 1.0)
+
+
+def banding(X: Array) -> float:
+    """To measure and sort the rows' lengths, and to copy the longest."""
+    return 100 * len(X) + X.nbytes / 3
 
 
 def tree_build(n: int, columns: int) -> float:

@@ -7,6 +7,7 @@ from fastclf.kernels._neighbors.heap import Best
 from fastclf.kernels._neighbors.scan.filtered import scan, scan_block
 from fastclf.kernels._neighbors.scan.pack import Packed
 from fastclf.kernels._neighbors.scan.shortlist import Scan, ScanCosts
+from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array
 
 from . import costs
@@ -65,10 +66,10 @@ class Filter(Route):
         return ScanCosts(self.screen_cycles, self.measure_cycles, float(budget), seed_share, uses_amx)
 
     def search(
-        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+        self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> Array:
         coded = built.encode(self.space.of_queries(Q, n_jobs), self.space.scales(Q, n_jobs), n_jobs)
-        return self.scan(built.rows, built.panels, Q, coded, best, radius, budget, n_jobs)
+        return self.scan(built.rows, built.panels, Q, coded, best, scope, budget, n_jobs)
 
     def scan(
         self,
@@ -77,7 +78,7 @@ class Filter(Route):
         Q: Array,
         coded: CodedQueries,
         best: Best,
-        radius: float,
+        scope: Scope,
         budget: float,
         n_jobs: int | None,
     ) -> Array:
@@ -87,4 +88,4 @@ class Filter(Route):
         scan_costs = self.scan_costs(len(Q), k, budget, share)
         search = Scan(space.traits.metric, X, rows, Q, bound, screen, scan_costs, best)
         cycles = share * self.scan_cycles(len(Q)) + self.prior_effort(k)
-        return scan(search, space.norm, panels, packed, radius, cycles=cycles, n_jobs=n_jobs)
+        return scan(search, space.norm, panels, packed, scope, cycles=cycles, n_jobs=n_jobs)

@@ -10,12 +10,13 @@ import math
 import numpy as np
 
 from fastclf.kernels._metrics.narrow import for_kernels
+from fastclf.kernels._neighbors.graph.partition import keys_along
 from fastclf.kernels._neighbors.graph.symmetric import Blocks, join_blocks
-from fastclf.kernels._neighbors.graph.tile_pruning import keys_along
 from fastclf.kernels._neighbors.heap import Best, empty_best, finish_into
 from fastclf.kernels._neighbors.scan.pack import Quantizer, for_broadcast, pack
 from fastclf.kernels._neighbors.scan.screen import NO_SCREEN, ByteScreen
 from fastclf.kernels._neighbors.scan.shortlist import Scan
+from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import run_tasks, thread_count
 
@@ -82,11 +83,11 @@ def _repack(coder: Coder, edges: Array, table: Array, n_jobs: int | None) -> Blo
     panels, queries = coder.empty_rows(n), coder.empty_queries(n)
     pack(unit, format.rows, table, np.arange(n), panels, n_jobs)
     pack(unit, format.queries, table, np.arange(n), queries, n_jobs)
-    return Blocks(edges, table, panels, for_broadcast(queries))
+    return Blocks(edges, panels, for_broadcast(queries))
 
 
 def _search_own_blocks(
-    route: Filter, coder: Coder, search: Scan, blocks: Blocks, n_jobs: int | None
+    route: Filter, coder: Coder, search: Scan, scope: Scope, blocks: Blocks, n_jobs: int | None
 ) -> Array:
     """Returns each row's effort. The neighbours within a block are too far off for a projection's bound."""
     if is_projected := coder.projector is not None:
@@ -99,19 +100,19 @@ def _search_own_blocks(
         Q = route.X.take(rows, axis=0).astype(search.Q.dtype, copy=False)
         if is_projected:
             codes = CodedRows.of(coder, route.space, rows, n_jobs)
-            efforts[part] = route.search(codes, Q, best, math.inf, budget, n_jobs)
+            efforts[part] = route.search(codes, Q, best, scope.of_queries(rows), budget, n_jobs)
         else:
             own_bound = bound._replace(scales=bound.scales[part], slacks=bound.slacks[part])
             coded = CodedQueries(blocks.queries.part(start, stop), own_bound, NO_SCREEN)
             panels = blocks.panels.part(start, stop)
-            efforts[part] = route.scan(rows, panels, Q, coded, best, math.inf, budget, n_jobs)
+            efforts[part] = route.scan(rows, panels, Q, coded, best, scope.of_queries(rows), budget, n_jobs)
     return efforts
 
 
 def search_graph(
-    route: Filter, codes: CodedRows, blocks: int, best: Best, budget: float, n_jobs: int | None
+    route: Filter, codes: CodedRows, blocks: int, best: Best, scope: Scope, budget: float, n_jobs: int | None
 ) -> Array:
-    """Fill `best` for every row, itself included. Returns the rows that are left unanswered."""
+    """Fill `best` for every row, as the query of that number. Returns the rows that are left unanswered."""
     n, k = best.rows.shape
     edges = np.arange(blocks + 1) * n // (blocks * BLOCK_MULTIPLE) * BLOCK_MULTIPLE
     edges[-1] = n
@@ -125,7 +126,7 @@ def search_graph(
     metric, rows, costs = route.space.traits.metric, codes.rows[order], route.scan_costs(n, k, budget)
     search = Scan(metric, X, rows, no_queries, bound, screen, costs, empty_best(n, k))
     repacked = _repack(codes.coder, edges, table.take(order, axis=0), n_jobs)
-    efforts = _search_own_blocks(route, codes.coder, search, repacked, n_jobs)
-    join_blocks(search, repacked, efforts, n_jobs)
+    efforts = _search_own_blocks(route, codes.coder, search, scope, repacked, n_jobs)
+    join_blocks(search, scope, repacked, efforts, n_jobs)
     run_tasks(finish_into, blocks, (edges, search.best, rows, best), work=10 * n * k, n_jobs=n_jobs)
     return np.sort(rows[efforts == math.inf])

@@ -10,11 +10,16 @@ from fastclf._core.memory import require_memory
 from fastclf._core.state import State
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
 from fastclf.kernels._metrics.narrow import NARROW_TYPES, all_finite
-from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
+from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best, merge_parts
 from fastclf.kernels._runtime.compile import Array
+from fastclf.kernels._runtime.threads import compiling_for_threads
 
 from .distances import Distance
-from .masks import Mask
+from .masks import Mask, Request, scope_of
+from .sample import scattered_rows
+
+PREPARED_MARGIN = 4  # calls of this many times the queries that were announced still build nothing
+REHEARSED_QUERIES = (16, 1024)  # the fewest and the most rows that stand for the queries to come
 
 
 class Index:
@@ -23,6 +28,7 @@ class Index:
     may_fail = False  # whether an answer can hold distances that are UNDEFINED or infinite
     is_sparse = False  # whether queries that are sparse or `Coded` stay so
     is_borrowed = False  # whether the rows belong to the caller or to a mapped file
+    _prepared_queries = 0  # calls of no more build and compile nothing
 
     def __init__(self, matrix: Matrix, distance: Distance) -> None:
         self._matrix, self.distance = matrix, distance
@@ -41,15 +47,14 @@ class Index:
         """Some of the rows, in rising order."""
         return self._matrix[rows]
 
+    def conform(self, Q: Matrix) -> Matrix:
+        """Queries as this index's kernels take them."""
+        return Q
+
     def nearest(
         self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
     ) -> None:
-        """Fill `best` with each query's nearest rows within `radius`, and any spare slots with NO_ROW.
-
-        `Q` is encoded and scaled, in any storage. There are no more slots than rows. `upcoming` more queries
-        are known to follow.
-        """
-        raise NotImplementedError
+        self.search(Q, best, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
 
     def search(
         self,
@@ -62,28 +67,40 @@ class Index:
         own: Array | None = None,
         n_jobs: int | None,
     ) -> None:
-        """Like `nearest`, among the rows that `mask` allows. Query i never finds the row `own[i]`."""
-        m, k = best.rows.shape
-        hidden = (own is not None) + (0 if mask is None else self.n_rows - mask.count)
-        if not hidden:
-            self.nearest(Q, best, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
+        """Fill `best` with each query's nearest rows within `radius`, and any spare slots with NO_ROW.
+
+        Only rows that `mask` allows are found, and query i never finds the row `own[i]`. `Q` is encoded and
+        scaled, in any storage. There are no more slots than rows. `upcoming` more queries will follow.
+        """
+        if mask is not None and mask.count == 0:
+            best.distances[:], best.rows[:] = radius, NO_ROW
             return
-        deep = empty_best(m, min(self.n_rows, k + hidden))
-        self.nearest(Q, deep, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
-        is_hidden = np.zeros(deep.rows.shape, bool) if own is None else deep.rows == own[:, None]
-        if mask is not None:
-            is_hidden |= ~mask.allowed.take(deep.rows, mode="clip")
-        deep.distances[is_hidden], deep.rows[is_hidden] = radius, NO_ROW
-        order = np.argsort(is_hidden, axis=1, kind="stable")[:, :k]
-        best.distances[:], best.rows[:] = (np.take_along_axis(side, order, 1) for side in deep)
+        self.answer(Q, best, Request(best.rows.shape[1], scope_of(radius, mask, own), n_jobs, upcoming), mask)
+
+    def answer(self, Q: Matrix, best: Best, request: Request, mask: Mask | None = None) -> None:
+        """What each kind of index does for `search`. The request holds the mask too, as kernels take it."""
+        raise NotImplementedError
+
+    def _is_prepared(self, queries: int, request: Request) -> bool:
+        return queries + request.upcoming <= self._prepared_queries
 
     def prepare(self, n_queries: int, k: int, n_jobs: int | None) -> None:
-        """Build and compile what calls of about so many queries will use."""
-        Q = self.take(slice(n_queries))
-        self.search(Q, empty_best(Q.shape[0], min(k, self.n_rows)), upcoming=10**6, n_jobs=n_jobs)
+        """Build and compile what calls of about so many queries will use. Rows stand for the queries."""
+        fewest, most = REHEARSED_QUERIES
+        rows = np.sort(scattered_rows(self.n_rows, min(most, max(fewest, n_queries))))
+        request = Request(min(k, self.n_rows), scope_of(math.inf, None, rows), n_jobs)
+        with compiling_for_threads():
+            merge_parts(empty_best(1, 1), math.inf, empty_best(1, 1))
+            self._prepare(self.take(rows), request, n_queries)
+        self._prepared_queries = max(self._prepared_queries, PREPARED_MARGIN * n_queries)
 
-    def graph(self, k: int, n_jobs: int | None) -> Best | None:
-        """The answer for all the rows as queries, if there is a quicker way to it than `nearest`."""
+    def _prepare(self, Q: Matrix, request: Request, n_queries: int) -> None:
+        """For calls of `n_queries` that are like `Q`."""
+
+    def graph(
+        self, k: int, n_jobs: int | None, mask: Mask | None = None, keeps_self: bool = True
+    ) -> Best | None:
+        """The answer for all the rows as queries, if there is a quicker way to it than `search`."""
         return None
 
     def export(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ Each band also has codes to its own scale, where a few long rows would blur thos
 """
 
 import functools
-import math
 
 import numpy as np
 
@@ -16,43 +15,38 @@ from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._runtime.compile import Array
 
 from . import costs
-from .dense_index import DenseIndex
+from .dense_index import DenseIndex, RowsCopy
 from .distances import Distance
 from .filters import Filter
+from .investment import Investment
+from .masks import Mask, Request
 from .merging import merge_into
 
 MIN_SKEW = 4  # the longest row's length over the median. Below it, one scan of all the rows is as quick
 BAND_RATIO = 1.5  # of the longest and the shortest length in a band, unless it would be too small
 MIN_BAND_ROWS, MIN_BAND_SHARE = 256, 1 / 2  # the share is of the rows before it, so that bands are few
-MIN_QUERIES = 128  # in all the calls that bands would have served, to repay copying the rows
+SAVED_SHARE = 1 / 2  # of a scan of all the rows, that bands are expected to save
 
 
-class _Band:
-    """Its rows are copied once a query reaches it. They keep their order, and so do their ties."""
-
+class _Band(RowsCopy):
     def __init__(self, whole: DenseIndex, rows: Array, longest: float) -> None:
-        self._matrix, self._distance = whole.matrix, whole.distance
-        self.rows, self.longest = rows, longest
+        super().__init__(whole, rows)
+        self.longest = longest
 
-    @functools.cached_property
-    def _index(self) -> DenseIndex:
-        return DenseIndex(self._matrix.take(self.rows, axis=0), self._distance, "auto")
-
-    def improve(self, Q: Array, best: Best, queries: Array, upcoming: int, n_jobs: int | None) -> None:
+    def improve(self, Q: Array, best: Best, queries: Array, request: Request) -> None:
         """Add this band's rows to the answers of some of the queries."""
-        so_far = Best(best.distances[queries], best.rows[queries])
-        found = empty_best(len(queries), min(best.rows.shape[1], len(self.rows)))
+        so_far, found = Best(best.distances[queries], best.rows[queries]), empty_best(len(queries), request.k)
         radius = float(so_far.distances[:, -1].max())
-        self._index.nearest(Q[queries], found, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
-        merge_into(so_far, found, self.rows, radius)
+        request = request.of_queries(queries, request.upcoming * len(queries) // len(Q))
+        self.answer(Q[queries], found, request._replace(scope=request.scope._replace(radius=radius)))
+        merge_into(so_far, found, 0, radius)
         best.distances[queries], best.rows[queries] = so_far
 
 
 class LongestFirst(DenseIndex):
     def __init__(self, matrix: Array, distance: Distance, algorithm: str) -> None:
         super().__init__(matrix, distance, algorithm)
-        self._bands: list[_Band] | None = None  # empty if the lengths are alike
-        self._queries_seen = 0
+        self._bands = Investment()  # a list, which is empty if the lengths are alike
 
     def _cut_bands(self, n_jobs: int | None) -> list[_Band]:
         lengths = row_lengths(self.matrix, n_jobs)
@@ -67,31 +61,39 @@ class LongestFirst(DenseIndex):
             start = stop
         return bands
 
-    def _bands_for(self, queries: int, k: int, upcoming: int, n_jobs: int | None) -> list[_Band]:
-        # Bands would pass for several models, and so compile the scan whether or not that pays.
-        if not (costs.repays_bands(self.matrix, queries + upcoming, k) and Filter.compiling.is_paid):
+    def _bands_for(self, queries: int, request: Request) -> list[_Band]:
+        """Calls that are prepared keep to the routes of all the rows: each band would have to be built."""
+        X, cut = self.matrix, functools.partial(self._cut_bands, request.n_jobs)
+        if self._is_prepared(queries, request) or not costs.repays_bands(
+            X, queries + request.upcoming, request.k
+        ):
             return []
-        self._queries_seen += queries
-        if self._bands is None and self._queries_seen + upcoming >= MIN_QUERIES:
-            self._bands = self._cut_bands(n_jobs)
-        return self._bands or []
+        if (
+            not Filter.compiling.is_paid
+        ):  # bands would pass for several models, and so compile the scan at once
+            return []
+        saving = SAVED_SHARE * costs.byte_scan(X)
+        return self._bands.if_repaid(cut, costs.banding(X), saving, queries, request.upcoming) or []
 
-    def nearest(
-        self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
-    ) -> None:
-        m, k = best.rows.shape
-        if not (bands := self._bands_for(m, k, upcoming, n_jobs)):
-            super().nearest(Q, best, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
+    def answer(self, Q: Matrix, best: Best, request: Request, mask: Mask | None = None) -> None:
+        if not (bands := self._bands_for(len(best.rows), request)):
+            super().answer(Q, best, request, mask)
             return
-        Q = self._conform(Q)
-        lengths = row_lengths(Q, n_jobs) * (1 + 4 * cosine_error(self.n_columns))
-        best.distances[:], best.rows[:] = radius, NO_ROW
-        is_zero = ~Q.any(axis=1)  # every row ties at 0, so such a query would reach every band
-        if radius >= 0:
-            best.distances[is_zero], best.rows[is_zero] = 0.0, np.arange(k)
+        Q = self.conform(Q)
+        lengths = row_lengths(Q, request.n_jobs) * (1 + 4 * cosine_error(self.n_columns))
+        best.distances[:], best.rows[:] = request.scope.radius, NO_ROW
+        is_zero = ~Q.any(axis=1)
+        if is_zero.any():
+            self._answer_zeros(Q, best, np.flatnonzero(is_zero), request)
         queries = np.flatnonzero(~is_zero)
         for band in bands:
             queries = queries[best.distances[queries, -1] >= -lengths[queries] * band.longest]
             if len(queries) == 0:
                 break
-            band.improve(Q, best, queries, upcoming * len(queries) // m, n_jobs)
+            band.improve(Q, best, queries, request)
+
+    def _answer_zeros(self, Q: Array, best: Best, queries: Array, request: Request) -> None:
+        """Every row ties at 0 for a query of zeros, which would reach every band. The first rows win."""
+        allowed, count = request.scope.allowed, request.k + 1
+        rows = np.flatnonzero(allowed)[:count] if len(allowed) else np.arange(min(count, self.n_rows))
+        _Band(self, rows, 0.0).improve(Q, best, queries, request)

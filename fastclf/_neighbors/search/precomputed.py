@@ -1,31 +1,41 @@
 """Search in a table of distances: the user's, with `metric="precomputed"`, or one that SciPy fills."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from fastclf._core.arrays import Matrix
 from fastclf.kernels._neighbors.heap import NO_ROW, Best
+from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array
 
 from .distances import Distance
 from .index import Index, as_dense
+from .masks import Mask, Request, among
+from .merging import renumbered
 
 TABLE_CELLS = 1 << 20  # 8 MB of distances, and a few times that to sort them where all tie
 
 
-def keep_nearest(Q: Matrix, best: Best, radius: float) -> None:
+def _are_admitted(scope: Scope, queries: Array, rows: Array) -> Array:
+    is_allowed = scope.allowed[rows] != 0 if len(scope.allowed) else np.True_
+    return is_allowed & (scope.own[queries] != rows) if len(scope.own) else is_allowed
+
+
+def keep_nearest(Q: Matrix, best: Best, scope: Scope) -> None:
     """Fill `best` from each query's row of distances."""
-    queries, k = best.rows.shape
+    (queries, k), radius = best.rows.shape, scope.radius
     if isinstance(Q, np.ndarray):
-        limits = np.minimum(np.partition(Q, k - 1)[:, k - 1 : k], radius, dtype=np.float64)
-        owners, rows = np.nonzero(limits >= Q)
+        is_admitted = _are_admitted(scope, np.arange(queries)[:, None], np.arange(Q.shape[1]))
+        table, last = np.where(is_admitted, Q, np.inf), min(k, Q.shape[1]) - 1
+        table.partition(last)
+        limits = np.minimum(table[:, last, None], radius, dtype=np.float64)
+        owners, rows = np.nonzero((limits >= Q) & is_admitted)
         distances = Q[owners, rows]
     else:
-        is_near = Q.data <= radius
-        owners = np.repeat(np.arange(queries), np.diff(Q.indptr))[is_near]
-        rows, distances = Q.indices[is_near], Q.data[is_near]
+        owners = np.repeat(np.arange(queries), np.diff(Q.indptr))
+        is_near = (Q.data <= radius) & _are_admitted(scope, owners, Q.indices)
+        owners, rows, distances = owners[is_near], Q.indices[is_near], Q.data[is_near]
     order = np.lexsort((rows, distances, owners))
     ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
     is_kept = ranks < k
@@ -49,11 +59,9 @@ class PrecomputedIndex(Index):
         super().__init__(matrix, distance)
         self.is_sparse = not isinstance(matrix, np.ndarray)
 
-    def nearest(
-        self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
-    ) -> None:
+    def answer(self, Q: Matrix, best: Best, request: Request, mask: Mask | None = None) -> None:
         _refuse_negatives(Q)
-        keep_nearest(Q, best, radius)
+        keep_nearest(Q, best, request.scope)
 
 
 def scipy_tables(distance: Distance, A: Array, B: Array) -> Iterator[tuple[slice, Array]]:
@@ -77,8 +85,10 @@ def scipy_tables(distance: Distance, A: Array, B: Array) -> Iterator[tuple[slice
 class ScipyIndex(Index):
     """Measures every pair, a few queries at a time, on one thread."""
 
-    def nearest(
-        self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
-    ) -> None:
-        for part, table in scipy_tables(self.distance, as_dense(Q), self.matrix):
-            keep_nearest(table, Best(best.distances[part], best.rows[part]), radius)
+    def answer(self, Q: Matrix, best: Best, request: Request, mask: Mask | None = None) -> None:
+        """The metric is never asked about a row that the mask hides, on which it may be undefined."""
+        rows = np.arange(self.n_rows) if mask is None else np.flatnonzero(mask.allowed)
+        X, scope = self.matrix if mask is None else self.matrix[rows], among(request.scope, rows)
+        for part, table in scipy_tables(self.distance, as_dense(Q), X):
+            keep_nearest(table, Best(best.distances[part], best.rows[part]), scope.of_queries(part))
+        best.rows[:] = renumbered(best.rows, rows)

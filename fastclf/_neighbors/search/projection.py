@@ -173,7 +173,7 @@ class Projection(Filter):
         self._use(plan.format, plan.directions.shape[1])
         self._plan = plan
 
-    def estimate_effort(self, Q: Array, k: int, queries: int) -> float | None:
+    def estimate_effort(self, Q: Array, k: int, queries: int, is_lasting: bool = False) -> float | None:
         if self._plan is None:
             if self._is_even():
                 return math.inf

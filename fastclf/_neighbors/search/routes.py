@@ -1,6 +1,7 @@
 """The ways to answer a query, and what each is expected to cost."""
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from fastclf.kernels._neighbors.scan import bitsets
 from fastclf.kernels._neighbors.scan.direct import search_directly
 from fastclf.kernels._neighbors.scan.in_place import scan_in_place, search_in_place, usual_hits
 from fastclf.kernels._neighbors.scan.shortlist import HIT_CYCLES
+from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._neighbors.tree.build import Tree, build_tree
-from fastclf.kernels._neighbors.tree.search import search_block, search_tree
+from fastclf.kernels._neighbors.tree.search import MIN_SORTED_QUERIES, search_block, search_tree
 from fastclf.kernels._runtime.compile import Array
 
 from . import costs
@@ -43,22 +45,29 @@ class Route:
         """The part of a batch's cost that does not depend on the values in it."""
         return costs.CALL_CYCLES
 
+    def masked_cycles(self, queries: int, k: int, share: float) -> float:
+        """`fixed_cycles`, under a mask that allows this share of the rows."""
+        return self.fixed_cycles(queries, k) + queries * costs.hidden_hits(len(self.X), k, share)
+
     def prior_effort(self, k: int) -> float:
         """The rest of one query's cost, on data that suits the route."""
         return 0.0
 
-    def estimate_effort(self, Q: Array, k: int, queries: int) -> float | None:
+    def estimate_effort(self, Q: Array, k: int, queries: int, is_lasting: bool = False) -> float | None:
         """A better guess than `prior_effort`, if one can be had for much less than a build.
 
-        `Q` is the first of so many `queries`.
+        `Q` is the first of so many `queries`. If the plan `is_lasting`, such batches will come without end.
         """
         return None
+
+    def compile_cycles(self, model: object, n_jobs: int | None) -> float:
+        return self.compiling.cycles(model, n_jobs) if self.compiling else 0.0
 
     def build(self, n_jobs: int | None) -> Any:
         return ()
 
     def search(
-        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+        self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> Array | float:
         """Fill `best`, and return the mean effort, or each query's: infinite where it is unanswered.
 
@@ -66,22 +75,34 @@ class Route:
         """
         raise NotImplementedError
 
+    def rehearse(self, built: Any, query: Array, n_jobs: int | None) -> None:
+        """Compile all that `search` needs, for any number of queries of this one's type."""
+        self.search(built, query, empty_best(1, 1), Scope(), math.inf, n_jobs)
+
 
 class Direct(Route):
     def fixed_cycles(self, queries: int, k: int) -> float:
         reading = self.X.nbytes / costs.READ_BYTES_PER_CYCLE
         return max(reading, queries * costs.direct(self.space.traits, self.X, queries, k))
 
+    def masked_cycles(self, queries: int, k: int, share: float) -> float:
+        reading = share * self.X.nbytes / costs.READ_BYTES_PER_CYCLE
+        return max(reading, queries * costs.direct(self.space.traits, self.X, queries, k, share))
+
     def search(
-        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+        self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> float:
-        traits, X = self.space.traits, self.X
-        method, cycles = (
-            costs.direct_method(traits, len(Q), *X.shape),
-            costs.direct(traits, X, *best.rows.shape),
-        )
-        search_directly(traits.metric, X, Q, radius, best, method=method, cycles=cycles, n_jobs=n_jobs)
+        traits, X, (m, k) = self.space.traits, self.X, best.rows.shape
+        method = costs.direct_method(traits, m, len(X), scope.share)
+        cycles = costs.direct(traits, X, m, k, scope.share)
+        search_directly(traits.metric, X, Q, scope, best, method=method, cycles=cycles, n_jobs=n_jobs)
         return 0.0
+
+    def rehearse(self, built: Any, query: Array, n_jobs: int | None) -> None:
+        traits = self.space.traits
+        for method in {"pairs", costs.direct_method(traits, sys.maxsize, len(self.X))}:
+            args = (traits.metric, self.X[:1], query, Scope(), empty_best(1, 1))
+            search_directly(*args, method=method, cycles=1, n_jobs=n_jobs)  # type: ignore[arg-type]
 
 
 class InPlace(Route):
@@ -103,12 +124,12 @@ class InPlace(Route):
         return usual_hits(len(self.X), k) * self._hit_cycles
 
     def search(
-        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+        self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> Array:
         traits, X, (m, k) = self.space.traits, self.X, best.rows.shape
         norm = self.space.norm if traits.in_place == "terms" else None
         cycles = self.fixed_cycles(m, k) / m + self.prior_effort(k)
-        hits = search_in_place(traits.metric, norm, X, Q, radius, best, cycles=cycles, n_jobs=n_jobs)
+        hits = search_in_place(traits.metric, norm, X, Q, scope, best, cycles=cycles, n_jobs=n_jobs)
         return hits * self._hit_cycles
 
 
@@ -119,7 +140,7 @@ class Bits(Route):
 
     def __init__(self, space: Space) -> None:
         super().__init__(space)
-        self.build_cycles, self.copy_bytes = costs.bit_packing(self.X), self.X.size // 8
+        self.build_cycles, self.copy_bytes = costs.bit_packing(self.X), 1 + self.X.size // 8
         self._needs_binary = space.traits.bits is not space.traits.metric
 
     def fixed_cycles(self, queries: int, k: int) -> float:
@@ -130,12 +151,12 @@ class Bits(Route):
         return None if self._needs_binary and not packed.is_binary.all() else packed
 
     def search(
-        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+        self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> Array:
         metric, queries = self.space.traits.bits, bitsets.pack_bits(Q, 1, n_jobs)
         assert metric is not None
         cycles = costs.bit_scan(self.X, best.rows.shape[1])
-        bitsets.search_bitsets(metric, built, queries, radius, best, cycles=cycles, n_jobs=n_jobs)
+        bitsets.search_bitsets(metric, built, queries, scope, best, cycles=cycles, n_jobs=n_jobs)
         return np.where(self._needs_binary & ~queries.is_binary, math.inf, 0.0)
 
 
@@ -162,7 +183,7 @@ class KdTree(Route):
     def prior_effort(self, k: int) -> float:
         return costs.prior_tree_effort(self.space.columns, k)
 
-    def estimate_effort(self, Q: Array, k: int, queries: int) -> float | None:
+    def estimate_effort(self, Q: Array, k: int, queries: int, is_lasting: bool = False) -> float | None:
         """Search a tree of a sample. The more of it a query visits, the faster effort grows with the rows."""
         space, n, d = self.space, len(self.X), self.space.columns
         # A large batch can afford a larger sample, in which small clusters fill leaves of their own.
@@ -178,7 +199,7 @@ class KdTree(Route):
         # The verdict lasts, so a few odd queries must not decide it.
         trial = Q[scattered_rows(len(Q), TRIAL_QUERIES)] if len(Q) >= TRIAL_QUERIES else _floats(self.X[own])
         small, trial_k = KdTree(Space(space.traits, self.X[rows])), min(k, size // 128)
-        effort = small.search(small.build(1), trial, empty_best(len(trial), trial_k), math.inf, math.inf, 1)
+        effort = small.search(small.build(1), trial, empty_best(len(trial), trial_k), Scope(), math.inf, 1)
         visited = min(1.0, effort / (size * costs.tree_visit(d)))
         # Rough exponents: near log(n) where little is visited, and near n and free of k where all is.
         return effort * (n / size) ** (0.1 + 0.8 * visited) * (k / trial_k) ** (0.6 * (1 - visited))
@@ -190,7 +211,7 @@ class KdTree(Route):
         return _BuiltTree(build_tree(images, n_jobs), float(np.max(errors)))
 
     def search(
-        self, built: Any, Q: Array, best: Best, radius: float, budget: float, n_jobs: int | None
+        self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> float:
         space, k, points, recheck = self.space, best.rows.shape[1], Q, None
         if not space.traits.has_leaves:
@@ -199,10 +220,14 @@ class KdTree(Route):
             recheck = Recheck(space.traits.metric, for_kernels(self.X), Q, space.scales(Q, n_jobs), slacks)
         cycles = max(self._last_effort, self.prior_effort(k)) + 100 * k
         effort = search_tree(
-            self._norm, recheck, built.tree, points, radius, best, cycles=cycles, n_jobs=n_jobs
+            self._norm, recheck, built.tree, points, scope, best, cycles=cycles, n_jobs=n_jobs
         )
         self._last_effort = effort
         return effort
+
+    def rehearse(self, built: Any, query: Array, n_jobs: int | None) -> None:
+        Q = query.repeat(MIN_SORTED_QUERIES, axis=0)
+        self.search(built, Q, empty_best(len(Q), 1), Scope(), math.inf, n_jobs)
 
 
 def _floats(X: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastclf._core.arrays import Matrix
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
+from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array
 
 from .building import make_index
@@ -57,7 +58,7 @@ class Subset(Index):
         m, k = best.rows.shape
         if isinstance(self._whole, PrecomputedIndex):
             allowed = np.flatnonzero(self._mask)
-            keep_nearest(Q[:, allowed], best, radius)
+            keep_nearest(Q[:, allowed], best, Scope(radius))
             best.rows[:] = renumbered(best.rows, allowed)
         elif not self._asks_whole:
             self._search_copies(Q, best, upcoming, n_jobs)

@@ -17,6 +17,7 @@ from ..heap import offer, worst
 from ..scan.screen import squared_code_distance
 from ..scan.shortlist import HIT_CYCLES, Scan, ceiling_for, screen_limit_for
 from ..scan.tile import TILE_QUERIES
+from ..scope import Scope, allows
 
 PAIRS_FETCHED_AHEAD = 2
 SCREENS_FETCHED_AHEAD = 4
@@ -28,14 +29,15 @@ class RowLimits(NamedTuple):
     limits: Array  # in the signed type of a word: above every score that matters; 0 once it has given up
     screen_limits: Array
     efforts: Array  # cycles spent on candidates; infinite once it has given up
+    scope: Scope  # by row. Two blocks share no row, so only its mask matters
 
 
 class Hits(NamedTuple):
-    """An entry is one query's hits in one panel. Lanes count through a side, as its `positions` do."""
+    """An entry is one query's hits in one panel."""
 
     masks: Array
-    own_lanes: Array
-    first_lanes: Array  # of the panel
+    queries: Array  # as positions
+    panels: Array  # the position of each one's first row
     pairs: Array  # (entries, 2): positions
 
 
@@ -46,12 +48,12 @@ def new_hits(capacity: int) -> Hits:
 
 
 @inlined
-def note_hits(hits: Hits, count: int, masks: Array, first_own: int, first_lane: int) -> int:
+def note_hits(hits: Hits, count: int, masks: Array, first_query: int, first_row: int) -> int:
     """Add a tile's `masks` to the `count` entries, and return the new count."""
     for i in range(TILE_QUERIES):
         put(hits.masks, count, element(masks, i))
-        put(hits.own_lanes, count, first_own + i)
-        put(hits.first_lanes, count, first_lane)
+        put(hits.queries, count, first_query + i)
+        put(hits.panels, count, first_row)
         count += element(masks, i) != 0
     return count
 
@@ -70,22 +72,18 @@ def tighten(search: Scan, state: RowLimits, position: int) -> None:
 
 
 @routine
-def _take_first_hits(hits: Hits, count: int, own: Array, other: Array) -> tuple[int, int]:
+def _take_first_hits(hits: Hits, count: int, n: int) -> tuple[int, int]:
     """Move one hit of each entry to `hits.pairs`. Returns the counts of pairs, and of entries with more."""
     taken = kept = 0
     for at in range(count):
-        mask, lane, first = (
-            element(hits.masks, at),
-            element(hits.own_lanes, at),
-            element(hits.first_lanes, at),
-        )
-        a, b = element(own, lane), element(other, first + trailing_zeros(mask))
-        put(hits.pairs, 2 * taken, a)
-        put(hits.pairs, 2 * taken + 1, b)
-        taken += b >= 0  # and so not padding
+        mask, query, first = element(hits.masks, at), element(hits.queries, at), element(hits.panels, at)
+        other = first + np.int64(trailing_zeros(mask))
+        put(hits.pairs, 2 * taken, query)
+        put(hits.pairs, 2 * taken + 1, other)
+        taken += other < n  # and so not padding
         put(hits.masks, kept, mask & (mask - 1))
-        put(hits.own_lanes, kept, lane)
-        put(hits.first_lanes, kept, first)
+        put(hits.queries, kept, query)
+        put(hits.panels, kept, first)
         kept += mask & (mask - 1) != 0
     return taken, kept
 
@@ -117,17 +115,16 @@ def _measure_pairs(search: Scan, state: RowLimits, pairs: Array, count: int) -> 
         put(state.efforts, wider, element(state.efforts, wider) + HIT_CYCLES + search.costs.measure_cycles)
         for own, other in ((a, b), (b, a)):
             if distance <= worst(search.best, own) or element(state.efforts, own) > search.costs.budget:
-                offer(search.best, own, distance, element(search.rows, other))
+                if allows(state.scope, element(search.rows, other)):
+                    offer(search.best, own, distance, element(search.rows, other))
                 tighten(search, state, own)
 
 
 @routine
-def settle_hits(
-    search: Scan, state: RowLimits, hits: Hits, count: int, most: int, own: Array, other: Array
-) -> int:
-    """Measure until at most `most` entries are left, and return their count. The sides give positions."""
+def settle_hits(search: Scan, state: RowLimits, hits: Hits, count: int, most: int) -> int:
+    """Measure until at most `most` entries are left, and return their count."""
     while count > most:
-        taken, count = _take_first_hits(hits, count, own, other)
+        taken, count = _take_first_hits(hits, count, len(search.rows))
         if len(search.screen.rows):
             taken = _screen_pairs(search, state, hits.pairs, taken)
         _measure_pairs(search, state, hits.pairs, taken)

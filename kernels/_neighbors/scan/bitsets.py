@@ -27,6 +27,7 @@ from ..._runtime.simd import (
 )
 from ..._runtime.threads import run_tasks
 from ..heap import Best, clear, finish, offer, worst
+from ..scope import Scope, admits
 from ..split import Split, plan_split, run_search, task_share
 from .pack import TASK_ELEMENTS
 
@@ -122,7 +123,7 @@ def search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets, 
     first, stop, top, bottom, shift = task_share(split, task, Q.n, len(X.words))
     span, spill = max(1, SPAN_WORDS // (PANEL_SETS * X.words.shape[1])), np.empty(PANEL_SETS, np.float32)
     for query in range(first, stop):
-        clear(best, query + shift, split.radius)
+        clear(best, query + shift, split.scope.radius)
     for start in range(top, bottom, span):
         for query in range(first, stop):
             size, limit = np.float64(element(Q.sizes, query)), _ratio_limit(best, query + shift)
@@ -138,7 +139,7 @@ def search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets, 
                     lane = np.int64(trailing_zeros(hits))
                     hits &= hits - 1
                     row = panel * PANEL_SETS + lane
-                    if row < X.n:
+                    if row < X.n and admits(split.scope, query, row):
                         common, other = np.float64(element(spill, lane)), np.float64(element(X.sizes, row))
                         offer(best, query + shift, set_distance(metric, common, size, other), row)
                         limit = _ratio_limit(best, query + shift)
@@ -147,7 +148,7 @@ def search_block(task: int, split: Split, metric: Sets, X: Bitsets, Q: Bitsets, 
 
 
 def search_bitsets(
-    metric: Sets, X: Bitsets, Q: Bitsets, radius: float, best: Best, *, cycles: float, n_jobs: int | None
+    metric: Sets, X: Bitsets, Q: Bitsets, scope: Scope, best: Best, *, cycles: float, n_jobs: int | None
 ) -> None:
-    split = plan_split(best, X.n, radius, cycles, SET_QUERY_BLOCKS, n_jobs)
+    split = plan_split(best, X.n, scope, cycles, SET_QUERY_BLOCKS, n_jobs)
     run_search(search_block, split, (metric, X, Q), best, cycles, n_jobs)

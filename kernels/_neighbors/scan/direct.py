@@ -10,8 +10,9 @@ from ..._metrics.narrow import for_kernels
 from ..._runtime.compile import Array, inlined, kernel, shared
 from ..._runtime.simd import element, put, store
 from ..._runtime.threads import run_tasks
-from ..heap import Best, clear, finish, offer
-from ..leaf import LEAF_LANES, copy_row, pack_leaf, reduced_distances, search_leaf
+from ..heap import Best, clear, finish, offer, worst
+from ..leaf import LEAF_LANES, copy_row, pack_leaf, reduced_distances
+from ..scope import Scope, admits
 from ..split import Split, plan_split, run_search, task_share
 from .quartet import QUARTET, measure_quartet, new_stage, stage_rows
 
@@ -19,7 +20,7 @@ SPAN_ELEMENTS = 1 << 14  # the rows that all of a task's queries visit in turn: 
 QUERY_BLOCKS = (1, 96)
 PAIRWISE_BLOCK = 128
 
-# Leaves serve the metrics of `gaps`, and quartets those of `staged`.
+# Quartets serve the metrics of `staged`. Leaves serve those of `gaps`, in a table of all pairs only.
 Method = Literal["pairs", "leaves", "quartets"]
 
 
@@ -33,40 +34,12 @@ def search_rows(task: int, split: Split, metric: Metric, X: Array, Q: Array, bes
     n, d = X.shape
     first, stop, top, bottom, shift = task_share(split, task, len(Q), n)
     for query in range(first, stop):
-        clear(best, query + shift, split.radius)
+        clear(best, query + shift, split.scope.radius)
     for start in range(top, bottom, _span_rows(d)):
         for query in range(first, stop):
             for row in range(start, min(bottom, start + _span_rows(d))):
-                offer(best, query + shift, measure(metric, Q, query * d, X, row * d, d), row)
-    for query in range(first, stop):
-        finish(best, query + shift)
-
-
-@inlined
-def _pack_span(X: Array, start: int, count: int, rows: Array, leaves: Array) -> None:
-    for i in range(count):
-        put(rows, i, start + i)
-    for i in range(0, count, LEAF_LANES):
-        pack_leaf(X, rows, i, min(LEAF_LANES, count - i), leaves, i * X.shape[1])
-
-
-@kernel
-def search_leaves(task: int, split: Split, metric: Metric, X: Array, Q: Array, best: Best) -> None:
-    n, d = X.shape
-    first, stop, top, bottom, shift = task_share(split, task, len(Q), n)
-    span = _span_rows(d)
-    leaves, rows = np.zeros(span * d + LEAF_LANES), np.empty(span, np.int64)
-    point, spill = np.empty(d), np.empty(LEAF_LANES)
-    for query in range(first, stop):
-        clear(best, query + shift, split.radius)
-    for start in range(top, bottom, span):
-        count = min(span, bottom - start)
-        _pack_span(X, start, count, rows, leaves)
-        for query in range(first, stop):
-            copy_row(Q, query, point)
-            for i in range(0, count, LEAF_LANES):
-                leaf = (leaves, i * d, rows, i, min(LEAF_LANES, count - i))
-                search_leaf(metric, None, query, point, leaf, spill, best, query + shift)
+                if admits(split.scope, query, row):
+                    offer(best, query + shift, measure(metric, Q, query * d, X, row * d, d), row)
     for query in range(first, stop):
         finish(best, query + shift)
 
@@ -78,7 +51,7 @@ def search_quartets(task: int, split: Split, metric: Metric, X: Array, Q: Array,
     span = _span_rows(d)
     stage = new_stage(span, d)
     for query in range(first, stop):
-        clear(best, query + shift, split.radius)
+        clear(best, query + shift, split.scope.radius)
     for start in range(top, bottom, span):
         count = min(span, bottom - start)
         stage_rows(metric, X, start, count, stage)
@@ -86,7 +59,9 @@ def search_quartets(task: int, split: Split, metric: Metric, X: Array, Q: Array,
             measure_quartet(metric, Q, query, X, count, stage)
             for i in range(min(QUARTET, stop - query)):
                 for row in range(count):
-                    offer(best, query + i + shift, element(stage.distances, i * span + row), start + row)
+                    distance, heap = element(stage.distances, i * span + row), query + i + shift
+                    if distance <= worst(best, heap) and admits(split.scope, query + i, start + row):
+                        offer(best, heap, distance, start + row)
     for query in range(first, stop):
         finish(best, query + shift)
 
@@ -95,7 +70,7 @@ def search_directly(
     metric: Metric,
     X: Array,
     Q: Array,
-    radius: float,
+    scope: Scope,
     best: Best,
     *,
     method: Method,
@@ -104,8 +79,8 @@ def search_directly(
 ) -> None:
     """`cycles` is the cost of one query."""
     blocks = (QUARTET, QUERY_BLOCKS[1]) if method == "quartets" else QUERY_BLOCKS
-    split = plan_split(best, len(X), radius, cycles, blocks, n_jobs)
-    task = {"pairs": search_rows, "leaves": search_leaves, "quartets": search_quartets}[method]
+    split = plan_split(best, len(X), scope, cycles, blocks, n_jobs)
+    task = search_quartets if method == "quartets" else search_rows
     run_search(task, split, (metric, for_kernels(X), Q), best, cycles, n_jobs)
 
 
@@ -136,9 +111,10 @@ def pairwise_leaves(task: int, metric: Metric, A: Array, B: Array, out: Array) -
     n, d = B.shape
     first, stop, top, bottom = _pairwise_share(task, A, B)
     count = bottom - top
-    leaves, rows = np.zeros(count * d + LEAF_LANES), np.empty(count, np.int64)
+    leaves, rows = np.zeros(count * d + LEAF_LANES), np.arange(top, bottom)
     point, spill = np.empty(d), np.empty(LEAF_LANES)
-    _pack_span(B, top, count, rows, leaves)
+    for i in range(0, count, LEAF_LANES):
+        pack_leaf(B, rows, i, min(LEAF_LANES, count - i), leaves, i * d)
     for a in range(first, stop):
         copy_row(A, a, point)
         for i in range(0, count, LEAF_LANES):

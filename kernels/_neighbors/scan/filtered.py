@@ -19,9 +19,10 @@ from ..._metrics.base import Metric
 from ..._runtime.compile import Array, inlined, kernel, shared, spliced
 from ..._runtime.simd import element, put
 from ..heap import Best, clear, finish, worst
+from ..scope import Scope
 from ..split import Split, plan_split, run_search, task_share
 from .amx import BAND, HAS_AMX, SPAN_PANELS, close_bands, multiply_band, open_bands
-from .hits import GAVE_UP, Tiles, scan_panels, seed, set_bias
+from .hits import GAVE_UP, Tiles, find_allowed_lanes, scan_panels, seed, set_bias
 from .pack import Packed, for_broadcast
 from .screen import ByteScreen
 from .shortlist import SCORE_BUCKETS, Bound, Scan, ScanCosts, Shortlists, rerank
@@ -90,12 +91,15 @@ def _new_shortlists(size: int, capacity: int, word: Any, keeps_seeds: bool) -> S
 
 
 @inlined
-def _plan_seeds(costs: ScanCosts, k: int, panels: int, whole: int, width: int) -> tuple[int, int]:
+def _plan_seeds(
+    costs: ScanCosts, scope: Scope, k: int, panels: int, whole: int, width: int
+) -> tuple[int, int]:
     """How many panels to seed from, among the `whole` that have no padding, and into how many sets."""
     share = min(costs.seed_share if costs.seed_share < 1 / 2 else 1.0, 1.0 if k <= FEW_SEEDS else 1 / 10)
     share = min(share, MAX_AMX_SEED_PANELS / max(1, panels)) if costs.uses_amx else share
     sets = min(whole, -(-SEED_LANES_PER_RANK * _safe_rank(k, share) // width))
-    return min(whole, max(sets, min(MAX_SEED_PANELS, int(share * panels)))), sets
+    least = int(sets / scope.share + 0.5)  # to find as many allowed rows as there are lanes
+    return min(whole, max(sets, min(MAX_SEED_PANELS, max(least, int(share * panels))))), sets
 
 
 @inlined
@@ -121,12 +125,14 @@ def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: i
     """Set each query's guess and ceiling from its seeds. The scan finds those again."""
     best = search.best
     rank = _safe_rank(best.rows.shape[1], seeded / task.panels)
+    lane_sets = np.empty(seeded, np.int64)
+    find_allowed_lanes(tiles, task.top, lane_sets)
     for local in range(task.queries):
         heap = task.first_heap + local
         if HAS_AMX and search.costs.uses_amx and local % BAND == 0:
             multiply_band(tiles.bands, local // BAND, tiles.panels.words, task.top, task.top + seeded)
         if local % TILE_QUERIES == 0:
-            seed(tiles, lists, local, task.top, seeded, sets)
+            seed(tiles, lists, local, task.top, lane_sets, sets, search.bound.max_ceiling)
         clear(best, heap, task.radius)
         rerank(search, lists, local, task.first + local, heap, rank, rank)
         put(lists.guesses, local, min(element(lists.guesses, local), worst(best, heap)))
@@ -206,21 +212,21 @@ def scan_block(
 ) -> None:
     count, _, width = panels.words.shape
     first, stop, top, bottom, shift = task_share(split, index, len(Q), count)
-    task = _Task(first, stop - first, first + shift, top, bottom - top, queries.starts, split.radius)
+    task = _Task(first, stop - first, first + shift, top, bottom - top, queries.starts, split.scope.radius)
     search, k, word = (
         Scan(metric, X, rows, Q, bound, screen, costs, best),
         best.rows.shape[1],
         panels.starts.dtype,
     )
     whole = min(bottom, len(rows) // width) - top  # a padded panel would seed one row twice
-    seen, sets = _plan_seeds(costs, k, task.panels, whole, width)
+    seen, sets = _plan_seeds(costs, split.scope, k, task.panels, whole, width)
     # Seeds from most of the rows are most of the answer, so it pays to look each candidate up among them.
     lists = _new_shortlists(split.block, _capacity(k), word, k <= FEW_SEEDS and 2 * seen >= task.panels)
     shape = (TILE_QUERIES, max(1, sets) * width)
     lanes, marks, masks = np.empty(shape, word), np.empty(shape, word), np.empty(TILE_QUERIES, np.int64)
     bands = open_bands(costs.uses_amx, queries.words, first, task.queries, max(seen, SPAN_PANELS), word)
     is_float = bound.headroom > 0
-    tiles = Tiles(norm, panels, queries.words, first, len(rows), is_float, lanes, marks, masks, bands)
+    tiles = Tiles(norm, panels, queries.words, first, rows, split.scope, is_float, lanes, marks, masks, bands)
 
     _start(search, task, lists)
     _guess(search, task, tiles, lists, seen, sets)
@@ -241,7 +247,7 @@ def scan(
     norm: Metric,
     panels: Packed,
     queries: Packed,
-    radius: float,
+    scope: Scope,
     *,
     cycles: float,
     n_jobs: int | None,
@@ -249,7 +255,7 @@ def scan(
     """Fill `search.best`, and return each query's cycles on candidates: infinite if it is unanswered."""
     best, (multiple, largest) = search.best, AMX_QUERY_BLOCKS if search.costs.uses_amx else SCAN_QUERY_BLOCKS
     blocks = (multiple, min(largest, MAX_SHORTLIST_ENTRIES // _capacity(best.rows.shape[1])))
-    split = plan_split(best, len(search.rows), radius, cycles, blocks, n_jobs)
+    split = plan_split(best, len(search.rows), scope, cycles, blocks, n_jobs)
     efforts = np.empty((split.parts, len(search.Q)))
     args = (*search[:-1], norm, panels, for_broadcast(queries), efforts)
     run_search(scan_block, split, args, best, cycles, n_jobs)

@@ -9,6 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from ..._metrics.base import Metric
 from ..._runtime.compile import Array, inlined, routine
 from ..._runtime.simd import element, item_bytes, put
+from ..scope import Scope, admits, allows
 from .amx import HAS_AMX, Bands, sums_at
 from .pack import Packed
 from .shortlist import HIT_CYCLES, Bound, Shortlists
@@ -24,7 +25,8 @@ from .tile import (
     store_tile,
 )
 
-GAVE_UP = -math.inf  # as a ceiling
+GAVE_UP = -math.inf  # as a threshold
+NO_PANEL = -1  # as the mark of a lane that holds no seed
 
 
 class Tiles(NamedTuple):
@@ -34,7 +36,8 @@ class Tiles(NamedTuple):
     panels: Packed
     queries: Array
     first: int  # the task's first query; `local` counts from it
-    n: int  # rows, without the padding
+    rows: Array  # at each position, without the padding
+    scope: Scope
     is_float: bool
     lanes: Array  # (TILE_QUERIES, seed lanes)
     marks: Array  # the same shape
@@ -63,6 +66,15 @@ def _zero_score(tiles: Tiles, ceiling: float) -> float:
 
 
 @inlined
+def _admits(tiles: Tiles, query: int, position: int) -> bool:
+    """A search of every row never reads which one a position holds."""
+    scope = tiles.scope
+    if position >= len(tiles.rows):
+        return False
+    return len(scope.allowed) + len(scope.own) == 0 or admits(scope, query, element(tiles.rows, position))
+
+
+@inlined
 def _score(tiles: Tiles, biases: Array, local: int, panel: int, top: int) -> Any:
     """The tile of one group of queries against one panel. Any band was multiplied from the panel `top` on."""
     words, width = tiles.panels.words.shape[1], PANEL_BYTES // item_bytes(tiles.lanes)
@@ -76,34 +88,50 @@ def _score(tiles: Tiles, biases: Array, local: int, panel: int, top: int) -> Any
 
 
 @routine
-def seed(tiles: Tiles, lists: Shortlists, local: int, top: int, count: int, sets: int) -> None:
-    """Shortlist, for one group of queries, the best row in each lane of `sets` panels' width.
+def find_allowed_lanes(tiles: Tiles, top: int, lane_sets: Array) -> None:
+    """For each whole panel from `top` on, a bit for each of its rows that the mask allows."""
+    width = PANEL_BYTES // item_bytes(tiles.lanes)
+    for panel in range(len(lane_sets)):
+        lanes = -1
+        for lane in range(width if len(tiles.scope.allowed) else 0):
+            row = element(tiles.rows, (top + panel) * width + lane)
+            lanes ^= np.int64(not allows(tiles.scope, row)) << lane
+        put(lane_sets, panel, lanes)
 
-    The `count` panels from `top` take turns in those sets. Nothing branches on a score.
+
+@routine
+def seed(
+    tiles: Tiles, lists: Shortlists, local: int, top: int, lane_sets: Array, sets: int, too_high: float
+) -> None:
+    """Shortlist, for one group of queries, the best allowed row in each lane of `sets` panels' width.
+
+    The panels of `find_allowed_lanes` take turns in those sets. Nothing branches on a score.
     """
     width, capacity = PANEL_BYTES // item_bytes(tiles.lanes), lists.positions.shape[1]
     size, turn = tiles.lanes.shape[1], 0
     for at in range(tiles.marks.size):
-        put(tiles.marks, at, at % size // width)
-    for panel in range(count):
+        put(tiles.lanes, at, too_high)
+        put(tiles.marks, at, NO_PANEL)
+    for panel in range(len(lane_sets)):
         tile = _score(tiles, lists.biases, local, top + panel, top)
-        if panel < sets:
-            store_tile(tile, tiles.lanes, turn * width, size)
-        else:
-            keep_lowest(tile, tiles.lanes, tiles.marks, turn * width, size, panel)
+        keep_lowest(tile, tiles.lanes, tiles.marks, turn * width, size, panel, element(lane_sets, panel))
         turn = turn + 1 if turn + 1 < sets else 0
     for i in range(TILE_QUERIES):
-        ceiling, highest = element(lists.ceilings, local + i), 0.0
-        base = _zero_score(tiles, ceiling)
+        threshold, highest, count = element(lists.ceilings, local + i), 0.0, 0
+        if not threshold >= 0:
+            continue
+        base, query = _zero_score(tiles, threshold), tiles.first + local + i
         for lane in range(sets * width):
-            position = (top + int(element(tiles.marks, i * size + lane))) * width + lane % width
+            panel = int(element(tiles.marks, i * size + lane))
+            position = (top + panel) * width + lane % width
+            if panel == NO_PANEL or (len(tiles.scope.own) and not _admits(tiles, query, position)):
+                continue
             score = base + element(tiles.lanes, i * size + lane)
-            put(lists.scores, (local + i) * capacity + lane, score)
-            put(lists.positions, (local + i) * capacity + lane, position)
-            highest = max(highest, score)
-        if ceiling >= 0:
-            put(lists.counts, local + i, sets * width)
-            put(lists.ceilings, local + i, highest)
+            put(lists.scores, (local + i) * capacity + count, score)
+            put(lists.positions, (local + i) * capacity + count, position)
+            highest, count = max(highest, score), count + 1
+        put(lists.counts, local + i, count)
+        put(lists.ceilings, local + i, highest)
 
 
 @routine
@@ -128,7 +156,7 @@ def scan_panels(tiles: Tiles, lists: Shortlists, local: int, top: int, start: in
                 position, slot = panel * width + lane, (local + i) * capacity + count
                 put(lists.scores, slot, base + element(tiles.lanes, i * width + lane))
                 put(lists.positions, slot, position)
-                count += position < tiles.n
+                count += _admits(tiles, tiles.first + local + i, position)
             put(lists.counts, local + i, count)
             put(lists.efforts, local + i, element(lists.efforts, local + i) + (count - before) * HIT_CYCLES)
             is_full |= count + width > capacity

@@ -27,6 +27,7 @@ from ..._runtime.simd import (
     total,
 )
 from ..heap import Best, clear, finish, offer, worst
+from ..scope import Scope, admits, allows
 from ..split import Split, plan_split, run_search, task_share
 from .tile import PANEL_BYTES, TILE_QUERIES, any_negative, negative_lanes, start_tile, step_tile
 
@@ -48,7 +49,7 @@ class Lanes(NamedTuple):
 
 
 class _Task(NamedTuple):
-    """The first three arrays have an entry for each of its lanes, and the others for each row of a tile."""
+    """The first three arrays have an entry for each of its lanes, and the next two for each row of a tile."""
 
     first: int  # query
     first_heap: int
@@ -57,6 +58,7 @@ class _Task(NamedTuple):
     hits_left: Array  # negative for padding, and once the query has given up
     row_lengths: Array
     zeros: Array
+    scope: Scope
 
 
 @by_type
@@ -132,12 +134,22 @@ def _measure_hits(
     while mask:
         own = local + trailing_zeros(mask)
         mask &= mask - 1
-        if element(task.hits_left, own) >= 0:
+        if element(task.hits_left, own) >= 0 and admits(task.scope, task.first + own, row):
             distance = measure(metric, Q, (task.first + own) * d, X, row * d, d)
             offer(best, task.first_heap + own, distance, row)
             put(task.hits_left, own, element(task.hits_left, own) - 1)
             given_up += _tighten(metric, lanes, task, best, own)
     return given_up
+
+
+@inlined
+def _first_tiled_row(scope: Scope, top: int, bottom: int, k: int) -> int:
+    """The rows before it fill every heap, and those from it on are whole tiles."""
+    row, lacking = top, k + (len(scope.own) > 0)
+    while row < bottom and lacking:
+        lacking -= allows(scope, row)
+        row += 1
+    return bottom - (bottom - row) // TILE_ROWS * TILE_ROWS
 
 
 @kernel
@@ -156,14 +168,17 @@ def scan_in_place(
     (n, d), k, width = X.shape, best.rows.shape[1], PANEL_BYTES // item_bytes(X)
     first, stop, top, bottom, shift = task_share(split, index, len(Q), n)
     floats = np.zeros((4, split.block + TILE_ROWS), X.dtype)
-    task = _Task(first, first + shift, floats[0], floats[1], np.full(split.block, -1), floats[2], floats[3])
+    scope, hits_left = split.scope, np.full(split.block, -1)
+    task = _Task(first, first + shift, floats[0], floats[1], hits_left, floats[2], floats[3], scope)
     masks, active = np.empty(TILE_ROWS, np.int64), stop - first
     max_hits = int(HIT_FACTOR * usual_hits(bottom - top, k) + HIT_SHARE * (bottom - top)) + TILE_ROWS
-    start = bottom - max(0, bottom - top - k) // TILE_ROWS * TILE_ROWS  # earlier rows fill the heaps
+    start = _first_tiled_row(scope, top, bottom, k)
     for local in range(stop - first):
-        clear(best, task.first_heap + local, split.radius)
+        clear(best, task.first_heap + local, split.scope.radius)
         for row in range(top, start):
-            offer(best, task.first_heap + local, measure(metric, Q, (first + local) * d, X, row * d, d), row)
+            if admits(scope, first + local, row):
+                distance = measure(metric, Q, (first + local) * d, X, row * d, d)
+                offer(best, task.first_heap + local, distance, row)
         put(task.hits_left, local, max_hits)
         active -= _tighten(metric, lanes, task, best, local)
     for row in range(start, bottom, TILE_ROWS):
@@ -209,7 +224,7 @@ def search_in_place(
     norm: Metric | None,
     X: Array,
     Q: Array,
-    radius: float,
+    scope: Scope,
     best: Best,
     *,
     cycles: float,
@@ -220,7 +235,7 @@ def search_in_place(
     `norm` is the one whose terms the tile sums, or None for products.
     """
     lanes = _as_lanes(norm, Q, X.dtype)
-    split = plan_split(best, len(X), radius, cycles, (lanes.panels.shape[2], MAX_BLOCK_QUERIES), n_jobs)
+    split = plan_split(best, len(X), scope, cycles, (lanes.panels.shape[2], MAX_BLOCK_QUERIES), n_jobs)
     hits = np.empty((split.parts, len(Q)))
     args = (metric, norm, X, Q, lanes, hits)
     run_search(scan_in_place, split, args, best, cycles, n_jobs)

@@ -42,12 +42,13 @@ def _project_block(
     d = X.shape[1]
     first, stride = task * PROJECTED_ROWS, -(-d // SUMS) * SUMS
     centred, zeros = np.empty(PROJECTED_ROWS * stride, np.float32), np.zeros(PANEL_DIRECTIONS, np.float32)
-    for i in range(PROJECTED_ROWS):
+    height = min(PROJECTED_ROWS, -(-(len(rows) - first) // TILE_QUERIES) * TILE_QUERIES)
+    for i in range(height):
         position = min(first + i, len(rows) - 1)
         prefetch_ahead(X, rows, position)
         put(lengths, first + i, encode_row(grid, coding, X, element(rows, position), centred, i * stride)[0])
     for panel in range(len(panels)):
-        for i in range(0, PROJECTED_ROWS, TILE_QUERIES):
+        for i in range(0, height, TILE_QUERIES):
             tile = start_tile(zeros, 0, zeros, 0)
             for j in range(d):
                 tile = step_tile(

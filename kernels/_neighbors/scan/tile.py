@@ -163,22 +163,29 @@ def store_tile(_: Any, tile: Any, out: Any, at: Any, stride: Any) -> Any:
 
 
 @intrinsic
-def keep_lowest(_: Any, tile: Any, lowest: Any, marks: Any, at: Any, stride: Any, mark: Any) -> Any:
-    """Like `store_tile`, for only the lanes that are below those in `lowest`. `marks` gets `mark` there."""
+def keep_lowest(
+    _: Any, tile: Any, lowest: Any, marks: Any, at: Any, stride: Any, mark: Any, allowed: Any
+) -> Any:
+    """Like `store_tile`, for only the lanes that are below those in `lowest`. `marks` gets `mark` there.
+
+    `allowed` has a bit for each row of the panel, and the lanes of the other rows are left out.
+    """
     lanes = tile.dtype.lanes
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         new_marks = emit_splat(builder, args[5], lanes)
+        halves = [builder.trunc(builder.lshr(args[6], I64(at)), ir.IntType(lanes)) for at in (0, lanes)]
         for index, vector in enumerate(cgutils.unpack_tuple(builder, args[0])):
             position = builder.add(builder.mul(args[4], I64(index // 2)), I64(index % 2 * lanes))
             position = builder.add(args[3], position)
             addresses = [emit_address(context, builder, lowest, out, position, lanes) for out in args[1:3]]
             olds = [builder.load(address, align=1) for address in addresses]
             is_lower = emit_compare(builder, tile.dtype, "<", vector, olds[0])
+            is_kept = builder.and_(is_lower, builder.bitcast(halves[index % 2], is_lower.type))
             for address, new, old in zip(addresses, (vector, new_marks), olds, strict=True):
-                builder.store(builder.select(is_lower, new, old), address, align=1)
+                builder.store(builder.select(is_kept, new, old), address, align=1)
 
-    return types.void(tile, lowest, lowest, types.int64, types.int64, lowest.dtype), emit
+    return types.void(tile, lowest, lowest, types.int64, types.int64, lowest.dtype, types.int64), emit
 
 
 @intrinsic

@@ -13,6 +13,7 @@ from ..._runtime.compile import Array, inlined, kernel, routine
 from ..._runtime.simd import Vector, bits, element, fma, load, put, splat, store, total
 from ..._runtime.threads import run_tasks, thread_count
 from ..heap import Best, clear, finish, offer
+from ..scope import Scope, admits
 from ..split import TASK_CYCLES
 from .rows import (
     OVERLAP_LANES,
@@ -32,7 +33,7 @@ SHARED = 2.0**-1022  # in place of an overlap that comes to 0, so that 0 marks a
 
 
 class InvertedIndex(NamedTuple):
-    rare: Compressed  # by column
+    rare: Compressed  # by the key of a column
     common: Array  # (columns, rows), padded like the rows' sizes: with zeros, to whole OVERLAP_LANES
     places: Array  # of each column in `common`, or RARE
 
@@ -91,10 +92,11 @@ def _search_block(
     columns: InvertedIndex,
     Q: SparseRows,
     ties: Ties,
-    radius: float,
+    scope: Scope,
     best: Best,
 ) -> None:
     n, entries, queries = len(X.by_row.starts) - 1, X.longest + Q.longest, Q.by_row
+    keyed = Compressed(queries.values, Q.keys, queries.starts)
     first, stop = task * block, min(len(best.rows), (task + 1) * block)
     first_entry, stop_entry = element(queries.starts, first), element(queries.starts, stop)
     scratch = _OverlapScratch(
@@ -108,13 +110,13 @@ def _search_block(
         put(
             scratch.cursors,
             entry - first_entry,
-            element(columns.rare.starts, element(queries.indices, entry)),
+            element(columns.rare.starts, element(Q.keys, entry)),
         )
     for query in range(first, stop):
-        clear(best, query, radius)
+        clear(best, query, scope.radius)
     for top in range(0, n, SPAN_ROWS):
         for query in range(first, stop):
-            used = _add_rare_columns(metric, columns, queries, query, first_entry, top, scratch)
+            used = _add_rare_columns(metric, columns, keyed, query, first_entry, top, scratch)
             size = element(Q.sizes, query)
             threshold = thresholds(metric, ties, size, entries, best, query)
             for i in range(0, min(SPAN_ROWS, n - top), OVERLAP_LANES):
@@ -128,7 +130,7 @@ def _search_block(
                 while hits:
                     row = top + i + np.int64(trailing_zeros(hits))
                     hits &= hits - 1
-                    if row < n:
+                    if row < n and admits(scope, query, row):
                         distance = measure_pair(metric, queries, query, X.by_row, row, pair)
                         offer(best, query, distance, row)
                         threshold = thresholds(metric, ties, size, entries, best, query)
@@ -143,7 +145,7 @@ def search_inverted(
     columns: InvertedIndex,
     Q: SparseRows,
     ties: Ties,
-    radius: float,
+    scope: Scope,
     best: Best,
     cycles: float,
     n_jobs: int | None,
@@ -151,5 +153,5 @@ def search_inverted(
     """`cycles` is the cost of one query."""
     m = len(best.rows)
     block = int(max(1, min(MAX_TASK_QUERIES, TASK_CYCLES / cycles, m / thread_count(n_jobs))))
-    args = (block, metric, X, columns, Q, ties, radius, best)
+    args = (block, metric, X, columns, Q, ties, scope, best)
     run_tasks(_search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)

@@ -48,6 +48,7 @@ class Compressed(NamedTuple):
 
 class SparseRows(NamedTuple):
     by_row: Compressed
+    keys: Array  # of each entry: its column's place in tables by column, which may leave unused columns out
     sizes: Array  # as `_least_overlap` takes them, padded with zeros to whole OVERLAP_LANES
     longest: int  # entries in a row
     are_whole: bool  # all the values
@@ -88,7 +89,7 @@ def sparse_rows(matrix: Any, kind: int, n_jobs: int | None) -> SparseRows:
     args = (rows.values, rows.starts, kind, sizes, facts)
     run_tasks(_size_block, len(facts), args, work=len(rows.values) / 2 + 10 * n, n_jobs=n_jobs)
     longest, fraction = facts.max(axis=0, initial=0).tolist()
-    return SparseRows(rows, sizes, int(longest), fraction == 0)
+    return SparseRows(rows, rows.indices, sizes, int(longest), fraction == 0)
 
 
 @spliced

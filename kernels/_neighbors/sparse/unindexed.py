@@ -11,6 +11,7 @@ from ..._metrics.base import Metric
 from ..._runtime.compile import Array, inlined, kernel
 from ..._runtime.simd import CACHE_LINE, bits, element, fma, load, put, splat
 from ..heap import Best, clear, finish, offer
+from ..scope import Scope, admits, allows
 from ..split import Split, plan_split, run_search, task_share
 from .rows import (
     OVERLAP_LANES,
@@ -66,15 +67,17 @@ def _scan_block(
     table = memory[-np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize :]  # no load straddles lines
     users, lenient = np.zeros(most + 1, np.int64), (1 << (stop - first)) - 1
     limits, pair = np.zeros((2, OVERLAP_LANES)), new_pair_scratch(entries)
-    _lay_out(queries, first, stop, slots, table, users)
+    _lay_out(Compressed(queries.values, Q.keys, queries.starts), first, stop, slots, table, users)
     for query in range(first, stop):
-        clear(best, query + shift, split.radius)
+        clear(best, query + shift, split.scope.radius)
         threshold = thresholds(metric, ties, element(Q.sizes, query), entries, best, query + shift)
         lenient = _set_limits(limits, query - first, threshold, lenient)
     for row in range(top, bottom):
+        if not allows(split.scope, row):
+            continue
         overlaps, takers = splat(0.0, OVERLAP_LANES), lenient
         for entry in range(element(rows.starts, row), element(rows.starts, row + 1)):
-            slot = element(slots, element(rows.indices, entry))
+            slot = element(slots, element(X.keys, entry))
             values, takers = load(table, slot * OVERLAP_LANES, OVERLAP_LANES), takers | element(users, slot)
             overlaps = add_overlap(metric, overlaps, values, element(rows.values, entry))
         slopes, offsets = load(limits, 0, OVERLAP_LANES), load(limits, OVERLAP_LANES, OVERLAP_LANES)
@@ -82,6 +85,8 @@ def _scan_block(
         while hits:
             query = first + np.int64(trailing_zeros(hits))
             hits &= hits - 1
+            if not admits(split.scope, query, row):
+                continue
             offer(best, query + shift, measure_pair(metric, queries, query, rows, row, pair), row)
             threshold = thresholds(metric, ties, element(Q.sizes, query), entries, best, query + shift)
             lenient = _set_limits(limits, query - first, threshold, lenient)
@@ -95,12 +100,12 @@ def scan_sparse(
     columns: int,
     Q: SparseRows,
     ties: Ties,
-    radius: float,
+    scope: Scope,
     best: Best,
     cycles: float,
     n_jobs: int | None,
 ) -> None:
-    """`cycles` is the cost of one query."""
+    """Every key is below `columns`. `cycles` is the cost of one query."""
     n = len(X.by_row.starts) - 1
-    split = plan_split(best, n, radius, cycles, (OVERLAP_LANES, OVERLAP_LANES), n_jobs)
+    split = plan_split(best, n, scope, cycles, (OVERLAP_LANES, OVERLAP_LANES), n_jobs)
     run_search(_scan_block, split, (metric, X, columns, Q, ties), best, cycles, n_jobs)

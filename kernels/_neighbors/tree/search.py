@@ -10,6 +10,7 @@ from ..._runtime.simd import element, prefetch, put
 from ..._runtime.threads import run_tasks, thread_count
 from ..heap import Best, clear, finish, offer, worst
 from ..leaf import LEAF_LANES, Recheck, copy_row, distance_for, limit_for
+from ..scope import Scope
 from ..split import TASK_CYCLES, TASKS_PER_THREAD
 from .build import IS_LEAF, Tree
 from .small_k import SMALL_K, clear_candidates, new_candidates, rank_candidates, refine, with_margin
@@ -49,14 +50,14 @@ def search_block(
     tree: Tree,
     Q: Array,
     order: Array,
-    radius: float,
+    scope: Scope,
     efforts: Array,
     best: Best,
 ) -> None:
     """The walk for a small k answers most queries, and bounds the walk with a heap for the others."""
     d, k, heap = Q.shape[1], best.rows.shape[1], np.int64(0)
     found, spill = new_candidates(Q), np.empty(LEAF_LANES)
-    walk = new_walk(found.point[:d])
+    walk = new_walk(scope, found.point[:d])
     own = Best(np.empty((1, k)), np.empty((1, k), np.int64))  # stays in L1, unlike the scattered outputs
     usual = math.inf  # the limit of the last few queries, which lie near this one
     for turn in range(task * block, min(len(Q), (task + 1) * block)):
@@ -67,11 +68,11 @@ def search_block(
             prefetch(best.rows, slot)
         copy_row(Q, query, walk.point)
         held, limit, effort = np.int64(0), math.inf, 0
-        if k <= SMALL_K and radius == math.inf:
+        if k <= SMALL_K and scope.radius == math.inf:
             guess = GUESS_FACTOR * usual if len(Q) >= MIN_SORTED_QUERIES else math.inf
             while True:
                 clear_candidates(found, k)
-                held, limit, spent = walk_for_small_k(metric, tree, walk, found, guess)
+                held, limit, spent = walk_for_small_k(metric, tree, walk, query, found, guess)
                 effort += spent
                 if limit < guess or guess == math.inf:
                     break
@@ -79,10 +80,10 @@ def search_block(
             usual = usual + (limit - usual) / GUESS_MEMORY if guess < math.inf else limit
         put(efforts, turn, effort)
         refine(metric, walk.point, tree.leaves, found, held)
-        if recheck is None and 0 < held <= SMALL_K:
+        if recheck is None and k <= held <= SMALL_K:
             rank_candidates(metric, found, held, best, query)
             continue
-        clear(own, heap, radius)
+        clear(own, heap, scope.radius)
         for at in range(held):
             row = element(found.rows, at)
             offer(own, heap, distance_for(recheck, metric, element(found.reduced, at), query, row), row)
@@ -100,7 +101,7 @@ def search_tree(
     recheck: Recheck | None,
     tree: Tree,
     Q: Array,
-    radius: float,
+    scope: Scope,
     best: Best,
     *,
     cycles: float,
@@ -117,6 +118,6 @@ def search_tree(
         max(1, min(MAX_BLOCK, TASK_CYCLES / cycles, m / (4 * TASKS_PER_THREAD * thread_count(n_jobs))))
     )
     efforts = np.empty(m, np.int64)
-    args = (block, metric, recheck, tree, Q, order, radius, efforts, best)
+    args = (block, metric, recheck, tree, Q, order, scope, efforts, best)
     run_tasks(search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
     return efforts.sum() / m

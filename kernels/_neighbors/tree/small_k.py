@@ -38,6 +38,7 @@ from ..._runtime.simd import (
 )
 from ..heap import Best
 from ..leaf import LEAF_LANES, MAX_LEAF_ROWS, reduced_distances
+from ..scope import Scope, admits
 
 SMALL_K = 16  # lanes of the sorted vector, and so the largest k
 MAX_CANDIDATES = 128  # more than this are mostly ties, which a heap must sort out by row
@@ -53,7 +54,7 @@ class Candidates(NamedTuple):
     reduced: Array
     rows: Array
     places: Array  # in the leaves: where a row's first feature lies, times PLACE_BASE, plus its leaf's rows
-    spill: Array
+    spill: Array  # the sums of one leaf, and then infinity, which stands for a row that is not admitted
     leaf: Array  # of the rows that are refined
 
 
@@ -61,7 +62,7 @@ class Candidates(NamedTuple):
 def new_candidates(Q: Array) -> Candidates:
     room, d = MAX_CANDIDATES + MAX_LEAF_ROWS + SMALL_K + LEAF_LANES, Q.shape[1]
     point, least = np.full(d + FLOAT32_LANES, math.nan, Q.dtype), np.empty(SMALL_K, Q.dtype)
-    spill, leaf = np.empty(ROUGH_LANES, Q.dtype), np.zeros(d * LEAF_LANES, Q.dtype)
+    spill, leaf = np.full(ROUGH_LANES + 1, math.inf, Q.dtype), np.zeros(d * LEAF_LANES, Q.dtype)
     rows, places = np.zeros(room, np.int64), np.zeros(room, np.int64)
     return Candidates(point, least, np.zeros(room), rows, places, spill, leaf)
 
@@ -126,6 +127,8 @@ def _sums(norm: Metric, point: Array, leaves: Array, at: int, count: int) -> Vec
 @inlined
 def collect_leaf(
     norm: Metric,
+    scope: Scope,
+    query: int,
     point: Array,
     leaf: tuple[Array, int, Array, int, int],
     limit: float,
@@ -144,11 +147,14 @@ def collect_leaf(
             while hits:
                 i = trailing_zeros(hits)
                 hits &= hits - 1
+                row = element(rows, first + lane + i)
+                is_admitted = admits(scope, query, row)
                 put(found.reduced, held, element(found.spill, i))
-                put(found.rows, held, element(rows, first + lane + i))
+                put(found.rows, held, row)
                 put(found.places, held, (at + lane + i) * PLACE_BASE + count)
-                least = minimum(least, maximum(_moved_up(least, lowest), element(found.spill, i)))
-                held += 1
+                entering = element(found.spill, i if is_admitted else ROUGH_LANES)
+                least = minimum(least, maximum(_moved_up(least, lowest), entering))
+                held += is_admitted
             store(found.least, 0, least)
             kth_at_most = with_margin(found, element(found.least, SMALL_K - 1)) * LIMIT_MARGIN
             limit = min(limit, with_margin(found, kth_at_most))

@@ -14,6 +14,7 @@ from ..._runtime.compile import Array, inlined, spliced
 from ..._runtime.simd import element, item_bytes, maximum, put, splat
 from ..heap import Best, worst, would_enter
 from ..leaf import Recheck, limit_for, search_leaf
+from ..scope import Scope
 from .build import ALL_EQUAL, AXIS, CHILD, FIELDS, FIRST, IS_LEAF, LOWEST, MAX_TREE_DEPTH, STOP, Tree
 from .small_k import MAX_CANDIDATES, Candidates, collect_leaf, drop_beyond, rough_box_distance
 
@@ -23,6 +24,7 @@ BOX_CYCLES, ROW_CYCLES = 100, 2  # beside what each column adds
 class Walk(NamedTuple):
     """One query's way through the tree."""
 
+    scope: Scope
     point: Array
     waiting: Array  # a stack of nodes, the nearest on top
     bounds: Array  # no row of a waiting node has a lower reduced distance
@@ -30,9 +32,9 @@ class Walk(NamedTuple):
 
 
 @spliced
-def new_walk(point: Array) -> Walk:
+def new_walk(scope: Scope, point: Array) -> Walk:
     size = MAX_TREE_DEPTH
-    return Walk(point, np.empty(size, np.int64), np.empty(size), np.full(2 * size, -1))
+    return Walk(scope, point, np.empty(size, np.int64), np.empty(size), np.full(2 * size, -1))
 
 
 @inlined
@@ -109,7 +111,7 @@ def _effort(walk: Walk, boxes: int, rows: int, sum_bytes: int) -> int:
 
 @inlined
 def walk_for_small_k(
-    metric: Metric, tree: Tree, walk: Walk, found: Candidates, limit: float
+    metric: Metric, tree: Tree, walk: Walk, query: int, found: Candidates, limit: float
 ) -> tuple[int, float, int]:
     """Collect every row within a limit just beyond the k-th. Returns their count, the limit and the effort.
 
@@ -130,7 +132,7 @@ def walk_for_small_k(
             if held > MAX_CANDIDATES // 2:
                 return 0, limit, _effort(walk, boxes, rows, item_bytes(walk.point))
         leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
-        limit, held = collect_leaf(metric, walk.point, leaf, limit, found, held)
+        limit, held = collect_leaf(metric, walk.scope, query, walk.point, leaf, limit, found, held)
         rows += leaf[4]
     return drop_beyond(found, held, limit), limit, _effort(walk, boxes, rows, item_bytes(walk.point))
 
@@ -157,7 +159,7 @@ def walk_with_heap(
         if bound > limit or (may_tie and not would_enter(own, heap, from_reduced(metric, bound), lowest)):
             continue
         leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
-        search_leaf(metric, recheck, query, walk.point, leaf, spill, own, heap)
+        search_leaf(metric, recheck, walk.scope, query, walk.point, leaf, spill, own, heap)
         limit = limit_for(recheck, metric, query, worst(own, heap))
         rows += leaf[4]
     return _effort(walk, boxes, rows, 8)

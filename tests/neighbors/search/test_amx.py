@@ -15,6 +15,7 @@ from fastclf._neighbors.search.formats import BYTE_QUADS, Format
 from fastclf.kernels._neighbors import split
 from fastclf.kernels._neighbors.heap import empty_best
 from fastclf.kernels._neighbors.scan import amx
+from fastclf.kernels._neighbors.scope import Scope
 from tests import naive
 from tests.neighbors.search.test_routes import space_of
 from tests.neighbors.tables import KINDS, assert_same_bits, rows_and_queries
@@ -40,7 +41,7 @@ def always_amx(monkeypatch):
 def test_a_scan_never_discards_a_true_neighbor(always_amx, kind, n, m, d, k):
     X, Q = rows_and_queries(kind, n, m, d, dtype=np.float32)
     route, best = Filter(space_of(X), BYTE_QUADS), empty_best(m, k)
-    answered = np.isfinite(route.search(route.build(1), Q, best, math.inf, math.inf, 1))
+    answered = np.isfinite(route.search(route.build(1), Q, best, Scope(), math.inf, 1))
     expected = naive.kneighbors(X, Q, k)
     assert_same_bits([side[answered] for side in best], [side[answered] for side in expected])
     assert kind != "normal" or answered.mean() > 0.9
@@ -50,7 +51,7 @@ def test_a_scan_never_discards_a_true_neighbor(always_amx, kind, n, m, d, k):
 def test_a_graph_never_discards_a_true_neighbor(always_amx, kind, d):
     X = rows_and_queries(kind, 2777, 1, d, dtype=np.float32)[0]
     route, best = Filter(space_of(X), BYTE_QUADS), empty_best(len(X), 4)
-    unanswered = graph.search_graph(route, route.build(1), 4, best, math.inf, 1)
+    unanswered = graph.search_graph(route, route.build(1), 4, best, Scope(), math.inf, 1)
     checked = np.setdiff1d(np.arange(0, len(X), 7), unanswered)
     assert_same_bits([side[checked] for side in best], naive.kneighbors(X, X[checked], 4))
     assert len(unanswered) < 10
@@ -61,6 +62,7 @@ def test_a_refusal_leaves_the_search_to_vectors():
     program = """
 import ctypes, numpy as np, fastclf
 from fastclf.kernels._neighbors.scan.amx import may_use_amx
+from fastclf.kernels._neighbors.scope import Scope
 from tests import naive
 
 too_small = ctypes.create_string_buffer(8192)

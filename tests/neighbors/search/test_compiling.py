@@ -73,4 +73,4 @@ def test_bands_of_length_do_not_pass_for_a_second_model(new_process, monkeypatch
     scans, rows = new_process(), X * np.exp(X[:, :1])
     model = NearestNeighbors(metric="inner_product", n_jobs=1).fit(rows)
     model.kneighbors(rows[:500])
-    assert model._index._bands is None and not scans
+    assert model._index._bands.built is None and not scans

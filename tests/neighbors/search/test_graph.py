@@ -10,6 +10,7 @@ from fastclf._neighbors.search import dense_index, formats, graph
 from fastclf._neighbors.search.dense_index import DenseIndex
 from fastclf._neighbors.search.distances import Distance
 from fastclf._neighbors.search.filters import Filter
+from fastclf._neighbors.search.masks import Mask, scope_of
 from fastclf._neighbors.search.routes import Direct
 from fastclf._neighbors.search.space import Space
 from fastclf.kernels._neighbors.heap import empty_best
@@ -19,9 +20,11 @@ from tests.neighbors.tables import KINDS, assert_same_bits, rows_and_queries
 QUICKEST = formats.formats_for(2, 1)[0]
 
 
-def plain_scan(X, k):
+def plain_scan(X, k, mask=None, own=None):
     best = empty_best(len(X), k)
-    Direct(Space(Distance.parse("euclidean").traits(X.shape[1]), X)).search((), X, best, math.inf, 0, None)
+    Direct(Space(Distance.parse("euclidean").traits(X.shape[1]), X)).search(
+        (), X, best, scope_of(math.inf, mask, own), 0, None
+    )
     return best
 
 
@@ -29,12 +32,16 @@ def plain_scan(X, k):
     ("format", "k"), [(formats.BYTE_PAIRS, 4), (formats.SHORTS, 26)], ids=["bytes", "shorts"]
 )
 @pytest.mark.parametrize("kind", KINDS)
-def test_joining_blocks_never_discards_a_true_neighbor(kind, format, k):
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_joining_blocks_never_discards_a_true_neighbor(kind, format, k, is_masked):
     X = rows_and_queries(kind, 2777, 1, 13, dtype=np.float32)[0]
     route, best = Filter(Space(Distance.parse("euclidean").traits(13), X), format), empty_best(len(X), k)
-    unanswered = graph.search_graph(route, route.build(1), 4, best, 1e5, 2)
+    hidden = (Mask(np.arange(len(X)) % 3 > 0), np.arange(len(X))) if is_masked else (None, None)
+    unanswered = graph.search_graph(route, route.build(1), 4, best, scope_of(math.inf, *hidden), 1e5, 2)
     answered = np.setdiff1d(np.arange(len(X)), unanswered)
-    assert_same_bits([side[answered] for side in best], [side[answered] for side in plain_scan(X, k)])
+    assert_same_bits(
+        [side[answered] for side in best], [side[answered] for side in plain_scan(X, k, *hidden)]
+    )
     if kind in ("normal", "uniform", "pixels"):
         assert len(unanswered) < 10
 

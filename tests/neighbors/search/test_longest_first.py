@@ -14,7 +14,8 @@ METRIC = "inner_product"
 @pytest.fixture
 def always_banded(monkeypatch):
     monkeypatch.setattr(costs, "repays_bands", lambda *job: True)
-    for name, value in {"MIN_SKEW": 0, "MIN_BAND_ROWS": 7, "MIN_QUERIES": 0}.items():
+    monkeypatch.setattr(costs, "banding", lambda X: 0)
+    for name, value in {"MIN_SKEW": 0, "MIN_BAND_ROWS": 7}.items():
         monkeypatch.setattr(longest_first, name, value)
 
 
@@ -34,7 +35,7 @@ def test_bands_give_the_plain_answer(always_banded, kind, d, k):
     X, Q = skewed(X), np.concatenate([Q, -Q, np.zeros((1, d))])
     model = fitted(X, k)
     assert_same_bits(model.kneighbors(Q), naive.kneighbors(X, Q, k, METRIC))
-    assert len(model._index._bands) > 1
+    assert len(model._index._bands.built) > 1
 
 
 @pytest.mark.parametrize(("dtype", "scale"), [(t, s) for t in EXTREME_SCALES for s in EXTREME_SCALES[t]])
@@ -70,9 +71,9 @@ def test_only_the_long_rows_of_a_large_job_are_copied():
     Q[1] = 0
     model, borrower, even = fitted(X, 5), fitted(X, 5, copy=False), fitted(alike, 5)
     assert_same_bits(model.kneighbors(Q[:3]), naive.kneighbors(X, Q[:3], 5, METRIC))
-    assert model._index._bands is None
+    assert model._index._bands.built is None
     assert_same_bits(model.kneighbors(Q), borrower.kneighbors(Q))
-    copied = sum(len(band.rows) for band in model._index._bands if "_index" in vars(band))
+    copied = sum(len(band.rows) for band in model._index._bands.built if band._index)
     assert 0 < copied < len(X) / 5
     even.kneighbors(Q)
-    assert even._index._bands == [] and not hasattr(borrower._index, "_bands")
+    assert even._index._bands.built == [] and not hasattr(borrower._index, "_bands")

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fastclf._neighbors.search.distances import Distance
-from fastclf._neighbors.search.planner import Planner, Request
+from fastclf._neighbors.search.masks import Request
+from fastclf._neighbors.search.planner import Planner
 from fastclf._neighbors.search.routes import Direct
 from fastclf._neighbors.search.space import Space
 from fastclf.kernels._neighbors.heap import NO_ROW, empty_best
@@ -23,8 +24,8 @@ class Loose(Direct):
     def fixed_cycles(self, queries, k):
         return queries
 
-    def search(self, built, Q, best, radius, budget, n_jobs):
-        super().search(built, Q, best, radius, budget, n_jobs)
+    def search(self, built, Q, best, scope, budget, n_jobs):
+        super().search(built, Q, best, scope, budget, n_jobs)
         gives_up = Q[:, 0] > budget
         best.rows[gives_up] = NO_ROW
         return np.where(gives_up, math.inf, np.abs(Q[:, 0]))
@@ -48,6 +49,6 @@ def test_queries_over_budget(efforts, n_passed_on):
     Q[-len(efforts) :, 0] = efforts
     space, best = Space(Distance.parse("euclidean", 2).traits(4), X), empty_best(QUERIES, K)
     fallback = CostlyToBuild(space)
-    Planner([Loose(space), fallback], math.inf).search(Q, best, Request(K, math.inf, 1))
+    Planner([Loose(space), fallback], math.inf).search(Q, best, Request(K, n_jobs=1))
     assert fallback.n_searched == n_passed_on
     assert_same_bits(best, naive.kneighbors(X, Q, K))

@@ -12,17 +12,21 @@ from fastclf import NearestNeighbors, pairwise_distances
 from fastclf._neighbors.search import costs, formats, projection
 from fastclf._neighbors.search.distances import Distance
 from fastclf._neighbors.search.filters import Filter
-from fastclf._neighbors.search.planner import Planner, Request
+from fastclf._neighbors.search.masks import Mask, Request, scope_of
+from fastclf._neighbors.search.planner import Planner
 from fastclf._neighbors.search.routes import Bits, Direct, InPlace, KdTree
 from fastclf._neighbors.search.space import Space
 from fastclf.kernels._metrics.ratios import SET_METRICS
 from fastclf.kernels._neighbors import split
-from fastclf.kernels._neighbors.heap import NO_ROW, empty_best
+from fastclf.kernels._neighbors.heap import empty_best
 from fastclf.kernels._neighbors.scan import direct
+from fastclf.kernels._neighbors.scope import Scope
 from tests import naive
+from tests.neighbors.search.scopes import naive_search
 from tests.neighbors.tables import EXTREME_SCALES, KINDS, assert_same_bits, rows_and_queries
 
 f2, f4, f8 = np.float16, np.float32, np.float64
+EVERY_ROW = Scope()
 
 
 def space_of(X, metric="euclidean", p=2, **options):
@@ -30,10 +34,10 @@ def space_of(X, metric="euclidean", p=2, **options):
     return Space(distance.traits(X.shape[1]), distance.prepare(X))
 
 
-def check_answers(route, Q, expected, radius=math.inf, n_jobs=1):
+def check_answers(route, Q, expected, scope=EVERY_ROW, n_jobs=1):
     """Returns which of the queries the route answered."""
     best = empty_best(*expected[1].shape)
-    efforts = route.search(route.build(1), Q, best, radius, math.inf, n_jobs)
+    efforts = route.search(route.build(1), Q, best, scope, math.inf, n_jobs)
     answered = np.broadcast_to(np.isfinite(efforts), len(Q))
     assert_same_bits([side[answered] for side in best], [side[answered] for side in expected])
     return answered
@@ -150,14 +154,19 @@ def test_a_route_never_discards_a_true_neighbor(name, eager, data):
     X, Q, k = data.draw(problems(dtype))
     metric, p, options, X, Q = draw_metric(data, metric, p, X, Q)
     k = min(k, len(X))
-    distances, rows = naive.kneighbors(X, Q, k, metric, p, **options)
-    radius = data.draw(st.sampled_from([math.inf, math.inf, float(distances[-1, k // 2])]))
+    rng, table = np.random.default_rng(len(X)), naive.distances(Q, X, metric, p, **options)
+    order, allowed = np.argsort(table, axis=1, kind="stable"), None
+    if (hidden := data.draw(st.sampled_from([None, None, 0.1, 0.9, 0.995, "nearest"]))) is not None:
+        is_near = np.isin(np.arange(len(X)), order[:, :40])
+        allowed = ~is_near if hidden == "nearest" else rng.random(len(X)) > hidden
+    own = order[:, 0] if data.draw(st.booleans()) else None
+    radius = data.draw(st.sampled_from([math.inf, math.inf, float(table[-1, order[-1, k // 2]])]))
     radius = math.inf if radius == naive.UNDEFINED else radius
-    rows[distances > radius] = NO_ROW
 
     route = make_route(space_of(X, metric, p, **options))
     Q = Distance.parse(metric, p, options).prepare(Q.astype(np.promote_types(dtype, f4)))
-    check_answers(route, Q, (np.minimum(distances, radius), rows), radius)
+    scope = scope_of(radius, None if allowed is None else Mask(allowed), own)
+    check_answers(route, Q, naive_search(table, k, radius, allowed, own), scope)
 
 
 @pytest.mark.parametrize("name", [name for name in ROUTES if ROUTES[name][1] in PLAIN_METRICS])
@@ -166,9 +175,20 @@ def test_a_route_answers_ordinary_data_with_little_effort(name):
     columns = 64 if "projection" in name else 20  # directions that are padded with zeros have a loose bound
     X, Q = rows_and_queries("low rank", 6000, 24, columns, dtype=dtype)
     route, best = make_route(space_of(X, metric, p)), empty_best(len(Q), 5)
-    efforts = route.search(route.build(None), Q, best, math.inf, math.inf, None)
+    efforts = route.search(route.build(None), Q, best, EVERY_ROW, math.inf, None)
     assert np.max(efforts) < 10 * len(X)
     assert_same_bits(best, naive.kneighbors(X, Q, 5, metric))
+
+
+@pytest.mark.parametrize("name", ["byte-quads", "shorts", "floats", "projection", "in-place", "tree"])
+@pytest.mark.parametrize("k", [1, 10, 60])
+def test_a_mask_of_each_query_s_nearest_rows_sends_none_to_another_route(name, k):
+    make_route, _, _, dtype = ROUTES[name]
+    X, Q = rows_and_queries("low rank", 6000, 24, 64, dtype=dtype)
+    table = naive.distances(Q, X)
+    allowed = ~np.isin(np.arange(len(X)), np.argsort(table)[:, :100])
+    scope = scope_of(math.inf, Mask(allowed), None)
+    assert check_answers(make_route(space_of(X)), Q, naive_search(table, k, allowed=allowed), scope).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -178,8 +198,10 @@ def test_unanswered_queries_step_down_to_an_exact_answer(kind):
     space, best = space_of(X), empty_best(len(Q), 3)
     ladder = [Filter(space, format) for format in (formats.BYTE_PAIRS, formats.SHORTS)]
     planner = Planner([*ladder, KdTree(space), Direct(space)], math.inf)
-    planner.search(Q, best, Request(3, math.inf, None), upcoming=10**6)
-    assert_same_bits(best, naive.kneighbors(X, Q, 3))
+    table, allowed = naive.distances(Q, X), np.arange(len(X)) % 5 > 0
+    own = table.argmin(axis=1)
+    planner.search(Q, best, Request(3, scope_of(math.inf, Mask(allowed), own), upcoming=10**6))
+    assert_same_bits(best, naive_search(table, 3, allowed=allowed, own=own))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
@@ -293,7 +315,7 @@ def test_quartets_have_the_naive_bits(metric, dtype, data, eager, monkeypatch):
     X, k = X[:600], min(k, 600)
     space, best = space_of(X, metric), empty_best(len(Q), k)
     prepared, table = Distance.parse(metric, 2).prepare(Q), np.empty((len(Q), len(X)))
-    Direct(space).search((), prepared, best, math.inf, math.inf, 2)
+    Direct(space).search((), prepared, best, EVERY_ROW, math.inf, 2)
     assert_same_bits(best, naive.kneighbors(X, Q, k, metric))
     direct.pairwise(space.traits.metric, prepared, space.X, table, method="quartets", cycles=1, n_jobs=1)
     assert_array_equal(table, naive.distances(Q, X, metric), strict=True)

@@ -80,7 +80,7 @@ def test_sparse_rows_with_common_and_rare_columns(metric, n, kind, inverts, seed
     table[0], table[1, :-1], table[1, -1] = 0, 0, 1  # queries that share few columns, or none
     X, Q, k = table[9:], table[:9], min(n, rng.choice([1, 7, 30]))
     model = NearestNeighbors(n_neighbors=k, metric=metric).fit(sparse.csr_array(X))
-    model._index._suits_inverted = lambda *_: inverts
+    model._index._inverted_for = lambda *_: model._index._invert() if inverts else None
     distances, rows = naive.kneighbors(X, Q, k, metric)
     assert_same_bits(model.kneighbors(sparse.csr_array(Q)), (distances, rows))
     radius = distances[3, k // 2]
@@ -92,9 +92,9 @@ def test_an_inverted_index_is_built_only_once_it_has_paid_for_itself():
     X = sparse.random_array((20_000, 5000), density=0.002, format="csr", random_state=0)
     model = NearestNeighbors(metric="cosine").fit(X)
     scanned = model.kneighbors(X[:70])
-    assert model._index._inverted is None
+    assert model._index._inverted.built is None
     parts = [model.kneighbors(X[[row]]) for row in range(70)]
-    assert model._index._inverted is not None
+    assert model._index._inverted.built is not None
     assert_same_bits([np.vstack(side) for side in zip(*parts, strict=True)], scanned)
 
 
