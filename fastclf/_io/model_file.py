@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from fastclf._core.estimator import snapshot
+from fastclf._core.migrations.neighbors import fitted_of
 from fastclf._core.parameters import check_flag
 from fastclf._core.state import State, check_version
 from fastclf._data.model import Estimator
@@ -91,13 +92,20 @@ def write_model(
     """See `SavedModel`."""
     model = snapshot(model)
     state, packer = model.__getstate__(), _Packer()
+    if ids is not None:
+        named = (
+            np.zeros(state["fitted"]["n_given"], ids.dtype)
+            if ids.dtype != object
+            else np.full(state["fitted"]["n_given"], None)
+        )
+        named[model.rows_] = ids  # type: ignore[attr-defined]
+        state["fitted"]["ids"] = named
     parameters = model.get_params().items()
     header = {
         "estimator": type(model).__name__,
         "target": target,
         "parameters": {key: packer.pack(value, f"parameter {key!r}") for key, value in parameters},
         "fitted": {key: packer.pack(value, f"fitted {key!r}") for key, value in state["fitted"].items()},
-        "ids": packer.pack(ids, "ids"),
     }
     lines = MAGIC + f"{state['format']}\n{json.dumps(header, allow_nan=False)}".encode()
     lines += b" " * (-(len(lines) + 1) % ALIGNMENT) + b"\n"
@@ -170,11 +178,8 @@ def _parse(file: BinaryIO, mmap: bool) -> SavedModel:
             f"It gives {name} the unknown parameter {unknown!r}, and may come from a newer fastclf."
         )
     model = object.__new__(cls)
-    model.__setstate__({"format": version, "parameters": parameters, "fitted": header.value("fitted", dict)})
-    ids = header.value("ids", np.ndarray) if header.has("ids") else None
-    if ids is not None:
-        are_plain = ids.dtype.kind in "iu" or all(isinstance(name, str) for name in ids.flat)
-        header.require(are_plain and ids.shape == (getattr(model, "n_samples_fit_", 0),), "has unusable ids")
+    model.__setstate__({"format": version, "parameters": parameters, "fitted": fitted_of(header, version)})
+    ids = getattr(model, "ids_", None)
     return SavedModel(model, header.value("target", str) if header.has("target") else None, ids)
 
 

@@ -1,7 +1,7 @@
-"""The neighbour estimators, over the engine in `_search`.
+"""The neighbour estimators, over the engine in `search`.
 
-cross_validation -> choice_of_k -.
-supervised ----------------------+-> voters -> base -> search, fitting -> _search
-unsupervised --------------------------|--------^
-                                       `-> voting
+supervised, cross_validation, unsupervised    the public classes
+voters, choice_of_k, voting                   targets, the vote, and choosing k
+base, queries, preparing                      searches in blocks, and compiling for them
+storing, fitting, numbering, appending        the rows that a model holds, and changes to them
 """

@@ -4,13 +4,14 @@ A row's nearest rows in a training fold are its nearest rows overall, less those
 search, a little past the largest k, serves every fold. Only the rows that it leaves short are searched again.
 """
 
+import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastclf._core.coded import Coded
-from fastclf._core.folds import Fold, Folds, make_folds
+from fastclf._core.folds import Fold, Folds, lists_rows, make_folds
 from fastclf._core.parameters import check_integer
 from fastclf._core.scores.best import last_lowest
 from fastclf._core.state import State
@@ -20,8 +21,8 @@ from fastclf.kernels._neighbors.heap import Best
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import fit_index
-from .queries import Search
-from .search.subset import depth_for, keep_first
+from .queries import Search, keep_first
+from .search.segments import Segments
 from .voters import VotingModel
 from .voting import Ballot
 
@@ -39,15 +40,19 @@ class _SharedFold(NamedTuple):
 def _candidates(n_neighbors: Any, limit: int) -> Array:
     if n_neighbors is None:
         return np.arange(1, min(DEFAULT_LARGEST, limit) + 1)
-    listed = list(n_neighbors) if isinstance(n_neighbors, Iterable) else [n_neighbors]
-    if not listed:
+    candidates = set()
+    for each in n_neighbors if isinstance(n_neighbors, Iterable) else [n_neighbors]:
+        if (k := check_integer("n_neighbors", each)) > limit:
+            raise ValueError(f"n_neighbors lists {k}, but cross-validation trains on as few as {limit} rows.")
+        candidates.add(k)
+    if not candidates:
         raise ValueError("The 'n_neighbors' parameter lists no candidates.")
-    candidates = sorted({check_integer("n_neighbors", k) for k in listed})
-    if candidates[-1] > limit:
-        raise ValueError(
-            f"n_neighbors lists {candidates[-1]}, but cross-validation trains on as few as {limit} rows."
-        )
-    return np.array(candidates)
+    return np.array(sorted(candidates))
+
+
+def _depth_for(k: int, share: float) -> int:
+    """So many nearest rows nearly always hold k of a random share of all the rows: 3.5 deviations."""
+    return math.ceil((k + 3.5 * math.sqrt(k * (1 - share)) + 1) / share)
 
 
 def _holds_every_level(table: Coded, rows: Array) -> bool:
@@ -61,6 +66,13 @@ class CrossValidated(VotingModel):
         """For each count of neighbours, the summed loss of the training rows `queries`."""
         raise NotImplementedError
 
+    def _strata(self) -> Array:
+        """The targets, as a splitter takes them."""
+        raise NotImplementedError
+
+    def _default_count(self) -> int:
+        return self.n_neighbors_
+
     def _count(self, n_neighbors: Any = None) -> int:
         return self.n_neighbors_ if n_neighbors is None else super()._count(n_neighbors)
 
@@ -73,11 +85,27 @@ class CrossValidated(VotingModel):
             losses.append(self._mistakes(self._ballot(nearest, queries, class_factors), k[None], queries))
         return np.concatenate(losses)
 
-    def _choose(self, X: Any, strata: Array, stratify: bool, groups: Any) -> None:
-        n = self.n_samples_fit_
-        if self.effective_metric_ == "precomputed":
-            raise ValueError(f"{type(self).__name__} needs rows, not metric='precomputed'.")
-        folds = make_folds(self.cv, X, strata, stratify=stratify, groups=groups)
+    def _fit_and_choose(self, X: Any, y: Any, groups: Any, vote_weight: Any, ids: Any, by: Any) -> Self:
+        name = type(self).__name__
+        if by is not None:
+            raise ValueError(
+                f"{name} does not take by=. Give {name.removesuffix('CV')} a number of neighbours."
+            )
+        self._check_vote()
+        with self._storing(X, y, ids, None) as batch:
+            if self.effective_metric_ == "precomputed":
+                raise ValueError(f"{name} needs rows, not metric='precomputed'.")
+            if batch.is_kept is not None and lists_rows(self.cv):
+                raise ValueError(
+                    "cv lists rows by position, which missing='drop' changes. Drop the rows first."
+                )
+            self._store_targets(batch, y, vote_weight)
+            self._choose(batch.X, batch.kept(groups, "groups"))
+        return self
+
+    def _choose(self, X: Any, groups: Any) -> None:
+        n, stratify = self.n_samples_fit_, self._estimator_type == "classifier"
+        folds = make_folds(self.cv, X, self._strata(), stratify=stratify, groups=groups)
         if isinstance(self.cv, str):
             self.candidates_ = _candidates(self.n_neighbors, n - 1)
             self.train_errors_, self.cv_errors_ = self._leave_one_out()
@@ -88,7 +116,7 @@ class CrossValidated(VotingModel):
         self.n_neighbors_ = int(self.candidates_[last_lowest(self.cv_errors_)])
 
     def _among_themselves(self, k: int) -> Iterator[tuple[slice, Best]]:
-        return Search(self._index, None, None, self.n_jobs, keeps_self=True).blocks(k)
+        return Search(self._segments, None, None, self.n_jobs, [None], keeps_self=True).blocks(k)
 
     def _leave_one_out(self) -> Array:
         n, largest, factors = self.n_samples_fit_, int(self.candidates_[-1]), self._class_factors()
@@ -121,7 +149,7 @@ class CrossValidated(VotingModel):
     def _over_folds(self, X: Any, folds: Folds, train_share: float) -> Array:
         n, largest, factors = self.n_samples_fit_, int(self.candidates_[-1]), self._class_factors()
         shared, errors = self._share(X, folds), np.zeros((2, len(self.candidates_)))
-        depth = depth_for(largest, max(train_share, 1 / 3)) if shared else largest
+        depth = _depth_for(largest, max(train_share, 1 / 3)) if shared else largest
         for block, best in self._among_themselves(min(n, depth)):
             errors[0] += self._losses(best, np.arange(block.start, block.stop), factors) / n
             for fold in shared.values():
@@ -145,9 +173,8 @@ class CrossValidated(VotingModel):
         design, index = fit_index(parts.take(fold.train), options, distance, self.algorithm, copy=False)
         queries = design.rows(parts.take(fold.validation), type(self).__name__)
         losses, factors = np.zeros(len(self.candidates_)), self._class_factors(fold.train)
-        for block, best in Search(index, design.scaling, queries, self.n_jobs).blocks(
-            int(self.candidates_[-1])
-        ):
+        search = Search(Segments.of(index), design.scaling, queries, self.n_jobs, [None])
+        for block, best in search.blocks(int(self.candidates_[-1])):
             losses += self._losses(
                 Best(best.distances, fold.train[best.rows]), fold.validation[block], factors
             )
@@ -159,7 +186,7 @@ class CrossValidated(VotingModel):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        self.candidates_ = state.indices("candidates", (None,), self.n_samples_fit_ + 1)
+        self.candidates_ = state.indices("candidates", (None,), self._numbers.given + 1)
         self.cv_errors_ = state.array("cv_errors", self.candidates_.shape, np.float64)
         self.train_errors_ = state.array("train_errors", self.candidates_.shape, np.float64)
         self.n_neighbors_ = state.integer("n_neighbors", 1)

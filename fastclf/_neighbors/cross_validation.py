@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.estimator import all_or_nothing
-from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf.kernels._runtime.compile import Array
 
 from .choice_of_k import CrossValidated
@@ -76,13 +75,34 @@ class KNeighborsClassifierCV(CrossValidated, VotingClassifier):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
-    @on_complete_rows
-    def fit(self, X: Any, y: Any, groups: Any = None, *, vote_weight: Any = None) -> Self:
-        """Choose the number of neighbours, and keep all the rows. `groups` goes to a splitter."""
-        self._fit(X, y, vote_weight)
-        codes = self._labels.codes
-        self._choose(X, codes.T if self.outputs_2d_ else codes[0], True, groups)
-        return self
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, *, vote_weight: Any = None, ids: Any = None, by: None = None
+    ) -> Self:
+        """Choose the number of neighbours, and keep all the rows.
+
+        Parameters
+        ----------
+        X, y, vote_weight, ids
+            As for `KNeighborsClassifier.fit`.
+        groups : array, optional
+            Goes to the splitter in `cv`, such as scikit-learn's `GroupKFold`.
+        by : None
+            Searching by group is refused here.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsClassifierCV
+        >>> KNeighborsClassifierCV([1, 3]).fit([[0], [1], [8], [9]], list("aabb")).n_neighbors_
+        1
+        """
+        return self._fit_and_choose(X, y, groups, vote_weight, ids, by)
+
+    def _strata(self) -> Array:
+        return self._labels.codes.T if self.outputs_2d_ else self._labels.codes[0]
 
     def _mistakes(self, ballot: Ballot, counts: Array, queries: Array) -> Array:
         winners = self._labels.winners(ballot, counts, self.tie_break, self.threshold)
@@ -98,9 +118,19 @@ class KNeighborsClassifierCV(CrossValidated, VotingClassifier):
 class KNeighborsRegressorCV(CrossValidated, VotingRegressor):
     """A `KNeighborsRegressor` that chooses its number of neighbours by cross-validation.
 
-    The parameters and attributes are those of `KNeighborsClassifierCV`, without `tie_break`, `class_weight`
-    and `threshold`. Folds are not stratified,
-    and the errors are mean squared errors, averaged over the outputs.
+    Parameters
+    ----------
+    n_neighbors, cv
+        As for `KNeighborsClassifierCV`, but folds are not stratified.
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, copy
+        As for `KNeighborsRegressor`.
+    standardize, missing, unknown, min_level_count
+        As for `KNeighborsClassifierCV`.
+
+    Attributes
+    ----------
+    n_neighbors_, candidates_, cv_errors_, train_errors_
+        As for `KNeighborsClassifierCV`. The errors are mean squared errors, averaged over the outputs.
 
     Examples
     --------
@@ -134,13 +164,35 @@ class KNeighborsRegressorCV(CrossValidated, VotingRegressor):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
-    @on_complete_rows
-    def fit(self, X: Any, y: Any, groups: Any = None, *, vote_weight: Any = None) -> Self:
-        """Choose the number of neighbours, and keep all the rows. `groups` goes to a splitter."""
-        self._fit(X, y, vote_weight)
-        self._choose(X, self._targets.values, False, groups)
-        return self
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, *, vote_weight: Any = None, ids: Any = None, by: None = None
+    ) -> Self:
+        """Choose the number of neighbours, and keep all the rows.
+
+        Parameters
+        ----------
+        X, y, vote_weight, ids
+            As for `KNeighborsRegressor.fit`.
+        groups : array, optional
+            Goes to the splitter in `cv`, such as scikit-learn's `GroupKFold`.
+        by : None
+            Searching by group is refused here.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsRegressorCV
+        >>> KNeighborsRegressorCV([1, 3]).fit([[0], [1], [8], [9]], [0, 0, 3, 3]).cv_errors_
+        array([0., 4.])
+        """
+        return self._fit_and_choose(X, y, groups, vote_weight, ids, by)
+
+    def _strata(self) -> Array:
+        return self._targets.values
 
     def _mistakes(self, ballot: Ballot, counts: Array, queries: Array) -> Array:
-        gaps = self._targets.averages(ballot, counts) - self._targets.by_output[queries, None]
-        return np.square(gaps).mean(axis=2).sum(axis=0)
+        residuals = self._targets.averages(ballot, counts) - self._targets.by_output[queries, None]
+        return np.square(residuals).mean(axis=2).sum(axis=0)

@@ -16,13 +16,13 @@ from fastclf.kernels._runtime.compile import Array
 from .search.building import make_index
 from .search.distances import Distance
 from .search.index import Index, as_dense
-from .search.segments import extended
+from .search.segments import Segments
 from .search.sparse_index import as_sparse
 
 
 def _narrowed(matrix: Array, dtype: np.dtype[Any]) -> Array:
-    """In the type of the first row, if that is narrow and holds the others: lists can differ in type."""
-    if dtype not in NARROW_TYPES:
+    """In this type, if no value changes."""
+    if dtype == matrix.dtype:
         return matrix
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = matrix.astype(dtype)
@@ -34,7 +34,8 @@ def _read_whole(rows: Rows, copy: bool) -> Matrix:
     table, encoding = rows.table, rows.encoding
     if rows.is_frame and not encoding.categories and encoding.fills is None and len(rows):
         matrix = rows.read()  # as float32, if the columns are narrow
-        return _narrowed(matrix, rows.common_type()) if matrix.dtype == np.float32 else matrix
+        is_narrow = matrix.dtype == np.float32 and rows.common_type() in NARROW_TYPES
+        return _narrowed(matrix, rows.common_type()) if is_narrow else matrix  # lists can differ in type
     if not (type(table) is np.ndarray and table.dtype in NARROW_TYPES and encoding.fills is None):
         return rows.read_own() if copy else rows.read()
     matrix = np.array(table, order="C") if copy else np.require(table, requirements=["C", "A"])
@@ -58,38 +59,23 @@ def fit_index(
     return design, make_index(design.scaling.apply(matrix), distance, algorithm)
 
 
-def scaled_for(index: Index, scaling: Scaling, matrix: Matrix, place: Place, n_jobs: int | None) -> Matrix:
-    """Scaled as the index's own rows were, which were not centred if they came as a sparse matrix."""
+def scaled_for(
+    stored: Segments, scaling: Scaling, matrix: Matrix, place: Place, n_jobs: int | None
+) -> Matrix:
+    """Scaled as the stored rows were, which were not centred if they came as a sparse matrix."""
     if not isinstance(matrix, Coded):
-        matrix = as_sparse(matrix) if index.is_sparse else as_dense(matrix)
+        matrix = as_sparse(matrix) if stored.is_sparse else as_dense(matrix)
     with np.errstate(over="ignore"):
         matrix = scaling.apply(matrix)
     check_finite(matrix, place._replace(argument="X, once scaled,"), n_jobs)
     return matrix
 
 
-def extend_index(index: Index, scaling: Scaling | None, rows: Rows, algorithm: str) -> Index:
-    """Added rows are always copied."""
+def added_matrix(stored: Segments, scaling: Scaling | None, rows: Rows) -> Matrix:
+    """A copy of the rows, ready to be stored. They take the type of the first rows, if it holds them."""
     matrix = _read_whole(rows, True)
     if scaling is not None:
-        matrix = scaled_for(index, scaling, matrix, rows.place(), rows.n_jobs)
-    return extended(index, matrix, algorithm) if len(rows) else index
-
-
-class Appender:
-    """Keeps room after a model's arrays, so that appending costs time in proportion to what is added."""
-
-    def __init__(self) -> None:
-        self._buffers: dict[str, Array] = {}
-
-    def append(self, name: str, values: Array, more: Array, axis: int = 0) -> Array:
-        """`values`, which stays as it is, and then `more`."""
-        held, n = self._buffers.get(name), values.shape[axis]
-        total, before = n + more.shape[axis], (slice(None),) * axis
-        if held is None or held.shape[axis] < total or values.base is not held:
-            shape = (*values.shape[:axis], 2 * total, *values.shape[axis + 1 :])
-            self._buffers[name] = np.empty(shape, values.dtype)
-            self._buffers[name][(*before, slice(n))] = values
-        buffer = self._buffers[name]
-        buffer[(*before, slice(n, total))] = more
-        return buffer[(*before, slice(total))]
+        matrix = scaled_for(stored, scaling, matrix, rows.place(), rows.n_jobs)
+    if stored.is_sparse:
+        return as_sparse(matrix)
+    return _narrowed(as_dense(matrix), stored.parts[0].index.matrix.dtype)

@@ -1,5 +1,6 @@
-"""Whole searches over an index: in blocks of bounded memory, without each row itself, or by radius."""
+"""Whole searches of the stored rows, for the k nearest or by radius, in blocks of bounded memory."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -16,8 +17,11 @@ from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import scaled_for
+from .numbering import RowNumbers
+from .search.groups import GroupLabels
 from .search.index import Index
-from .search.subset import keep_first
+from .search.masks import Mask
+from .search.segments import Segments
 
 BLOCK_SLOTS = 1 << 21  # neighbours in a block: 32 MB
 QUERY_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
@@ -34,131 +38,163 @@ class Neighborhoods(NamedTuple):
     starts: Array
 
 
-class Search(NamedTuple):
-    """`queries=None` stands for the training rows, each without itself unless it `keeps_self`."""
+def keep_first(best: Best, is_wanted: Array, k: int) -> Best:
+    """The first k wanted neighbours of each query, all of which have that many."""
+    is_kept = is_wanted & (np.cumsum(is_wanted, axis=1, dtype=np.int32) <= k)
+    return Best(best.distances[is_kept].reshape(-1, k), best.rows[is_kept].reshape(-1, k))
 
-    indexed: Index
+
+class Search(NamedTuple):
+    """`queries=None` stands for the rows that are present, each without itself unless it `keeps_self`.
+
+    `blocks` gives the neighbours' positions. `nearest` and `within` give their numbers.
+    """
+
+    stored: Segments
     scaling: Scaling | None
     queries: Rows | None
     n_jobs: int | None
+    masks: list[Mask | None]
+    numbers: RowNumbers = RowNumbers()
+    by: GroupLabels | None = None  # of the queries
     keeps_self: bool = False
 
     @classmethod
-    def among(cls, index: Index, scaling: Scaling | None, matrix: Matrix, n_jobs: int | None) -> Self:
+    def among(
+        cls,
+        index: Index,
+        scaling: Scaling | None,
+        matrix: Matrix,
+        n_jobs: int | None,
+        allowed: Array | None = None,
+    ) -> Self:
         """For queries that are encoded already."""
-        return cls(index, scaling, Rows(matrix, Encoding(matrix.shape[1]), n_jobs), n_jobs)
+        stored = Segments.of(index)
+        return cls(
+            stored, scaling, Rows(matrix, Encoding(matrix.shape[1]), n_jobs), n_jobs, stored.masks(allowed)
+        )
 
     @property
     def n_queries(self) -> int:
-        return self.indexed.n_rows if self.queries is None else len(self.queries)
+        return self.stored.n_present if self.queries is None else len(self.queries)
 
     @property
     def _drops_self(self) -> bool:
         return self.queries is None and not self.keeps_self
 
     def _height(self, slots: int) -> int:
-        queries, values = self.queries, self.indexed.n_columns
-        if self.indexed.is_sparse and (queries is None or queries.is_sparse):
+        queries, values = self.queries, self.stored.n_columns
+        if self.stored.is_sparse and (queries is None or queries.is_sparse):
             values = 1
-        elif self.indexed.is_sparse and queries is not None and queries.encoding.categories:
+        elif self.stored.is_sparse and queries is not None and queries.encoding.categories:
             values = len(queries.encoding.layout.numeric) + len(queries.encoding.categories)
         return max(1, min(MAX_BLOCK_QUERIES, BLOCK_SLOTS // slots, QUERY_VALUES // values))
 
     def _read(self, start: int, stop: int) -> Matrix:
         if self.queries is None:
-            return self.indexed.take(slice(start, stop))
+            return self.stored.take(self.stored.positions(start, stop))
         matrix = self.queries.read(start, stop)
         if self.scaling is None:
             return matrix
-        return scaled_for(self.indexed, self.scaling, matrix, self.queries.place(start), self.n_jobs)
+        return scaled_for(self.stored, self.scaling, matrix, self.queries.place(start), self.n_jobs)
 
     def _are_training_rows(self) -> bool:
         """Whether the queries are, as in `fit(X).kneighbors(X)`. Others fail on the first row."""
-        n, height = self.indexed.n_rows, self._height(1)
+        n, height = self.stored.n_present, self._height(1)
         if self.queries is None:
             return True
-        if self.n_queries != n or self.indexed.is_sparse:
+        if self.n_queries != n or self.stored.is_sparse:
             return False
         spans = ((start, min(n, start + height)) for start in range(0, n, height))
         return all(
-            np.array_equal(dense(self._read(*span)), self.indexed.take(slice(*span)))
+            np.array_equal(dense(self._read(*span)), self.stored.take(self.stored.positions(*span)))
             for span in chain([(0, 1)], spans)
         )
 
     def check_count(self, k: int) -> None:
-        n, allowed = self.indexed.n_rows, self.indexed.n_allowed
-        if k + self._drops_self > n:
+        """Only a group may have fewer rows than are asked for."""
+        if self.by is not None or k + self._drops_self <= (allowed := self.stored.n_allowed(self.masks)):
+            return
+        if k + self._drops_self > (n := self.stored.n_present):
             relation = "<" if self._drops_self else "<="
             raise ValueError(
                 f"Expected n_neighbors {relation} n_samples_fit, but n_neighbors = {k}, n_samples_fit = {n}, "
                 f"n_samples = {self.n_queries}. Ask for fewer neighbours, or fit on more rows."
             )
-        if k + self._drops_self > allowed:
-            own = ", and a row is not its own neighbour" if self._drops_self else ""
-            raise ValueError(
-                f"n_neighbors = {k}, but where= allows only {allowed} of the {n} rows{own}. Ask for fewer "
-                "neighbours, or allow more rows."
-            )
+        own = ", and a row is not its own neighbour" if self._drops_self else ""
+        raise ValueError(
+            f"n_neighbors = {k}, but where= allows only {allowed} of the {n} rows{own}. Ask for fewer "
+            "neighbours, or allow more rows."
+        )
 
-    def _refuse_undefined(self, best: Best, numbers: Array | range) -> None:
-        if self.indexed.may_fail and (is_bad := np.isinf(best.distances) & (best.rows != NO_ROW)).any():
+    def _refuse_undefined(self, best: Best, queries: Array | range) -> None:
+        if self.stored.may_fail and (is_bad := np.isinf(best.distances) & (best.rows != NO_ROW)).any():
             query, slot = np.argwhere(is_bad)[0]
-            raise self.indexed.distance.undefined(
-                best.distances[query, slot], numbers[query], best.rows[query, slot]
-            )
+            row = int(self.numbers.of(best.rows[query, slot]))
+            raise self.stored.distance.undefined(best.distances[query, slot], queries[query], row)
 
-    def _graph(self, slots: int) -> Best | None:
+    def _graph(self, k: int) -> Best | None:
         """The whole answer at once, where that is quicker and of a modest size."""
-        if not MIN_GRAPH_ROWS <= self.n_queries <= MAX_GRAPH_SLOTS // slots or not self._are_training_rows():
+        if not MIN_GRAPH_ROWS <= self.n_queries <= MAX_GRAPH_SLOTS // k or self.by is not None:
             return None
-        return self.indexed.graph(slots, self.n_jobs)
+        if self.stored.n_allowed(self.masks) < self.stored.n_present or not self._are_training_rows():
+            return None
+        return self.stored.graph(k, self.n_jobs)
+
+    def _search(
+        self, Q: Matrix, best: Best, block: slice, part: Array | slice, radius: float, upcoming: int
+    ) -> None:
+        """`Q` is this part of a block of the queries."""
+        by = self.by and self.by.take(block).take(part)
+        own = self.stored.positions(block.start, block.stop)[part] if self._drops_self else None
+        self.stored.search(
+            Q, best, self.masks, by=by, own=own, radius=radius, upcoming=upcoming, n_jobs=self.n_jobs
+        )
 
     def blocks(self, k: int, out: Best | None = None) -> Iterator[tuple[slice, Best]]:
         """The k nearest rows of each block of queries, which are also written to `out`."""
-        m, drops_self = self.n_queries, self._drops_self
-        height, graph = self._height(k + drops_self), self._graph(k + drops_self)
+        m, height, graph = self.n_queries, self._height(k), self._graph(k + self._drops_self)
         for start in range(0, m, height):
-            stop = min(m, start + height)
-            is_in_place = out is not None and graph is None and not drops_self
-            whole = out if is_in_place else graph
-            if whole is None:
-                best = empty_best(stop - start, k + drops_self)
-            else:
-                best = Best(whole.distances[start:stop], whole.rows[start:stop])
+            block = slice(start, stop := min(m, start + height))
+            best = empty_best(stop - start, k) if out is None else Best(out.distances[block], out.rows[block])
             if graph is None:
-                self.indexed.nearest(self._read(start, stop), best, upcoming=m - stop, n_jobs=self.n_jobs)
-            if drops_self:
-                best = keep_first(best, best.rows != np.arange(start, stop)[:, None], k)
-            if out is not None and not is_in_place:
-                out.distances[start:stop], out.rows[start:stop] = best
+                self._search(self._read(start, stop), best, block, slice(None), math.inf, m - stop)
+            else:
+                found = Best(graph.distances[block], graph.rows[block])
+                if self._drops_self:
+                    found = keep_first(found, found.rows != self.stored.positions(start, stop)[:, None], k)
+                best.distances[:], best.rows[:] = found
             self._refuse_undefined(best, range(start, stop))
-            if self.indexed.distance.name == "precomputed" and (best.rows == NO_ROW).any():
+            if self.stored.distance.name == "precomputed" and (best.rows == NO_ROW).any():
                 row = start + int(best.rows[:, -1].argmax())
                 raise ValueError(
                     f"{k} neighbors per samples are required, but row {row} of the precomputed graph has "
                     "fewer. Decrease n_neighbors, or recompute the graph with more."
                 )
-            yield slice(start, stop), best
+            yield block, best
 
     def nearest(self, k: int) -> Best:
         self.check_count(k)
-        m = self.n_queries
-        require_memory(16 * m * k, f"{k:,} neighbours for each of {m:,} rows", "Query in batches.")
-        out = empty_best(m, k)
-        for _ in self.blocks(k, out):
-            pass
+        if (size := 16 * self.n_queries * k) > 16 * BLOCK_SLOTS:  # the message would be felt on one query
+            require_memory(size, f"{k:,} neighbours for each of {self.n_queries:,} rows", "Query in batches.")
+        out = empty_best(self.n_queries, k)
+        for _, best in self.blocks(k, out):
+            if self.by is not None:
+                best.rows[:] = self.numbers.of_neighbors(best.rows)
+            elif self.numbers.by_position is not None:
+                best.rows[:] = self.numbers.of(best.rows)
         return out
 
     def within(self, radii: Array) -> Neighborhoods:
         """A search for k rows that finds fewer has found them all. The other queries try a larger k."""
-        m, n = self.n_queries, self.indexed.n_rows
+        m, n = self.n_queries, self.stored.n_present
         found: list[Any] = [(np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))]
         start, height, k, total = 0, FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS, 0
         while start < m:
             stop = min(m, start + min(height, self._height(k)))
             owners, distances, rows = self._block_within(start, stop, radii, min(k, n))
             counts = np.bincount(owners, minlength=stop - start)
-            found.append((distances, rows, counts))
+            found.append((distances, self.numbers.of(rows), counts))
             total += len(rows)
             require_memory(32 * total, f"The neighbours of the first {stop:,} rows", "Use a smaller radius.")
             start, height, k = (
@@ -171,13 +207,13 @@ class Search(NamedTuple):
 
     def _block_within(self, start: int, stop: int, radii: Array, k: int) -> tuple[Array, Array, Array]:
         """(query counted from `start`, distance, row) of each pair, in that order."""
-        Q, radii, n = self._read(start, stop), radii[start:stop], self.indexed.n_rows
+        Q, radii, n = self._read(start, stop), radii[start:stop], self.stored.n_present
         waiting, pairs = [(np.arange(stop - start), k)], []
         while waiting:
             owners, k = waiting.pop()
             best, radius = empty_best(len(owners), k), float(radii[owners].max())
             upcoming = (self.n_queries - stop) * len(owners) // (stop - start)
-            self.indexed.nearest(Q[owners], best, radius=radius, upcoming=upcoming, n_jobs=self.n_jobs)
+            self._search(Q[owners], best, slice(start, stop), owners, radius, upcoming)
             self._refuse_undefined(best, start + owners)
             is_near = (best.rows != NO_ROW) & (best.distances <= radii[owners, None])
             if k < n and (is_full := is_near[:, -1].copy()).any():
@@ -185,8 +221,6 @@ class Search(NamedTuple):
                 waiting += [
                     (part, more) for part in np.array_split(full, -(-len(full) // self._height(more)))
                 ]
-            if self._drops_self:
-                is_near &= best.rows != start + owners[:, None]
             pairs.append(
                 (np.repeat(owners, is_near.sum(axis=1)), best.distances[is_near], best.rows[is_near])
             )

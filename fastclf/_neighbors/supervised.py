@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 from fastclf._core.estimator import all_or_nothing
-from fastclf._data.design.complete_rows import on_complete_rows
 
 from .voters import VotingClassifier, VotingRegressor
 
@@ -74,15 +73,35 @@ class KNeighborsClassifier(VotingClassifier):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
-    @on_complete_rows
-    def fit(self, X: Any, y: Any, *, vote_weight: Any = None) -> Self:
-        """Keep the rows and their labels, which may have a column for each of several outputs.
+    def fit(self, X: Any, y: Any, *, vote_weight: Any = None, ids: Any = None, by: Any = None) -> Self:
+        """Keep the rows and their labels.
 
-        `vote_weight` multiplies each row's vote, wherever it is a neighbour.
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The training rows.
+        y : array
+            A label for each row, or a column of them for each of several outputs.
+        vote_weight : array, optional
+            Multiplies each row's vote, wherever it is a neighbour.
+        ids : array, optional
+            A name for each row, kept as `ids_`.
+        by : array or str, optional
+            A group for each row, or the name of the column of X that holds it. That column is no feature,
+            and later calls look for it too. A query then searches only its own group.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsClassifier
+        >>> KNeighborsClassifier(1).fit([[0], [9]], ["b", "a"]).classes_.tolist()
+        ['a', 'b']
         """
         self._count()
-        self._fit(X, y, vote_weight)
-        return self
+        return self._store(X, y, vote_weight, ids, by)
 
 
 class KNeighborsRegressor(VotingRegressor):
@@ -128,12 +147,32 @@ class KNeighborsRegressor(VotingRegressor):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
-    @on_complete_rows
-    def fit(self, X: Any, y: Any, *, vote_weight: Any = None) -> Self:
-        """Keep the rows and their targets, which may have a column for each of several outputs.
+    def fit(self, X: Any, y: Any, *, vote_weight: Any = None, ids: Any = None, by: Any = None) -> Self:
+        """Keep the rows and their targets.
 
-        `vote_weight` multiplies each row's vote, wherever it is a neighbour.
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The training rows.
+        y : array
+            A number for each row, or a column of them for each of several outputs.
+        vote_weight : array, optional
+            Multiplies each row's vote, wherever it is a neighbour.
+        ids : array, optional
+            A name for each row, kept as `ids_`.
+        by : array or str, optional
+            A group for each row, or the name of the column of X that holds it. That column is no feature,
+            and later calls look for it too. A query then searches only its own group.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsRegressor
+        >>> KNeighborsRegressor(2).fit([[0], [9]], [0, 8], vote_weight=[3, 1]).predict([[5]])
+        array([2.])
         """
         self._count()
-        self._fit(X, y, vote_weight)
-        return self
+        return self._store(X, y, vote_weight, ids, by)

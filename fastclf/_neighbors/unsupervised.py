@@ -11,7 +11,6 @@ from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_choice, check_number
 from fastclf._core.sklearn_hooks import SparseOutput
 from fastclf._core.targets import as_numbers
-from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf.kernels._runtime.compile import Array
 
 from .base import GRAPH_MODES, NeighborsModel
@@ -25,18 +24,30 @@ def _ragged(values: Array, starts: Array) -> Array:
 class _WithoutTargets(NeighborsModel):
     fit: Callable[..., Self]
 
-    @all_or_nothing
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows after those fitted so far, encoded and scaled as the first were. `y` is ignored."""
-        if not self._resume():
-            return self.fit(X)
-        with self._counting_dropped():
-            self._add(X)
-        return self
+    def _store(self, X: Any, ids: Any, by: Any) -> Self:
+        with self._storing(X, None, ids, by):
+            return self
 
-    @on_complete_rows
-    def _add(self, X: Any) -> None:
-        self._add_rows(X)
+    @all_or_nothing
+    def partial_fit(self, X: Any, y: Any = None, *, ids: Any = None, by: Any = None) -> Self:
+        """Add rows, encoded and scaled as the first were. The first call is a `fit`.
+
+        Parameters
+        ----------
+        X, y, ids, by
+            As for `fit`. The rows get the next numbers. New groups may come at any time.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import NearestNeighbors
+        >>> NearestNeighbors().fit([[0], [1]]).partial_fit([[5]]).rows_
+        array([0, 1, 2])
+        """
+        return self._store(X, ids, by) if self._resume() else self.fit(X, ids=ids, by=by)
 
 
 class NearestNeighbors(_WithoutTargets):
@@ -67,8 +78,8 @@ class NearestNeighbors(_WithoutTargets):
     standardize : bool
         Whether to measure distances between columns scaled to mean 0 and deviation 1.
     missing : {"raise", "impute", "drop"}, default="raise"
-        "impute" gives a numeric gap the training mean, and makes a category's gaps a level. "drop"
-        leaves rows with a gap or no target out of the fit.
+        "impute" gives a missing number the training mean, and makes a category's missing values a level.
+        "drop" leaves rows with a missing value, target or group out of the fit.
     unknown : {"raise", "average"}, default="raise"
         "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
     min_level_count : int, default=1
@@ -79,7 +90,14 @@ class NearestNeighbors(_WithoutTargets):
 
     Attributes
     ----------
-    n_samples_fit_, n_features_in_ : int
+    rows_ : array of int
+        The numbers of the rows that are present. A row's number is its place among all the rows ever given
+        to `fit` and `partial_fit`, and never changes.
+    ids_ : array
+        After fitting with `ids`: a name for each row number.
+    n_samples_fit_ : int
+        How many rows are present.
+    n_features_in_ : int
     feature_names_in_ : array of str
         After fitting on a frame.
     effective_metric_ : str
@@ -121,21 +139,43 @@ class NearestNeighbors(_WithoutTargets):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
-    @on_complete_rows
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep the rows. `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, *, ids: Any = None, by: Any = None) -> Self:
+        """Keep the rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame
+            The training rows.
+        y : None
+            Ignored.
+        ids : array, optional
+            A name for each row, kept as `ids_`.
+        by : array or str, optional
+            A group for each row, or the name of the column of X that holds it. That column is no feature,
+            and later calls look for it too. A query then searches only its own group.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import NearestNeighbors
+        >>> model = NearestNeighbors(n_neighbors=2).fit([[0], [1], [5]], ids=["ant", "bee", "cat"])
+        >>> model.ids_[model.kneighbors([[4]], return_distance=False)].tolist()
+        [['cat', 'bee']]
+        """
         if self.n_neighbors is not None:
             self._count()
         if self.radius is not None:
             self._checked_radius(self.radius)
-        self._fit_rows(X)
-        return self
+        return self._store(X, ids, by)
 
     def _checked_radius(self, radius: Any) -> float:
         return check_number("radius", radius, -math.inf if self.metric == "inner_product" else 0, ends="[]")
 
-    def _within(self, X: Any, radius: Any) -> Neighborhoods:
-        search = self._search(X)
+    def _within(self, X: Any, radius: Any, where: Any, by: Any) -> Neighborhoods:
+        search = self._search(X, where, by)
         radius = self.radius if radius is None else radius
         if np.ndim(radius) == 0:
             return search.within(np.full(search.n_queries, self._checked_radius(radius)))
@@ -144,36 +184,78 @@ class NearestNeighbors(_WithoutTargets):
         return search.within(radii)
 
     def radius_neighbors(
-        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+        *,
+        where: Any = None,
+        by: Any = None,
     ) -> Any:
         """The training rows at most `radius` from each query.
 
         Parameters
         ----------
         X : array, sparse matrix or frame, optional
-            The queries. None queries the training rows, and leaves each out of its own answer.
+            The queries. None queries the rows in `rows_`, and leaves each out of its own answer.
         radius : float, or an array with one for each query, optional
             If not the model's own.
         return_distance : bool
             Whether to return the distances too.
         sort_results : bool
-            Ignored: neighbours are always ordered by distance and then by row.
+            Ignored: neighbours are always ordered by distance and then by row number.
+        where, by
+            As for `kneighbors`.
 
         Returns
         -------
         distances, indices : object arrays
             Each holds an array for each query.
+
+        Examples
+        --------
+        >>> from fastclf import NearestNeighbors
+        >>> distances, indices = NearestNeighbors().fit([[0], [1], [5]]).radius_neighbors([[2]], radius=2)
+        >>> distances[0], indices[0]
+        (array([1., 2.]), array([1, 0]))
         """
-        found = self._within(X, radius)
+        found = self._within(X, radius, where, by)
         indices = _ragged(found.rows, found.starts)
         return (_ragged(found.distances, found.starts), indices) if return_distance else indices
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+        *,
+        where: Any = None,
+        by: Any = None,
     ) -> Any:
-        """The answer of `radius_neighbors` as a CSR matrix (queries, training rows), of ones or distances."""
+        """The answer of `radius_neighbors` as a sparse matrix.
+
+        Parameters
+        ----------
+        X, radius, sort_results, where, by
+            As for `radius_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an entry is 1, or the distance.
+
+        Returns
+        -------
+        CSR matrix
+            With a row for each query, and a column for each row number.
+
+        Examples
+        --------
+        >>> from fastclf import NearestNeighbors
+        >>> NearestNeighbors(radius=2).fit([[0], [1], [5]]).radius_neighbors_graph([[2]]).toarray()
+        array([[1., 1., 0.]])
+        """
         check_choice("mode", mode, GRAPH_MODES)
-        return self._graph(self._within(X, radius), mode)
+        return self._graph(self._within(X, radius, where, by), mode)
 
 
 class KNeighborsTransformer(_WithoutTargets, SparseOutput):
@@ -222,26 +304,89 @@ class KNeighborsTransformer(_WithoutTargets, SparseOutput):
         self.missing, self.unknown, self.min_level_count = missing, unknown, min_level_count
 
     @all_or_nothing
-    @on_complete_rows
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep the rows. `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, *, ids: Any = None, by: Any = None) -> Self:
+        """Keep the rows.
+
+        Parameters
+        ----------
+        X, y, ids, by
+            As for `NearestNeighbors.fit`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsTransformer
+        >>> KNeighborsTransformer().fit([[0], [1], [5]]).n_samples_fit_
+        3
+        """
         self._count()
         check_choice("mode", self.mode, GRAPH_MODES)
-        self._fit_rows(X)
-        return self
+        return self._store(X, ids, by)
 
-    def transform(self, X: Any) -> Any:
-        """A CSR matrix (rows, training rows), with each row's entries in order of distance."""
+    def _default_count(self) -> int:
+        return self._count() + (self.mode == "distance")
+
+    def transform(self, X: Any, *, where: Any = None, by: Any = None) -> Any:
+        """The graph from each row to its nearest training rows.
+
+        Parameters
+        ----------
+        X, where, by
+            As for `kneighbors`.
+
+        Returns
+        -------
+        CSR matrix
+            With a column for each row number, and each row's entries in order of distance.
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsTransformer
+        >>> KNeighborsTransformer(n_neighbors=1).fit([[0], [1], [5]]).transform([[2]]).toarray()
+        array([[2., 1., 0.]])
+        """
         self._check_container()
-        return self.kneighbors_graph(X, self._count() + (self.mode == "distance"), self.mode)
+        return self.kneighbors_graph(X, self._default_count(), self.mode, where=where, by=by)
 
     @all_or_nothing
-    @all_or_nothing
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, and then `transform` the same rows."""
-        return self.fit(X).transform(X)
+    def fit_transform(self, X: Any, y: Any = None, *, ids: Any = None, by: Any = None) -> Any:
+        """`fit`, and then `transform` the same rows.
+
+        Parameters
+        ----------
+        X, y, ids, by
+            As for `fit`.
+
+        Returns
+        -------
+        CSR matrix of shape (rows, rows)
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsTransformer
+        >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [5]]).nnz
+        6
+        """
+        if ids is None and by is None:  # a subclass's methods may take neither
+            return self.fit(X).transform(X)
+        return self.fit(X, ids=ids, by=by).transform(X, by=by)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """A name for each column of the graph."""
+        """A name for each column of the graph.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Examples
+        --------
+        >>> from fastclf import KNeighborsTransformer
+        >>> KNeighborsTransformer().fit([[0], [1]]).get_feature_names_out().tolist()
+        ['kneighborstransformer0', 'kneighborstransformer1']
+        """
         self._require_fitted()
-        return np.array([f"kneighborstransformer{row}" for row in range(self.n_samples_fit_)], object)
+        return np.array([f"kneighborstransformer{row}" for row in range(self._numbers.given)], object)

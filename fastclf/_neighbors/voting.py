@@ -13,7 +13,7 @@ from fastclf._core.targets import as_labels, as_numbers, class_factors, encode_l
 from fastclf.kernels._neighbors import vote
 from fastclf.kernels._runtime.compile import Array
 
-from .fitting import Appender
+from .appending import Appender
 
 TIE_BREAKS = ("lowest", "nearest")
 _EQUAL_WEIGHTS = np.empty((0, 0))
@@ -71,6 +71,16 @@ def vote_weights(weights: Any, distances: Array, numbers: range | Array) -> Arra
         is_infinite = distances[:, 0] == 0
     if is_infinite.any():
         values[is_infinite] = (values == np.inf if callable(weights) else distances == 0)[is_infinite]
+    return values
+
+
+def ragged_vote_weights(weights: Any, distances: Array, counts: Array, numbers: range | Array) -> Array:
+    """As `vote_weights`, where each query has only so many neighbours. Its other slots get 0."""
+    values = np.zeros(distances.shape)
+    for count in np.unique(counts).tolist():
+        alike = np.flatnonzero(counts == count)
+        found = vote_weights(weights, distances[alike, :count], np.asarray(numbers)[alike])
+        values[alike, :count] = found if found.size else 1.0
     return values
 
 
@@ -134,6 +144,15 @@ class Labels(NamedTuple):
     def totals(self, rows: Array | slice = slice(None)) -> list[Array]:
         """For each output, how many of these rows each class has."""
         return [np.bincount(codes[rows], minlength=len(c)) for c, codes in zip(*self, strict=True)]
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(codes=np.ascontiguousarray(self.codes[:, rows]))
+
+    def only(self, are_kept: list[Array]) -> Self:
+        """Among fewer classes. A row of another gets the code 0."""
+        classes = [old[is_kept] for old, is_kept in zip(self.classes, are_kept, strict=True)]
+        recodings = [(np.cumsum(is_kept) - 1) * is_kept for is_kept in are_kept]
+        return type(self)(classes, np.array(list(map(np.take, recodings, self.codes)), np.int32))
 
     def with_classes(self, others: list[Array]) -> Self:
         """The same labels, among classes that include the others."""

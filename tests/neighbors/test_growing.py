@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastclf import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, pairwise_distances
-from fastclf._neighbors.search import subset
 from tests import naive
 from tests.neighbors.tables import assert_same_bits, rows_and_queries
 
@@ -28,7 +27,7 @@ def grown(model, stored, *columns):
 @storages
 def test_rows_added_in_parts_answer_as_one_fit(stored):
     model = grown(NearestNeighbors(n_neighbors=40), stored)
-    assert len(model._index.parts) > 1 and model.n_samples_fit_ == len(X)
+    assert len(model._segments.parts) > 1 and model.n_samples_fit_ == len(X)
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_same_bits(each.kneighbors(Q), naive.kneighbors(X, Q, 40))
         assert_same_bits(each.kneighbors(), naive.kneighbors(X, None, 40))
@@ -74,14 +73,15 @@ def test_added_rows_keep_the_first_scaling_and_drop_their_gaps():
     frame = pd.DataFrame({"x": [0.0, 2, np.nan, 10, np.nan]})
     model = NearestNeighbors(n_neighbors=3, standardize=True, missing="drop").fit(frame[:3])
     assert model.partial_fit(frame[3:]).kneighbors(frame[:1])[0].tolist() == [[0, 2, 10]]
+    assert model.rows_.tolist() == [0, 1, 3]
 
 
 def test_adding_a_row_leaves_the_large_segment_and_its_labels_in_place():
     model = KNeighborsClassifier().fit(X, np.arange(len(X)) % 2).partial_fit(Q[:1], [0])
-    first, codes = model._index.parts[0], model._labels.codes
+    first, codes = model._segments.parts[0], model._labels.codes
     for row in Q:
         model.partial_fit(row[None], [1])
-    assert model._index.parts[0] is first and len(model._index.parts) <= 4
+    assert model._segments.parts[0] is first and len(model._segments.parts) <= 4
     assert np.shares_memory(model._labels.codes, codes)
 
 
@@ -95,8 +95,7 @@ MASKS = {
 
 @storages
 @pytest.mark.parametrize("name", MASKS)
-def test_where_searches_the_allowed_rows_under_their_own_numbers(name, stored, monkeypatch):
-    monkeypatch.setattr(subset, "COPY_VALUES", 4 * 37)
+def test_where_searches_the_allowed_rows_under_their_own_numbers(name, stored):
     mask, allowed = MASKS[name], np.flatnonzero(MASKS[name])
     distances, rows = naive.kneighbors(X[mask], Q, 9)
     others = naive.distances(X, X)
