@@ -130,6 +130,15 @@ class Coded:
         return matrix
 
 
+def centred_product(matrix: Any, centre: Array, coef: Array) -> Array:
+    """(matrix - centre) @ coef. A sparse matrix has no centre."""
+    if isinstance(matrix, np.ndarray):
+        return np.einsum("ij,jk->ik", matrix - centre, coef)  # BLAS's threads would spin beside our kernels
+    if isinstance(matrix, Coded):
+        matrix = replace(matrix, numbers=matrix.numbers - centre[matrix.layout.numeric])
+    return matrix @ coef
+
+
 def transposed_product(matrix: Any, columns: Array) -> Array:
     """`matrix.T @ columns`, for a matrix of any kind."""
     if isinstance(matrix, np.ndarray) and columns.shape[1] == 1:

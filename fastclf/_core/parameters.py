@@ -12,10 +12,12 @@ def _refuse(name: str, wanted: str, value: object) -> ValueError:
     return ValueError(f"The {name!r} parameter must be {wanted}. Got {value!r} instead.")
 
 
-def check_integer(name: str, value: Any, low: int = 1) -> int:
+def check_integer(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
     is_integer = type(value) is int or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
     if not is_integer or value < low:
         raise _refuse(name, f"an integer of at least {low}", value)
+    if value > high:
+        raise _refuse(name, f"at most {high:,}", value)
     return int(value)
 
 

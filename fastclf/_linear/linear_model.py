@@ -4,6 +4,7 @@ A solver sees only the design's matrix. It returns `theta`: coefficients of its 
 (0 if there is none) first along the last axis. `Design.original_units` turns these into what the user sees.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,45 @@ import numpy as np
 from fastclf._core.state import State
 from fastclf._data.design.design import Design, design_of
 from fastclf._data.design.encoding import Encoding
+from fastclf._data.formula.expressions import columns_of
 from fastclf._data.model import Estimator
 from fastclf.kernels._runtime.compile import Array
 
 from .prediction import Predictor
+
+
+def needs_offset(model: Any) -> bool:
+    """Whether a model of any kind was fitted with an offset, and so cannot predict from X alone."""
+    return bool(getattr(getattr(model, "_record", None), "has_offset", False))
+
+
+def refuse_offset(model: Any, caller: str) -> None:
+    """For a caller that predicts from X alone."""
+    if needs_offset(model):
+        raise ValueError(
+            f"This model was fitted with an offset, which {caller} cannot take. Call the model's own "
+            "predict or predict_proba with offset=."
+        )
+
+
+def columns_of_terms(design: Design) -> list[set[int]]:
+    """For each term, the positions in the encoding of the columns that it uses."""
+    encoding, origins = design.encoding, design.encoding.origins.tolist()
+    if design.formula is not None:
+        return [
+            {encoding.position_of[name] for factor in product for name in columns_of(factor.expression)}
+            for product, span in zip(design.formula.products, design.formula.spans, strict=True)
+            for _ in span
+        ]
+    if design.expansion is not None:
+        return [{origins[term] for term in monomial} for monomial in design.expansion._positions if monomial]
+    return [{j} for j in origins]
+
+
+def _has_a_term_for_each_column(design: Design) -> bool:
+    source, columns = design.encoding.source, design.encoding.n_columns
+    is_whole = source is None or source.n_columns == columns
+    return is_whole and columns_of_terms(design) == [{j} for j in range(columns)]
 
 
 class LinearModel(Estimator):
@@ -22,7 +58,6 @@ class LinearModel(Estimator):
 
     degree: int
     fit_intercept: bool
-    coef_: Array
     intercept_: Any
     _in_basis: Array | None = None  # theta, where an expansion's basis makes it differ from what is shown
 
@@ -36,6 +71,29 @@ class LinearModel(Estimator):
                 f"This {type(self).__name__} has assigned coefficients and no fit, so it can only predict."
             )
         super()._require_fitted()
+
+    @property
+    def coef_(self) -> Array:
+        """The coefficient of each of `terms_`.
+
+        scikit-learn's selectors take it for one weight for each column of X, and have no hook through which a
+        model could say otherwise. So where they would choose the wrong columns, it is refused to them.
+        """
+        state = vars(self)
+        if "coef_" not in state:
+            raise AttributeError(f"This {type(self).__name__} has no coef_ until it is fitted.")
+        is_for_a_selector = sys._getframe(1).f_globals.get("__name__") == "sklearn.feature_selection._base"
+        if is_for_a_selector and "_design" in state and not _has_a_term_for_each_column(self._design):
+            raise ValueError(
+                "scikit-learn's selectors read coef_ as one weight for each column of X, but this model's "
+                f"terms are not its columns in their order: they start {self.terms_[:5]}. Use "
+                "fastclf.select_features."
+            )
+        return state["coef_"]
+
+    @coef_.setter
+    def coef_(self, value: Array) -> None:
+        vars(self)["coef_"] = value
 
     @property
     def _n_terms(self) -> int:
@@ -57,7 +115,7 @@ class LinearModel(Estimator):
     def _predictor(self) -> Predictor:
         """Of `coef_` and `intercept_` as they are now, which the user may have changed."""
         design = design_of(self) if "_design" in vars(self) else self._assigned_design()
-        coef = np.array(self.coef_, np.float64, copy=None, order="C", ndmin=2)
+        coef = np.array(vars(self)["coef_"], np.float64, copy=None, order="C", ndmin=2)
         intercept = np.array(self.intercept_, np.float64, copy=None, order="C", ndmin=1)
         if coef.shape[1:] != (design.n_terms,) or intercept.shape not in ((1,), coef.shape[:1]):
             raise ValueError(f"coef_ and intercept_ do not match the model's {design.n_terms} terms.")
@@ -93,7 +151,7 @@ class LinearModel(Estimator):
         """What a summary must say of the rows and the terms."""
         formula, count, notes = self._design.formula, self._n_dropped, []
         if count:
-            notes.append(f"Dropped for a gap or no target: {count:,} {'row' if count == 1 else 'rows'}.")
+            notes.append(f"Dropped for a missing value: {count:,} {'row' if count == 1 else 'rows'}.")
         if formula is not None and formula.has_sampled_knots:
             notes.append("The splines' inner knots are quantiles of a sample of the rows.")
         return notes

@@ -47,7 +47,8 @@ def given_design(
     Also, for each column, the design's terms that stand for its number, or for its indicators in turn.
     """
     used = {position: column for position, column in enumerate(columns) if column is not None}
-    categories, own_terms, fills, shifts, scales = {}, [], [], [], []
+    fills: list[float] = []
+    categories, own_terms, shifts, scales = {}, [], [], []
     for j, column in enumerate(used.values()):
         if isinstance(column, GivenCategory):
             categories[j], terms = _category(column)

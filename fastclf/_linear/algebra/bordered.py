@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastclf._core.memory import require_memory
 from fastclf.kernels._linear.factors import cholesky
 from fastclf.kernels._linear.passes.cross_products import cross_products
 from fastclf.kernels._runtime.compile import Array
@@ -92,6 +93,11 @@ class Bordered:
         full[self.outer[:, None], self.outer] = self.corner
         return full
 
+    def tocsr(self) -> Any:
+        inner, outer = self.inner[..., None], self.outer
+        parts = (self.blocks, inner, inner.swapaxes(1, 2)), (self.corner, outer[:, None], outer)
+        return _sparse(len(self), *parts, (self.border, inner, outer), (self.border, outer, inner))
+
     def null_space(self, free: Array, tolerance: float) -> Array:
         """Rows that span the vectors v, zero where not `free`, with v'Av <= tolerance * v' diag(A) v.
 
@@ -103,7 +109,9 @@ class Bordered:
         empty, used = np.flatnonzero(free & (diagonal == 0)), free & (diagonal != 0)
         reduced = _Reduced(self, used, tolerance)
         levels, axes = np.nonzero(reduced.is_flat)
-        own = np.zeros((len(empty) + len(levels), len(self)))
+        count, hint = len(empty) + len(levels), "Pool rare levels with min_level_count, or use a penalty."
+        require_memory(48 * count * len(self), f"Examining {count:,} separated levels", hint)
+        own = np.zeros((count, len(self)))
         own[range(len(empty)), empty] = 1
         own[np.arange(len(empty), len(own))[:, None], self.inner[levels]] = reduced.axes[levels, axes]
         if not len(reduced.outer):
@@ -114,6 +122,15 @@ class Bordered:
         scale = 1 / np.sqrt(lengths.diagonal())
         values, vectors = eigh(*(part * np.outer(scale, scale) for part in (reduced.schur, lengths)))
         return np.concatenate([own, (vectors[:, values <= tolerance].T * scale) @ lifted])
+
+
+def _sparse(size: int, *parts: tuple[Array, Array, Array]) -> Any:
+    """A square CSR array. Each part is some values, and their rows and columns, which broadcast to them."""
+    from scipy.sparse import csr_array
+
+    entries = zip(*(map(np.ravel, np.broadcast_arrays(*part)) for part in parts), strict=True)
+    values, rows, columns = map(np.concatenate, entries)
+    return csr_array((values, (rows, columns)), (size, size))
 
 
 class _Reduced:
@@ -203,6 +220,12 @@ class BorderedFactor:
         inverse = root.T @ root
         inverse[inner, inner.swapaxes(1, 2)] += self._block_inverses()
         return inverse
+
+    def sparse_inverse(self) -> tuple[Array, Any]:
+        """R (terms, others) and a block diagonal CSR array D, for which the inverse is R R' + D."""
+        matrix, inner = self._reduced.matrix, self._reduced.matrix.inner[..., None]
+        blocks = _sparse(len(matrix), (self._block_inverses(), inner, inner.swapaxes(1, 2)))
+        return np.ascontiguousarray(self._outer_root().T), blocks
 
     def inverse_parts(self) -> tuple[Array, Array]:
         """For one output: `root` (terms, others) and `diagonal`, as `leverages` takes them."""

@@ -12,24 +12,32 @@ from fastclf._data.design.design import Design
 from fastclf._data.design.rows import Rows
 from fastclf.kernels._runtime.compile import Array
 
-from .estimates import RowModel, critical_value
+from .estimates import RowModel, critical_value, deviations, is_shifted
 from .results import Equations, Result, flat
 
 
-def probability_intervals(model: RowModel, rows: Rows, level: float, offset: Array | None) -> Array:
+def probability_intervals(
+    model: RowModel, rows: Rows, level: float, offset: Array | None
+) -> tuple[Array, int]:
+    """Also counts the rows that get none because the penalty moved their estimate too far."""
     from scipy.special import expit
 
-    intervals, sides = np.empty((len(rows), 2)), critical_value(level) * np.array([-1, 1])
+    intervals, sides, n_shifted = np.empty((len(rows), 2)), critical_value(level) * np.array([-1, 1]), 0
     for block, matrix in model.design.small_blocks(rows):
-        log_odds = model.log_odds(matrix) + (0 if offset is None else offset[block])
-        intervals[block] = expit(log_odds + np.sqrt(model.row_variances(matrix))[:, None] * sides)
-    return intervals
+        log_odds = model.scores(matrix) + (0 if offset is None else offset[block])
+        std_err = deviations(model.row_variances(matrix))
+        if model.shift.any():
+            withheld = is_shifted(matrix @ model.shift[0, 1:] + model.shift[0, 0], std_err)
+            std_err[withheld], n_shifted = np.nan, n_shifted + int(withheld.sum())
+        intervals[block] = expit(log_odds + std_err[:, None] * sides)
+    return intervals, n_shifted
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Diagnostics(Result):
-    """Each has an entry for each row. A residual is positive for a row of the second class."""
+    """An entry for each of `rows`, which are positions in X. The second class's residuals are positive."""
 
+    rows: Array
     leverage: Array
     cooks_distance: Array
     deviance_residual: Array
@@ -39,27 +47,30 @@ class Diagnostics(Result):
 
     def _columns(self, rows: slice) -> dict[str, list[Any]]:
         names = ("leverage", "cooks_distance", "deviance_residual", "pearson_residual")
-        numbers = {"row": list(range(len(self.leverage))[rows])} | flat(
-            **{n: getattr(self, n)[rows] for n in names}
-        )
+        numbers = flat(row=self.rows[rows], **{name: getattr(self, name)[rows] for name in names})
         return numbers | self._equations.column(len(numbers["row"]))
 
 
 def diagnostics(
-    model: RowModel, rows: Rows, is_second: Array, weights: Array, offset: Array | None, n_parameters: float
+    model: RowModel, rows: Rows, shares: Array, weights: Array, offset: Array | None, n_parameters: float
 ) -> dict[str, Array]:
-    """The fields of `Diagnostics`. The model's covariance must be the inverse of its Hessian."""
-    from scipy.special import expit
+    """The fields of `Diagnostics`, from each row's share of successes.
+
+    The model's covariance must be the inverse of its Hessian.
+    """
+    from scipy.special import entr, expit
 
     leverage, cooks, deviance, pearson = np.empty((4, len(rows)))
     for block, matrix in model.design.small_blocks(rows):
-        sign, weight = np.where(is_second[block], 1.0, -1.0), weights[block]
-        margin = sign * (model.log_odds(matrix) + (0 if offset is None else offset[block]))[:, 0]
-        leverage[block] = weight * expit(margin) * expit(-margin) * model.row_variances(matrix)
-        deviance[block] = sign * np.sqrt(2 * weight * np.logaddexp(0, -margin))
+        y, weight = shares[block], weights[block]
+        score = (model.scores(matrix) + (0 if offset is None else offset[block]))[:, 0]
+        leverage[block] = weight * expit(score) * expit(-score) * np.maximum(model.row_variances(matrix), 0)
+        excess = y * np.logaddexp(0, -score) + (1 - y) * np.logaddexp(0, score) - entr(y) - entr(1 - y)
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-            pearson[block] = sign * np.sqrt(weight) * np.exp(-margin / 2)
+            residual = np.exp(np.log(y) - score / 2) - np.exp(np.log1p(-y) + score / 2)
+            pearson[block] = np.sqrt(weight) * residual
             cooks[block] = np.square(pearson[block] / (1 - leverage[block])) * leverage[block] / n_parameters
+        deviance[block] = np.copysign(np.sqrt(2 * weight * np.maximum(excess, 0)), residual)
     return {
         "leverage": leverage,
         "cooks_distance": cooks,
@@ -112,28 +123,25 @@ def _parts(matrix: Matrix, coef: Array, means: Array, owners: Array, out: Array)
 
 
 def contributions(
-    design: Design, theta: Array, means: Array, rows: Rows, equations: Equations
+    design: Design, coef: Array, means: Array, intercept: Array, rows: Rows, equations: Equations
 ) -> Contributions:
-    """`theta` is (outputs, 1 + terms) in the original units; `means` are of the design's own matrix."""
-    whole, coef = design.whole_terms, theta[:, 1:]
-    shape = (len(rows), len(whole), len(theta))
+    """`design`, `coef` (outputs, terms) and the terms' `means` are in the original units."""
+    whole = design.whole_terms
+    shape = (len(rows), len(whole), len(coef))
     require_memory(
         8 * int(np.prod(shape)), f"{len(whole):,} parts of {len(rows):,} rows", "Take X in batches."
     )
-    if design.expansion is not None:
-        require_memory(24 * len(means) ** 2, f"The means of {len(means):,} products", "Lower the degree.")
-        means = np.linalg.solve(design.original_units(np.eye(1 + len(means))), np.append(1, means))[1:]
     owners, values = np.zeros(len(means), np.int64), np.empty(shape)
     for t, term in enumerate(whole):
         owners[term.positions] = t
-    for block, matrix in design.in_original_units().small_blocks(rows):
+    for block, matrix in design.small_blocks(rows):
         _parts(matrix, coef, means, owners, values[block])
     about = {"class": f"the log odds of {equations.labels[0]!r}", "output": "the prediction"}[equations.title]
     if equations.several:
         about = f"the score of each {equations.title}"
     return Contributions(
         terms=np.array([term.name for term in whole], object),
-        base=equations.squeezed(theta[:, 0] + coef @ means),
+        base=equations.squeezed(intercept + coef @ means),
         values=values if equations.several else values[:, :, 0],
         _heading=f"Each term's part of {about}, from its training mean",
         _equations=equations,

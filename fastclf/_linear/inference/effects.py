@@ -1,30 +1,23 @@
-"""Average marginal effects on each class's probability, with standard errors by the delta method.
-
-Each is a mean over the rows. Its gradient in the coefficients is one too, so both add up block by block.
-"""
+"""Average marginal effects on each class's probability."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, is_ready, is_sparse
-from fastclf._core.coded import Coded, dense, transposed_product
-from fastclf._core.memory import require_memory
+from fastclf._core.coded import Coded, dense
 from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.rows import Rows
 from fastclf._data.input.cells import Kind
-from fastclf._data.input.tables import BLOCK_ELEMENTS
-from fastclf._linear.prediction import probabilities_of
-from fastclf.kernels._linear.passes.row_sums import weighted_row_sum
 from fastclf.kernels._runtime.compile import Array
 
-from .estimates import Estimates, RowModel, wald
-from .results import Equations, Result, flat, limits
+from .averages import Averager, EncodedBlock, Setting, Sums
+from .coefficient_table import list_terms
+from .estimates import wald
+from .results import Result, flat, limits
 
-NEGLIGIBLE = 1e-6  # of an effect's largest derivative; those in a separated term's own rows are near 1e-11
+MAX_LEVELS = 5000  # of a category that gets effects: each level takes a pass over the rows
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -49,130 +42,55 @@ class _Variable(NamedTuple):
     """A number, whose effect is a derivative; or a column whose `settings` are set against the first."""
 
     names: list[str]  # of its effects
-    term: int = -1  # of the encoding, for a number or a flag
-    category: int = -1  # its position among the codes
-    settings: range | None = None
+    term: int = -1  # of the encoding, for a number
+    settings: list[Setting] | None = None
 
 
 def _variables(encoding: Encoding, booleans: set[int]) -> Iterator[_Variable]:
     terms, position_among_codes = encoding.terms, {j: c for c, j in enumerate(encoding.categories)}
     for j, label in enumerate(encoding.labels):
         if category := encoding.categories.get(j):
+            if category.width > MAX_LEVELS:
+                continue
             codes = range(-category.has_reference, category.width)
-            yield _Variable(
-                [f"{label}[{level}]" for level in category.labels[1:]], -1, position_among_codes[j], codes
-            )
+            settings = [Setting({}, {position_among_codes[j]: code}) for code in codes]
+            yield _Variable([f"{label}[{level}]" for level in category.labels[1:]], settings=settings)
             continue
-        for term in range(encoding.starts[j], encoding.starts[j] + encoding.widths[j]):
-            is_flag = j in booleans or encoding.is_mark[term]
-            yield _Variable([terms[term]], term, settings=range(2) if is_flag else None)
-
-
-def _set_to(encoded: Matrix, variable: _Variable, setting: int) -> Matrix:
-    if variable.category >= 0:
-        codes = encoded.codes.copy()
-        codes[:, variable.category] = setting
-        return replace(encoded, codes=codes)
-    if isinstance(encoded, Coded):
-        among_numbers = variable._replace(term=int(np.searchsorted(encoded.layout.numeric, variable.term)))
-        return replace(encoded, numbers=_set_to(encoded.numbers, among_numbers, setting))
-    changed = np.array(dense(encoded))
-    changed[:, variable.term] = setting
-    return changed
-
-
-class _EffectSums(NamedTuple):
-    """Over rows, for each modelled class: a value, and its gradient (classes - 1, 1 + terms)."""
-
-    value: Array
-    gradient: Array
-    reach: Array  # (1 + terms,): not 0 in the terms that the variable acts through
-
-
-class _ScoredRows:
-    """Some rows of the design matrix, with their probabilities."""
-
-    def __init__(self, model: RowModel, matrix: Matrix, weights: Array, offset: Array | None) -> None:
-        self.model, self.matrix, self.weights = model, matrix, weights
-        log_odds = model.log_odds(matrix) if offset is None else model.log_odds(matrix) + offset
-        self.p = probabilities_of(log_odds if len(model.theta) == 1 else np.pad(log_odds, ((0, 0), (1, 0))))
-        self.modelled = [1] if len(model.theta) == 1 else list(range(self.p.shape[1]))
-        # How each modelled probability moves with each log odds: (rows, modelled, classes - 1).
-        is_own = np.equal.outer(self.modelled, np.arange(1, self.p.shape[1]))
-        rest = self.p[:, :1, None] if len(model.theta) == 1 else is_own - self.p[:, None, 1:]
-        self.jacobian = (weights[:, None] * self.p[:, self.modelled])[:, :, None] * rest
-
-    def _gradient(self, by_row: Array) -> Array:
-        """The sum over rows of `by_row` (rows, a, b) times [1 | matrix]."""
-        columns = by_row.reshape(len(by_row), -1)
-        if is_ready(self.matrix) and columns.shape[1] == 1:
-            products = weighted_row_sum(self.matrix, columns[:, 0], self.model.design.n_jobs)[:, None]
+        own = range(encoding.starts[j], encoding.starts[j] + encoding.lists.get(j, 1))
+        if j in booleans:
+            yield _Variable([terms[own[0]]], settings=[Setting.of_number(encoding, j, v) for v in (0, 1)])
         else:
-            products = transposed_product(self.matrix, columns)
-        sums = np.vstack([columns.sum(axis=0), products])
-        return sums.T.reshape(*by_row.shape[1:], -1)
-
-    def probability(self) -> _EffectSums:
-        reach = self._gradient(np.ones((len(self.p), 1, 1)))[0, 0]
-        return _EffectSums(self.weights @ self.p[:, self.modelled], self._gradient(self.jacobian), reach)
-
-    def _of_slopes(self, slopes: Array) -> tuple[Array, Array]:
-        """The derivative's sum, and its gradient through the probabilities, given those of the log odds."""
-        p, slopes = self.p, np.pad(slopes, ((0, 0), (1, 0)))
-        gains = slopes - (p * slopes).sum(axis=1, keepdims=True)  # of each log probability
-        own = self.weights[:, None] * p[:, self.modelled]
-        by_row = self.jacobian * gains[:, self.modelled, None] - own[:, :, None] * (p * gains)[:, None, 1:]
-        return (own * gains[:, self.modelled]).sum(axis=0), self._gradient(by_row)
-
-    @cached_property
-    def _of_unit_slope(self) -> tuple[Array, Array]:
-        """`_of_slopes` for two classes and slopes of 1: p' = p (1 - p), and p'' = p' (1 - 2 p)."""
-        bend = self.jacobian * (self.p[:, 0] - self.p[:, 1])[:, None, None]
-        return self.jacobian[:, 0].sum(axis=0), self._gradient(bend)
-
-    def derivative(self, terms: Array, slopes: Array | None) -> _EffectSums:
-        """`slopes` (rows, terms) are those of the design's `terms`; None is one term with a slope of 1."""
-        coef, reach = self.model.theta[:, 1 + terms], np.zeros(self.model.theta.shape[1])
-        if slopes is None and len(coef) == 1:  # then all such derivatives are multiples of one
-            direct, gradient = self._of_unit_slope
-            value, gradient = coef[0, 0] * direct, coef[0, 0] * gradient
-        else:
-            slopes = np.ones((len(self.p), 1)) if slopes is None else slopes
-            value, gradient = self._of_slopes(slopes @ coef.T)
-            direct = np.tensordot(self.jacobian, slopes, (0, 0))
-        gradient[..., 1 + terms] += direct
-        reach[1 + terms] = 1
-        return _EffectSums(value, gradient, reach)
+            yield from (_Variable([terms[term]], term) for term in own)
+        if j in encoding.marked:  # a missing value against the value that is imputed for it
+            assert encoding.fills is not None
+            pair = [Setting.of_number(encoding, j, encoding.fills[own], is_missing=m) for m in (False, True)]
+            yield _Variable([terms[own.stop]], settings=pair)
 
 
-def _block_sums(
-    model: RowModel,
-    variables: list[_Variable],
-    encoded: Matrix,
-    first_row: int,
-    weights: Array,
-    offset: Array | None,
-) -> Iterator[_EffectSums]:
-    design = model.design
+def _is_imputed(rows: Rows, span: slice) -> dict[int, Array]:
+    """For each numeric term of the encoding that has missing values in these rows, a mask of them."""
+    encoding = rows.encoding
+    if encoding.fills is None:
+        return {}
+    unfilled = Rows(rows.table, replace(encoding, fills=np.full(encoding.n_terms, np.nan)), rows.n_jobs)
+    matrix = unfilled.read(span.start, span.stop, check=False)
+    is_missing = np.isnan(matrix.numbers if isinstance(matrix, Coded) else dense(matrix))
+    terms = encoding.layout.numeric.tolist()
+    return {terms[c]: is_missing[:, c] for c in np.flatnonzero(is_missing.any(axis=0))}
 
-    def block_of(rows: Matrix) -> _ScoredRows:
-        return _ScoredRows(model, design.transform(rows, first_row), weights, offset)
 
-    observed = block_of(encoded)
+def _block_sums(variables: list[_Variable], block: EncodedBlock) -> Iterator[Sums]:
+    design = block.averager.model.design
+    observed, is_imputed = block.scored(), _is_imputed(block.averager.rows, block.span)
     for variable in variables:
-        if variable.settings is None:
-            yield observed.derivative(*design.slopes(encoded, variable.term))
+        if variable.settings is not None:
+            reference = block.scored(variable.settings[0]).prediction()
+            yield from (block.scored(other).prediction().minus(reference) for other in variable.settings[1:])
             continue
-        at_each = (
-            block_of(_set_to(encoded, variable, setting)).probability() for setting in variable.settings
-        )
-        reference = next(at_each)
-        for sums in at_each:
-            yield _EffectSums(
-                sums.value - reference.value,
-                sums.gradient - reference.gradient,
-                abs(sums.reach - reference.reach),
-            )
+        terms, slopes = design.slopes(block.encoded, variable.term)
+        if variable.term in is_imputed:  # a missing value has no slope
+            slopes = np.where(is_imputed[variable.term][:, None], 0.0, 1.0 if slopes is None else slopes)
+        yield observed.derivative(terms.astype(np.int64), slopes)
 
 
 def _booleans(rows: Rows) -> set[int]:
@@ -184,58 +102,29 @@ def _booleans(rows: Rows) -> set[int]:
     return {*encoding.booleans, *(j for j in numeric if rows.table.column(j).kind() is Kind.BOOLEAN)}
 
 
-def marginal_effects(
-    model: RowModel,
-    estimates: Estimates,
-    classes: Array,
-    rows: Rows,
-    level: float,
-    weights: Array,
-    offset: Array | None,
-) -> MarginalEffects:
-    """`offset` is of the log odds against the first class."""
-    encoding, shape = rows.encoding, model.theta.shape
-    variables = list(_variables(encoding, _booleans(rows)))
+def marginal_effects(averager: Averager, classes: Array, level: float, notes: list[str]) -> MarginalEffects:
+    encoding = averager.rows.encoding
+    variables = list(_variables(encoding, _booleans(averager.rows)))
     names = [name for variable in variables for name in variable.names]
-    equations = Equations("class", classes.tolist()[len(classes) == 2 :], len(classes) > 2)
-    count = len(equations.labels)
-    require_memory(
-        24 * len(names) * count * model.theta.size, f"{len(names):,} marginal effects", "Use fewer terms."
-    )
-    effect, gradient = np.zeros((len(names), count)), np.zeros((len(names), count, *shape))
-    reach, shares = np.zeros((len(names), shape[1])), weights / weights.sum()
-    width = count * shape[0] + (encoding.n_terms if is_sparse(rows.table) else model.design.stored_width)
-    for start, stop in rows.spans(BLOCK_ELEMENTS // width):
-        block = (
-            rows.read(start, stop),
-            start,
-            shares[start:stop],
-            None if offset is None else offset[start:stop],
-        )
-        for e, sums in enumerate(_block_sums(model, variables, *block)):
-            effect[e] += sums.value
-            gradient[e] += sums.gradient
-            reach[e] += sums.reach
-
-    acts_through = reach > 0
-    has_no_meaning: Any = (acts_through & model.separated.any(axis=0)).any(axis=1)
-    has_no_meaning |= ~(acts_through & ~estimates.collinear).any(axis=1)
-    effect[has_no_meaning] = np.nan
-    sizes = abs(gradient).reshape(len(names), count, model.theta.size)
-    lacks_error = (sizes * model.separated.ravel()).max(axis=2) > NEGLIGIBLE * sizes.max(axis=2)
-    gradient[..., 1:] -= gradient[..., :1] * model.centre
-    gradient = gradient.reshape(sizes.shape)
-    variance = np.maximum((gradient @ model.covariance * gradient).sum(axis=2), 0)
-    std_err = np.where(lacks_error | has_no_meaning[:, None], np.nan, np.sqrt(variance))
-    z, p_value, conf_int = wald(effect.T, std_err.T, level)
-    figures = {"effect": effect.T, "std_err": std_err.T, "z": z, "p_value": p_value, "conf_int": conf_int}
+    sums = averager.sums(len(names), lambda block: enumerate(_block_sums(variables, block)))
+    effect, std_err, withheld, remarks = averager.delta_method(sums, names, are_changes=True)
+    is_flat = ~sums.terms_used.any(axis=1)
+    effect[:, is_flat] = std_err[:, is_flat] = np.nan
+    z, p_value, conf_int = wald(effect, std_err, level, withheld=withheld)
+    figures = {"effect": effect, "std_err": std_err, "z": z, "p_value": p_value, "conf_int": conf_int}
+    equations = averager.equations(classes)
     about = "each class" if equations.several else repr(equations.labels[0])
-    notes = ["A number's effect is a derivative. A level's or a boolean's is the change from its reference."]
+    meaning = "A number's effect is a derivative. A level's or a boolean's is the change from its reference."
+    if is_flat.any():
+        listed = list_terms(np.array(names, object)[is_flat])
+        remarks.append(f"No slope in these rows: {listed}. For a step, use average_predictions(at=).")
+    if long := [encoding.labels[j] for j, each in encoding.categories.items() if each.width > MAX_LEVELS]:
+        remarks.append(f"Left out for having over {MAX_LEVELS:,} levels: {list_terms(long)}.")
     return MarginalEffects(
         terms=np.array(names, object),
         **{name: equations.squeezed(values) for name, values in figures.items()},
         level=level,
-        notes=[*notes, *estimates.remarks, *estimates.why_unknown(np.ones(shape[1], bool))],
+        notes=[meaning, *notes, *remarks],
         _heading=f"Average marginal effects on the probability of {about}, with {100 * level:g}% intervals",
         _equations=equations,
     )

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.parameters import check_number
-from fastclf._data.design.design import Design
+from fastclf._core.parameters import check_flag, check_number
+from fastclf._data.design.design import Design, WholeTerm
+from fastclf._linear.linear_model import columns_of_terms
 from fastclf.kernels._runtime.compile import Array
 
 from .coefficient_table import INTERCEPT, list_terms
-from .estimates import Estimates, wald
+from .covariance import MAX_JOINT_SIZE, Covariance
+from .estimable import sums_not_estimable
+from .estimates import NOT_ESTIMABLE, SHIFTED, Estimates, deviations, is_shifted, wald
 from .results import Equations, Result, flat, limits
 
-SINGULAR_PIVOT = (
-    1e-7  # of a correlation matrix's factor: a smaller one is rounding, as too few clusters leave
-)
+# Of a correlation matrix's factor: a smaller pivot is rounding, as too few clusters leave.
+SINGULAR_PIVOT = 1e-7
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -38,6 +40,12 @@ class TermTests(Result):
         return numbers | self._equations.column(len(self.terms))
 
 
+def _correlation(covariance: Array) -> Array:
+    scale = deviations(covariance.diagonal())
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return covariance / np.outer(scale, scale)
+
+
 def _cholesky(correlation: Array) -> Array | None:
     try:
         lower = np.linalg.cholesky(correlation)
@@ -46,63 +54,92 @@ def _cholesky(correlation: Array) -> Array | None:
     return lower if (lower.diagonal() > SINGULAR_PIVOT).all() else None
 
 
-def term_tests(estimates: Estimates) -> TermTests:
-    from scipy.linalg import cho_solve, solve_triangular
+def _by_column(design: Design) -> list[WholeTerm]:
+    using: dict[int, list[int]] = {}
+    for term, columns in enumerate(columns_of_terms(design)):
+        for j in columns:
+            using.setdefault(j, []).append(term)
+    labels = design.encoding.labels
+    return [WholeTerm(labels[j], np.array(terms)) for j, terms in sorted(using.items())]
+
+
+def _inflation(covariance: Covariance, known: Array, groups: list[Array]) -> Array | None:
+    """Fox and Monette's ratio of determinants, by Jacobi's identity. None if it cannot be had."""
+    from scipy.linalg import cho_solve
+
+    if len(known) > MAX_JOINT_SIZE:
+        return None
+    correlation, vif = _correlation(covariance.among(known)), np.full(len(groups), np.nan)
+    if not len(known):
+        return vif
+    if (factor := _cholesky(correlation)) is None:
+        return None
+    inverse = cho_solve((factor, True), np.eye(len(factor)))
+    for t, group in enumerate(groups):
+        if len(group) and np.isin(group, known).all():
+            own = np.ix_(*[np.searchsorted(known, group)] * 2)
+            vif[t] = np.exp(np.linalg.slogdet(correlation[own])[1] + np.linalg.slogdet(inverse[own])[1])
+    return vif
+
+
+def chi_squared(coef: Array, shift: Array, covariance: Covariance, positions: Array) -> tuple[float, str]:
+    """Wald's statistic; or NaN, and a note with a place for the term's name."""
+    from scipy.linalg import solve_triangular
+
+    if len(positions) > MAX_JOINT_SIZE:
+        return math.nan, f"No test of over {MAX_JOINT_SIZE:,} coefficients: {{}}. Use compare_nested."
+    among = covariance.among(positions)
+    std_err, lower = deviations(among.diagonal()), _cholesky(_correlation(among))
+    if lower is None:
+        return math.nan, "No test where the covariance is singular, as too few clusters make it: {}."
+    if is_shifted(shift, std_err).any():
+        return math.nan, SHIFTED
+    return np.square(solve_triangular(lower, coef / std_err, lower=True)).sum(), ""
+
+
+def term_tests(estimates: Estimates, by_column: bool) -> TermTests:
     from scipy.special import chdtrc, fdtrc
 
-    whole, variances, size = estimates.design.whole_terms, estimates.variances, estimates.coef.shape[1]
-    # Each row of `coef` is tested alone: one output, or all the classes together.
-    coef = (
-        estimates.coef.reshape(1, -1) if variances is None else estimates.coef / np.sqrt(variances)[:, None]
+    design, record, size = estimates.design, estimates.record, estimates.coef.shape[1]
+    whole = _by_column(design) if check_flag("by_column", by_column) else design.whole_terms
+    # Each fit is tested alone: one output, or all the classes together.
+    fits, has_error = len(estimates.covariances), record.has_error(design.has_intercept)
+    coef, shift = estimates.coef.reshape(fits, -1), estimates.shift.reshape(fits, -1)
+    starts = np.arange(1, coef.shape[1], size)[:, None]
+    groups = [(starts + positions[~record.aliased[1 + positions]]).ravel() for _, positions in whole]
+    statistic, df = np.full((fits, len(whole)), np.nan), np.array(list(map(len, groups)), np.int64)
+    untested: dict[str, dict[str, None]] = {}  # the names, by the note that they need
+    for t, ((name, _), own) in enumerate(zip(whole, groups, strict=True)):
+        if not len(own) or not has_error.flat[own].all():
+            continue
+        for k, covariance in enumerate(estimates.covariances):
+            statistic[k, t], why_not = chi_squared(coef[k, own], shift[k, own], covariance, own)
+            if why_not:
+                untested.setdefault(why_not, {})[name] = None
+
+    unit, has_error[:, 0] = estimates.unit_covariance, False
+    vif = _inflation(
+        unit or estimates.covariances[0], np.flatnonzero(has_error.flat[: coef.shape[1]]), groups
     )
-    is_known = np.isfinite(estimates.covariance.diagonal()) & (np.arange(coef.shape[1]) % size > 0)
-    deviations = np.sqrt(estimates.covariance.diagonal()[is_known])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        correlation = estimates.covariance[np.ix_(is_known, is_known)] / np.outer(deviations, deviations)
-        scores, term_of = coef[:, is_known] / deviations, np.flatnonzero(is_known) % size - 1
-    factor = _cholesky(correlation) if len(correlation) else None
-    inverse = None if factor is None else cho_solve((factor, True), np.eye(len(factor)))
-
-    statistic, vif = np.full((len(coef), len(whole)), np.nan), np.full(len(whole), np.nan)
-    df, singular = np.zeros(len(whole), np.int64), []
-    for t, (name, positions) in enumerate(whole):
-        df[t] = np.count_nonzero(~estimates.collinear[1 + positions]) * (coef.shape[1] // size)
-        own = np.flatnonzero(np.isin(term_of, positions))
-        if not df[t] or estimates.separated[:, 1 + positions].any():
-            continue
-        lower = _cholesky(correlation[np.ix_(own, own)]) if len(own) == df[t] else None
-        if lower is None:
-            singular.append(name)
-            continue
-        statistic[:, t] = np.square(
-            solve_triangular(lower, scores[:, own].T, lower=True, check_finite=False)
-        ).sum(axis=0)
-        if inverse is not None:  # Fox and Monette's ratio of determinants, by Jacobi's identity
-            vif[t] = np.exp(
-                2 * np.log(lower.diagonal()).sum() + np.linalg.slogdet(inverse[np.ix_(own, own)])[1]
-            )
-
     notes = [*estimates.remarks, *estimates.why_unknown(np.arange(size) > 0)]
-    if singular:
-        notes.append(
-            f"No test where the covariance is singular, as too few clusters make it: {list_terms(singular)}."
-        )
-    elif inverse is None and len(correlation):
-        notes.append("No vif: the covariance of all the terms together is singular.")
+    notes += [note.format(list_terms(list(names))) for note, names in untested.items()]
+    if vif is None:
+        notes.append("No vif: the covariance of all the terms together is singular, or too large to invert.")
+    what = "all the terms of each column" if by_column else "each term"
     equations = estimates.equations
-    if variances is None:
+    if unit is None:
         about = "all classes together" if equations.several else f"class {equations.labels[0]!r}"
-        heading, p_value = f"Wald's chi-squared test of each term, for {about}", chdtrc(df, statistic)
+        heading, p_value = f"Wald's chi-squared test of {what}, for {about}", chdtrc(df, statistic)
         equations = Equations("class", ["all"] if equations.several else equations.labels, False)
     else:
         statistic /= np.maximum(df, 1)
-        heading, p_value = "Wald's F test of each term", fdtrc(df, estimates.df_resid, statistic)
+        heading, p_value = f"Wald's F test of {what}", fdtrc(df, estimates.df_resid, statistic)
     return TermTests(
         terms=np.array([term.name for term in whole], object),
         statistic=equations.squeezed(statistic),
         df=df,
         p_value=equations.squeezed(p_value),
-        vif=vif,
+        vif=np.full(len(whole), np.nan) if vif is None else vif,
         notes=notes,
         _heading=heading,
         _equations=equations,
@@ -153,15 +190,24 @@ def _weights_by_term(design: Design, weights: Any) -> Array:
 
 def contrast(estimates: Estimates, weights: Any, level: float) -> Contrast:
     vector, equations = _weights_by_term(estimates.design, weights), estimates.equations
+    record, null = estimates.record, estimates.null_direction
     used, size = np.flatnonzero(vector), len(vector)
-    variance = np.empty(len(estimates.coef))
+    known = used[~record.aliased[used]]  # an aliased term's coefficient is held at 0
+    per_fit, variance = len(estimates.coef) // len(estimates.covariances), np.empty(len(estimates.coef))
     for k in range(len(variance)):
-        own, noise = (used + k * size, 1.0) if estimates.variances is None else (used, estimates.variances[k])
-        variance[k] = noise * vector[used] @ estimates.covariance[np.ix_(own, own)] @ vector[used]
-    has_no_meaning = (estimates.separated | estimates.collinear)[:, used].any(axis=1)
+        own = known + k % per_fit * size
+        variance[k] = vector[known] @ estimates.covariances[k // per_fit].among(own) @ vector[known]
+    is_undetermined = sums_not_estimable(null, used, vector[used])
+    has_no_meaning = record.separated[:, used].any(axis=1) | is_undetermined
     estimate = np.where(has_no_meaning, np.nan, estimates.coef[:, used] @ vector[used])
-    std_err = np.sqrt(np.maximum(variance, 0))
-    statistic, p_value, conf_int = wald(estimate, std_err, level, estimates.df_resid)
+    std_err = np.where(has_no_meaning | record.at_limit[used].any(), np.nan, deviations(variance))
+    withheld = is_shifted(estimates.shift[:, used] @ vector[used], std_err)
+    statistic, p_value, conf_int = wald(estimate, std_err, level, estimates.df_resid, withheld)
+    notes = [*estimates.remarks, *estimates.why_unknown(vector != 0)]
+    if is_undetermined:
+        notes.append(f"No figure: {NOT_ESTIMABLE}.")
+    if withheld.any():
+        notes.append(SHIFTED.format("this contrast"))
     spelled = " ".join(f"{weight:+g} {term}" for term, weight in weights.items())
     about = "" if equations.several or equations.title != "class" else f", for class {equations.labels[0]!r}"
     figures = {
@@ -174,7 +220,7 @@ def contrast(estimates: Estimates, weights: Any, level: float) -> Contrast:
     return Contrast(
         **{name: equations.squeezed(values) for name, values in figures.items()},
         level=level,
-        notes=[*estimates.remarks, *estimates.why_unknown(vector != 0)],
+        notes=notes,
         _heading=f"The contrast {spelled}{about}, with a {100 * level:g}% interval",
         _equations=equations,
     )

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastclf._core.coded import Coded
 from fastclf._core.errors import CollinearityWarning, warn
-from fastclf._core.parameters import check_flag
 from fastclf._core.targets import as_weights
 from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
@@ -15,8 +14,10 @@ from fastclf._data.design.rows import Rows
 from fastclf._linear.algebra.packing import packing_of, quickest_form
 from fastclf._linear.linear_model import LinearModel
 from fastclf._linear.prediction import DesignMatrix
+from fastclf._linear.term_options import bounds_of, penalty_factors_of
 from fastclf.kernels._runtime.compile import Array
 
+from .bounded import constrained_solution
 from .qr import FirstPass, LinearProblem, moments
 from .solutions import LinearSolution, solutions, starting_sums
 
@@ -37,8 +38,6 @@ class LeastSquaresModel(LinearModel):
     _takes_several_outputs = True
 
     def _read(self, X: Any, sample_weight: Any) -> tuple[Design, Rows, Array | None]:
-        if check_flag("positive", getattr(self, "positive", False)):
-            raise ValueError("positive=True is not supported: fastclf does not constrain coefficients.")
         design, rows = Design.learn(X, DesignOptions.of(self), sample_weight)
         if rows.is_sparse and not self._takes_sparse:
             raise TypeError(
@@ -68,12 +67,19 @@ class LeastSquaresModel(LinearModel):
 
     def _solve(self, problem: LinearProblem, alphas: Array, known: FirstPass | None = None) -> LinearSolution:
         """`alphas` has one entry for each output. `known` is what `_prepare` gave for the whole problem."""
+        bounds, factors = bounds_of(self, self._design), penalty_factors_of(self, self._design)
         groups = list(_output_groups(alphas, problem))
         parts: list[LinearSolution] = []
         for outputs in groups:
             part = problem if len(groups) == 1 else problem._replace(Y=problem.Y.take(outputs, axis=1))
             sums = known if known and part is problem else self._prepare(part)
-            parts += solutions(part, sums, alphas[outputs[:1]], self._design.penalty_scale)
+            if bounds is None and factors is None:
+                parts += solutions(part, sums, alphas[outputs[:1]], self._design.penalty_scale)
+            else:
+                penalty = (
+                    alphas[outputs[0]] * self._design.penalty_scale**2 * (1 if factors is None else factors)
+                )
+                parts.append(constrained_solution(part, sums, penalty, bounds))
         self._warn_of_collinear(parts[0])
         order = np.argsort(np.concatenate(groups))
         theta, rss, explained = (
@@ -98,11 +104,14 @@ class LeastSquaresModel(LinearModel):
         return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 
     def _warn_of_collinear(self, solution: LinearSolution) -> None:
-        if solution.triangle is not None and not (kept := solution.triangle.lower.diagonal()[1:] > 0).all():
+        if solution.triangle is None:
+            return
+        kept = solution.triangle.lower.diagonal()[1:] > 0
+        if not (kept := kept if solution.at_limit is None else kept | solution.at_limit[1:]).all():
             terms = [term for term, is_kept in zip(self.terms_, kept, strict=True) if not is_kept]
             listed = ", ".join(terms[:10]) + (f" and {len(terms) - 10:,} more" if len(terms) > 10 else "")
             message = (
-                f"These terms are constant or combinations of earlier ones, and were set aside with "
+                f"These terms are constant or combinations of earlier ones, and were left with "
                 f"coefficient 0: {listed}. Drop them, or use a ridge penalty."
             )
             warn(CollinearityWarning, message, terms)

@@ -144,7 +144,7 @@ def moments(problem: LinearProblem, sums: FirstPass | None) -> tuple[Array, Arra
 
 
 def factorise(sums: FirstPass, penalty: Array | None) -> Triangle:
-    """`penalty` multiplies the square of each term's coefficient. If it is all 0, terms may be set aside.
+    """`penalty` multiplies the square of each term's coefficient. Where it is 0, a term may be aliased.
 
     None is for a caller that adds a penalty of its own later, and so keeps every term.
     """
@@ -206,7 +206,7 @@ def _by_reflections(sums: FirstPass, penalty: Array | None) -> Triangle:
         both = np.stack([upper, np.zeros_like(upper)])
         both[1, range(1, 1 + d), range(1, 1 + d)] = np.sqrt(penalty)
         upper = householder.merge(both, problem.n_jobs)
-    elif penalty is not None:
+    if penalty is not None and not penalty.all():
         upper = upper.copy()
         _set_aside_collinear(upper, np.append(0.0, centre[:d]), problem.precision)
     return _split(centre, upper[:size, :size].T, 1 + d, by_reflections=True)

@@ -1,5 +1,6 @@
 """Least squares with a penalty on the squared coefficients, for numbers and for classes."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -64,8 +65,8 @@ class Ridge(_RidgeModel, Regressor):
         Threads; None is all allowed cores.
     copy_X, max_iter, tol, solver, random_state
         Accepted as in scikit-learn. They never change the answer.
-    positive : bool
-        Only False is supported.
+    bounds, positive, penalty_factor
+        As for `LogisticRegression`.
 
     Attributes
     ----------
@@ -97,6 +98,8 @@ class Ridge(_RidgeModel, Regressor):
         tol: float = 1e-4,
         solver: str = "auto",
         positive: bool = False,
+        bounds: Mapping[Any, Any] | None = None,
+        penalty_factor: Mapping[Any, float] | None = None,
         random_state: Any = None,
     ) -> None:
         self.alpha = alpha
@@ -110,7 +113,7 @@ class Ridge(_RidgeModel, Regressor):
         self.max_iter = max_iter
         self.tol = tol
         self.solver = solver
-        self.positive = positive
+        self.positive, self.bounds, self.penalty_factor = positive, bounds, penalty_factor
         self.random_state = random_state
 
     @all_or_nothing
@@ -139,7 +142,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         Multiplies `sample_weight`.
     alpha, fit_intercept, degree, standardize, n_jobs, copy_X, max_iter, tol, solver, positive, random_state
         As for `Ridge`.
-    formula, missing, unknown, min_level_count
+    formula, missing, unknown, min_level_count, bounds, penalty_factor
         As for `Ridge`.
 
     Attributes
@@ -174,6 +177,8 @@ class RidgeClassifier(_RidgeModel, Classifier):
         tol: float = 1e-4,
         solver: str = "auto",
         positive: bool = False,
+        bounds: Mapping[Any, Any] | None = None,
+        penalty_factor: Mapping[Any, float] | None = None,
         random_state: Any = None,
     ) -> None:
         self.alpha = alpha
@@ -188,7 +193,7 @@ class RidgeClassifier(_RidgeModel, Classifier):
         self.max_iter = max_iter
         self.tol = tol
         self.solver = solver
-        self.positive = positive
+        self.positive, self.bounds, self.penalty_factor = positive, bounds, penalty_factor
         self.random_state = random_state
 
     @all_or_nothing

@@ -42,7 +42,8 @@ class LinearSolution(NamedTuple):
     rss: Array | None = None
     explained: Array | None = None  # the sum of squares that the terms explain, beyond the intercept
     triangle: Triangle | None = None
-    spectrum: Spectrum | None = None
+    singular: Array | None = None  # the singular values, where there is no triangle
+    at_limit: Array | None = None  # (1 + terms,), for a fit within bounds
 
 
 def starting_sums(problem: LinearProblem) -> FirstPass | None:
@@ -83,10 +84,10 @@ def solutions(
             yield LinearSolution(theta)
         elif problem.is_wide:
             spectrum = spectrum or Spectrum.of(problem, scale, alphas.min())
-            yield LinearSolution(spectrum.theta(alpha), *spectrum.sums_of_squares(), spectrum=spectrum)
+            yield LinearSolution(spectrum.theta(alpha), *spectrum.sums_of_squares(), singular=spectrum.values)
         else:
             sums = triangle_sums(problem, sums)
-            yield _solve_tall(problem, factorise(sums, alpha * scale**2), penalised=alpha > 0)
+            yield solve_tall(problem, factorise(sums, alpha * scale**2), penalised=alpha > 0)
 
 
 def _sparse_solutions(problem: LinearProblem, alphas: Array, scale: Array) -> Iterator[LinearSolution]:
@@ -104,19 +105,19 @@ def _sparse_solutions(problem: LinearProblem, alphas: Array, scale: Array) -> It
             yield LinearSolution(by_lsqr(problem, alpha, scale))
 
 
-def _uncentred(theta: Array, centre: Array) -> Array:
+def uncentred(theta: Array, centre: Array) -> Array:
     """From coefficients of [1 | X - centre] to those of [1 | X]."""
     return np.concatenate([[theta[0] - (theta[1:] * centre).sum()], theta[1:]])
 
 
-def _solve_tall(problem: LinearProblem, triangle: Triangle, *, penalised: bool) -> LinearSolution:
+def solve_tall(problem: LinearProblem, triangle: Triangle, *, penalised: bool) -> LinearSolution:
     d = problem.X.shape[1]
     theta, rss = triangle.projected.copy(), triangle.unexplained.copy()
     explained = np.square(triangle.projected[:, 1:]).sum(axis=1)
     for k, row in enumerate(theta):
         cholesky.substitute_backward(triangle.lower, row)
         row[0] += triangle.centre[d + k]
-        row[:] = _uncentred(row, triangle.centre[:d])
+        row[:] = uncentred(row, triangle.centre[:d])
         # The Gram matrix gives the residual as a difference, which a close fit leaves with few digits.
         is_close = rss[k] * MAX_GRAM_LOSS < np.square(triangle.projected[k]).sum()
         if not penalised and (triangle.by_reflections or is_close):
@@ -150,7 +151,7 @@ def _refine(problem: LinearProblem, y: Array, triangle: Triangle, theta: Array) 
         gradient, squares = _exact_gradient(problem, y, centre, theta)
         step = gradient.copy()
         cholesky.solve(triangle.lower, step[None])
-        theta += _uncentred(step, centre)
+        theta += uncentred(step, centre)
         if np.abs(step * norms).max() <= LAST_CORRECTION * np.abs(theta * norms).max():
             break
     return max(0.0, squares - float((gradient * step).sum()))

@@ -1,10 +1,10 @@
-"""The logistic estimators and their statistics. The solver is `_newton`.
+"""The logistic estimators and their statistics, over `solver` and `inference`.
 
-estimator, cross_validation, path   the public classes and functions
+estimator, estimator_cv, path, nested     the public classes and functions
    |
-model        the steps of a fit. `training` and `batches` turn its arguments into the solver's blocks
+fitted        the steps of a fit. `training` and `streamed` turn its arguments into the solver's blocks
    |
-statistics   what a fitted model can be asked: `summary`, `profile`, and those of `_statistics`
+statistics    what a fitted model can be asked: `summary`, `profile`, and the methods of `inference`
    |
-inference    the covariance and the other figures that a fit keeps. `sandwich` makes robust ones
+uncertainty   the covariance and the other figures that a fit keeps
 """

@@ -1,5 +1,6 @@
 """`LogisticRegression`."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastclf._core.targets import as_labels, as_numbers, as_weights
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
+from fastclf._linear.inference.sandwich import as_clusters
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import MAX_UNPENALISED_SIZE, Training, Warm
 from fastclf._linear.solver.source import MapBlocks
@@ -40,13 +42,20 @@ class LogisticRegression(LogisticModel):
     firth : bool, default=False
         Use Firth's bias reduction in place of the default penalty. It gives finite estimates even for
         separated data. For two classes.
-    covariance : {"hessian", "HC0", "HC1", "sampling"}, default="hessian"
+    bounds : dict, optional
+        From a column or a term to the least and the greatest value of its coefficient, in the units of X,
+        such as ``{"income": (0, None)}``. For two classes. A term at its limit has no standard error.
+    positive : bool, default=False
+        Keep every coefficient but the intercept at 0 or above, unless `bounds` names it.
+    penalty_factor : dict, optional
+        From a column or a term to a factor on its penalty, such as ``{"treated": 0}``. The rest keep 1.
+    covariance : {"hessian", "HC0", "HC1", "HC2", "HC3", "sampling"}, default="hessian"
         The inverse Hessian, or a robust sandwich. "sampling" takes `sample_weight` as inverse probabilities.
         `fit(clusters=)` makes any of them cluster-robust.
     fit_intercept : bool, default=True
         The intercept is never penalised.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each row of a class.
+        Multiplies the weight of each row of a class. It adds no information, so the errors are a sandwich.
     standardize : bool, default=False
         Let the penalty act on columns of mean 0 and deviation 1. `coef_` stays in the original units.
     degree : int, default=1
@@ -105,6 +114,9 @@ class LogisticRegression(LogisticModel):
         C: float = 1.0,
         l1_ratio: float | None = None,
         firth: bool = False,
+        bounds: Mapping[Any, Any] | None = None,
+        positive: bool = False,
+        penalty_factor: Mapping[Any, float] | None = None,
         covariance: str = "hessian",
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -129,6 +141,7 @@ class LogisticRegression(LogisticModel):
         self.C = C
         self.l1_ratio = l1_ratio
         self.firth = firth
+        self.bounds, self.positive, self.penalty_factor = bounds, positive, penalty_factor
         self.covariance = covariance
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -167,7 +180,14 @@ class LogisticRegression(LogisticModel):
     @all_or_nothing
     @on_complete_rows
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, clusters: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        clusters: Any = None,
+        trials: Any = None,
     ) -> Self:
         """Fit the model. If that fails, the model stays as it was.
 
@@ -175,26 +195,26 @@ class LogisticRegression(LogisticModel):
         ----------
         X : array, sparse matrix or data frame of shape (rows, columns)
         y : array of shape (rows,)
-            Labels of any one type.
+            Labels of any one type; or with `trials`, counts of successes.
         sample_weight : array of shape (rows,), optional
             How many times each row was seen.
         offset : array of shape (rows,), or (rows, classes) for more than two classes, optional
-            A known part of each row's log odds.
-        clusters : array of shape (rows,), optional
+            A known part of each row's log odds. Predictions then need one too.
+        clusters : array of shape (rows,) or (rows, 2), optional
             Labels of groups whose rows may be correlated, for cluster-robust standard errors.
+        trials : array of shape (rows,) or number, optional
+            How many trials each row's `y` is out of. Neither need be whole, so 1 makes `y` a proportion.
+            The classes are then 0 and 1.
         """
-        penalty, data = self._penalty(), Batch(X, y, sample_weight, offset, clusters)
+        penalty, data = self._penalty(), Batch(X, y, sample_weight, offset, clusters, trials)
         if _is_too_large_to_convert(X):
-            training = self._learn_batches(_in_batches(data), penalty.shrinks)[0]
-        else:
-            training = self._learn_rows(data, penalty.shrinks)
-        return self._solve(training, penalty, clusters is not None)
+            return self._solve(self._learn_batches(_in_batches(data), penalty.shrinks), penalty)
+        return self._solve(self._learn_rows(data, penalty.shrinks), penalty)
 
     @all_or_nothing
     def _fit_batches(self, map_batches: MapBlocks) -> Self:
         penalty = self._penalty()
-        training, has_clusters = self._learn_batches(map_batches, penalty.shrinks)
-        return self._solve(training, penalty, has_clusters)
+        return self._solve(self._learn_batches(map_batches, penalty.shrinks), penalty)
 
     def _penalty(self) -> Penalty:
         self._check_parameters()
@@ -206,7 +226,11 @@ class LogisticRegression(LogisticModel):
             )
         return penalty
 
-    def _solve(self, training: Training, penalty: Penalty, has_clusters: bool) -> Self:
+    def _solve(self, training: Training, penalty: Penalty) -> Self:
+        if penalty.firth and training.bounds is not None:
+            raise ValueError("firth=True cannot be combined with bounds or positive=True. Use a penalty.")
+        if not penalty.shrinks and training.penalty_factors is not None:
+            raise ValueError("penalty_factor multiplies an L1 or L2 penalty, but this fit has neither.")
         if penalty.firth and len(self.classes_) > 2:
             raise ValueError(f"firth=True is for two classes, but y has {len(self.classes_)}. Use a penalty.")
         if penalty.firth and training.n_terms > MAX_UNPENALISED_SIZE:
@@ -221,7 +245,7 @@ class LogisticRegression(LogisticModel):
         if self.warm_start:
             self._warm = problem.warm_start(solution)
         self.n_iter_ = np.array([solution.result.n_iter], np.int32)
-        self._conclude(problem, solution, penalty, has_clusters)
+        self._conclude(problem, solution, penalty)
         return self
 
     def _warm_start(self) -> Warm | None:
@@ -229,8 +253,7 @@ class LogisticRegression(LogisticModel):
         if not check_flag("warm_start", self.warm_start) or not previous.__sklearn_is_fitted__():
             return None
         fits = len(previous.classes_) == len(self.classes_) and previous._n_terms == self._n_terms
-        ran_off = previous._inference.separated.any()
-        if not fits or ran_off:
+        if not fits or previous._record.separated.any():
             return None
         return (
             previous._warm._replace(coefficients=previous._theta) if previous._warm else Warm(previous._theta)
@@ -241,7 +264,9 @@ class LogisticRegression(LogisticModel):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        state.require(state.has("inference") and state.integer("n_iter") < 2**31, "has no record of its fit")
+        state.require(
+            state.has("uncertainty") and state.integer("n_iter") < 2**31, "has no record of its fit"
+        )
         self.n_iter_ = np.array([state.integer("n_iter")], np.int32)
 
 
@@ -265,11 +290,13 @@ def _is_too_large_to_convert(X: Any) -> bool:
 
 def _in_batches(data: Batch) -> MapBlocks:
     rows = Design.learn(data.X, DesignOptions())[1]
-    n, offset, clusters = len(rows), data.offset, data.clusters
+    n, offset, clusters, trials = len(rows), data.offset, data.clusters, data.trials
     if offset is not None:
         offset = as_numbers(np.full(n, offset) if np.isscalar(offset) else offset, n, "offset", several=True)
-    clusters = None if clusters is None else as_labels(clusters, n, "clusters")
-    columns = (data.X, as_labels(data.y, n), as_weights(data.sample_weight, n), offset, clusters)
+    if trials is not None:
+        trials = as_numbers(np.full(n, trials) if np.isscalar(trials) else trials, n, "trials")
+    clusters = None if clusters is None else as_clusters(clusters, n)
+    columns = (data.X, as_labels(data.y, n), as_weights(data.sample_weight, n), offset, clusters, trials)
     batches = [
         Batch._make([*(None if column is None else column[start:stop] for column in columns), start])
         for start, stop in rows.spans()

@@ -1,6 +1,7 @@
 """`LogisticRegressionCV`."""
 
 import numbers
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,14 +16,16 @@ from fastclf._core.targets import as_labels, warn_if_misaligned
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.options import DESIGN_PARAMETERS
 from fastclf._data.design.subsets import Subsets
+from fastclf._linear.inference.sandwich import as_clusters
 from fastclf._linear.prediction import DesignMatrix
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import Problem, Solution, Warm
+from fastclf._linear.term_options import TERM_PARAMETERS
 from fastclf.kernels._runtime.compile import Array
 
 from .estimator import LogisticRegression
 from .fitted import LogisticModel
-from .penalty_options import PENALTIES, resolve_penalty
+from .penalty_options import MAX_PENALTIES, PENALTIES, resolve_penalty
 from .scorers import OWN_SCORES, Scorer, is_users_own, make_scorer, scored_folds, warn_if_only_the_majority
 from .training import Batch, Classes, Labelled, as_offset, weigh_classes
 
@@ -61,7 +64,7 @@ class LogisticRegressionCV(LogisticModel):
     covariance, fit_intercept, class_weight, standardize, degree, tol, max_iter, n_jobs, solver, dual, \
 intercept_scaling, random_state, verbose
         As for `LogisticRegression`.
-    formula, missing, unknown, min_level_count, threshold
+    formula, missing, unknown, min_level_count, threshold, bounds, positive, penalty_factor
         As for `LogisticRegression`.
 
     Attributes
@@ -98,6 +101,9 @@ intercept_scaling, random_state, verbose
         scoring: Any = None,
         refit: bool = True,
         use_legacy_attributes: bool = True,
+        bounds: Mapping[Any, Any] | None = None,
+        positive: bool = False,
+        penalty_factor: Mapping[Any, float] | None = None,
         covariance: str = "hessian",
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -124,6 +130,7 @@ intercept_scaling, random_state, verbose
         self.scoring = scoring
         self.refit = refit
         self.use_legacy_attributes = use_legacy_attributes
+        self.bounds, self.positive, self.penalty_factor = bounds, positive, penalty_factor
         self.covariance = covariance
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -168,7 +175,7 @@ intercept_scaling, random_state, verbose
             labels,
             labelled.weights,
             None if offset is None else as_offset(offset, n, classes.outputs),
-            None if clusters is None else as_labels(clusters, n, "clusters"),
+            None if clusters is None else as_clusters(clusters, n),
         )
 
         def part(rows: Array) -> Batch:
@@ -194,20 +201,20 @@ intercept_scaling, random_state, verbose
                 if self._design.expansion is None
                 else None
             )
-            self._conclude(problem, problem.solve(penalty, guess), penalty, clusters is not None)
+            self._conclude(problem, problem.solve(penalty, guess), penalty)
         else:
             best_Cs, best_ratios = np.divmod(first_highest(scores[scored]), len(ratios))
             penalty = Penalty(float(Cs[best_Cs].mean()), float(ratios[best_ratios].mean()))
             self._adopt_design(self._design.in_original_units())  # the folds agree only on those
             self._set_coefficients(paths.thetas[scored, best_ratios, best_Cs].mean(axis=0))
-            self._inference = None
+            self._uncertainty = None
         self._publish(Cs, ratios, penalty, paths)
         return self
 
     def _candidates(self) -> tuple[Array, Array]:
         check_choice("penalty", self.penalty, [name for name in PENALTIES if name not in (None, "none")])
         if isinstance(self.Cs, numbers.Integral):
-            Cs = list(np.logspace(-4, 4, check_integer("Cs", self.Cs)))
+            Cs = list(np.logspace(-4, 4, check_integer("Cs", self.Cs, high=MAX_PENALTIES)))
         else:
             Cs = [check_number("Cs", C, 0, ends="(]") for C in check_list("Cs", self.Cs)]
         given = [None] if self.l1_ratios is None else check_list("l1_ratios", self.l1_ratios)
@@ -216,7 +223,15 @@ intercept_scaling, random_state, verbose
     def _follow_paths(
         self, train: Batch, validation: Batch, classes: Classes, Cs: Array, ratios: Array, scorer: Scorer
     ) -> _Paths:
-        shared = (*DESIGN_PARAMETERS, "threshold", "tol", "max_iter", "covariance", "class_weight")
+        shared = (
+            *DESIGN_PARAMETERS,
+            *TERM_PARAMETERS,
+            "threshold",
+            "tol",
+            "max_iter",
+            "covariance",
+            "class_weight",
+        )
         model = LogisticRegression(**{name: getattr(self, name) for name in shared})
         is_whole = is_users_own(self.scoring)
         problem = model._problem(model._learn_rows(train, True, classes), True, with_hessian=is_whole)
@@ -241,7 +256,7 @@ intercept_scaling, random_state, verbose
                 if is_whole:
                     judged = LogisticRegression(**model.get_params())
                     judged.set_params(C=penalty.C, l1_ratio=penalty.l1_ratio)
-                    _conclude_as(judged, model, problem, solution, penalty, train.clusters is not None)
+                    _conclude_as(judged, model, problem, solution, penalty)
                 paths.scores[r, c], paths.n_iter[r, c] = scorer(judged, validation), solution.result.n_iter
         return paths
 
@@ -265,10 +280,10 @@ intercept_scaling, random_state, verbose
             )
         self.C_, self.l1_ratio_, self.scores_, self.coefs_paths_, self.n_iter_ = published
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The model's score on these rows, by `scoring`."""
         warn_if_misaligned(X, y=y, sample_weight=sample_weight)
-        return make_scorer(self.scoring)(self, Batch(X, y, sample_weight))
+        return make_scorer(self.scoring)(self, Batch(X, y, sample_weight, offset))
 
     def _export(self) -> dict[str, Any]:
         chosen = np.array([self._chosen.C, self._chosen.l1_ratio])
@@ -290,14 +305,10 @@ intercept_scaling, random_state, verbose
 
 @all_or_nothing
 def _conclude_as(
-    new: LogisticRegression,
-    fold: LogisticRegression,
-    problem: Problem,
-    solution: Solution,
-    penalty: Penalty,
-    has_clusters: bool,
+    new: LogisticRegression, fold: LogisticRegression, problem: Problem, solution: Solution, penalty: Penalty
 ) -> None:
     """Make `new` the whole fitted model, statistics and all, of one solution on a fold's path."""
     new._adopt_design(fold._design)
     new.classes_, new.n_iter_ = fold.classes_, np.array([solution.result.n_iter], np.int32)
-    new._conclude(problem, solution, penalty, has_clusters)
+    new._record = fold._record
+    new._conclude(problem, solution, penalty)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastclf._core.estimator import snapshot
 from fastclf._data.design.design import design_of
 from fastclf._linear.inference.results import Equations, Result, flat
 
-from .statistics import LogisticStatistics, inference_of
-from .uncertainty import Inference
+from .statistics import LogisticStatistics, uncertainty_of
+from .uncertainty import Uncertainty
 
 ROUNDING = 1e-7  # relative; two fits' sums over the same rows differ by far less
 
@@ -24,29 +25,29 @@ class NestedComparison(Result):
         return flat(statistic=self.statistic, df=self.df, p_value=self.p_value) | self._equations.column(1)
 
 
-def _maximum_likelihood_fit(model: Any, role: str) -> Inference:
+def _maximum_likelihood_fit(model: Any, role: str) -> Uncertainty:
     if not isinstance(model, LogisticStatistics):
         raise TypeError(f"compare_nested takes fastclf's logistic models, but the {role} is {model!r}.")
-    fit = inference_of(model)
+    figures, fit = uncertainty_of(model), model._record
     if fit.penalty.shrinks or fit.penalty.firth:
         raise ValueError(
             f"The {role} model is penalised, so its likelihood ratio has no known distribution. Fit both "
             "with penalty=None."
         )
-    if fit.has_sampling_weights:
-        raise ValueError("With sampling weights there is no likelihood to compare. Use term_tests().")
+    if reason := fit.why_no_likelihood_ratio():
+        raise ValueError(f"{reason}, so a likelihood-ratio test would be wrong. Use term_tests().")
     if not fit.converged and not fit.separated.any():
         raise ValueError(f"The {role} model did not converge, so its likelihood is not the greatest.")
-    return fit
+    return figures.get()
 
 
 def _sign_of_other_rows(smaller: Any, larger: Any) -> str | None:
-    small, large = inference_of(smaller), inference_of(larger)
-    if not np.isclose(small.n, large.n, rtol=ROUNDING, atol=0):
-        return f"one has {small.n:,.10g} rows and the other {large.n:,.10g}, as missing='drop' can cause"
+    small, large = uncertainty_of(smaller).get(), uncertainty_of(larger).get()
+    if not np.isclose(first := smaller._record.n, second := larger._record.n, rtol=ROUNDING, atol=0):
+        return f"one has {first:,.10g} rows and the other {second:,.10g}, as missing='drop' can cause"
     if not np.array_equal(smaller.classes_, larger.classes_):
         return "their classes differ"
-    if small.has_intercept == large.has_intercept and not np.isclose(
+    if smaller._design.has_intercept == larger._design.has_intercept and not np.isclose(
         small.null_loss, large.null_loss, ROUNDING
     ):
         return "their null deviances differ, so their targets, weights or offsets do"
@@ -96,6 +97,7 @@ def compare_nested(smaller: Any, larger: Any) -> NestedComparison:
     """
     from scipy.special import chdtrc
 
+    smaller, larger = snapshot(smaller), snapshot(larger)
     small, large = _maximum_likelihood_fit(smaller, "smaller"), _maximum_likelihood_fit(larger, "larger")
     if sign := _sign_of_other_rows(smaller, larger):
         raise ValueError(f"The two models were not fitted to the same rows: {sign}.")
@@ -114,10 +116,8 @@ def compare_nested(smaller: Any, larger: Any) -> NestedComparison:
     extra = [term.name for term in designs[0].whole_terms if frozenset(term.name.split(":")) not in others]
     if extra and all(design.encoding.names for design in designs):
         notes.append(f"The larger model lacks {extra[0]!r}. The test holds only if its own terms span that.")
-    if {small.covariance_kind, large.covariance_kind} != {"hessian"}:
-        notes.append("This test is not robust, as the models' standard errors are. term_tests() is.")
-    if large.separated.any():
-        notes.append("The larger model has separated terms, so the chi-squared p-value is rough.")
+    if larger._record.separated.any():
+        notes.append("The larger model has separated terms, so the chi-squared p-value is only approximate.")
     classes = smaller.classes_.tolist()
     about = f"class {classes[1]!r}" if len(classes) == 2 else "all classes together"
     return NestedComparison(

@@ -15,6 +15,7 @@ from fastclf._linear.solver.penalty import Penalty
 from fastclf.kernels._runtime.compile import Array
 
 from .estimator import LogisticRegression
+from .penalty_options import MAX_PENALTIES
 from .training import Batch
 
 # How far a count of penalties reaches below the first. With more terms than rows, weaker ones only overfit.
@@ -110,7 +111,7 @@ def logistic_path(
     if given := [name for name in SET_BY_THE_PATH if name in params]:
         raise TypeError(f"logistic_path takes its penalties from Cs and l1_ratio, so leave out {given[0]}.")
     if isinstance(Cs, numbers.Integral):
-        Cs = check_integer("Cs", Cs)
+        Cs = check_integer("Cs", Cs, high=MAX_PENALTIES)
     else:
         Cs = np.array([check_number("Cs", C, 0, ends="()") for C in check_list("Cs", Cs)])
     model = _PathModel(l1_ratio=check_number("l1_ratio", l1_ratio, 0, 1, ends="[]"), **params)

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from fastclf._core.parameters import check_choice, check_flag, check_number
-from fastclf._linear.solver.penalty import Penalty  # pickled summaries of version 1 look for it here
+from fastclf._linear.solver.penalty import Penalty
 
 PENALTIES = ("auto", None, "none", "l2", "l1", "elasticnet")
+MAX_PENALTIES = 100_000  # of a path
 _RATIO_OF = {"l2": 0.0, "l1": 1.0}
 
 

@@ -3,13 +3,11 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from fastclf._core.arrays import Matrix, as_array, check_finite, counted_from, is_sparse
 from fastclf._core.coded import Coded, dense
-from fastclf._core.targets import encode_labels
 from fastclf._data.design.column_statistics import Survey
 from fastclf._data.design.complete_rows import complete_rows, counted_among, take_alongside
 from fastclf._data.design.design import Design, survey_table
@@ -22,31 +20,10 @@ from fastclf._linear.solver.source import Block, MapBlocks
 from fastclf.kernels._data.column_checks import merge_moments
 from fastclf.kernels._runtime.compile import Array
 
-from .training import Batch, Classes, Labelled
+from .training import Batch, Classes, Labelled, Tally
 
 MIN_EXPANDED_ROWS = 64  # an expansion must leave room for blocks of this many rows
 KNOT_SAMPLE_ROWS = 1_000_000  # places a quantile to within a twentieth of a percent of the rows
-
-
-class Tally(NamedTuple):
-    """What must be known of all batches before the first can become a block."""
-
-    n_rows: int = 0
-    n_dropped: int = 0
-    labels: Array = np.empty(0)
-    totals: Array = np.empty(0)  # the weight of each label
-    has_offset: bool = False
-    has_clusters: bool = False
-
-    def plus(self, other: "Tally") -> "Tally":
-        n_dropped = self.n_dropped + other.n_dropped
-        if not self.n_rows or not other.n_rows:
-            return (self if self.n_rows else other)._replace(n_dropped=n_dropped)
-        labels, codes = encode_labels(np.concatenate([self.labels, other.labels]))
-        totals = np.bincount(codes, np.concatenate([self.totals, other.totals]))
-        return self._replace(
-            n_rows=self.n_rows + other.n_rows, n_dropped=n_dropped, labels=labels, totals=totals
-        )
 
 
 @contextlib.contextmanager
@@ -68,15 +45,14 @@ def _labelled(batch: Batch) -> Labelled:
     if batch.sample_weight is None or as_array(batch.sample_weight, "sample_weight").any():
         return Labelled.read(batch, n)
     # One batch may have no weight, though all together may not.
-    return Labelled.read(Batch(None, batch.y), n)._replace(weights=np.zeros(n))
+    return Labelled.read(batch._replace(sample_weight=None), n)._replace(sample_weights=np.zeros(n))
 
 
 def _survey(options: DesignOptions, whole: Batch) -> tuple[Survey, Tally]:
     with usable_rows(options, whole) as (batch, n_dropped):
         labelled = _labelled(batch)
         survey = survey_table(batch.X, options, labelled.weights)
-    extras = batch.offset is not None, batch.clusters is not None
-    return survey, Tally(survey.n_rows, n_dropped, labelled.labels, labelled.totals, *extras)
+        return survey, labelled.tally(batch, n_dropped)
 
 
 def _checked(design: Design, batch: Batch) -> Matrix:

@@ -2,45 +2,52 @@
 
 import functools
 import math
-import textwrap
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from fastclf._linear.inference.coefficient_table import Summary, format_count, format_p_value, list_terms
-from fastclf._linear.inference.estimates import critical_value
+from fastclf._data.design.design import Design
+from fastclf._linear.inference.coefficient_table import (
+    INTERCEPT,
+    Summary,
+    format_count,
+    format_p_value,
+    list_terms,
+    long_categories,
+)
+from fastclf._linear.inference.covariance import Covariance
+from fastclf._linear.inference.estimates import SHIFTED, Estimates, deviations, is_shifted, wald
+from fastclf._linear.inference.record import FitRecord, Trials
 from fastclf._linear.solver.problem import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE
 from fastclf.kernels._runtime.compile import Array
 
-from .uncertainty import Inference
+from .uncertainty import Uncertainty
 
-LINE_WIDTH = 100
-SIDES = np.array([-1.0, 1.0])  # of an interval
+FEW_ROWS_PER_LEVEL = 50  # with T rows in each, slopes are too large by a share of about 1 / T
 
 
-def why_no_errors(fit: Inference) -> str:
-    if fit.penalty.has_lasso:
+def why_no_errors(record: FitRecord, design: Design) -> str:
+    if record.penalty.has_lasso:
         return "An L1 penalty chooses the terms from the data, so no standard errors are valid for it."
-    limit = MAX_PENALISED_SIZE if fit.penalty.shrinks else MAX_UNPENALISED_SIZE
-    is_wide = len(fit.separated) * (len(fit.collinear) - 1) > limit
-    reason = f"is not formed for more than {limit:,} coefficients" if is_wide else "is singular"
+    limit = MAX_PENALISED_SIZE if record.penalty.shrinks else MAX_UNPENALISED_SIZE
+    reason = "is singular"
+    if len(record.separated) * design.n_terms > limit:
+        reason = f"is not formed for more than {limit:,} coefficients outside the largest category"
     return f"No standard errors: they need the Hessian, which {reason}."
 
 
-def covariance_notes(fit: Inference) -> list[str]:
-    kind, notes = fit.covariance_kind, []
-    if fit.has_sampling_weights:
-        notes.append("The weights are inverse probabilities of sampling, and n counts rows.")
-    if kind == "cluster":
-        notes.append(f"Standard errors are cluster-robust, over {fit.n_clusters:,} clusters.")
-    elif kind in ("HC0", "HC1"):
-        notes.append(f"Standard errors are robust ({kind}).")
-        if fit.has_fractional_weights:
-            notes.append(
-                "Some weights are not whole, yet each counts as that many rows. If they are inverse "
-                "probabilities, these errors are wrong: use covariance='sampling'."
-            )
+def _level_notes(record: FitRecord, design: Design) -> list[str]:
+    notes, levels = [], max(map(len, long_categories(design)), default=0)
+    if record.n_one_outcome and levels:
+        notes.append(
+            f"{record.n_one_outcome:,} levels have rows of only one outcome, and so are separated."
+        )
+    rows = record.trials.total if record.trials else record.n
+    if rows < FEW_ROWS_PER_LEVEL * levels and not record.penalty.firth:
+        notes.append(
+            f"With only about {rows / levels:.0f} rows for each level, the slopes are biased away from zero."
+        )
     return notes
 
 
@@ -58,7 +65,7 @@ class LogisticSummary(Summary):
 
     With more than two classes the arrays have a row for each of the others, and `covariance` is that
     of `coef.ravel()`. `lr_statistic`, `lr_df` and `lr_p_value` test the model against its intercept alone;
-    they are NaN for a penalised fit.
+    they are NaN for a penalised fit, and where the errors are robust.
     """
 
     z: Array
@@ -69,7 +76,9 @@ class LogisticSummary(Summary):
     null_deviance: float
     lr_statistic: float
     lr_df: float
-    _inference: Inference
+    _record: FitRecord
+    _covariance: Covariance | None  # against the first class, with a place for the intercept
+    _caveat: str | None  # on the whole table
     _remarks: list[str]
 
     _statistic = "z"
@@ -77,58 +86,90 @@ class LogisticSummary(Summary):
     @classmethod
     def of(
         cls,
-        inference: Inference,
-        theta: Array,
-        terms: list[str],
+        estimates: Estimates,
+        figures: Uncertainty,
         classes: Array,
         reference: int,
         level: float,
         n_dropped: int,
         remarks: list[str],
     ) -> Self:
-        """`theta` is against the first class, in the user's units. The intercept comes first."""
-        shown = slice(int(not inference.has_intercept), None)
-        coef = _against(reference, theta)[0 if len(theta) == 1 else slice(None), shown]
-        if inference.covariance is None:
-            covariance = np.broadcast_to(np.nan, (coef.size, coef.size))
+        design, record, equations = estimates.design, estimates.record, len(estimates.coef)
+        shown = (0 if equations == 1 else slice(None), slice(int(not design.has_intercept), None))
+        terms = np.array([INTERCEPT, *design.terms], object)[shown[1]]
+        coef, covariance = _against(reference, estimates.coef)[shown], next(iter(estimates.covariances), None)
+        std_err, caveat = np.full(coef.shape, np.nan), None
+        if covariance is None:
+            caveat = why_no_errors(record, design)
         else:
-            blocks = inference.covariance.reshape(2 * theta.shape)[:, shown, :, shown]
-            covariance = np.array(_against(reference, _against(reference, blocks), 2)).reshape(
-                coef.size, coef.size
-            )
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            std_err = np.sqrt(covariance.diagonal()).reshape(coef.shape)
-            z, odds_ratio = coef / std_err, np.exp(coef)
-        margin, deviance = critical_value(level) * std_err, 2 * inference.loss
-        has_likelihood = not inference.has_sampling_weights
-        count = inference.n_parameters if has_likelihood and inference.n_parameters is not None else math.nan
-        is_testable = has_likelihood and not inference.penalty.shrinks and not inference.penalty.firth
+            blocks = np.where(record.has_error(design.has_intercept), covariance.by_term(equations), np.nan)
+            std_err = deviations(np.einsum("kkj->kj", _against(reference, _against(reference, blocks), 1)))[
+                shown
+            ]
+            if record.penalty.shrinks:
+                caveat = (
+                    "The penalty shrinks estimates and errors. Fit with penalty=None for the classical table."
+                )
+        withheld = is_shifted(_against(reference, estimates.shift)[shown], std_err)
+        z, p_value, conf_int = wald(coef, std_err, level, withheld=withheld | bool(record.why_no_tests()))
+        remarks = [*remarks, *estimates.remarks, *_level_notes(record, design)]
+        if withheld.any():
+            remarks.append(SHIFTED.format(list_terms(terms[np.atleast_2d(withheld).any(axis=0)])))
+        trials, no_ratio = record.trials or Trials(), record.why_no_likelihood_ratio()
+        deviance, null_deviance = (
+            2 * (loss - trials.saturated_loss) for loss in (figures.loss, figures.null_loss)
+        )
+        log_likelihood = trials.log_binomials - figures.loss
+        count = (
+            figures.n_parameters if record.has_likelihood and figures.n_parameters is not None else math.nan
+        )
+        is_likelihood = not record.penalty.shrinks and not record.penalty.firth
+        if is_likelihood and no_ratio:
+            remarks.append(f"{no_ratio}, so there is no likelihood-ratio test.")
+        is_testable = is_likelihood and not no_ratio
+        with np.errstate(over="ignore"):
+            odds_ratio = np.exp(coef)
         return cls(
-            terms=np.array(terms, object)[shown],
+            terms=terms,
             coef=coef,
             std_err=std_err,
             z=z,
-            p_value=np.array([math.erfc(abs(one) / math.sqrt(2)) for one in z.ravel().tolist()]).reshape(
-                z.shape
-            ),
-            conf_int=coef[..., None] + margin[..., None] * SIDES,
-            covariance=covariance,
+            p_value=p_value,
+            conf_int=conf_int,
             odds_ratio=odds_ratio,
             level=level,
-            n=int(inference.n) if inference.n.is_integer() else inference.n,
+            n=int(record.n) if record.n.is_integer() else record.n,
             n_dropped=n_dropped,
             classes=classes,
             reference=classes.tolist()[reference],
-            _remarks=remarks,
-            log_likelihood=0.0 - inference.loss,
+            log_likelihood=log_likelihood,
             deviance=deviance,
-            null_deviance=2 * inference.null_loss,
-            aic=deviance + 2 * count,
-            bic=deviance + math.log(inference.n) * count,
-            lr_statistic=max(0.0, 2 * inference.null_loss - deviance) if is_testable else math.nan,
-            lr_df=int(count - (len(classes) - 1) * inference.has_intercept) if is_testable else math.nan,
-            _inference=inference,
+            null_deviance=null_deviance,
+            aic=2 * count - 2 * log_likelihood,
+            bic=math.log(record.n) * count - 2 * log_likelihood,
+            lr_statistic=max(0.0, null_deviance - deviance) if is_testable else math.nan,
+            lr_df=int(count - equations * design.has_intercept) if is_testable else math.nan,
+            _folded=long_categories(design),
+            _record=record,
+            _covariance=covariance,
+            _caveat=caveat,
+            _remarks=remarks,
         )
+
+    @functools.cached_property
+    def covariance(self) -> Array:
+        """Made when it is first read, since with a large category it would not fit in memory."""
+        if self._covariance is None:
+            return np.broadcast_to(np.nan, (self.coef.size, self.coef.size))
+        (equations, size), count = self._record.separated.shape, len(self.terms)
+        positions = np.arange(equations * size).reshape(equations, size)[:, size - count :].ravel()
+        matrix, is_known = self._covariance.among(positions), self._record.has_error(True).flat[positions]
+        matrix[~is_known] = matrix[:, ~is_known] = np.nan
+        reference, blocks = (
+            self.classes.tolist().index(self.reference),
+            matrix.reshape((equations, count) * 2),
+        )
+        return _against(reference, _against(reference, blocks), 2).reshape(matrix.shape)
 
     @functools.cached_property
     def lr_p_value(self) -> float:
@@ -162,15 +203,10 @@ class LogisticSummary(Summary):
         return "class", [label for label in self.classes.tolist() if label != self.reference]
 
     def _heading(self) -> list[str]:
-        fit = self._inference
+        fit = self._record
         compared = repr(self._equations()[1][0]) if len(self.classes) == 2 else "each class"
         lines = [f"Logistic regression of {compared} against {self.reference!r}: {fit.penalty}"]
-        if fit.covariance is None:
-            lines.append(why_no_errors(fit))
-        elif fit.penalty.shrinks:
-            lines.append(
-                "The penalty shrinks estimates and errors. Fit with penalty=None for the classical table."
-            )
+        lines += [self._caveat] if self._caveat else []
         if not fit.converged:
             lines.append("The fit did not converge, so these figures are not final.")
         figures = {"log-likelihood": self.log_likelihood, "AIC": self.aic, "BIC": self.bic}
@@ -179,16 +215,19 @@ class LogisticSummary(Summary):
         if self.lr_df > 0:
             deviances += f"   likelihood ratio {self.lr_statistic:,.2f} on {self.lr_df} df"
             deviances += f", p {format_p_value(self.lr_p_value)}"
-        return [*lines, "   ".join([f"n {format_count(self.n)}", *known]), deviances]
+        counts = [
+            f"n {format_count(self.n)}",
+            *([f"trials {format_count(fit.trials.total)}"] if fit.trials else []),
+        ]
+        return [*lines, "   ".join([*counts, *known]), deviances]
 
     def _notes(self) -> list[str]:
-        fit = self._inference
-        notes = self._remarks + ([] if fit.covariance is None else covariance_notes(fit))
-        if fit.is_class_weighted:
-            notes.append("class_weight multiplies the weight of each row, in n and in every other figure.")
-        skipped = int(not fit.has_intercept)
-        if len(separated := self.terms[fit.separated[:, skipped:].any(axis=0)]):
-            notes.append(f"Separated, with no finite estimate: {list_terms(separated)}. The rest are limits.")
-        if len(collinear := self.terms[fit.collinear[skipped:]]):
-            notes.append(f"Collinear with earlier terms, and set aside: {list_terms(collinear)}.")
-        return [line for note in notes for line in textwrap.wrap(note, LINE_WIDTH)]
+        fit, notes = self._record, list(self._remarks)
+        for mask, note in (
+            (fit.separated.max(axis=0), "Separated, with no finite estimate: {}. The rest are limits."),
+            (fit.aliased, "Aliased, being collinear with earlier terms: {}."),
+            (fit.at_limit, "At a bound, so with no standard error: {}. The others' errors hold them there."),
+        ):
+            if len(terms := self.terms[mask[-len(self.terms) :]]):
+                notes.append(note.format(list_terms(terms)))
+        return notes

@@ -1,288 +1,257 @@
-"""What a fit can say of its own uncertainty, in the user's units."""
+"""What a finished fit keeps, so that its statistics need no training rows."""
 
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastclf._core.coded import centred_product
+from fastclf._core.lazy import Lazy
 from fastclf._core.state import State
 from fastclf._data.design.design import Design
 from fastclf._linear.algebra.cholesky import restrict
+from fastclf._linear.inference.covariance import (
+    Covariance,
+    DenseCovariance,
+    FactoredCovariance,
+    LinearMap,
+    restore_covariance,
+)
+from fastclf._linear.inference.estimable import null_direction
+from fastclf._linear.inference.record import FitRecord, saved_number
+from fastclf._linear.inference.sandwich import RowScores, counts_and_factors, meat_of
+from fastclf._linear.prediction import probabilities_of
+from fastclf._linear.solver.basis import Coordinates
+from fastclf._linear.solver.directions import BorderedFactored
+from fastclf._linear.solver.likelihood import Reader
 from fastclf._linear.solver.newton import SAFE_REACH
-from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import Problem, Solution
 from fastclf._linear.solver.source import Block
 from fastclf.kernels._runtime.compile import Array
 
-from .sandwich import sandwich
-
-COVARIANCES = ("hessian", "HC0", "HC1", "sampling")
-FAR_CENTRE = 100  # spreads from 0. Beyond it, a variance in the original units would lose four digits
-LinearMap = Callable[[Array], Array]  # of the last axis
+MAX_DENSE_SIZE = 500  # with more coefficients and a category, the covariance is kept in factors
 
 
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Inference:
-    """Arrays have a row for each class after the first and a column for each term, the intercept first.
+class Uncertainty(NamedTuple):
+    """The covariances are of the coefficients against the first class."""
 
-    The intercept has its place even in a model without one.
-    """
-
-    penalty: Penalty
-    has_intercept: bool
-    is_class_weighted: bool
-    converged: bool
-    n: float
     loss: float
     null_loss: float
     n_parameters: float | None  # the effective number under a penalty; None if that takes a Hessian
-    collinear: Array  # (size,)
-    separated: Array  # (classes - 1, size)
-    covariance: Array | None
-    covariance_kind: str  # one of COVARIANCES, or "cluster"
-    n_clusters: int
-    # Format 1 has none of the rest.
-    has_sampling_weights: bool = False  # then `n` counts rows
-    has_fractional_weights: bool = False  # known only with a robust covariance
-    means: Array | None = None  # of the design matrix
-    # Where the original units would lose digits, `centred` is the covariance for [1 | design - centre].
-    centre: Array | None = None
-    centred: Array | None = None
-    inverse_hessian: Array | None = None  # beside a robust covariance of two classes; centred if that is
+    means: Array | None  # of the design matrix
+    coordinates: Coordinates | None  # of the covariances; None for the units that the user sees
+    covariance: Covariance | None
+    inverse_hessian: Covariance | None  # beside a robust covariance
+    null_direction: Array | None  # see `estimable`
+
+    def in_original_units(self, design: Design) -> list[Covariance]:
+        """The covariance, if there is one."""
+        covariance, coordinates = self.covariance, self.coordinates
+        if covariance is not None and coordinates is not None:
+            size = 1 + design.n_terms
+            covariance = covariance.mapped(
+                lambda theta: design.original_units(coordinates.to_design(theta)), size
+            )
+        return [] if covariance is None else [covariance]
+
+    def step(self, gradient: Array, design: Design) -> Array:
+        """The inverse Hessian times a `gradient` whose intercepts are 0. Both are of the design's terms."""
+        inverse = self.inverse_hessian or self.covariance
+        assert inverse is not None
+        if self.coordinates is None:
+            to_original = design.original_units(np.eye(gradient.shape[1]))
+            step = inverse.times(np.linalg.solve(to_original, gradient.T).T.ravel()).reshape(gradient.shape)
+            return np.linalg.solve(to_original.T, step.T).T
+        step = inverse.times((gradient * np.append(1, self.coordinates.gain)).ravel())
+        return self.coordinates.to_design(step.reshape(gradient.shape))
 
     def export(self) -> dict[str, Any]:
-        C = self.penalty.C if self.penalty.shrinks else None
-        return vars(self) | {"penalty": self.penalty._asdict() | {"C": C}}
+        return self._asdict() | {
+            "coordinates": self.coordinates and np.array(self.coordinates),
+            "covariance": self.covariance and self.covariance.export(),
+            "inverse_hessian": self.inverse_hessian and self.inverse_hessian.export(),
+        }
 
     @classmethod
-    def restore(cls, state: State, shape: tuple[int, int]) -> Self:
-        def number(group: State, name: str) -> float:
-            value = group.value(name, float, int)
-            group.require(0 <= value < np.inf, f"has {name!r} out of range")
-            return float(value)
+    def restore(cls, state: State, equations: int, size: int) -> Self:
+        def array(name: str, *shape: int) -> Any:
+            return state.array(name, shape, np.float64, finite=False) if state.has(name) else None
 
-        given, size = state.group("penalty"), shape[0] * shape[1]
-        C = number(given, "C") if given.has("C") else np.inf
-        kind = state.value("covariance_kind", str)
-        state.require(kind in (*COVARIANCES, "cluster"), "has an unknown kind of covariance")
-        state.require(number(state, "n") > 0, "has no rows")
-        shapes = dict.fromkeys(("covariance", "centred", "inverse_hessian"), (size, size))
-        shapes |= dict.fromkeys(("means", "centre"), (shape[1] - 1,))  # type: ignore[arg-type]
-        arrays: Any = {
-            name: state.array(name, wanted, np.float64, finite=False) if state.has(name) else None
-            for name, wanted in shapes.items()
-        }
-        state.require(state.has("centre") == state.has("centred"), "has half of a centred covariance")
-        flags: dict[str, Any] = {
-            name: state.has(name) and state.value(name, bool)
-            for name in ("has_sampling_weights", "has_fractional_weights")
-        }
+        def covariance(name: str) -> Covariance | None:
+            return restore_covariance(state.group(name), equations * size) if state.has(name) else None
+
         return cls(
-            penalty=Penalty(C, number(given, "l1_ratio"), given.value("firth", bool)),
-            **{name: state.value(name, bool) for name in ("has_intercept", "is_class_weighted", "converged")},
-            n=number(state, "n"),
-            loss=number(state, "loss"),
-            null_loss=number(state, "null_loss"),
-            n_parameters=number(state, "n_parameters") if state.has("n_parameters") else None,
-            collinear=state.array("collinear", shape[1:], bool),
-            separated=state.array("separated", shape, bool),
-            **arrays,
-            **flags,
-            covariance_kind=kind,
-            n_clusters=state.integer("n_clusters"),
+            saved_number(state, "loss"),
+            saved_number(state, "null_loss"),
+            saved_number(state, "n_parameters") if state.has("n_parameters") else None,
+            array("means", size - 1),
+            Coordinates(*array("coordinates", 2, size - 1)) if state.has("coordinates") else None,
+            covariance("covariance"),
+            covariance("inverse_hessian"),
+            array("null_direction", size),
         )
 
 
-def _separated_terms(solution: Solution, is_wide: bool, to_original: LinearMap) -> Array:
-    """Those that a direction of unbounded ascent moves by more than rounding."""
+def separated_terms(solution: Solution, to_original: LinearMap) -> Array:
+    """(equations, size): those that a direction of unbounded ascent moves by more than rounding."""
     rows, size = max(1, len(solution.theta) - 1), solution.theta.shape[1]
-    result = solution.result
-    if is_wide and result.ran_off:  # without a Hessian, all that is known is where the fit was heading
+    result, separated = solution.result, np.zeros((rows, size), bool)
+    if result.ran_off and not len(solution.unbounded):  # all that is known is where the fit was heading
         reaches = (abs(result.step) * solution.objective.extent).max(axis=0)
-        moving = reaches > result.progress.error * SAFE_REACH / 4
-        return np.tile(moving | (result.progress.decrement > 1e-3), (rows, 1)) & solution.basis.kept
-    if not len(solution.unbounded):
-        return np.zeros((rows, size), bool)
-    directions = solution.unbounded[:, -rows:]
-    directions = np.where(abs(directions) > 1e-9, directions, 0.0)
-    moved = np.flatnonzero(directions.any(axis=(0, 1)))
-    images, directions = to_original(1.0 * (moved[:, None] == np.arange(size))), directions[..., moved]
-    change, noise = (np.tensordot(a, b, 1) for a, b in ((directions, images), (abs(directions), abs(images))))
-    return (abs(change) > 1e-9 * noise).any(axis=0) & solution.basis.kept
+        separated |= (reaches > result.progress.error * SAFE_REACH / 4) | (result.progress.decrement > 1e-3)
+    if solution.one_outcome is not None:
+        separated |= solution.one_outcome
+    if len(solution.unbounded):
+        directions = solution.unbounded[:, -rows:]
+        directions = np.where(abs(directions) > 1e-9, directions, 0.0)
+        moved, (change, noise) = np.flatnonzero(directions.any(axis=(0, 1))), np.zeros((2, *directions.shape))
+        for part in np.array_split(moved, 1 + len(moved) * size // (1 << 20)):
+            images = to_original(1.0 * (part[:, None] == np.arange(size)))
+            change += directions[..., part] @ images
+            noise += abs(directions[..., part]) @ abs(images)
+        separated |= np.any(np.abs(change) > 1e-9 * noise, axis=0)
+    return separated & solution.basis.kept
 
 
-def _embedded(matrix: Array, free: Array) -> Array:
-    """With rows and columns of zeros where a coefficient is not free."""
-    if free.all():
-        return matrix
-    full = np.zeros((len(free), len(free)))
-    full[np.outer(free, free)] = matrix.ravel()
-    return full
-
-
-def _weight_counts(block: Block) -> tuple[int, int]:
-    """The rows that have any weight, and those whose weight is not whole."""
-    if block.weights is None:
-        return len(block.codes), 0
-    return int(np.count_nonzero(block.weights)), int(np.count_nonzero(block.weights % 1))
-
-
-def _mapped(inner: Array, free: Array, unknown: Array, mapping: LinearMap) -> Array:
-    """A covariance of the `free` coefficients, as that of all those which `mapping` gives."""
-    covariance = _embedded(inner, free.ravel())
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(2):
-            covariance = mapping(covariance.reshape(-1, *free.shape)).reshape(covariance.shape).T
-        covariance = np.add(covariance, covariance.T, order="C")
-        covariance /= 2
-    if unknown.any():
-        covariance[unknown] = covariance[:, unknown] = np.nan
-    return covariance
-
-
-def _count_parameters(solution: Solution, penalty: Penalty, inverse_hessian: Array | None) -> float | None:
-    objective, kept, rows = solution.objective, solution.basis.kept, max(1, len(solution.theta) - 1)
-    if penalty.has_lasso:
-        return float(np.minimum(np.count_nonzero(solution.theta, axis=0), rows)[1:].sum() + rows * kept[0])
-    if not penalty.shrinks:
-        return float(rows * kept.sum())
-    if inverse_hessian is None:
+def _inverse_hessian(solution: Solution) -> Covariance | None:
+    """In the fit's basis."""
+    objective, rows = solution.objective, max(1, len(solution.theta) - 1)
+    free = objective.free[-rows:].ravel()
+    if not (free if solution.at_limit is None else free & ~solution.at_limit).any():
+        return DenseCovariance(np.zeros((len(free), len(free))))
+    if (information := objective.information(solution.result.point)) is None:
         return None
-    shrunk = (inverse_hessian * restrict(objective.ridge_hessian(), objective.free)).sum()
-    return max(0.0, float(objective.free.sum() - shrunk))  # the trace of the hat matrix
+    if isinstance(information, BorderedFactored) and len(free) > MAX_DENSE_SIZE:
+        from scipy.sparse import eye_array
+
+        (root, blocks), own = information.factor.sparse_inverse(), slice(-len(free), None)
+        return FactoredCovariance(root[own], 1.0, eye_array(len(free), format="csr"), blocks[own, own])
+    if free.all():
+        return DenseCovariance(information.inverse())
+    matrix = np.zeros((len(free), len(free)))
+    matrix[np.outer(free, free)] = information.inverse().ravel()
+    return DenseCovariance(matrix)
 
 
-class DeferredInference(Inference):
-    """One whose matrices would cost more than the fit did, and are made when something first needs them."""
-
-    def __init__(
-        self, complete: Callable[[], Inference], converged: bool, collinear: Array, separated: Array
-    ) -> None:
-        vars(self).update(_complete=complete, converged=converged, collinear=collinear, separated=separated)
-
-    def _whole(self) -> Inference:
-        whole = vars(self)["_complete"]()
-        vars(self)["_complete"] = lambda: whole  # which lets go of what it was made from
-        return whole
-
-    def __getattribute__(self, name: str) -> Any:
-        is_put_off = name in Inference.__dataclass_fields__ and name not in vars(self)
-        return getattr(self._whole(), name) if is_put_off else super().__getattribute__(name)
-
-    def export(self) -> dict[str, Any]:
-        return self._whole().export()
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """A summary holds its inference, and may be pickled or copied."""
-        return copy.copy, (self._whole(),)
-
-
-def infer(
-    problem: Problem,
-    solution: Solution,
-    penalty: Penalty,
-    design: Design,
-    covariance_kind: str,
-    has_clusters: bool,
-    weighted: bool,
-) -> Inference:
-    options = (penalty, design, covariance_kind, has_clusters, weighted)
-    if solution.n_omitted:
-        return _widened(_infer(problem, solution, *options), solution.n_omitted)
-    if not solution.awaits_hessian:
-        return _infer(problem, solution, *options)
-    coefficients, (outputs, size) = solution.coefficients, solution.theta.shape
-
-    def infer_from(rows: Problem) -> Inference:
-        return _infer(rows, rows.with_own_hessian(penalty, coefficients), *options)
-
-    if has_clusters or (detached := problem.detached()) is None:  # a fault in clusters should stop the fit
-        return infer_from(problem)
-    complete = functools.partial(infer_from, detached)
-    return DeferredInference(
-        complete, True, np.zeros(size, bool), np.zeros((max(1, outputs - 1), size), bool)
-    )
-
-
-def _widened(fit: Inference, omitted: int) -> Inference:
-    """With so many collinear terms after its own."""
-    collinear = np.append(fit.collinear, np.ones(omitted, bool))
-    separated = np.pad(fit.separated, ((0, 0), (0, omitted)))
-    is_known = np.tile(np.arange(len(collinear)) < len(fit.collinear), len(separated))
-
-    def widen(matrix: Array | None) -> Array | None:
-        if matrix is None:
-            return None
-        full = np.full((len(is_known), len(is_known)), np.nan)
-        full[np.ix_(is_known, is_known)] = matrix
-        return full
-
-    def complete() -> Inference:
-        return dataclasses.replace(
-            fit,
-            collinear=collinear,
-            separated=separated,
-            covariance=widen(fit.covariance),
-            centre=None if fit.centre is None else np.pad(fit.centre, (0, omitted)),
-            centred=widen(fit.centred),
-            inverse_hessian=widen(fit.inverse_hessian),
+def _count_parameters(solution: Solution, record: FitRecord, inverse: Covariance | None) -> float | None:
+    objective, rows = solution.objective, max(1, len(solution.theta) - 1)
+    kept = solution.basis.kept & ~record.at_limit[: len(solution.basis.kept)]
+    if record.penalty.has_lasso:
+        return float(
+            (np.minimum(np.count_nonzero(solution.theta, axis=0), rows) * kept)[1:].sum() + rows * kept[0]
         )
-
-    return DeferredInference(complete, fit.converged, collinear, separated)
-
-
-def _infer(
-    problem: Problem,
-    solution: Solution,
-    penalty: Penalty,
-    design: Design,
-    covariance_kind: str,
-    has_clusters: bool,
-    weighted: bool,
-) -> Inference:
-    objective, point, basis = solution.objective, solution.result.point, solution.basis
-    source, total = problem.training.source, float(problem.training.class_totals.sum())
-    kept, rows = basis.kept, max(1, len(solution.theta) - 1)
-    kind, is_sampled = "cluster" if has_clusters else covariance_kind, covariance_kind == "sampling"
-    n_rows, n_fractions = (0, 0) if covariance_kind == "hessian" else source.total(_weight_counts)
-    n, n_clusters = float(n_rows) if is_sampled else total, 0
-
-    def to_original(theta: Array) -> Array:
-        return design.original_units(basis.to_design(theta))
-
-    inverse = inner = objective.covariance(point) if objective.free.any() else np.empty((0, 0))
-    separated = _separated_terms(solution, problem.is_wide, to_original)
-    matrices: dict[str, Any] = {"covariance": None}
-    if inner is not None:
-        if kind != "hessian" and inner.size:
-            inner, n_clusters = sandwich(solution, inner, kind, n, rows * kept.sum())
-        places, reader = (objective.free[-rows:], (separated | ~kept).ravel()), basis.reader
-        matrices["covariance"], to_rows = _mapped(inner, *places, to_original), to_original
-        if not separated.any() and (
-            design.expansion or (abs(reader.centre) * reader.gain > FAR_CENTRE).any()
-        ):
-            to_rows = basis._replace(reader=reader._replace(centre=np.zeros(len(kept) - 1))).to_design
-            matrices |= {"centre": reader.centre, "centred": _mapped(inner, *places, to_rows)}
-        if kind != "hessian" and rows == 1 and inverse is not None:
-            matrices["inverse_hessian"] = _mapped(inverse, *places, to_rows)
-    return Inference(
-        penalty=penalty,
-        has_intercept=bool(kept[0]),
-        is_class_weighted=weighted,
-        converged=bool(solution.result.converged),
-        n=n,
-        loss=point.loss,
-        null_loss=problem.null_loss(),
-        n_parameters=_count_parameters(solution, penalty, inverse),
-        collinear=~kept & (np.arange(len(kept)) > 0),
-        separated=separated,
-        covariance_kind=kind,
-        n_clusters=n_clusters,
-        has_sampling_weights=is_sampled,
-        has_fractional_weights=bool(n_fractions),
-        means=problem.means(),
-        **matrices,
+    if not record.penalty.shrinks or not kept.any():
+        return float(rows * kept.sum())
+    if inverse is None:
+        return None
+    held = len(solution.theta) - rows  # the first of several classes
+    by_term, free = np.pad(inverse.by_term(rows), ((held, 0), (held, 0), (0, 0))), objective.free[held:]
+    return objective.effective_parameters(
+        by_term, lambda: restrict(inverse.among(np.arange(free.size)), free)
     )
+
+
+def _row_scores(record: FitRecord, reader: Reader, theta: Array, block: Block) -> RowScores:
+    scores = centred_product(block.matrix, reader.centre, (theta[:, 1:] * reader.gain).T) + theta[:, 0]
+    p = probabilities_of(np.ascontiguousarray(scores if block.offset is None else scores + block.offset))
+    weights, curvature = np.ones(len(p)) if block.weights is None else block.weights, p[:, 0] * p[:, 1]
+    if block.counts is None:
+        own = np.arange(len(p)), block.codes
+        p[own] = 0  # so that 1 - p is the sum of the others, and keeps its digits
+        p[own] = -p.sum(axis=1)
+        by_class = None if record.class_factors is None else record.class_factors[block.codes]
+        counts, factors = counts_and_factors(record, weights, by_class)
+        return RowScores(block.matrix, p[:, 1:], counts, factors, curvature, block.clusters, reader)
+    # The failures and the successes of a row each stand for their share of it, and have its whole residual.
+    share, trials = block.counts.T
+    part = np.where(block.codes == 1, share, 1 - share)
+    counts, factors = counts_and_factors(record, weights / part, trials)
+    residuals = (1 - share) * p[:, 1] - share * p[:, 0]
+    return RowScores(
+        block.matrix, residuals[:, None], counts * part, factors, curvature, block.clusters, reader
+    )
+
+
+def _on_scores(
+    function: Callable[[RowScores], Any], scores_of: Callable[[Block], RowScores], block: Block
+) -> Any:
+    return function(scores_of(block))
+
+
+def _sandwich(solution: Solution, record: FitRecord, bread: Covariance) -> tuple[Covariance, tuple[int, ...]]:
+    """Also counts the clusters."""
+    likelihood, outputs = solution.objective.likelihood, len(solution.theta)
+    scores_of = functools.partial(_row_scores, record, likelihood.reader, solution.result.theta)
+    n_parameters = max(1, outputs - 1) * (solution.basis.kept.sum() - record.at_limit.sum())
+
+    def map_scores(function: Callable[[RowScores], Any]) -> Any:
+        return likelihood.pieces(outputs).map(functools.partial(_on_scores, function, scores_of))
+
+    meat, n_clusters = meat_of(map_scores, record, bread, n_parameters)
+    return bread.sandwich(meat), n_clusters
+
+
+def _measured(problem: Problem, solution: Solution, record: FitRecord) -> tuple[FitRecord, Uncertainty]:
+    basis, omitted = solution.basis, solution.n_omitted
+    covariance = inverse = None if record.penalty.has_lasso else _inverse_hessian(solution)
+    if inverse is not None and record.is_robust:
+        covariance, n_clusters = _sandwich(solution, record, inverse)
+        record = dataclasses.replace(record, n_clusters=n_clusters)
+
+    def unrotated(matrix: Covariance | None) -> Covariance | None:
+        if matrix is not None and basis.rotation is not None:
+            matrix = matrix.mapped(basis.rotation.times, len(basis.kept))
+        if omitted and isinstance(matrix, DenseCovariance):
+            return matrix.widened(
+                np.tile(np.arange(len(record.aliased)) < len(basis.kept), len(record.separated))
+            )
+        return None if omitted else matrix
+
+    coordinates, direction = Coordinates(basis.reader.centre, basis.reader.gain), None
+    if record.aliased.any() and not omitted and problem.gram is not None:
+        direction = null_direction(problem.gram, bool(basis.kept[0]), coordinates)
+    if omitted:
+        coordinates = Coordinates(*(np.pad(part, (0, omitted)) for part in coordinates))
+    return record, Uncertainty(
+        solution.result.point.loss,
+        problem.null_loss(),
+        _count_parameters(solution, record, inverse),
+        problem.means(),
+        coordinates,
+        unrotated(covariance),
+        unrotated(inverse) if record.is_robust else None,
+        direction,
+    )
+
+
+def conclude(
+    problem: Problem, solution: Solution, record: FitRecord, design: Design
+) -> tuple[FitRecord, Lazy[Uncertainty]]:
+    """Complete the record. A Hessian that would cost more than the fit did is put off until it is wanted."""
+    basis, size = solution.basis, len(solution.basis.kept)
+    separated, aliased = record.separated.copy(), np.ones(len(record.aliased), bool)
+    aliased[0], aliased[1:size] = False, ~basis.kept[1:]
+    if not record.penalty.shrinks:
+        separated[:, :size] = separated_terms(
+            solution, lambda theta: design.original_units(basis.to_design(theta))
+        )
+    record = dataclasses.replace(
+        record,
+        converged=bool(solution.result.converged),
+        aliased=aliased,
+        separated=separated,
+        at_limit=record.at_limit if solution.at_limit is None else solution.at_limit,
+        n_one_outcome=0 if solution.one_outcome is None else int(solution.one_outcome.sum()),
+    )
+    if solution.awaits_hessian:
+        coefficients, penalty = solution.coefficients, record.penalty
+        may_fail = record.n_clusters or record.covariance in ("HC2", "HC3")  # which should stop the fit
+        if not may_fail and (kept := problem.detached()) is not None:
+            return record, Lazy(
+                lambda: _measured(kept, kept.with_own_hessian(penalty, coefficients), record)[1]
+            )
+        solution = problem.with_own_hessian(penalty, coefficients)
+    complete, figures = _measured(problem, solution, record)
+    return complete, Lazy.of(figures)

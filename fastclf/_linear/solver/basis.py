@@ -45,25 +45,63 @@ def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n
     return Reader(centre, np.minimum(gain, max_gain), n_jobs)
 
 
+class Coordinates(NamedTuple):
+    """Coefficients of [1 | (X - centre) * gain], which keep more digits than those of [1 | X]."""
+
+    centre: Array
+    gain: Array
+
+    def to_design(self, theta: Array) -> Array:
+        theta = np.array(theta)
+        theta[..., 1:] *= self.gain
+        theta[..., 0] -= np.einsum("...j,j", theta[..., 1:], self.centre)
+        return theta
+
+
+class Rotation(NamedTuple):
+    """The identity matrix with some of its columns replaced. The others may be many thousand levels."""
+
+    columns: Array
+    values: Array  # (size, len(columns))
+
+    def times(self, theta: Array) -> Array:
+        """Along the last axis."""
+        rest = np.array(theta)
+        rest[..., self.columns] = 0
+        return rest + theta[..., self.columns] @ self.values.T
+
+    def solve(self, theta: Array) -> Array:
+        own = np.linalg.solve(self.values[self.columns], theta[:, self.columns].T).T
+        solution = theta - own @ self.values.T
+        solution[:, self.columns] = own
+        return solution
+
+    def take(self, columns: Array) -> Array:
+        return self.times(1.0 * (columns[:, None] == np.arange(len(self.values)))).T
+
+    def diagonal(self) -> Array:
+        diagonal = np.ones(len(self.values))
+        diagonal[self.columns] = self.values[self.columns].diagonal()
+        return diagonal
+
+
 class Basis(NamedTuple):
     """The fit's columns are Z `rotation`. Columns that are not `kept` have coefficients of zero."""
 
     reader: Reader
     kept: Array
-    rotation: Array | None = None  # keeps the constant, and indicators that are held as codes
+    rotation: Rotation | None = None  # keeps the constant, and indicators that are held as codes
 
     def to_design(self, theta: Array) -> Array:
         """A linear map of the last axis, to coefficients of the columns of X."""
-        theta = np.array(theta) if self.rotation is None else theta @ self.rotation.T
-        theta[..., 1:] *= self.reader.gain
-        theta[..., 0] -= np.einsum("...j,j", theta[..., 1:], self.reader.centre)
-        return theta
+        coordinates = Coordinates(self.reader.centre, self.reader.gain)
+        return coordinates.to_design(theta if self.rotation is None else self.rotation.times(theta))
 
     def from_design(self, theta: Array) -> Array:
         theta = theta * self.kept
         theta[:, 0] += np.einsum("kj,j", theta[:, 1:], self.reader.centre)
         theta[:, 1:] /= self.reader.gain
-        return theta if self.rotation is None else np.linalg.solve(self.rotation, theta.T).T * self.kept
+        return theta if self.rotation is None else self.rotation.solve(theta) * self.kept
 
     def apply(self, likelihood: Likelihood) -> Likelihood:
         if self.rotation is None:
@@ -73,15 +111,20 @@ class Basis(NamedTuple):
         return Likelihood(source, Reader(np.zeros(d), np.ones(d), self.reader.n_jobs))
 
     def apply_to_ridge(self, ridge: Array | None) -> Array | None:
-        return ridge if ridge is None or self.rotation is None else (self.rotation.T * ridge) @ self.rotation
+        if ridge is None or self.rotation is None:
+            return ridge
+        matrix = self.rotation.take(np.arange(len(ridge)))
+        return (matrix.T * ridge) @ matrix
 
 
-def _rotate(reader: Reader, rotation: Array, block: Block) -> Block:
+def _rotate(reader: Reader, rotation: Rotation, block: Block) -> Block:
     matrix, Z = block.matrix, reader.explicit(block.matrix)
     if isinstance(matrix, Coded):
-        numbers = Z @ rotation.take(1 + matrix.layout.numeric, axis=1)
+        numbers = np.ascontiguousarray(Z @ rotation.take(1 + matrix.layout.numeric))
         return block._replace(matrix=dataclasses.replace(matrix, numbers=numbers))
-    return block._replace(matrix=Z @ rotation[:, 1:])
+    rotated = Z[:, 1:].copy()
+    rotated[:, rotation.columns - 1] = Z @ rotation.values
+    return block._replace(matrix=rotated)
 
 
 def _unexplained(gram: Array, columns: Array) -> Array:
@@ -94,14 +137,14 @@ def is_well_conditioned(gram: Array, columns: Array) -> bool:
     return bool((_unexplained(gram, columns) > WELL_CONDITIONED).all())
 
 
-def orthogonalising(gram: Array, columns: Array, total: float) -> Array:
+def orthogonalising(gram: Array, columns: Array, total: float) -> Rotation:
     """A rotation of these columns to nearly orthogonal ones, of mean square 1. It keeps the constant."""
     shifts = SHIFT * gram.diagonal() + (gram.diagonal() == 0)
     shifts[0] = 0
     lower = np.linalg.cholesky(restrict(gram + np.diag(shifts), columns) / total)
     rotation = np.eye(len(gram))
     rotation[np.ix_(columns, columns)] = np.triu(np.linalg.inv(lower.T))
-    return rotation
+    return Rotation(np.arange(1, len(gram)), rotation[:, 1:])
 
 
 def conditioned_basis(likelihood: Likelihood, gram: Array, columns: Array, is_penalised: bool) -> Basis:

@@ -11,8 +11,9 @@ from fastclf._linear.algebra.bordered import Bordered, BorderedFactor
 from fastclf._linear.algebra.cholesky import factor
 from fastclf.kernels._runtime.compile import Array
 
-from .basis import COLLINEAR, SHIFT, WELL_CONDITIONED, Basis
+from .basis import COLLINEAR, SHIFT, WELL_CONDITIONED, Basis, Rotation
 from .likelihood import Likelihood
+from .plan import MAX_PENALISED_SIZE
 from .source import Block
 
 
@@ -22,7 +23,8 @@ def is_well_conditioned(gram: Bordered, columns: Array) -> bool:
 
 def conditioned_basis(likelihood: Likelihood, gram: Bordered, columns: Array, is_penalised: bool) -> Basis:
     """`gram` includes any ridge. Without one, collinear columns are left out."""
-    if is_well_conditioned(gram, columns):
+    # A rotation would make a ridge a dense matrix.
+    if (is_penalised and len(columns) > MAX_PENALISED_SIZE) or is_well_conditioned(gram, columns):
         return Basis(likelihood.reader, columns)
     numeric = 1 + likelihood.source.every(1 << 62).matrix.layout.numeric
     kept = columns if is_penalised else _independent(likelihood, gram, columns, numeric)
@@ -41,16 +43,14 @@ def _residuals(gram: Bordered, columns: Array, numeric: Array) -> tuple[Array, A
     return coefficients, coefficients @ products.T
 
 
-def _orthogonalising(gram: Bordered, columns: Array, numeric: Array) -> Array:
+def _orthogonalising(gram: Bordered, columns: Array, numeric: Array) -> Rotation:
     """A rotation that makes the numeric columns nearly orthogonal to each other and to the rest."""
     coefficients, left = _residuals(gram, columns, numeric)
     diagonal = gram.diagonal()
     lower = np.linalg.cholesky(
         (left + np.diag(SHIFT * diagonal[numeric] + (diagonal[numeric] == 0))) / diagonal[0]
     )
-    rotation = np.eye(len(gram))
-    rotation[:, numeric] = coefficients.T @ np.triu(np.linalg.inv(lower.T))
-    return rotation
+    return Rotation(numeric, coefficients.T @ np.triu(np.linalg.inv(lower.T)))
 
 
 def _counted_once(block: Block) -> Block:
@@ -76,5 +76,5 @@ def _independent(likelihood: Likelihood, gram: Bordered, columns: Array, numeric
     if is_kept.all():
         return kept
     by_kept = np.linalg.solve(left[np.ix_(is_kept, is_kept)], left[np.ix_(is_kept, ~is_kept)])
-    more = (coefficients[~is_kept] - by_kept.T @ coefficients[is_kept]) @ rotation.T
+    more = rotation.times(coefficients[~is_kept] - by_kept.T @ coefficients[is_kept])
     return kept & ~last_terms(more, np.sqrt(diagonal))

@@ -14,10 +14,8 @@ MIN_FALL, MAX_FALL = 1.25, 10.0  # of the penalty, from one fit to the next
 
 
 def kkt_ratios(gradient: Array, lasso: Array) -> Array:
-    ratios = abs(gradient)
-    ratios /= lasso + 1e-300
-    ratios[:, 0] = 0
-    return ratios
+    """0 for a coefficient that has no penalty, and so is always fitted."""
+    return abs(gradient) / np.where(lasso > 0, lasso + 1e-300, np.inf)
 
 
 def room(theta: Array) -> int:

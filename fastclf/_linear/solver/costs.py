@@ -35,6 +35,11 @@ class FitCosts(NamedTuple):
         return max(1, self.outputs - 1) * (self.size - 1)
 
     @property
+    def n_factored_slopes(self) -> int:
+        """Those outside the largest category, whose part of a Hessian is eliminated and not factorised."""
+        return max(1, self.outputs - 1) * (packing_of(self.typical).factored_size - 1)
+
+    @property
     def storage(self) -> str:
         """One of "dense", "sparse", "coded" and "streamed"."""
         return packing_of(self.typical).storage if self.in_memory else "streamed"

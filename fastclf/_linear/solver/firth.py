@@ -61,6 +61,6 @@ class FirthObjective(Objective):
         curvature.secants = self._secants
         return Point(theta, loss, loss - log_determinant / 2, gradient + added_gradient, curvature)
 
-    def covariance(self, point: Point) -> Array | None:
-        """The inverse of the Fisher information, without the penalty."""
-        return super().covariance(super().at(point.theta, True))
+    def information(self, point: Point) -> Factored | None:
+        """Fisher's, without the penalty."""
+        return super().information(super().at(point.theta, True))

@@ -31,6 +31,8 @@ class Training(NamedTuple):
     n_terms: int
     class_totals: Array  # the weight of each class
     has_offset: bool
+    penalty_factors: Array | None = None  # (terms,)
+    bounds: Array | None = None  # (2, terms): the least and the greatest coefficients, for two classes
 
 
 class Sample(NamedTuple):
@@ -74,11 +76,20 @@ class Groundwork:
     def strengths(self, penalty: Penalty) -> tuple[Array | None, Array | None]:
         """The ridge and the lasso on each column of Z, or None for a part that the penalty lacks."""
         ridge = lasso = None
+        given = self.training.penalty_factors
+        factors = 1.0 if given is None else np.append(0, given)
         if penalty.shrinks and penalty.l1_ratio < 1:
-            ridge = (1 - penalty.l1_ratio) / penalty.C * self._units**2
+            ridge = (1 - penalty.l1_ratio) / penalty.C * self._units**2 * factors
         if penalty.has_lasso:
-            lasso = penalty.l1_ratio / penalty.C * self._units
+            lasso = penalty.l1_ratio / penalty.C * self._units * factors
         return ridge, lasso
+
+    @property
+    def box(self) -> Array | None:
+        """(2, size): the bounds of the coefficients of Z. A gain is a power of 2, so they are exact."""
+        if self.training.bounds is None:
+            return None
+        return np.column_stack([[-np.inf, np.inf], self.training.bounds / self.likelihood.reader.gain])
 
     def subsample(self, stride: int, least: int) -> Likelihood | None:
         """One row in `stride`, weighted to stand for all. None if some class has fewer than `least` there."""
@@ -97,7 +108,7 @@ class Groundwork:
             return None
         try:
             likelihood = self.subsample(stride, len(self.columns))
-            return likelihood and Sample(likelihood, likelihood.gram(), stride)
+            return None if likelihood is None else Sample(likelihood, likelihood.gram(), stride)
         except CellError:  # the pass over all the rows will report it, at its true row
             return None
 

@@ -13,9 +13,10 @@ from .firth import FirthObjective
 from .groundwork import Groundwork
 from .newton import NewtonResult, Point, Stopping, minimise
 from .objective import Objective, WideObjective
+from .one_outcome import OneOutcomeLevels
 from .penalty import Penalty
 from .preconditioner import Preconditioner
-from .separation import maximise
+from .separation import Maximum, maximise
 from .small import fit_small
 from .source import InMemory
 from .sparse_softmax import SparseSoftmax
@@ -31,6 +32,7 @@ from .start import (
 )
 
 QUASI_NEWTON_STEPS = 160  # a fit that needs more is ill conditioned, and goes on by conjugate gradients
+BOUND_ROUNDING = 1e-12
 MOSTLY_USED = 0.9  # of the columns: leaving out fewer empty ones does not repay a copy of the rows
 
 
@@ -42,6 +44,8 @@ class Solution(NamedTuple):
     unbounded: Array  # (count, outputs, size): the directions in which the likelihood rises without end
     awaits_hessian: bool = False  # whether standard errors are due, but their Hessian was put off
     n_omitted: int = 0  # the last terms, which are collinear, and have no place in the arrays above
+    one_outcome: Array | None = None  # a mask of the levels that diverge because their rows have one class
+    at_limit: Array | None = None  # a mask of the coefficients that are at a bound
 
     @property
     def coefficients(self) -> Array:
@@ -82,6 +86,10 @@ def compiled_newton(
 
 def newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     objective, basis = hessian_objective(ground, penalty)
+    is_likelihood = not penalty.shrinks and not penalty.firth
+    if is_likelihood and stopping.max_iter and (levels := OneOutcomeLevels.find(ground, objective)):
+        maximum = levels.maximise(objective, null_model(ground)[0], stopping)
+        return _of_maximum(maximum, basis)._replace(one_outcome=levels.signs != 0)
     if stopping.max_iter == 0 and warm is None:
         start = Start(objective.at(np.zeros(objective.free.shape), True))
     elif warm is None and not penalty.firth and (stages := tempering_stages(ground)) > 1:
@@ -90,10 +98,48 @@ def newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: St
         start = plain_start(ground, objective, basis, warm)
     else:
         start = borrowing_start(ground, objective, warm)
-    if penalty.shrinks or penalty.firth:
+    if not is_likelihood:
         return finite(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
-    maximum = maximise(objective, start.point, stopping, start.borrowed)
+    return _of_maximum(maximise(objective, start.point, stopping, start.borrowed), basis)
+
+
+def _of_maximum(maximum: Maximum, basis: Basis) -> Solution:
     return Solution(maximum.theta, basis, maximum.objective, maximum.result, maximum.unbounded)
+
+
+def bounded_newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    """For two classes. A rotation would mix the bounds of the columns, so there is none."""
+    (ridge, lasso), box = ground.strengths(penalty), ground.box
+    assert box is not None
+    basis = ground.plain_basis if penalty.shrinks else ground.conditioned_basis(None)._replace(rotation=None)
+    free, cost = basis.kept[None], ground.costs.hessian_in_passes
+    within = Objective(
+        ground.likelihood, free, ridge, np.zeros(free.size) if lasso is None else lasso, cost, box
+    )
+    start = borrowing_start(ground, within, warm)
+    result = minimise(within, start.point, stopping, start.borrowed)
+    # A step to a bound arrives there but for rounding.
+    is_at = np.isfinite(box) & (abs(result.theta - box) <= BOUND_ROUNDING * abs(box))
+    at_limit = is_at.any(axis=0) & basis.kept
+    solution = finite(basis, within, result)
+    if lasso is None and (stopping.ends_exact or result.ran_off) and (free & ~at_limit).any():
+        inside = Objective(ground.likelihood, free & ~at_limit, ridge, None, cost)
+        # The last step may yet be moving a coefficient to its bound, or the last Hessian be an old one.
+        is_known = result.point.curvature is not None and not result.step[0, at_limit].any()
+        known = within.without_penalty(result.point)
+        point = inside.point(result.point.theta, known) if is_known else inside.at(result.theta, True)
+        rest = stopping._replace(max_iter=max(0, stopping.max_iter - result.n_iter))
+        if penalty.shrinks:
+            solution = finite(basis, inside, minimise(inside, point, rest))
+        else:
+            solution = _of_maximum(maximise(inside, point, rest), basis)
+        solution = solution._replace(
+            result=solution.result._replace(n_iter=result.n_iter + solution.result.n_iter)
+        )
+    theta = within.feasible(np.where(is_at[0], box[0], np.where(is_at[1], box[1], solution.theta)))
+    if len(solution.unbounded) and (theta != solution.theta)[:, ~at_limit].any():
+        raise ValueError("The classes are separated, up to one of the bounds. Fit with a penalty.")
+    return solution._replace(theta=theta, at_limit=at_limit)
 
 
 def newton_cg(

@@ -16,7 +16,7 @@ SPARE_TERMS = 16  # beyond one for each row, so that a few constant or repeated 
 def narrowed(ground: Groundwork) -> Training | None:
     """The same rows with only their first terms, if those are few and leave nothing to the others."""
     training, source, reader = ground.training, ground.training.source, ground.likelihood.reader
-    if not isinstance(source, InMemory):
+    if not isinstance(source, InMemory) or training.bounds is not None:
         return None
     block, count = source.block, training.n_rows + SPARE_TERMS
     rows = slice(None) if block.weights is None else block.weights > 0

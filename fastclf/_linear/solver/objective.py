@@ -1,11 +1,13 @@
 """The likelihood plus a penalty, as the function that the Newton loop minimises."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fastclf._linear.algebra.bordered import Bordered
+from fastclf._linear.algebra.cholesky import restrict
 from fastclf._linear.algebra.products import dot
 from fastclf.kernels._runtime.compile import Array
 
@@ -42,6 +44,7 @@ class Objective:
     ridge: Array | None = None  # a diagonal, or a full matrix in a rotated basis
     lasso: Array | None = None
     hessian_cost: float = 1.0
+    box: Array | None = None  # (2, size): bounds. With them there is a `lasso`, if only of zeros
     last_hessian: Array | Bordered | None = field(default=None, init=False)  # of the likelihood alone
 
     @property
@@ -124,7 +127,7 @@ class Objective:
         return (
             Factored(hessian, self.free)
             if self.lasso is None
-            else Proximal(hessian, self.free, self.lasso, self.damping)
+            else Proximal(hessian, self.free, self.lasso, self.damping, self.box)
         )
 
     def without_penalty(self, point: Point) -> Derivatives:
@@ -142,10 +145,22 @@ class Objective:
             return dot(point.gradient, step)
         return lasso_slope(point, step, self.lasso)
 
-    def covariance(self, point: Point) -> Array | None:
-        """The inverse Hessian in the free coefficients, if there is one."""
+    def information(self, point: Point) -> Factored | None:
+        """The factorised matrix whose inverse is the covariance of the free coefficients, if there is one."""
         curvature = point.curvature
-        return curvature.inverse() if isinstance(curvature, Factored) and not curvature.is_singular else None
+        return curvature if isinstance(curvature, Factored) and not curvature.is_singular else None
+
+    def effective_parameters(self, by_term: Array, inverse: Callable[[], Array]) -> float:
+        """The trace of the hat matrix. `by_term` (outputs, outputs, size) are diagonals of `inverse()`."""
+        assert self.ridge is not None
+        if self.ridge.ndim == 1:
+            shrunk = np.einsum("klj,kl,j", by_term, self._between_outputs, self.ridge)
+        else:
+            shrunk = (inverse() * restrict(self.ridge_hessian(), self.free)).sum()
+        return max(0.0, float(self.free.sum() - shrunk))
+
+    def feasible(self, theta: Array) -> Array:
+        return theta if self.box is None else theta.clip(*self.box)
 
 
 @dataclass(eq=False)

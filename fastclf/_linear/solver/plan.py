@@ -7,7 +7,8 @@ from typing import NamedTuple
 from .costs import CHEAP_WORK, FitCosts
 from .penalty import Penalty
 
-# The most coefficients that get standard errors. Without a penalty, more depends on having a Hessian.
+# The most coefficients, outside the largest category, that get standard errors. Without a penalty, more
+# depends on having a Hessian.
 MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE = 2000, 5000
 
 # What other methods spend in all, in passes: a Hessian that costs less than this is formed from the start.
@@ -30,6 +31,7 @@ class Method(enum.Enum):
 
     COMPILED_NEWTON = "Newton's method in one compiled call, which gives up at any difficulty"
     NEWTON = "Newton's method with a Hessian in memory; proximal Newton under L1"
+    BOUNDED_NEWTON = "Proximal Newton within bounds; then Newton's method on the terms that are inside them"
     LBFGS = "Preconditioned L-BFGS, going on by Newton-CG if it is slow"
     NEWTON_CG = "Newton's method with steps by conjugate gradients"
     SPARSE_NEWTON_CG = "The same for several classes, with passes by rows and by columns"
@@ -53,11 +55,15 @@ class Request(NamedTuple):
     wants_errors: bool = True  # which the fits of a path do not
     has_intercept: bool = True
     is_warm: bool = False
+    has_bounds: bool = False
+    has_penalty_factors: bool = False
 
 
 def plan(costs: FitCosts, penalty: Penalty, request: Request) -> list[Stage]:
     """The stages of one fit, from the shape and storage of its rows, and its penalty."""
     is_binary, storage = costs.outputs == 1, costs.storage
+    if request.has_bounds:
+        return [Stage(Method.BOUNDED_NEWTON)]
     if penalty.has_lasso:
         if not _suits_working_sets(costs):
             return [Stage(Method.NEWTON)]
@@ -71,7 +77,8 @@ def plan(costs: FitCosts, penalty: Penalty, request: Request) -> list[Stage]:
         hessian_free = Method.LBFGS
     else:
         hessian_free = Method.NEWTON_CG
-    first = [Stage(Method.ROW_SPACE)] if penalty.shrinks and _suits_row_space(costs) else []
+    is_plain_ridge = penalty.shrinks and not request.has_penalty_factors
+    first = [Stage(Method.ROW_SPACE)] if is_plain_ridge and _suits_row_space(costs) else []
     if request.is_wide:
         return [*first, Stage(hessian_free)]
 
@@ -88,7 +95,7 @@ def plan(costs: FitCosts, penalty: Penalty, request: Request) -> list[Stage]:
 
 def is_too_wide(costs: FitCosts, is_penalised: bool) -> bool:
     """For a Hessian, and so for standard errors."""
-    return costs.n_slopes > (MAX_PENALISED_SIZE if is_penalised else MAX_UNPENALISED_SIZE)
+    return costs.n_factored_slopes > (MAX_PENALISED_SIZE if is_penalised else MAX_UNPENALISED_SIZE)
 
 
 def _suits_working_sets(costs: FitCosts) -> bool:

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._core.arrays import CellError
 from fastclf._core.coded import transposed_product
 from fastclf._core.memory import require_memory
+from fastclf._linear.algebra.bordered import Bordered
 from fastclf.kernels._runtime.compile import Array
 
 from . import methods
 from .basis import Basis
+from .continuation import kkt_ratios
 from .directions import Factored
 from .groundwork import Groundwork, Training
 from .kept_rows import kept_copy
@@ -24,7 +27,7 @@ from .plan import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE, Method, Request, Sta
 from .row_space import RowSpace
 from .screening import null_gradient
 from .source import Block, InMemory
-from .start import Warm, fit_intercepts
+from .start import Warm, fit_intercepts, null_model
 from .working_sets import WorkingSets
 
 __all__ = ["MAX_PENALISED_SIZE", "MAX_UNPENALISED_SIZE", "Problem", "Solution", "Training", "Warm"]
@@ -38,6 +41,7 @@ VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once,
 _METHODS: dict[Method, Callable[[Groundwork, Penalty, Warm | None, Stopping], Solution | None]] = {
     Method.COMPILED_NEWTON: methods.compiled_newton,
     Method.NEWTON: methods.newton,
+    Method.BOUNDED_NEWTON: methods.bounded_newton,
     Method.LBFGS: methods.lbfgs,
     Method.NEWTON_CG: methods.newton_cg,
     Method.SPARSE_NEWTON_CG: methods.sparse_newton_cg,
@@ -78,14 +82,14 @@ class Problem:
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
         require_memory(8 * VECTORS_HELD * count, f"Fitting {count:,} coefficients", "Use fewer.")
         self._ground = Groundwork(training, *self._settings)
-        self.is_wide = is_too_wide(self._ground.costs, penalty_scale is not None)
+        self.is_wide = training.bounds is None and is_too_wide(self._ground.costs, penalty_scale is not None)
         self._reduced: _Reduced | None = None
         self._sets: WorkingSets | None = None
         self._n_fits = 1  # of the present path
 
     def narrow(self) -> None:
         """For unpenalised fits: leave out the terms after those that span the rows, as collinear."""
-        if not self.is_wide and (fewer := narrowed(self._ground)):
+        if self._ground.costs.n_slopes <= MAX_UNPENALISED_SIZE and (fewer := narrowed(self._ground)):
             self._ground = Groundwork(fewer, *self._settings)
 
     def detached(self) -> "Problem | None":
@@ -114,17 +118,48 @@ class Problem:
     def null_loss(self) -> float:
         return fit_intercepts(self._ground)[1]
 
+    def unpenalised_fit(self) -> Solution | None:
+        """Of the terms whose penalty factor is 0, alone. Where an infinite penalty leaves the fit."""
+        training, (has_intercept, _, n_jobs) = self.training, self._settings
+        if training.penalty_factors is None or not len(
+            terms := np.flatnonzero(training.penalty_factors == 0)
+        ):
+            return None
+        source = self._ground.likelihood.with_columns(terms).source
+        bounds = None if training.bounds is None else training.bounds[:, terms]
+        fewer = training._replace(source=source, n_terms=len(terms), penalty_factors=None, bounds=bounds)
+        try:
+            return Problem(fewer, has_intercept, None, Stopping(1e-8, 100), n_jobs).solve(Penalty())
+        except CellError:  # it would name the wrong column
+            self._ground.likelihood.derivatives(null_model(self._ground)[0], False)
+            raise
+
     def entry_C(self, l1_ratio: float) -> float:
-        """The largest C that leaves every term at zero."""
-        ground = self._ground
-        gradient = null_gradient(ground.likelihood, fit_intercepts(ground)[0])
+        """The largest C that leaves every penalised term at zero."""
+        ground, factors, box = self._ground, self.training.penalty_factors, self._ground.box
+        if (alone := self.unpenalised_fit()) is None:
+            gradient = null_gradient(ground.likelihood, fit_intercepts(ground)[0])
+        else:
+            coefficients = np.zeros((ground.outputs, len(ground.columns)))
+            coefficients[:, np.append(True, factors == 0)] = alone.coefficients
+            gradient = ground.likelihood.derivatives(
+                ground.plain_basis.from_design(coefficients), False
+            ).gradient
+        if box is not None:  # a term does not enter in a direction that is barred
+            gradient = gradient * np.where(gradient > 0, box[0] < 0, box[1] > 0)
         _, lasso = ground.strengths(Penalty(1.0, l1_ratio))
         assert lasso is not None
-        ratio = float((abs(gradient[:, 1:]) / lasso[1:]).max(initial=0))
+        ratio = float(kkt_ratios(gradient, lasso).max(initial=0))
         return 1 / ratio if ratio > 0 else 1.0
 
+    @property
+    def gram(self) -> Array | Bordered | None:
+        """Of the columns of Z. It is there after any fit that found some of them collinear."""
+        return self._ground.gram
+
     def warm_start(self, solution: Solution) -> Warm:
-        is_plain = solution.basis.rotation is None and not len(solution.unbounded) and not solution.n_omitted
+        is_separated = len(solution.unbounded) or solution.one_outcome is not None
+        is_plain = solution.basis.rotation is None and not is_separated and not solution.n_omitted
         derivatives = solution.objective.without_penalty(solution.result.point) if is_plain else None
         return Warm(solution.coefficients, derivatives, self._ground.signature)
 
@@ -144,7 +179,8 @@ class Problem:
 
     def stages(self, penalty: Penalty, is_warm: bool = False) -> list[Stage]:
         ground = self._ground
-        request = Request(self.is_wide, self._stopping.ends_exact, bool(ground.columns[0]), is_warm)
+        given = self.training.bounds is not None, self.training.penalty_factors is not None
+        request = Request(self.is_wide, self._stopping.ends_exact, bool(ground.columns[0]), is_warm, *given)
         return plan(ground.costs, penalty, request)
 
     def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:
@@ -166,7 +202,7 @@ class Problem:
 
     def _follow(self, stages: list[Stage], penalty: Penalty, warm: Warm | None) -> Solution:
         whole, n_iter = self._stopping_for(penalty), 0
-        if whole.max_iter == 0:  # no method runs: the start is only measured
+        if whole.max_iter == 0 and self.training.bounds is None:  # no method runs: the start is only measured
             stages = [Stage(Method.NEWTON_CG if self.is_wide else Method.NEWTON)]
         if self._sets:  # the last fit of the path has come this far already
             stages = stages[-1:]

@@ -1,10 +1,17 @@
-"""Steps under an L1 penalty, from a Hessian that is held in memory."""
+"""Steps under an L1 penalty or within bounds, from a Hessian that is held in memory."""
 
 import numpy as np
 
 from fastclf._linear.algebra.cholesky import restrict
 from fastclf._linear.algebra.products import dot
-from fastclf.kernels._linear.factors.active_set import ActiveSet, add_outer, enlist, follow_signs, sweep
+from fastclf.kernels._linear.factors.active_set import (
+    ActiveSet,
+    Constraints,
+    add_outer,
+    enlist,
+    follow_signs,
+    sweep,
+)
 from fastclf.kernels._runtime.compile import Array
 
 from .newton import Point
@@ -54,19 +61,23 @@ class LassoQuadratic:
     def forget_factor(self) -> None:
         self._active.size[0] = 0
 
-    def step(self, start: Array, gradient: Array, lasso: Array, value: float) -> Array:
+    def step(
+        self, start: Array, gradient: Array, lasso: Array, value: float, box: Array | None = None
+    ) -> Array:
         """From `start` to the minimum. `value` is the size of the objective, which sets that of rounding."""
+        low, high = np.repeat([[-np.inf], [np.inf]], len(start), axis=1) if box is None else box
+        terms = Constraints(lasso, low, high)
         hessian, x, slope = self.hessian, start.copy(), gradient.copy()
 
         def negligible() -> float:
             return SWEEP_ACCURACY * dot(x - start, slope - gradient) + 1e-30 * value
 
         has_factor = bool(self._active.size[0])
-        moved = sweep(hessian, lasso, has_factor, x, slope)
+        moved = sweep(hessian, terms, has_factor, x, slope)
         # Nearly uncorrelated columns, as sparse ones are, need no factor. Sweep while that is on course.
         budget = 0 if has_factor else np.count_nonzero(x) // MEMBERS_PER_SWEEP
         for remaining in reversed(range(budget if budget >= FEWEST_SWEEPS else 0)):
-            before, moved = moved, sweep(hessian, lasso, False, x, slope)
+            before, moved = moved, sweep(hessian, terms, False, x, slope)
             if moved <= negligible():
                 return x - start
             if moved >= before or moved * (moved / before) ** remaining > negligible():
@@ -74,26 +85,30 @@ class LassoQuadratic:
         for _ in range(MAX_ROUNDS):
             # Small coefficients are the likeliest to leave, and the last rows of a factor are cheap to drop.
             order = np.argsort(-x * x * hessian.diagonal()[: len(x)], kind="stable")
-            enlist(hessian, lasso, x, order, self._active)
-            follow_signs(hessian, lasso, x, slope, self._active)
-            if sweep(hessian, lasso, True, x, slope) <= negligible():
+            enlist(hessian, terms, x, order, self._active)
+            follow_signs(hessian, terms, x, slope, self._active)
+            if sweep(hessian, terms, True, x, slope) <= negligible():
                 break
         return x - start
 
 
 class Proximal:
-    """The step to the minimum of the quadratic model plus the L1 penalty."""
+    """The step to the minimum of the quadratic model plus the L1 penalty, within any bounds."""
 
     is_singular, step_share = False, 1.0
 
-    def __init__(self, hessian: Array, free: Array, lasso: Array, damping: Array) -> None:
+    def __init__(self, hessian: Array, free: Array, lasso: Array, damping: Array, box: Array | None) -> None:
+        """`box` (2, size) bounds the coefficients of one output."""
+        self._box = None if box is None else np.ascontiguousarray(box[:, free[0]])
         self._free, self._lasso = free, np.broadcast_to(lasso, free.shape)[free]
         self._model = LassoQuadratic(np.array(restrict(hessian, free)))
         self._model.damp(0, len(self._lasso), np.broadcast_to(damping, free.shape)[free])
 
     def step(self, point: Point) -> Array:
         step, free = np.zeros(point.theta.shape), self._free
-        step[free] = self._model.step(point.theta[free], point.gradient[free], self._lasso, point.value)
+        step[free] = self._model.step(
+            point.theta[free], point.gradient[free], self._lasso, point.value, self._box
+        )
         return step
 
     def learn(self, step: Array, gradient_change: Array) -> None:

@@ -21,7 +21,7 @@ from fastclf._linear.algebra.cholesky import restrict
 from fastclf.kernels._runtime.compile import Array
 
 from .likelihood import Likelihood, Reader
-from .newton import Curvature, NewtonResult, Point, Stopping, minimise
+from .newton import Curvature, NewtonResult, Point, Progress, Stopping, minimise
 from .objective import Objective
 from .source import Block
 
@@ -65,19 +65,23 @@ def maximise(
     likelihood, theta = objective.likelihood, result.point.theta
     decide = functools.partial(_without_separated, likelihood.reader, direction)
     remaining = Likelihood(likelihood.source.changed(decide), likelihood.reader)
-    objective = dataclasses.replace(objective, likelihood=remaining, free=_identified(objective.free, flat))
-    if objective.free.any():
-        limit = maximise(objective, objective.at(theta, True), stopping)
-    else:
-        at_limit = result._replace(point=objective.at(theta, False), n_iter=0, converged=True)
-        limit = Maximum(theta, objective, at_limit, flat[:0])
-    needs = functools.partial(_distance_needed, likelihood.reader, direction, limit.theta)
+    limit = maximise_limit(dataclasses.replace(objective, likelihood=remaining), flat, theta, stopping)
+    needs = functools.partial(distance_needed, likelihood.reader, direction, limit.theta)
     return Maximum(
         limit.theta + max(likelihood.pieces().map(needs)) * direction,
         limit.objective,
         limit.result._replace(n_iter=result.n_iter + limit.result.n_iter),
         np.concatenate([flat, limit.unbounded]),
     )
+
+
+def maximise_limit(objective: Objective, flat: Array, theta: Array, stopping: Stopping) -> Maximum:
+    """From `theta`, where the objective lacks the separated comparisons and is constant along `flat`."""
+    objective = dataclasses.replace(objective, free=_identified(objective.free, flat))
+    if objective.free.any():
+        return maximise(objective, objective.at(theta, True), stopping)
+    result = NewtonResult(objective.at(theta, False), np.zeros(theta.shape), Progress(0, 0, 0), 0, True)
+    return Maximum(theta, objective, result, flat[:0])
 
 
 def _margins(block: Block, scores: Array) -> Array:
@@ -124,7 +128,7 @@ def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
     return block._replace(offset=_offsets(reader, offset_of, block))
 
 
-def _distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
+def distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
     Z, (counted, head_start) = reader.explicit(block.matrix), _comparisons(block, len(theta))
     separated = counted & (_clear_margins(block, Z, direction) > 0)
     shortfall = FINAL_MARGIN - head_start - _margins(block, Z @ theta.T)
@@ -144,7 +148,7 @@ def _only_close_comparisons(reader: Reader, theta: Array, step: Array, block: Bl
     return block._replace(weights=None, offset=_offsets(reader, offset_of, block))
 
 
-def _flat_directions(gram: Array | Bordered, free: Array) -> Array:
+def flat_directions(gram: Array | Bordered, free: Array) -> Array:
     """Orthonormal columns that span the null space, in the free coefficients."""
     if isinstance(gram, Bordered):
         flat = gram.null_space(free.ravel(), FLAT_LEVELS)[:, free.ravel()].T
@@ -155,6 +159,16 @@ def _flat_directions(gram: Array | Bordered, free: Array) -> Array:
     scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(gram / np.outer(scale, scale))
     return np.linalg.qr(vectors[:, values <= FLAT * max(1.0, values[-1])] / scale[:, None])[0]
+
+
+def spread(vectors: Array, free: Array) -> Array:
+    """From the free coefficients to all. A part that is only rounding becomes 0."""
+    full, largest = (
+        np.zeros((*vectors.shape[:-1], *free.shape)),
+        abs(vectors).max(-1, keepdims=True, initial=0),
+    )
+    full[..., free] = np.where(abs(vectors) > 1e-12 * largest, vectors, 0)
+    return full
 
 
 def _doubtful_comparisons(
@@ -184,19 +198,14 @@ def _find_direction(objective: Objective, result: NewtonResult) -> tuple[Array, 
     gram = Likelihood(close, reader).derivatives(np.zeros(theta.shape), True).hessian
     if not np.isfinite(gram.diagonal()).all():
         return None
-    flat = _flat_directions(gram, free)
-
-    def spread(vectors: Array) -> Array:
-        full = np.zeros((*vectors.shape[:-1], *free.shape))
-        full[..., free] = np.where(abs(vectors) > 1e-12 * abs(vectors).max(-1, keepdims=True), vectors, 0)
-        return full
+    flat = flat_directions(gram, free)
 
     heading, failed = theta[free], np.empty((0, len(flat)))
     for _ in range(MAX_ROUNDS):
         if not flat.size:
             break
-        direction = spread(flat @ (flat.T @ heading))
-        probe = spread(flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1]))  # a generic direction
+        direction = spread(flat @ (flat.T @ heading), free)
+        probe = spread(flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1]), free)  # a generic one
         scan = functools.partial(_doubtful_comparisons, reader, direction, probe)
         movable, margins, vectors = 0, np.empty(0), np.empty((0, *free.shape))
         for count, more_margins, more_vectors in pieces.map(scan):
@@ -205,7 +214,7 @@ def _find_direction(objective: Objective, result: NewtonResult) -> tuple[Array, 
             worst = np.argsort(margins, kind="stable")[:COMPARISONS_PER_ROUND]
             movable, margins, vectors = movable + count, margins[worst], vectors[worst]
         if not len(margins):
-            return (direction, spread(flat.T)) if movable else None
+            return (direction, spread(flat.T, free)) if movable else None
         failed = np.concatenate([failed, vectors[:, free]])
         heading, failed, flat = _raise_most(failed, flat)
     return None
@@ -237,7 +246,7 @@ def _identified(free: Array, flat: Array) -> Array:
     """`free`, less one coefficient for each flat direction, so that the limit has a single maximum."""
     from scipy.linalg import qr
 
-    fewer, flat = free.copy(), flat.reshape(len(flat), -1)
+    fewer, flat = free.copy(), flat.reshape(len(flat), free.size)
     is_single = np.count_nonzero(flat, axis=1) == 1
     fewer.flat[flat[is_single].any(axis=0)] = False
     if count := np.count_nonzero(~is_single):

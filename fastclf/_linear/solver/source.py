@@ -26,6 +26,9 @@ class Block(NamedTuple):
     weights: Array | None = None
     offset: Array | None = None  # (rows, outputs)
     clusters: Array | None = None
+    counts: Array | None = (
+        None  # (rows, 2): the share of successes and the trials, of the row that it came from
+    )
     place: Place = Place()
 
     def take(self, rows: slice | Array) -> "Block":

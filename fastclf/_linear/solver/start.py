@@ -82,9 +82,10 @@ def _unless_null_is_better(
     ground: Groundwork, objective: Objective, theta: Array | None, borrowed: Curvature | None = None
 ) -> Start:
     null, null_value = null_model(ground)
+    null = objective.feasible(null)
     if theta is not None:
-        point = objective.at(theta, borrowed is None)
-        if ground.training.has_offset or isinstance(objective, FirthObjective):
+        point = objective.at(objective.feasible(theta), borrowed is None)
+        if ground.training.has_offset or null[:, 1:].any() or isinstance(objective, FirthObjective):
             null_value = objective.at(null, False).value
         if point.value <= null_value:
             return Start(point, borrowed)
@@ -131,14 +132,14 @@ def _tempered(middle: float, power: float, block: Block) -> Block:
 
 def borrowing_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:
     """For a likelihood in the plain basis. Borrows a Hessian where one is at hand."""
-    null = null_model(ground)[0]
+    null = objective.feasible(null_model(ground)[0])
     if warm is None and ground.sample is None:
-        if ground.gram is None or ground.outputs > 1 or ground.training.has_offset:
+        if ground.gram is None or ground.outputs > 1 or ground.training.has_offset or null[:, 1:].any():
             return Start(objective.at(null, True))
         hessian = ground.gram / math.cosh(null[0, 0] / 2) ** 2  # since all rows have the same odds
         return Start(objective.at(null, False)._replace(curvature=objective.curvature(hessian)))
 
-    theta = null if warm is None else warm.theta(ground.plain_basis, objective.free)
+    theta = null if warm is None else objective.feasible(warm.theta(ground.plain_basis, objective.free))
     known = warm.derivatives if warm and np.array_equal(warm.signature, ground.signature) else None
     borrowed = None
     if known is not None and objective.hessian_cost > 1:

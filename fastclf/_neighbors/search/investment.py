@@ -34,7 +34,7 @@ class Investment:
     @contextlib.contextmanager
     def claimed(self, waits: bool = False) -> Iterator[bool]:
         """Whether this thread may build now. Building may need the compiler, so that must be free too."""
-        is_ours = (waits or not compiler_is_busy()) and self._builder.acquire(blocking=waits)
+        is_ours = (waits or not compiler_is_busy()) and self._builder.acquire(bool(waits))
         try:
             yield is_ours
         finally:

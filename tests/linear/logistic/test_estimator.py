@@ -128,7 +128,7 @@ def test_batches_give_the_results_and_warnings_of_the_whole(classes, parameters)
     weights, clusters = (np.arange(400) >= 30) * (1 + np.arange(400) % 2), np.arange(400) % 11
     edges = [0, 30, 30, 31, 250, 400]
     batches = [
-        Batch(frame[a:b], y[a:b], weights[a:b], None, clusters[a:b], a) for a, b in itertools.pairwise(edges)
+        Batch(frame[a:b], y[a:b], weights[a:b], None, clusters[a:b], first_row=a) for a, b in itertools.pairwise(edges)
     ]
 
     def map_batches(function):
