@@ -1,7 +1,7 @@
 """Exact k-nearest neighbours, and logistic regression with its statistics, on Numba kernels."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._core.config import show_config
 from ._core.errors import CollinearityWarning, ConvergenceWarning, NotFittedError, SeparationWarning
@@ -14,6 +14,7 @@ from ._linear.logistic.estimator import LogisticRegression
 from ._linear.logistic.estimator_cv import LogisticRegressionCV
 from ._linear.logistic.nested import compare_nested
 from ._linear.logistic.path import logistic_path
+from ._linear.many.groups import GroupedClassifier, GroupedRegressor, fit_groups
 from ._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
 from ._neighbors.pairwise import pairwise_distances
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -54,12 +55,8 @@ __all__ = [
     "select_features",
     "select_model",
     "show_config",
-    "warmup",
+    "warmup", "with_predictions", "check_input", "to_sql", "to_onnx", "from_sklearn", "screen_features", "bootstrap", "fit_groups", "GroupedClassifier", "GroupedRegressor",
 ]
-
-for _name in __all__:  # pickles then name the public place, and survive a move of the private modules
-    globals()[_name].__module__ = __name__
-
 
 # Loaded when first used, so that a program that only predicts starts quickly.
 _LAZY = {
@@ -68,10 +65,20 @@ _LAZY = {
     "to_sql": "._engines.export.sql",
     "to_onnx": "._engines.export.onnx_graph",
     "from_sklearn": "._engines.export.from_sklearn",
-    "fit_groups": "._linear.many.groups",
     "screen_features": "._linear.many.screening",
     "bootstrap": "._linear.many.resampling",
 }
+if TYPE_CHECKING:
+    from ._engines.export.from_sklearn import from_sklearn
+    from ._engines.export.onnx_graph import to_onnx
+    from ._engines.export.sql import to_sql
+    from ._engines.frames import with_predictions
+    from ._engines.input_check import check_input
+    from ._linear.many.resampling import bootstrap
+    from ._linear.many.screening import screen_features
+
+for _name in set(__all__) - _LAZY.keys():  # pickles then name the public place, and survive a move of modules
+    globals()[_name].__module__ = __name__
 
 
 def __getattr__(name: str) -> Any:

@@ -99,6 +99,16 @@ def gathered_warnings(*, in_a_fold: bool = False, rename: Callable[[str], str] =
         warn(category, text, *(list(map(rename, terms)) for terms in args))
 
 
+@contextlib.contextmanager
+def silenced_warnings() -> Iterator[None]:
+    """For fits whose troubles the caller reads from their records, and counts."""
+    token = _gathered.set({})
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+
+
 def missing_extra(feature: str, extra: str, error: ImportError) -> ImportError:
     return ImportError(
         f"{feature} needs the package {(error.name or extra).partition('.')[0]}, from fastclf's '{extra}' "

@@ -22,6 +22,7 @@ from fastclf._linear.least_squares.ridge import Ridge, RidgeClassifier
 from fastclf._linear.least_squares.ridge_cv import RidgeCV
 from fastclf._linear.logistic.estimator import LogisticRegression
 from fastclf._linear.logistic.estimator_cv import LogisticRegressionCV
+from fastclf._linear.many.groups import GroupedClassifier, GroupedRegressor
 from fastclf._neighbors.base import NeighborsModel
 from fastclf._neighbors.cross_validation import KNeighborsClassifierCV, KNeighborsRegressorCV
 from fastclf._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
@@ -35,7 +36,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     for kind in (
         *(NearestNeighbors, KNeighborsTransformer, KNeighborsClassifier, KNeighborsRegressor),
         *(KNeighborsClassifierCV, KNeighborsRegressorCV, LogisticRegression, LogisticRegressionCV),
-        *(LinearRegression, Ridge, RidgeCV, RidgeClassifier),
+        *(LinearRegression, Ridge, RidgeCV, RidgeClassifier, GroupedClassifier, GroupedRegressor),
     )
 }
 MAGIC = b"fastclf model "
@@ -52,7 +53,6 @@ class SavedModel(NamedTuple):
 
     model: Any
     target: str | None  # the name of the column that it predicts
-    ids: Array | None  # integers or text, one for each row that it stores
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -86,20 +86,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         write_model(file, model)
 
 
-def write_model(
-    file: BinaryIO, model: Estimator, target: str | None = None, ids: Array | None = None
-) -> None:
+def write_model(file: BinaryIO, model: Estimator, target: str | None = None) -> None:
     """See `SavedModel`."""
     model = snapshot(model)
     state, packer = model.__getstate__(), _Packer()
-    if ids is not None:
-        named = (
-            np.zeros(state["fitted"]["n_given"], ids.dtype)
-            if ids.dtype != object
-            else np.full(state["fitted"]["n_given"], None)
-        )
-        named[model.rows_] = ids  # type: ignore[attr-defined]
-        state["fitted"]["ids"] = named
     parameters = model.get_params().items()
     header = {
         "estimator": type(model).__name__,
@@ -179,8 +169,7 @@ def _parse(file: BinaryIO, mmap: bool) -> SavedModel:
         )
     model = object.__new__(cls)
     model.__setstate__({"format": version, "parameters": parameters, "fitted": fitted_of(header, version)})
-    ids = getattr(model, "ids_", None)
-    return SavedModel(model, header.value("target", str) if header.has("target") else None, ids)
+    return SavedModel(model, header.value("target", str) if header.has("target") else None)
 
 
 def _read_version(file: BinaryIO) -> int:

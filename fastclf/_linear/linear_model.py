@@ -128,6 +128,11 @@ class LinearModel(Estimator):
                 design = design.in_original_units()
         return Predictor(design, coef, intercept, type(self).__name__)
 
+    @property
+    def _keeps_basis(self) -> bool:
+        """False once a polynomial's coefficients are changed: its covariance is then in another basis."""
+        return self._predictor().design.expansion is design_of(self).expansion
+
     def _assigned_design(self) -> Design:
         if not self.__sklearn_is_fitted__():
             self._require_fitted()

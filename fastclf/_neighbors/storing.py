@@ -13,7 +13,7 @@ from fastclf._core.state import State
 from fastclf._core.targets import pandas_index
 from fastclf._data.design.complete_rows import complete_rows, counted_among, take_alongside
 from fastclf._data.design.options import DesignOptions
-from fastclf._data.groups import NO_GROUP, Groups, split_groups
+from fastclf._data.input.groups import NO_GROUP, Groups, split_groups
 from fastclf._data.input.tables import take_rows
 from fastclf._data.model import Estimator
 from fastclf.kernels._runtime.compile import Array

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from .._data.members import Members
 from .._metrics.base import Metric, measure, number
 from .._metrics.gaps import from_reduced, reduced_limit
 from .._runtime.compile import Array, inlined, kernel, routine
@@ -35,13 +36,6 @@ SPARSE_SPAN_ROWS = 256
 PREFETCHED_ROWS = 8
 
 
-class Members(NamedTuple):
-    """Group g has the members `order[starts[g] : starts[g + 1]]`, in rising order."""
-
-    order: Array
-    starts: Array
-
-
 class GroupSearch(NamedTuple):
     """Search s is of the queries of group `pairs[s, 0]`, among the rows of group `pairs[s, 1]`."""
 
@@ -52,26 +46,6 @@ class GroupSearch(NamedTuple):
     allowed: Array  # for each row, whether it may be found; or empty, if all may
     own: Array  # for each query, a row that it never finds; or empty
     radius: float
-
-
-@kernel
-def _counting_sort(codes: Array, members: Members) -> None:
-    order, starts = members
-    for i in range(len(codes)):
-        put(starts, element(codes, i), element(starts, element(codes, i)) + 1)
-    for group in range(1, len(starts)):
-        put(starts, group, element(starts, group) + element(starts, group - 1))
-    for i in range(len(codes) - 1, -1, -1):
-        at = element(starts, element(codes, i)) - 1
-        put(starts, element(codes, i), at)
-        put(order, at, i)
-
-
-def members_of(codes: Array, groups: int) -> Members:
-    """`codes` are from 0 to `groups - 1`."""
-    members = Members(np.empty(len(codes), np.int64), np.zeros(groups + 1, np.int64))
-    _counting_sort(np.ascontiguousarray(codes, np.int32), members)
-    return members
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 from fastclf._core.arrays import as_array, is_sparse
 from fastclf._core.folds import WithLevels
 from fastclf._data.input.frames import are_records, as_narwhals
-from fastclf._data.input.groups import group_labels
+from fastclf._data.input.groups import Groups
 from fastclf._data.input.tables import as_matrix, open_table, take_rows
 from fastclf.kernels._runtime.compile import Array
 
@@ -65,7 +65,7 @@ class Subsets:
         if len(self.shape) != 2:
             raise ValueError(f"Expected a 2D array for X, got shape {self.shape}.")
         table: Any = open_table(self._table.to_native()) if self._levels else None
-        constant = {j for j in self._levels if np.ptp(group_labels(table.column(j)).positions) == 0}
+        constant = {j for j in self._levels if np.ptp(Groups.of(table.column(j)).codes) == 0}
         return [j for j in range(self.shape[1]) if j not in constant] or list(constant)
 
     def take(self, rows: Array | None = None, columns: Sequence[int] | None = None) -> Any:

@@ -1,54 +1,98 @@
-"""`by=`: a group for each row, given as labels or as the name of a column."""
+"""`by=`: a group for each row, from an array of labels or from a column of X."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Place
-from fastclf._core.folds import WithLevels
+from fastclf._core.arrays import CellError, Place
 from fastclf._core.levels import key_order, level_key, spellings_by_key
+from fastclf._core.targets import encode_labels
+from fastclf.kernels._runtime.compile import Array
 
 from .cells import Cells, Factorized
-from .frames import Frame, are_records, as_narwhals, open_column
+from .frames import Frame, open_column
 from .tables import open_table
 
-
-def group_labels(values: Any, argument: str = "by") -> Factorized:
-    """One value for each level that some row holds, sorted. Match later ones with a `LevelMatcher`."""
-    cells = values if isinstance(values, Cells) else open_column(values, Place(argument, (argument,)))
-    found, positions = cells.factorized
-    is_used = np.zeros(len(found) + 1, bool)
-    is_used[positions] = True
-    used = np.flatnonzero(is_used[:-1])
-    labels = [found[at] for at in used.tolist()]
-    renumbered = np.full(len(found) + 1, -1, np.int32)
-    if all(type(label) is int for label in labels):  # each is its own level, and needs no key
-        order = sorted(range(len(labels)), key=labels.__getitem__)
-        renumbered[used[order]] = np.arange(len(used))
-        return Factorized([labels[at] for at in order], renumbered[positions])
-    spellings = spellings_by_key(labels)
-    number_of: dict[Any, int] = {key: number for number, key in enumerate(sorted(spellings, key=key_order))}
-    renumbered[used] = [number_of.get(level_key(label), -1) for label in labels]
-    return Factorized([spellings[key][0] for key in number_of], renumbered[positions])
+NO_GROUP = -1
+FEW_ROWS = 16  # are quicker to list one by one than to sort
 
 
-def column_of(X: Any, name: str) -> Cells:
-    """Of a frame or of records."""
-    table = open_table(X, names=[name])
-    if not isinstance(table, Frame) or name not in map(str, table.labels):
-        raise ValueError(f"X has no column {name!r}. Pass a frame that has it, or an array of its values.")
-    return table.named([name], "the model", "X").column(0)
+def _factorized(cells: Cells) -> Factorized:
+    array = cells.array
+    if type(array) is not np.ndarray or array.dtype.kind not in "iu":
+        return cells.factorized
+    if len(array) <= FEW_ROWS:
+        return Factorized(array.tolist(), np.arange(len(array)))
+    distinct, positions = encode_labels(array)  # which counts small numbers, and does not sort them
+    return Factorized(distinct.tolist(), positions)
 
 
-def without_columns(X: Any, names: Collection[str]) -> Any:
-    """A frame or records, in a container of the same kind."""
-    if isinstance(X, Mapping):
-        return {label: cells for label, cells in X.items() if str(label) not in names}
-    if are_records(X):
-        return [without_columns(record, names) for record in X]
-    kept = [j for j, label in enumerate(open_table(X).labels) if str(label) not in names]
-    if isinstance(X, WithLevels):
-        levels = {new: X.levels[old] for new, old in enumerate(kept) if old in X.levels}
-        return WithLevels(without_columns(X.frame, names), levels)
-    return X.select(kept) if isinstance(X, Frame) else as_narwhals(X)[:, kept].to_native()
+class Groups(NamedTuple):
+    """Row i is in the group `labels[codes[i]]`, or its label is missing. A label may be unused.
+
+    Labels are one group if they have one `level_key`. Case is never forgiven, as it is in a category: two
+    customers' identifiers may differ in nothing else.
+    """
+
+    labels: list[Any]
+    keys: list[str]
+    codes: Array  # int32
+
+    @classmethod
+    def of(cls, cells: Cells) -> Self:
+        values, positions = _factorized(cells)
+        keys: list[Any] = list(map(level_key, values))
+        if None not in keys and len(set(keys)) == len(keys):
+            return cls(values, keys, positions.astype(np.int32, copy=False))
+        spellings = spellings_by_key(values)
+        code_of = {key: code for code, key in enumerate(spellings)}
+        codes = np.array([*(code_of.get(key, NO_GROUP) for key in keys), NO_GROUP], np.int32)
+        return cls([each[0] for each in spellings.values()], list(spellings), codes[positions])
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._replace(codes=self.codes[rows])
+
+    def sorted(self) -> Self:
+        """Without the labels that no row has. No label is missing."""
+        used = np.flatnonzero(np.bincount(self.codes)).tolist()
+        are_whole = all(type(label) is int for label in self.labels)
+        used.sort(key=self.labels.__getitem__ if are_whole else lambda code: key_order(self.keys[code]))  # type: ignore[arg-type]
+        if used == list(range(len(self.labels))):
+            return self
+        renumbered = np.zeros(len(self.labels), np.int32)
+        renumbered[used] = range(len(used))
+        return type(self)([self.labels[c] for c in used], [self.keys[c] for c in used], renumbered[self.codes])
+
+    def require_labels(self, by: Any) -> None:
+        if self.codes.min(initial=0) == NO_GROUP:
+            row, column = int(self.codes.argmin()), by if isinstance(by, str) else None
+            raise CellError("The group that by= gives is missing", row, column, "Give every row a group.")
+
+
+def split_groups(X: Any, by: Any, encoding: Any = None) -> tuple[Any, Groups]:
+    """X as a table of features, and its rows' groups. A fitted model gives its `encoding`."""
+    is_name = isinstance(by, str)
+    names = None if encoding is None else encoding.names
+    lists = [] if encoding is None else [encoding.labels[j] for j in encoding.lists]
+    table = X
+    if not isinstance(X, np.ndarray):  # a masked array keeps its mask
+        table = open_table(X, names=[*names, by] if names and is_name else names, lists=lists)
+    if not is_name:
+        if np.isscalar(by):
+            raise ValueError(f"by= takes a column's name or a label for each row, not {by!r}. Pass a list.")
+        groups = Groups.of(open_column(by, Place("by", ("by",))))
+        if len(table.shape) == 2 and len(groups.codes) != table.shape[0]:
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: X has {table.shape[0]} rows "
+                f"and by has {len(groups.codes)}."
+            )
+        return table, groups
+    labels = list(map(str, table.labels)) if isinstance(table, Frame) else []
+    if by not in labels:
+        raise ValueError(
+            f"X lacks the column {by!r}, which holds the groups. Add it, or pass by= a list with a label "
+            "for each row."
+        )
+    table.refuse_repeats("X", [by])
+    groups = Groups.of(table.column(labels.index(by)))
+    return table if names else table.select([j for j, label in enumerate(labels) if label != by]), groups

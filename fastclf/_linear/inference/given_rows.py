@@ -24,12 +24,17 @@ class GivenRows(NamedTuple):
         return [f"Without {self.n_dropped:,} {rows} with a missing value."] if self.n_dropped else []
 
 
-@contextlib.contextmanager
-def given_rows(model: Any, X: Any, **alongside: Any) -> Iterator[GivenRows]:
-    """For a model with missing="drop", the complete ones. Within, a bad cell gets its row in the whole."""
+def given_rows(model: Any, X: Any, **alongside: Any) -> contextlib.AbstractContextManager[GivenRows]:
+    """For a fitted model with missing="drop", the complete ones."""
     warn_if_misaligned(X, **alongside)
-    drops = isinstance(model, Estimator) and model.missing == "drop"
-    if not drops or (is_kept := complete_rows_after_fit(model, X, alongside.get("y"))).all():
+    drops = isinstance(model, Estimator) and getattr(model, "missing", None) == "drop"
+    return only_rows(X, alongside, complete_rows_after_fit(model, X, alongside.get("y")) if drops else None)
+
+
+@contextlib.contextmanager
+def only_rows(X: Any, alongside: dict[str, Any], is_kept: Array | None) -> Iterator[GivenRows]:
+    """Within, a bad cell gets its row in the whole."""
+    if is_kept is None or is_kept.all():
         yield GivenRows(X, alongside)
         return
     if not is_kept.any():

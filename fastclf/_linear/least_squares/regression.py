@@ -5,6 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastclf._core.arrays import Matrix, Place
+from fastclf._data.design.design import Design
+from fastclf._linear.algebra.packing import quickest_form
 from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_choice
 from fastclf._core.targets import as_numbers
@@ -15,6 +18,7 @@ from fastclf._linear.inference.record import COVARIANCES, FitRecord, kind_of_wei
 from fastclf._linear.inference.sandwich import as_clusters, check_covariance
 from fastclf.kernels._runtime.compile import Array
 
+from .qr import LinearProblem
 from .statistics import Figures, LeastSquaresStatistics, robust_covariances
 
 
@@ -120,11 +124,22 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
         design, rows, weights = self._read(X, sample_weight)
         y = as_numbers(y, len(rows), several=True)
         clusters = None if clusters is None else as_clusters(clusters, len(rows))
-        problem = self._pose(design, rows, y, weights, penalised=False)
+        return self._fit_posed(self._pose(design, rows, y, weights, penalised=False), y.ndim == 1, clusters)
+
+    @all_or_nothing
+    def _fit_encoded(self, design: Design, matrix: Matrix, y: Array, sample_weight: Array | None) -> Self:
+        """To checked rows of a design that was learned from more."""
+        self._adopt_design(design)
+        problem = LinearProblem(quickest_form(matrix), y[:, None], sample_weight, design.has_intercept, Place(), self.n_jobs)
+        return self._fit_posed(problem, True, None)
+
+    def _fit_posed(self, problem: LinearProblem, is_flat: bool, clusters: Array | None) -> Self:
+        """With `is_flat`, `coef_` has no axis for the only output."""
+        weights = problem.weights
         theta, rss, explained, triangle, singular, at_limit = self._solve(
             problem, np.zeros(problem.Y.shape[1])
         )
-        self._set_coefficients(theta[0] if y.ndim == 1 else theta)
+        self._set_coefficients(theta[0] if is_flat else theta)
         assert rss is not None and explained is not None
         figures = Figures(float(problem.mass), rss, explained, singular=singular)
         no_terms = aliased = np.zeros(1 + self._n_terms, bool)
@@ -133,7 +148,7 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
             aliased = np.append(False, triangle.lower.diagonal()[1:] == 0)
         if triangle is None or not problem.intercept or at_limit is not None:
             figures = figures._replace(means=column_moments(problem.X, weights, self.n_jobs)[0])
-        n_weighted = len(y) if weights is None else np.count_nonzero(weights)
+        n_weighted = len(problem.Y) if weights is None else np.count_nonzero(weights)
         record = FitRecord(
             n=float(n_weighted if self.covariance == "sampling" else problem.mass),
             weights=kind_of_weights(weights),

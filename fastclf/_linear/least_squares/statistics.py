@@ -257,7 +257,7 @@ class LeastSquaresStatistics(LeastSquaresModel, Statistics):
             self._predictor(),
             self._centred(),
         )
-        if design.expansion is not design_of(self).expansion:
+        if not self._keeps_basis:
             raise ValueError("coef_ or intercept_ was changed, so the fit's covariance is not theirs.")
         theta, (centre, covariances) = (
             np.column_stack([intercept, coef]),
@@ -372,7 +372,7 @@ class LeastSquaresStatistics(LeastSquaresModel, Statistics):
         )
 
     def _export(self) -> dict[str, Any]:
-        figures = self._figures and self._figures._asdict()
+        figures = self._figures._asdict() if self._figures and self._keeps_basis else None
         if figures and figures["robust"]:
             figures["robust"] = [covariance.export() for covariance in figures["robust"]]
         return super()._export() | {"record": self._record.export(), "figures": figures}

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf._core.arrays import is_ready
+from fastclf._core.arrays import Matrix, is_ready
 from fastclf._core.errors import warn
 from fastclf._core.estimator import all_or_nothing
 from fastclf._core.memory import memory_limit
@@ -18,11 +18,12 @@ from fastclf._data.design.options import DesignOptions
 from fastclf._linear.inference.sandwich import as_clusters
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import MAX_UNPENALISED_SIZE, Training, Warm
-from fastclf._linear.solver.source import MapBlocks
+from fastclf._linear.solver.source import InMemory, MapBlocks
+from fastclf.kernels._runtime.compile import Array
 
 from .fitted import LogisticModel
 from .penalty_options import resolve_penalty
-from .training import Batch
+from .training import Batch, Labelled, dense_if_compact, weigh_classes
 
 
 class LogisticRegression(LogisticModel):
@@ -215,6 +216,15 @@ class LogisticRegression(LogisticModel):
     def _fit_batches(self, map_batches: MapBlocks) -> Self:
         penalty = self._penalty()
         return self._solve(self._learn_batches(map_batches, penalty.shrinks), penalty)
+
+    @all_or_nothing
+    def _fit_encoded(self, design: Design, matrix: Matrix, y: Array, sample_weight: Array | None) -> Self:
+        """To checked rows of a design that was learned from more."""
+        data = Batch(None, y, sample_weight)
+        labelled = Labelled.read(data, len(y))
+        classes = weigh_classes(labelled.labels, labelled.totals, self.class_weight)
+        source = InMemory(labelled.block(dense_if_compact(matrix), data, classes))
+        return self._solve(self._training(source, design, classes, labelled.tally(data)), self._penalty())
 
     def _penalty(self) -> Penalty:
         self._check_parameters()

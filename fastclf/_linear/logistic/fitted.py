@@ -259,7 +259,7 @@ class LogisticModel(LogisticStatistics):
         return intervals[0 if len(intervals) == 1 else slice(1, None), int(not design.has_intercept) :]
 
     def _export(self) -> dict[str, Any]:
-        figures = self._uncertainty and self._uncertainty.get().export()
+        figures = self._uncertainty.get().export() if self._uncertainty and self._keeps_basis else None
         return {
             **super()._export(),
             "classes": self.classes_,

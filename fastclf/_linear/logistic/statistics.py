@@ -104,7 +104,7 @@ class LogisticStatistics(LogisticPredictor, Statistics):
         if figures.coordinates is None:
             shift, centre = self._design.original_units(shift), np.zeros(design.n_terms)
             design, theta = design.in_original_units(), self._shown_theta
-        elif design.expansion is design_of(self).expansion:
+        elif self._keeps_basis:
             centre, covariances = RowModel.centred(design, figures.coordinates, covariances)
         else:
             raise ValueError("coef_ or intercept_ was changed, so the fit's covariance is not theirs.")

@@ -35,11 +35,6 @@ class Index:
         self.n_rows, self.n_columns = matrix.shape
 
     @property
-    def n_allowed(self) -> int:
-        """The rows that an answer can hold."""
-        return self.n_rows
-
-    @property
     def matrix(self) -> Matrix:
         return self._matrix
 
@@ -50,11 +45,6 @@ class Index:
     def conform(self, Q: Matrix) -> Matrix:
         """Queries as this index's kernels take them."""
         return Q
-
-    def nearest(
-        self, Q: Matrix, best: Best, *, radius: float = math.inf, upcoming: int = 0, n_jobs: int | None
-    ) -> None:
-        self.search(Q, best, radius=radius, upcoming=upcoming, n_jobs=n_jobs)
 
     def search(
         self,

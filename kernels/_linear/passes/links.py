@@ -25,6 +25,12 @@ class Softmax(NamedTuple):
     coef: Array
 
 
+class Squares(NamedTuple):
+    """One row of coefficients, for least squares. The labels are numbers, and the `state` is the weights."""
+
+    coef: Array
+
+
 @by_type
 def differentiate(
     model: Any, labels: Array, weights: Array, is_weighted: bool, scores: Array, state: Array
@@ -51,6 +57,17 @@ def differentiate(
         else:
             shared = fma(shared, fma(weight, odds, 1.0), weight * odds)
     return total(loss + log1p(shared))
+
+
+@differentiate.register(Squares)
+def _(model: Any, labels: Array, weights: Array, is_weighted: bool, scores: Array, state: Array) -> float:
+    loss = splat(0.0, LANES)
+    for i in range(0, PANEL_ROWS, LANES):
+        weight, residual = load(weights, i, LANES), load(scores, i, LANES) - load(labels, i, LANES)
+        store(scores, i, weight * residual)
+        store(state, i, weight)
+        loss = fma(weight * residual, residual, loss)
+    return total(loss) / 2
 
 
 @differentiate.register(Softmax)
