@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._core.errors import missing_extra
+from ._core.estimator import snapshot
 from ._linear.logistic.estimator import fit_in_batches
 
 try:
@@ -13,9 +14,16 @@ try:
 except ImportError as error:
     raise missing_extra("fastclf.dask", "dask", error) from None
 
-from ._engines.dask.lazy_scores import Form, assembled, mapped, no_rows, warn_if_shuffled
+from ._engines.dask.lazy_scores import Form, assembled, mapped, no_rows
 from ._engines.dask.partitions import Partitions, compute_each, in_whole_rows
-from ._engines.dask.sharded_models import ShardedClassifier, ShardedNeighbors, ShardedRegressor
+from ._engines.dask.row_order import REORDERED_SCORES, is_reordered_each_run
+from ._engines.dask.sharded_models import (
+    ShardedClassifier,
+    ShardedNeighbors,
+    ShardedRegressor,
+    refuse_options,
+)
+from ._engines.scoring import refuse_offset
 from ._linear.logistic.estimator import LogisticRegression
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.unsupervised import NearestNeighbors
@@ -32,11 +40,14 @@ _SHARDED = {
 def predict(model: Any, X: Any) -> Any:
     """The model's predictions, lazily, a partition at a time. Each worker is sent the model once.
 
+    To add them to a frame, `fastclf.with_predictions` is simpler, and takes any frame.
+
     Parameters
     ----------
     model : fitted estimator
         Or the result of `fit`. Changing it after this call does not change the result.
     X : Dask array or data frame
+        One whose rows Dask orders afresh in each run, as after a merge, is refused until it is persisted.
 
     Returns
     -------
@@ -80,7 +91,10 @@ def _score(model: Any, method: str, X: Any) -> Any:
     if not hasattr(model, method):
         raise TypeError(f"{model!r} has no {method}.")
     X = in_whole_rows(X)
-    warn_if_shuffled(X)
+    if is_reordered_each_run(X):
+        raise ValueError(REORDERED_SCORES)
+    refuse_offset(model)
+    model = snapshot(model)
     empty = getattr(model, method)(no_rows(X))
     if isinstance(empty, list):
         raise ValueError("fastclf.dask.predict_proba is for a classifier with one output.")
@@ -95,7 +109,15 @@ def _score(model: Any, method: str, X: Any) -> Any:
     return mapped(model, method, X, form)
 
 
-def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vote_weight: Any = None) -> Any:
+def fit(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    vote_weight: Any = None,
+    **others: Any,
+) -> Any:
     """Fit to rows that stay in their partitions.
 
     Parameters
@@ -104,8 +126,10 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vot
     X : Dask array or data frame
         A logistic fit computes it about ten times, so `persist` it first if it fits in the cluster's memory.
     y, sample_weight, vote_weight : Dask array, Dask series or array in memory
-        Matched to X by position, however they are partitioned. `sample_weight` is for logistic regression,
-        and `vote_weight` for neighbours that vote.
+        Matched to X by position, however they are partitioned, and refused if their rows may be in another
+        order. `sample_weight` is for logistic regression, and `vote_weight` for neighbours that vote.
+    **others
+        The other arguments of the estimator's own `fit`, such as `ids` and `by`, are refused by name.
 
     Returns
     -------
@@ -124,6 +148,7 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vot
     >>> fastclf.dask.fit(fastclf.NearestNeighbors(n_neighbors=2), hours).kneighbors([[4.2]])[1]
     array([[3, 4]])
     """
+    refuse_options("fastclf.dask.fit", others)
     if y is None and not isinstance(estimator, NearestNeighbors):
         raise ValueError(f"Fitting {estimator!r} needs y.")
     if vote_weight is not None and isinstance(estimator, LogisticRegression | NearestNeighbors):
@@ -139,4 +164,4 @@ def fit(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None, vot
     if sample_weight is not None:
         raise ValueError("A neighbours model takes no sample_weight.")
     targets = None if isinstance(estimator, NearestNeighbors) else y
-    return _SHARDED[type(estimator)](estimator, Partitions(X).batches(targets, vote_weight, "vote_weight"))
+    return _SHARDED[type(estimator)](estimator, Partitions(X), targets, vote_weight)

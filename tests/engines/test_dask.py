@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import fastclf
@@ -95,23 +94,6 @@ def check_scores_stay_on_their_rows(frame, estimator, folder):
 )
 def test_scores_stay_on_their_rows_though_the_index_repeats(tmp_path, estimator, change, kind):
     check_scores_stay_on_their_rows(change(read_back(tmp_path, kind)), estimator, tmp_path)
-
-
-@pytest.mark.parametrize(
-    "shuffle",
-    [
-        lambda frame: frame.merge(dd.from_pandas(pd.DataFrame({"town": FRAME.town.unique()}), 2), on="town"),
-        lambda frame: frame.set_index("town"),
-        lambda frame: frame.shuffle("town"),
-    ],
-)
-def test_a_shuffled_frame_gets_a_warning_whose_cure_works(shuffle):
-    model, frame = fastclf.LinearRegression().fit(FRAME[["x"]], FRAME.x), shuffle(dd.from_pandas(FRAME, 4))
-    with pytest.warns(UserWarning, match=r"X\.persist\(\)"):
-        fastclf.dask.predict(model, frame)
-    frame = frame.persist()
-    frame["same"] = fastclf.dask.predict(model, frame)
-    np.testing.assert_allclose(*frame[["x", "same"]].compute().to_numpy().T, atol=1e-12)
 
 
 def test_scoring_is_lazy_and_a_bad_cell_names_its_partition():
@@ -278,10 +260,10 @@ def test_an_array_may_have_gaps(name, missing):
         fastclf.dask.fit(estimator, da.from_array(rows, UNEVEN), Y)
 
 
-def test_a_target_with_the_frames_index_in_another_order_warns():
+def test_a_target_with_the_frames_index_in_another_order_is_refused():
     frame, estimator = dd.from_pandas(FRAME, 3), fastclf.KNeighborsClassifier()
-    for rows, y in [(frame.sort_values("x"), dd.from_pandas(LABELS, 4)), (frame, LABELS[::-1])]:
-        with pytest.warns(UserWarning, match="X and y have the same index labels"):
+    for rows, y in [(frame.sort_values("x").persist(), dd.from_pandas(LABELS, 4)), (frame, LABELS[::-1])]:
+        with pytest.raises(ValueError, match="X and y have the same index labels"):
             fastclf.dask.fit(estimator, rows, y)
 
 
@@ -305,29 +287,8 @@ def test_a_bad_fit_is_refused_with_its_cause(name):
         fastclf.dask.fit(fastclf.Ridge(), rows, Y)
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder = str(tmp_path_factory.mktemp("workers"))
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        # Even without a dashboard the scheduler serves HTTP, by default on every interface.
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    }
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, local_directory=folder, silence_logs=50, **options
-    ) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def client(cluster):
-    with Client(cluster) as client:
-        client.wait_for_workers(2)
-        yield client
-
-
-def test_each_worker_is_sent_the_model_once(client, tmp_path):
+@pytest.mark.parametrize("is_frame", [False, True])
+def test_each_worker_is_sent_the_model_once(client, tmp_path, is_frame):
     class Logged(fastclf.LogisticRegression):
         def __setstate__(self, state):
             super().__setstate__(state)
@@ -335,7 +296,11 @@ def test_each_worker_is_sent_the_model_once(client, tmp_path):
                 log.write("+")
 
     model = Logged().fit(X, Y)
-    scores = fastclf.dask.predict_proba(model, da.from_array(X, (10, 4))).compute()
+    if is_frame:
+        frame = dd.from_pandas(pd.DataFrame(X), 20)
+        scores = fastclf.with_predictions(model, frame, proba=True)[["proba_0", "proba_1"]].compute()
+    else:
+        scores = fastclf.dask.predict_proba(model, da.from_array(X, (10, 4))).compute()
     np.testing.assert_array_equal(scores, model.predict_proba(X))
     arrivals = {int(path.name): path.read_text() for path in tmp_path.iterdir()}
     assert set(arrivals.values()) == {"+"}

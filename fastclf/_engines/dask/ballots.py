@@ -4,8 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastclf._core.arrays import CellError
 from fastclf._core.parameters import check_choice, check_threshold
 from fastclf._core.targets import encode_labels
+from fastclf._data.design.input_faults import BadRows
 from fastclf._neighbors.voting import (
     TIE_BREAKS,
     Ballot,
@@ -92,6 +94,10 @@ class ClassVote(NamedTuple):
             [ours.searchsorted(seen).astype(np.int32)[codes] for ours, seen, codes in outputs]
         )
 
+    @property
+    def shown_classes(self) -> Any:
+        return self.classes if len(self.classes) > 1 else self.classes[0]
+
     def _labels(self, found: Found) -> Labels:
         return Labels(
             self.classes, np.array(found.targets.reshape(-1, len(self.classes)).T, np.int32, order="C")
@@ -132,3 +138,26 @@ class MeanVote(NamedTuple):
         targets = NumericTargets(found.targets.reshape(found.rows.size, found.targets.shape[2]))
         means = targets.averages(_ballot(found, self.weights, self.n_jobs), np.array(found.rows.shape[1:]))
         return means.reshape(len(means), *self.shape)
+
+
+class FinishedSearch:
+    """A stand-in for a sharded model on one batch, whose neighbours are `found` for all but the `bad` rows.
+
+    Its input is positions in that batch.
+    """
+
+    def __init__(self, vote: Any, found: Found, bad: BadRows | None) -> None:
+        self._vote, self._found = vote, found
+        self.bad = bad or BadRows(np.full(len(found.rows), -1, np.int32), [])
+        self._places = np.cumsum(self.bad.codes < 0) - 1
+        if isinstance(vote, ClassVote):
+            self.classes_, self.threshold = vote.shown_classes, vote.threshold
+            self.predict_proba = lambda rows: vote.predict_proba(self._neighbours(rows))
+
+    def _neighbours(self, rows: Array) -> Found:
+        if (is_bad := self.bad.codes[rows] >= 0).any():
+            raise CellError("A query could not be encoded", int(is_bad.argmax()), None, "")
+        return Found(*(field[self._places[rows]] for field in self._found))
+
+    def predict(self, rows: Array) -> Array:
+        return self._vote.predict(self._neighbours(rows))

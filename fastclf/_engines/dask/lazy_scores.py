@@ -11,10 +11,10 @@ import dask.array as da
 import numpy as np
 
 from fastclf._core.arrays import CellError
-from fastclf._core.errors import warn
 from fastclf.kernels._runtime.compile import Array
 
 from .partitions import blocks, is_frame
+from .tasks import named, task
 
 
 class Form(NamedTuple):
@@ -28,7 +28,9 @@ class Form(NamedTuple):
         """With the index of the pandas frame that was scored."""
         import pandas as pd
 
-        dtype = "str" if self.is_text else scores.dtype
+        from fastclf._engines.pandas import TEXT
+
+        dtype = TEXT if self.is_text else scores.dtype
         if scores.ndim == 1:
             return pd.Series(scores, block.index, dtype, self.names[0])
         return pd.DataFrame(scores, block.index, self.names, dtype)
@@ -50,49 +52,34 @@ def in_partition(number: int, function: Callable[[Any], Any], block: Any) -> Any
         raise error.within(f"partition {number}") from None
 
 
-def warn_if_shuffled(X: Any) -> None:
-    """Dask may run a shuffle once for the scores and once for the other columns, in two orders of rows."""
-    if not is_frame(X):
-        return
-    from dask.dataframe.dask_expr._merge import Merge
-    from dask.dataframe.dask_expr._shuffle import BaseSetIndexSortValues, ShuffleBase
-
-    for step in X.expr.find_operations((Merge, BaseSetIndexSortValues, ShuffleBase)):
-        is_broadcast = isinstance(step, Merge) and min(step.left.npartitions, step.right.npartitions) == 1
-        if not is_broadcast and step.npartitions > 1 and getattr(step, "method", None) != "tasks":
-            warn(
-                UserWarning,
-                "X comes from a merge, sort or shuffle, which Dask may run twice with rows in two orders. "
-                "Scores assigned to X could then land on other rows. First write X = X.persist().",
-            )
-            return
+def _scores(number: int, method: str, model: Any, block: Any) -> Array:
+    return in_partition(number, getattr(model, method), block)
 
 
 def mapped(model: Any, method: str, X: Any, form: Form) -> Any:
-    """The model's method on each block. Dask can still fuse this with what makes X, and align it with X."""
+    """The model's method on each block."""
+    remote = shipped(model)
+    if is_frame(X):
+        return assembled(
+            lambda number, block: named(method, task(_scores, number, method), remote, block), X, form
+        )
 
     def score_rows(block: Any, model: Any, block_id: tuple[int, ...]) -> Array:
-        return in_partition(block_id[0], getattr(model, method), block)
+        return _scores(block_id[0], method, model, block)
 
-    def score_frame(block: Any, model: Any, partition_info: dict[str, Any]) -> Any:
-        return form.labelled(score_rows(block, model, (partition_info["number"],)), block)
-
-    if is_frame(X):
-        return X.map_partitions(score_frame, shipped(model), meta=form.labelled(form.empty, X._meta))
     chunks, dropped = (X.chunks[0], *form.empty.shape[1:]), [1] if form.empty.ndim == 1 else []
-    return X.map_blocks(score_rows, shipped(model), chunks=chunks, drop_axis=dropped, meta=form.empty)
+    return X.map_blocks(score_rows, remote, chunks=chunks, drop_axis=dropped, meta=form.empty)
 
 
 def assembled(score: Callable[[int, Any], Any], X: Any, form: Form) -> Any:
-    """For a `score(number, delayed block)` that takes several tasks, and returns the last."""
+    """For a `score(number, delayed block)` that may take several tasks, and returns the last."""
     if is_frame(X):
-        from .column_stages import map_in_stages
+        from .frame_steps import Step, with_step
 
         def labelled(number: int, block: Any) -> Any:
-            scores = score(number, block)
-            return dask.delayed(form.labelled)(scores, block, dask_key_name=f"label-{scores.key}")
+            return named("label", task(form.labelled), score(number, block), block)
 
-        return map_in_stages(labelled, X, form.labelled(form.empty, X._meta))
+        return with_step(X, Step(labelled, form.labelled(form.empty, X._meta)))
     shape, dtype = form.empty.shape[1:], form.empty.dtype
     arrays = [
         da.from_delayed(score(number, block), (n_rows, *shape), dtype, meta=form.empty)

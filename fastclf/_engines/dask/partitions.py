@@ -1,19 +1,19 @@
 """Dask arrays and frames as lists of delayed blocks of whole rows."""
 
-import functools
 import itertools
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
 from fastclf._core.arrays import as_array, check_shape
-from fastclf._core.targets import warn_of_other_order
 from fastclf._linear.logistic.training import Batch
+
+from .row_order import Outline, check_paired
 
 
 def is_frame(X: Any) -> bool:
@@ -44,30 +44,10 @@ def blocks(collection: Any) -> list[Any]:
     return collection.to_delayed(optimize_graph=False)
 
 
-class _Outline(NamedTuple):
-    """A part's length, and two sums over the hashes of its pandas index, which is too large to gather."""
-
-    rows: int
-    labels: int = 0  # which is the same in any order
-    order: int = 0  # each hash times its position
-
-    @classmethod
-    def of(cls, part: Any) -> "_Outline":
-        pandas = sys.modules.get("pandas")
-        if pandas is None or not isinstance(part, pandas.Series | pandas.DataFrame):
-            return cls(part.shape[0])
-        hashes = pandas.util.hash_pandas_object(part.index).to_numpy()
-        return cls(len(part), int(hashes.sum()), int(hashes @ np.arange(len(part), dtype=np.uint64)))
-
-    def then(self, other: "_Outline") -> "_Outline":
-        order = self.order + other.order + self.rows * other.labels
-        return _Outline(self.rows + other.rows, (self.labels + other.labels) % 2**64, order % 2**64)
-
-
-def _outlines(collection: Any, parts: list[Any]) -> list[_Outline]:
+def _outlines(collection: Any, parts: list[Any]) -> list[Outline]:
     if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
-        return list(map(_Outline, collection.chunks[0]))
-    return list(dask.compute(*map(dask.delayed(_Outline.of), parts)))
+        return list(map(Outline, collection.chunks[0]))
+    return list(dask.compute(*map(dask.delayed(Outline.of), parts)))
 
 
 def _cut(start: int, stop: int, argument: str, *parts: Any) -> Any:
@@ -88,10 +68,10 @@ class Partitions:
     """The blocks of X that have rows, and where each starts."""
 
     def __init__(self, X: Any) -> None:
-        X = in_whole_rows(X)
+        self.X = X = in_whole_rows(X)
         parts = blocks(X)
         outlines = _outlines(X, parts)
-        self._outline, lengths = functools.reduce(_Outline.then, outlines), [each.rows for each in outlines]
+        self._outline, lengths = Outline.joined(outlines), [each.rows for each in outlines]
         self.n_rows = sum(lengths)
         check_shape((self.n_rows, X.shape[1]), "X", allow_empty=False)
         self._blocks = list(itertools.compress(parts, lengths))
@@ -111,19 +91,12 @@ class Partitions:
             parts = blocks(values)
             outlines = _outlines(values, parts)
         else:
-            given, values = values, as_array(values, argument)
-            outlines = [_Outline.of(given if hasattr(given, "iloc") else values)]
-        edges, whole = (
-            np.cumsum([0, *(each.rows for each in outlines)]),
-            functools.reduce(_Outline.then, outlines),
-        )
-        if edges[-1] != self.n_rows:
-            raise ValueError(f"X has {self.n_rows} rows, but {argument} has {edges[-1]}.")
-        if whole.labels == self._outline.labels and whole.order != self._outline.order:
-            warn_of_other_order("X", argument, "take both from one frame")
-        if isinstance(values, np.ndarray):
-            return [dask.delayed(part, traverse=False) for part in np.split(values, self._starts[1:])]
-        cuts = []
+            array = as_array(values, argument)
+            outlines = [Outline.of(values if hasattr(values, "iloc") else array)]
+        check_paired(self.X, self._outline, values, Outline.joined(outlines), argument)
+        if not dask.is_dask_collection(values):
+            return [dask.delayed(part, traverse=False) for part in np.split(array, self._starts[1:])]
+        cuts, edges = [], np.cumsum([0, *(each.rows for each in outlines)])
         for start, stop in itertools.pairwise(self._edges):
             first, end = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop)
             limits = start - edges[first], stop - edges[first]

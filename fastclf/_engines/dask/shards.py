@@ -4,6 +4,7 @@ A distance depends only on its two rows, and each shard orders its own by (dista
 the shards' best k are the neighbours that one index of all the rows would give.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,9 +13,13 @@ from dask.sizeof import sizeof
 
 from fastclf._core.arrays import Matrix, is_sparse
 from fastclf._data.design.column_statistics import Survey
+from fastclf._data.design.complete_rows import complete_rows
 from fastclf._data.design.design import Design, survey_table
+from fastclf._data.design.input_faults import BadRows, bad_rows
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.scaling import Scaling, partial_moments
+from fastclf._data.input.tables import take_rows
+from fastclf._engines.bad_rows import answer_good_rows
 from fastclf._linear.logistic.streamed import usable_rows
 from fastclf._linear.logistic.training import Batch
 from fastclf._neighbors.queries import Search
@@ -29,7 +34,7 @@ class Found(NamedTuple):
     """Each query's neighbours, nearest first. They bring their targets, so a vote needs no shard."""
 
     distances: Array  # (queries, k)
-    rows: Array  # (queries, k), counted over all shards
+    rows: Array  # (queries, k), counted among those that the shards hold
     targets: Array  # (queries, k, outputs)
     votes: Array  # (queries, k, 1) of `vote_weight`, or (queries, k, 0)
 
@@ -80,13 +85,29 @@ def encoded(design: Design, name: str, X: Any) -> Matrix:
     return design.rows(X, name).read()
 
 
-def survey(options: DesignOptions, learn: Callable[[Any], Any], whole: Batch) -> tuple[Survey, Any]:
-    """Of the rows that a fit uses; and what `learn` makes of their targets, or None if there are none."""
-    with usable_rows(options, whole) as (batch, _):
+def encoded_good_rows(design: Design, name: str, X: Any) -> tuple[Matrix, BadRows | None]:
+    """The queries that can be encoded, and why the others cannot."""
+    parts, bad = answer_good_rows(
+        functools.partial(encoded, design, name), X, lambda rows: bad_rows(design, rows, name)
+    )
+    if bad is not None and len(parts) > 1:
+        return encoded(design, name, take_rows(X, np.flatnonzero(bad.codes < 0))), bad
+    return parts[0], bad
+
+
+class Surveyed(NamedTuple):
+    survey: Survey  # of the rows that a fit uses
+    learned: Any  # from their targets; None if there are no such rows
+    dropped: Array  # the numbers of the others
+
+
+def survey(options: DesignOptions, learn: Callable[[Any], Any], whole: Batch) -> Surveyed:
+    with usable_rows(options, whole) as (batch, n_dropped):
         if is_sparse(batch.X):
             raise TypeError("Shards take dense rows. Convert the blocks with .toarray(), or fit in memory.")
         found = survey_table(batch.X, options)
-        return found, learn(batch.y) if found.n_rows else None
+        dropped = np.flatnonzero(~complete_rows(whole.X, whole.y, options) if n_dropped else [])
+        return Surveyed(found, learn(batch.y) if found.n_rows else None, whole.first_row + dropped)
 
 
 def moments(design: Design, whole: Batch) -> Array:
