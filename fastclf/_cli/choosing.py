@@ -11,7 +11,7 @@ from fastclf._data.design.options import DesignOptions
 from fastclf._data.formula.parsing import ParsedFormula, names_in, parse
 from fastclf._io.tables.cell_reading import MissingMarks, Reading, is_text, plain
 from fastclf._io.tables.dataset import Dataset
-from fastclf._io.tables.levels import Identifiers, Words, labels_like
+from fastclf._io.tables.levels import Identifiers, Levels
 from fastclf._io.tables.lists import Lists, list_width
 from fastclf._io.tables.model_columns import Column, ColumnReader
 from fastclf._io.tables.numbers import (
@@ -39,7 +39,7 @@ ROLES = ("target", "weights", "id")  # the options that name a column which is n
 class Choice(NamedTuple):
     columns: ColumnReader  # the features, then one for each of `roles`
     roles: list[str]
-    declared: dict[int, list[Any]]  # for each categorical feature, the levels that its file lists
+    declared: dict[int, list[Any]]  # for each column of `Levels`, those that its file lists
     guessed: list[int]  # the features that are categories only because they hold text
     narrow_types: dict[int, type]  # bool or int, for features read as floats whose first rows are such
     offered: list[str]  # the features, and the other names that a formula may mention, as in ". - id"
@@ -131,13 +131,13 @@ class _Readings:
     def feature(self, position: int) -> Reading:
         sample = self._samples[position]
         if position in self.categorical:
-            return labels_like(sample)
+            return Levels()
         if position in self.in_formula:
             are_numerals = is_text(sample.type) and holds_numbered_classes(sample, self._numbers)
-            return self._numbers if are_numerals else labels_like(sample)
+            return self._numbers if are_numerals else Levels()
         if width := list_width(sample):
             return Lists(width)
-        return self._numbers if holds_numbers(sample) else labels_like(sample)
+        return self._numbers if holds_numbers(sample) else Levels()
 
     def other(self, role: str, position: int, classify: bool) -> Reading:
         sample = self._samples[position]
@@ -148,11 +148,11 @@ class _Readings:
         if not classify:
             return self._numbers
         is_numbered = position not in self.categorical and holds_numbered_classes(sample, self._numbers)
-        return WholeNumbers(self._numbers) if is_numbered else labels_like(sample)
+        return WholeNumbers(self._numbers) if is_numbered else Levels()
 
     def text_hint(self, position: int) -> str:
         """For a feature's cell that is no number."""
-        could_be_levels = Words().takes(self._samples[position].type) and position not in self.categorical
+        could_be_levels = Levels().takes(self._samples[position].type) and position not in self.categorical
         return TEXT_HINT if could_be_levels else EXCLUDE_HINT
 
     def declared_levels(self, column: Column) -> list[Any]:
@@ -181,18 +181,22 @@ def choose_columns(
         Column(name, j, readings.feature(j), design.missing != "raise", MISSING_HINT, readings.text_hint(j))
         for j, name in features.items()
     ]
-    declared = {
-        k: readings.declared_levels(column)
-        for k, column in enumerate(columns)
-        if column.position in readings.categorical or isinstance(column.reading, Words)
-    }
-    guessed = [k for k in declared if columns[k].position not in readings.categorical | readings.in_formula]
     narrow_types = {k: kind for k, column in enumerate(columns) if (kind := readings.narrow_type(column))}
     for role, j in roles.items():
         takes_missing = role == "target" and design.missing == "drop"
         columns.append(
             Column(getattr(options, role), j, readings.other(role, j, classify), takes_missing, DROP_HINT)
         )
+    declared = {
+        k: readings.declared_levels(column) if k < len(features) else []
+        for k, column in enumerate(columns)
+        if isinstance(column.reading, Levels)
+    }
+    guessed = [
+        k
+        for k, j in enumerate(features)
+        if k in declared and j not in readings.categorical | readings.in_formula
+    ]
     expressions = [factor.expression for term in formula.terms for factor in term] if formula else []
     return Choice(
         column_reader(dataset, columns, options, expressions),

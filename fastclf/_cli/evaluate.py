@@ -8,7 +8,7 @@ import numpy as np
 from fastclf._data.design.design import design_of
 from fastclf._data.model import Estimator
 from fastclf._io.tables.cell_reading import Reading, plain
-from fastclf._io.tables.levels import KnownLevels, Words
+from fastclf._io.tables.levels import KnownClasses
 from fastclf._io.tables.model_columns import (
     Column,
     columns_with_level_na,
@@ -50,12 +50,12 @@ def _answers(model: Any, X: Any) -> dict[str, Array]:
 def _target_reading(classes: list[Any], numbers: Numbers) -> Reading:
     match classes[:1]:
         case [bool()]:
-            return KnownLevels([False, True], hint="")
+            return KnownClasses([False, True])
         case [int()]:
             return WholeNumbers(numbers)
         case [float()] | []:
             return numbers
-    return Words(classes)
+    return KnownClasses(classes)
 
 
 def run(options: argparse.Namespace) -> None:

@@ -11,11 +11,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import fastclf
 from fastclf._core.arrays import MAX_EXACT_INTEGER
 from fastclf._core.errors import warn
+from fastclf._core.levels import sorted_levels
 from fastclf._core.memory import require_memory
 from fastclf._data.design.column_statistics import MAX_IDENTIFIER_LEVELS
 from fastclf._data.design.complete_rows import complete_rows
@@ -23,8 +23,8 @@ from fastclf._data.design.design import SAVED_INDEX
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.formula.parsing import names_in
 from fastclf._io.model_file import write_model
-from fastclf._io.tables.cell_reading import missing_mask
-from fastclf._io.tables.levels import Words
+from fastclf._io.tables.cell_reading import plain
+from fastclf._io.tables.levels import SeenLevels
 from fastclf._io.tables.sources import folded
 from fastclf._linear.logistic.estimator import fit_in_batches
 from fastclf._linear.logistic.training import Batch
@@ -62,7 +62,7 @@ def _weights_argument(model: Any) -> str:
 
 
 class _Overview(NamedTuple):
-    levels: dict[int, Any]  # an Arrow array for each categorical feature
+    encoders: dict[int, Callable[[Any], Any]]  # for each column of levels
     narrow_types: dict[int, type]  # those of the `Choice` that all the rows fit
     held: list[GoodRows] | None  # None if the rows were too many to hold
 
@@ -71,23 +71,22 @@ def _first_pass(
     choice: Choice, model: Any, options: argparse.Namespace, rejects_file: BinaryIO | None
 ) -> _Overview:
     columns, n_rows = choice.columns, 0
-    seen: dict[int, set[Any]] = {j: set() for j in choice.declared}
+    seen = {j: SeenLevels(declared) for j, declared in choice.declared.items()}
     held: list[GoodRows] | None = None if options.stream else []
     narrow_types = choice.narrow_types
 
     def refuse_identifiers(least: int) -> None:
         for j in choice.guessed if model.min_level_count == 1 else ():
-            if len(seen[j]) > max(least, n_rows / 2):
+            if len(seen[j].cells) > max(least, n_rows / 2):
                 raise ValueError(
                     f"Column {columns.chosen[j].name!r} has more than {least:,} distinct values, "
-                    f"{len(seen[j]):,} in {n_rows:,} rows. If it is an identifier, pass it to --exclude. "
+                    f"{len(seen[j].cells):,} in {n_rows:,} rows. If it is an identifier, pass it to --exclude. "
                     "Or pool rare ones with --set min_level_count=10, or keep them all with --categorical."
                 )
 
     for rows in good_rows(columns, options, "Reading", rejects_file):
         for j, levels in seen.items():
-            distinct = rows.table.column(j).unique()
-            levels.update(distinct.filter(~missing_mask(distinct)).to_pylist())
+            levels.add(rows.table.column(j))
         narrow_types = {j: kind for j, kind in narrow_types.items() if _fits(rows.table.column(j), kind)}
         n_rows += len(rows.table)
         refuse_identifiers(CERTAIN_IDENTIFIER_LEVELS)
@@ -100,10 +99,10 @@ def _first_pass(
             held.append(rows)
     refuse_identifiers(MAX_IDENTIFIER_LEVELS)
     for j, levels in seen.items():
-        _warn_of_doubtful_levels(columns.chosen[j].name, sorted(levels))
-    ordered = {j: list(dict.fromkeys([*choice.declared[j], *sorted(seen[j])])) for j in seen}
-    arrays = {j: pa.array(levels, None if levels else pa.string()) for j, levels in ordered.items()}
-    return _Overview(arrays, narrow_types, held)
+        _warn_of_doubtful_levels(columns.chosen[j].name, sorted_levels(levels.cells))
+    # The model finds which spellings of a feature are one level, and remembers them all.
+    encoders = {j: levels.encoder(one_spelling=j >= choice.n_features) for j, levels in seen.items()}
+    return _Overview(encoders, narrow_types, held)
 
 
 def _narrowed(column: Any, kind: type) -> Any:
@@ -143,18 +142,20 @@ def _as_numpy(column: Any) -> Array | None:
     return np.ma.array(values, mask=is_missing)
 
 
-def _arguments(choice: Choice, table: Any, found: _Overview) -> tuple[Any, Any, Any]:
-    """X, y and the weights."""
-    features = table.columns[: choice.n_features]
-    for j, ordered in found.levels.items():
-        codes = pc.index_in(features[j].cast(ordered.type), ordered).combine_chunks()
-        features[j] = pa.DictionaryArray.from_arrays(codes, ordered)
+def _encoded(choice: Choice, table: Any, found: _Overview) -> Any:
+    """With the same types for every batch."""
+    columns = table.columns
+    for j, encode in found.encoders.items():
+        columns[j] = encode(columns[j]) if j < choice.n_features else plain(encode(columns[j]))
     for j, kind in found.narrow_types.items():
-        features[j] = _narrowed(features[j], kind)
-    X = pa.table(
-        dict.fromkeys(choice.offered, pa.nulls(len(table)))
-        | dict(zip(table.column_names, features, strict=False))
-    )
+        columns[j] = _narrowed(columns[j], kind)
+    return pa.Table.from_arrays(columns, table.column_names)
+
+
+def _arguments(choice: Choice, table: Any) -> tuple[Any, Any, Any]:
+    """X, y and the weights."""
+    features = zip(table.column_names[: choice.n_features], table.columns, strict=False)
+    X = pa.table(dict.fromkeys(choice.offered, pa.nulls(len(table))) | dict(features))
     return X, _as_numpy(choice.cells(table, "target")), _as_numpy(choice.cells(table, "weights"))
 
 
@@ -165,7 +166,8 @@ def _fit_streaming(model: Any, choice: Choice, found: _Overview, options: argpar
         for rows in good_rows(choice.columns, options, f"Fitting, pass {next(passes)}", is_repeat=True):
             first_row = int(rows.numbers[0])
             with naming_files([rows], first_row):
-                result = function(Batch(*_arguments(choice, rows.table, found), first_row=first_row))
+                table = _encoded(choice, rows.table, found)
+                result = function(Batch(*_arguments(choice, table), first_row=first_row))
             yield result
 
     fit_in_batches(model, map_batches)
@@ -173,8 +175,9 @@ def _fit_streaming(model: Any, choice: Choice, found: _Overview, options: argpar
 
 def _fit_in_memory(model: Any, choice: Choice, found: _Overview, held: list[GoodRows]) -> Array | None:
     """Returns what to call each row that the model stores, unless that is its position."""
-    table = pa.concat_tables([rows.table for rows in held], promote_options="permissive")
-    X, y, weights = _arguments(choice, table, found)
+    tables = [_encoded(choice, rows.table, found) for rows in held]
+    table = pa.concat_tables(tables, promote_options="permissive")
+    X, y, weights = _arguments(choice, table)
     with naming_files(held):
         model.fit(X, y, **({} if weights is None else {_weights_argument(model): weights}))
     if not hasattr(model, "kneighbors"):
@@ -207,8 +210,6 @@ def run(options: argparse.Namespace) -> None:
             _fit_streaming(model, choice, found, options)
         else:
             ids = _fit_in_memory(model, choice, found, found.held)
-        if options.target and isinstance(choice.columns.chosen[choice.n_features].reading, Words):
-            _warn_of_doubtful_levels(options.target, model.classes_.tolist())
         model.n_jobs = dict(options.settings).get("n_jobs")  # --jobs is about this run alone
         assert file is not None
         write_model(file, model, options.target, ids)

@@ -6,7 +6,7 @@ A missing value is null or NaN, and whether that is bad is for the model's polic
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,20 +19,30 @@ WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large
 MISSING = "The value is missing."
 
 
-class Reading(Protocol):
+class Reading:
+    """One way to read a column's cells."""
+
     holds: str  # what its cells should be, in words
 
     def takes(self, kind: Any) -> bool:
         """Whether a column of this Arrow type can be read at all."""
+        raise NotImplementedError
 
     def read(self, column: Any) -> Any:
         """An Arrow array for a model."""
+        raise NotImplementedError
+
+    def missing(self, values: Any) -> Array:
+        """Which cells are missing values. `values` is a result of `read`."""
+        return as_mask(values.is_null(nan_is_null=True))
 
     def faults(self, column: Any, values: Any) -> Array:
         """Which cells are bad, missing values aside. `values` is `read(column)`."""
+        raise NotImplementedError
 
     def complaints(self, cells: Any) -> list[str]:
-        """What is wrong with each of some faulty cells, and the hint."""
+        """What is wrong with each of some faulty cells, and what to do."""
+        raise NotImplementedError
 
 
 def is_text(kind: Any) -> bool:
@@ -51,13 +61,6 @@ def is_list(kind: Any) -> bool:
 def as_mask(flags: Any) -> Array:
     """Of an Arrow array of booleans, in which null is false."""
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
-
-
-def missing_mask(values: Any) -> Array:
-    """Which cells of a reading's result are missing values, or are lists with a missing value."""
-    if is_list(values.type):
-        return np.isnan(values.values.to_numpy()).reshape(len(values), values.type.list_size).any(axis=1)
-    return as_mask(values.is_null(nan_is_null=True))
 
 
 def null_where(is_missing: Any, column: Any) -> Any:

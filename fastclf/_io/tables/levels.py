@@ -1,25 +1,22 @@
-"""Reads cells as labels, as identifiers, or as the levels of a category."""
+"""Reads cells as the levels of a category, as classes, or as identifiers.
+
+Which cells are one level is decided in `fastclf._core.levels`, as it is for data frames.
+"""
 
 import contextlib
-import datetime
-import functools
-import itertools
-import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fastclf._core.levels import LevelMatcher, as_level, key_order, level_key, spellings_by_key
+from fastclf._data.design.categories import Category
 from fastclf.kernels._runtime.compile import Array
 
-from .cell_reading import NUMBER, as_mask, is_numeric, is_text
-from .numbers import Numbers
+from .cell_reading import Reading, as_mask, is_numeric, is_text, plain
 from .sources import listed
-
-UNKNOWN_HINT = "To score new levels, fit with --set unknown=average."
-REMEMBERED_CELLS = 1 << 17
 
 
 def as_texts(column: Any) -> list[str | None]:
@@ -37,7 +34,27 @@ def as_texts(column: Any) -> list[str | None]:
     return column.cast(pa.string()).to_pylist()
 
 
-class _Names:
+def _is_python_value(kind: Any) -> bool:
+    return is_text(kind) or (is_numeric(kind) and not pa.types.is_decimal(kind))
+
+
+def each_distinct(function: Callable[[Any], Any], column: Any, kind: Any = None) -> Any:
+    """An Arrow array of `function(cell)`, which is called once for each distinct cell. Nulls stay null.
+
+    A cell comes as text, a number or a boolean, or as None if it is NaN.
+    """
+    encoded = column.dictionary_encode()
+    distinct = plain(encoded.dictionary)
+    cells = distinct.to_pylist() if _is_python_value(distinct.type) else as_texts(distinct)
+    return pa.array([function(as_level(cell)) for cell in cells], kind).take(encoded.indices)
+
+
+def _trimmed(cell: Any) -> Any:
+    """Text without the spaces around it, and with accents encoded one way. None if nothing is left."""
+    return unicodedata.normalize("NFC", cell.strip()) or None if isinstance(cell, str) else cell
+
+
+class _Names(Reading):
     holds = "text, numbers or dates"
 
     def takes(self, kind: Any) -> bool:
@@ -62,118 +79,94 @@ class Identifiers(_Names):
         return pa.types.is_integer(kind) if self._are_integers else super().takes(kind)
 
     def read(self, column: Any) -> Any:
-        return (
-            column
-            if self._are_integers
-            else pa.array([text or None for text in as_texts(column)], pa.string())
-        )
+        if self._are_integers:
+            return column
+        return pa.array([text or None for text in as_texts(column)], pa.string())
 
 
-class Words(_Names):
-    """Any levels or labels, as text. It is tidied, and then spelled as the `known` label that it matches."""
-
-    def __init__(self, known: Sequence[Any] = ()) -> None:
-        self._known = {_tidied(label): str(label) for label in known}
-        for word, label in list(self._known.items()):
-            if isinstance(_meaning(word), bool):  # each program that writes tables spells these its own way
-                self._known = dict.fromkeys((word.lower(), word.title(), word.upper()), label) | self._known
+class Levels(_Names):
+    """Any levels, classes or groups. Numbers and booleans stay so, and all else is trimmed text."""
 
     def read(self, column: Any) -> Any:
-        encoded = column.dictionary_encode()
-        texts = as_texts(encoded.dictionary)
-        words = ("" if is_nan else _tidied(text) for text, is_nan in zip(texts, _nans(encoded), strict=True))
-        return pa.array([self._known.get(word, word) or None for word in words], pa.string()).take(
-            encoded.indices
+        if _is_python_value(column.type) and not is_text(column.type):
+            return column
+        return each_distinct(_trimmed, column, pa.string())
+
+
+class SeenLevels:
+    """The levels of a column that `Levels` reads batch by batch, from parts that may each have a type."""
+
+    def __init__(self, declared: Sequence[Any] = ()) -> None:
+        """`declared` levels come first, in their order."""
+        self._declared = list(declared)
+        self.cells: set[Any] = set()
+
+    def add(self, column: Any) -> None:
+        self.cells.update(map(as_level, column.unique().to_pylist()))
+        self.cells.discard(None)
+
+    def encoder(self, *, one_spelling: bool) -> Callable[[Any], Any]:
+        """A function from a column that was added to an Arrow dictionary array, always of the same levels."""
+        spellings = spellings_by_key(dict.fromkeys([*self._declared, *self.cells]))
+        keys = dict.fromkeys([*map(level_key, self._declared), *sorted(spellings, key=key_order)])
+        names = {
+            cell: spellings[key][0] if one_spelling else cell
+            for key in keys
+            for cell in spellings.get(key, ())
+        }
+        if not names or any(isinstance(name, str) for name in names.values()):
+            names = {cell: str(name) for cell, name in names.items()}
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()))}
+        codes = {cell: numbers[name] for cell, name in names.items()}
+        levels = pa.array(list(numbers), None if numbers else pa.string())
+        return lambda column: pa.DictionaryArray.from_arrays(
+            each_distinct(codes.get, column.combine_chunks(), pa.int32()), levels
         )
-
-
-class Codes(_Names):
-    """Levels or labels that the file stores as numbers or booleans, and that stay so."""
-
-    holds = "numbers, as in the first rows"
-
-    def takes(self, kind: Any) -> bool:
-        return is_numeric(kind)
-
-    def read(self, column: Any) -> Any:
-        return Numbers().read(column) if pa.types.is_decimal(column.type) else column
-
-
-def labels_like(sample: Any) -> Words | Codes:
-    is_coded = is_numeric(sample.type) and not pa.types.is_decimal(sample.type) and sample.type != pa.null()
-    return Codes() if is_coded else Words()
 
 
 class KnownLevels(_Names):
-    """The levels that a model knows. Text finds the number or time that it spells, and those their text.
+    """The cells of a fitted model's category. They go to the model as they are, and it finds their levels."""
 
-    All other cells become one value that is no level, which the model then averages or refuses.
-    """
-
-    def __init__(
-        self, levels: Sequence[Any], *, accepts_unknown: bool = False, hint: str = UNKNOWN_HINT
-    ) -> None:
-        self._accepts_unknown = accepts_unknown
-        self._complaint = (
-            f"It is an unknown category; the model was fitted on {listed(levels)}. {hint}".strip()
-        )
-        self._exact = {level: level for level in levels}
-        are_text = any(isinstance(level, str) for level in levels)
-        others = ("\0" * n if are_text else n for n in itertools.count(1))
-        self._unknown = next(other for other in others if other not in self._exact)
-        if not are_text:  # so that booleans and the unknown value have one type
-            self._exact = {level: level + 0 for level in levels}
-        self._type = pa.array([*self._exact.values(), self._unknown]).type
-        self._by_meaning: dict[Any, Any] = {}
-        for level in self._exact.values():
-            is_ambiguous = _meaning(level) in self._by_meaning  # as for the levels "1" and "01"
-            self._by_meaning[_meaning(level)] = self._unknown if is_ambiguous else level
-
-    def _level(self, cell: Any) -> Any:
-        if cell in self._exact:
-            return self._exact[cell]
-        meaning = _meaning(cell)
-        return self._by_meaning.get(meaning, None if meaning in ("", None) or cell != cell else self._unknown)
+    def __init__(self, category: Category) -> None:
+        self._category = category
 
     def read(self, column: Any) -> Any:
-        encoded = column.dictionary_encode()
-        distinct = encoded.dictionary
-        cells = distinct.to_pylist() if is_numeric(distinct.type) else as_texts(distinct)
-        levels = pa.array(list(map(self._level, cells)), self._type).dictionary_encode()
-        return levels.take(encoded.indices)
+        return column if _is_python_value(column.type) else each_distinct(_trimmed, column, pa.string())
+
+    def missing(self, values: Any) -> Array:
+        return ~as_mask(each_distinct(lambda cell: not self._category.is_missing(cell), values, pa.bool_()))
 
     def faults(self, column: Any, values: Any) -> Array:
-        if self._accepts_unknown:
+        category = self._category
+        if category.accepts_unknown:
             return super().faults(column, values)
-        is_unknown = pa.array([level == self._unknown for level in values.dictionary.to_pylist()], pa.bool_())
-        return as_mask(is_unknown.take(values.indices))
+        return ~self.missing(values) & ~as_mask(each_distinct(category.knows, values, pa.bool_()))
 
     def complaints(self, cells: Any) -> list[str]:
-        return [self._complaint] * len(cells)
+        complaint = (
+            f"It is an unknown category; the model was fitted on {self._category.listed()}. If it is truly "
+            "new, fit with --set unknown=average."
+        )
+        return [complaint] * len(cells)
 
 
-def _nans(encoded: Any) -> list[bool]:
-    return encoded.dictionary.is_null(nan_is_null=True).to_pylist()
+class KnownClasses(_Names):
+    """A fitted model's classes of text or booleans. Text that is none of them is a class that it never saw."""
 
+    def __init__(self, classes: Sequence[Any]) -> None:
+        self._classes, self._matcher = classes, LevelMatcher(classes)
+        self._are_text = isinstance(classes[0], str)
 
-def _tidied(value: Any) -> str:
-    """Without the spaces around it, and with accents encoded one way."""
-    return unicodedata.normalize("NFC", str(value).strip())
+    def _label(self, cell: Any) -> Any:
+        if (position := self._matcher.find(cell)) is not None:
+            return self._classes[position]
+        return _trimmed(str(cell)) if self._are_text and cell is not None else None
 
+    def read(self, column: Any) -> Any:
+        return each_distinct(self._label, column, pa.string() if self._are_text else pa.bool_())
 
-@functools.lru_cache(REMEMBERED_CELLS, typed=True)
-def _meaning(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = _tidied(value)
-    if re.match(NUMBER, text):
-        return int(text) if text.lstrip("+-").isdecimal() else float(text)
-    if re.match(r"\d{4}-\d\d-\d\d", text):
-        with contextlib.suppress(ValueError):
-            return datetime.datetime.fromisoformat(text)
-    if span := re.fullmatch(
-        r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)", text
-    ):  # as pandas or Python
-        days, hours, minutes, seconds = (float(part or 0) for part in span.groups())
-        return "seconds", ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    return {"true": True, "false": False}.get(text.lower(), text)
+    def faults(self, column: Any, values: Any) -> Array:
+        return self.missing(values) & ~self.missing(Levels().read(column))
+
+    def complaints(self, cells: Any) -> list[str]:
+        return [f"The model's classes are {listed(self._classes)}."] * len(cells)

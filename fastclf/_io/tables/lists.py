@@ -11,7 +11,7 @@ from fastclf._core.arrays import MAX_MAGNITUDE
 from fastclf._data.design.column_statistics import MAX_LEVELS_WITH_DIGITS
 from fastclf.kernels._runtime.compile import Array
 
-from .cell_reading import as_mask, is_list, is_numeric, is_text, null_where, plain
+from .cell_reading import Reading, as_mask, is_list, is_numeric, is_text, null_where, plain
 from .numbers import MISSING_MARKS, Numbers, without_missing_marks
 
 BRACKETED = r"(?s)^\[.*\]$"
@@ -42,7 +42,7 @@ def list_width(column: Any) -> int | None:
 
 
 @dataclass(frozen=True)
-class Lists:
+class Lists(Reading):
     """A missing list is all NaN, and one of another length all infinite."""
 
     width: int
@@ -61,6 +61,9 @@ class Lists:
             rows[fits], rows[as_mask(lists.is_null())] = values.reshape(-1, self.width), np.nan
             values = rows.reshape(-1)
         return pa.FixedSizeListArray.from_arrays(pa.array(values), self.width)
+
+    def missing(self, values: Any) -> Array:
+        return np.isnan(values.values.to_numpy()).reshape(-1, self.width).any(axis=1)
 
     def faults(self, column: Any, values: Any) -> Array:
         sizes = np.fmax.reduce(np.abs(values.values.to_numpy()).reshape(-1, self.width), axis=1)

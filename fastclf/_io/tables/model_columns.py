@@ -16,7 +16,7 @@ from fastclf._data.formula.expressions import Expression, columns_of, evaluate, 
 from fastclf.kernels._runtime.compile import Array
 
 from .batches import RawBatch
-from .cell_reading import MISSING, MissingMarks, Reading, as_mask, is_list, is_text, missing_mask, plain
+from .cell_reading import MISSING, MissingMarks, Reading, as_mask, is_list, is_text, plain
 from .dataset import Dataset
 from .levels import KnownLevels, as_texts
 from .lists import Lists
@@ -128,7 +128,12 @@ class ColumnReader:
                 values = stored
             elif isinstance(stored, pa.DictionaryArray) and len(stored.dictionary) < len(stored):
                 distinct = column.reading.read(self._cells(batch, column, stored.dictionary))
-                values = distinct.take(stored.indices)
+                is_coded = isinstance(column.reading, KnownLevels) and is_text(distinct.type)
+                values = (
+                    pa.DictionaryArray.from_arrays(stored.indices, distinct, safe=False)
+                    if is_coded and not distinct.null_count
+                    else distinct.take(stored.indices)
+                )
             else:
                 values = column.reading.read(self._cells(batch, column, stored))
             arrays.append(self._marks.removed(values) if column.is_numeric else values)
@@ -136,13 +141,17 @@ class ColumnReader:
             return pa.table({"": pa.nulls(batch.n_rows)}).select([])
         return pa.Table.from_arrays(arrays, [column.name for column in self.chosen])
 
+    def missing(self, table: Any, j: int) -> Array:
+        """Which cells of a column are missing values, in rows of the table that `read` gave."""
+        return self.chosen[j].reading.missing(_whole(table.column(j)))
+
     def are_bad(self, batch: RawBatch, table: Any) -> Array:
         """(columns, rows), for the table that `read` gave."""
         are_bad = np.empty((len(self.chosen), len(table)), bool)
         for j, column in enumerate(self.chosen):
             are_bad[j] = self._faults(batch, table, j)
             if not column.takes_missing:
-                are_bad[j] |= missing_mask(table.column(j).chunk(0))
+                are_bad[j] |= self.missing(table, j)
             for _, is_undefined in self._undefined(table, column):
                 are_bad[j] |= is_undefined
         return are_bad
@@ -159,7 +168,7 @@ class ColumnReader:
     def _faults(self, batch: RawBatch, table: Any, j: int) -> Array:
         column = self.chosen[j]
         cells = self._cells(batch, column, batch.columns[column.position])
-        return column.reading.faults(cells, table.column(j).chunk(0))
+        return column.reading.faults(cells, _whole(table.column(j)))
 
     def bad_cells(self, batch: RawBatch, table: Any, are_bad: Array) -> list[BadCell]:
         """Column by column."""
@@ -201,6 +210,10 @@ def describe(batch: RawBatch, cell: BadCell) -> str:
     return f"{path}, row {number}, column {cell.column!r}, holds {shown}. {cell.reason}"
 
 
+def _whole(column: Any) -> Any:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def _texts(cells: Any) -> list[str | None]:
     if is_list(cells.type):
         return [None if items is None else str(items) for items in cells.to_pylist()]
@@ -212,7 +225,7 @@ def columns_with_level_na(encoding: Encoding) -> list[str]:
     return [
         encoding.labels[j]
         for j, category in encoding.categories.items()
-        if "NA" in category.code_of and not category.has_missing
+        if category.knows("NA") and not category.has_missing
     ]
 
 
@@ -243,9 +256,7 @@ def model_columns(
         reading: Reading = Lists(encoding.lists[j]) if j in encoding.lists else numbers
         takes_missing = encoding.fills is not None
         if category := encoding.categories.get(j):
-            known = [level for level in category.code_of if level is not None]
-            reading = KnownLevels(known, accepts_unknown=category.accepts_unknown)
-            takes_missing = category.code_of[None] != REFUSED
+            reading, takes_missing = KnownLevels(category), category.missing_code != REFUSED
         columns.append(Column(name, position, reading, takes_missing, IMPUTE_HINT))
     return columns
 

@@ -13,7 +13,7 @@ from fastclf._core.arrays import MAX_EXACT_INTEGER, MAX_MAGNITUDE
 from fastclf._data.design.column_statistics import MAX_LEVELS_WITH_DIGITS, STARTS_WITH_NUMBER
 from fastclf.kernels._runtime.compile import Array
 
-from .cell_reading import NUMBER, as_mask, is_numeric, is_text, missing_mask, null_where
+from .cell_reading import NUMBER, Reading, as_mask, is_numeric, is_text, null_where
 
 # What was surely meant as a number, however it is spelled: 1,5 or $1 200 or (3) or 12%.
 NUMBER_IN_ANY_SPELLING = r"(?i)^([^\pL\d]*\d[\d.,'\x{2019}\pZ]*(e[-+]?\d+)?[^\pL\d]*|true|false)$"
@@ -61,7 +61,7 @@ def holds_numbered_classes(column: Any, numbers: "Numbers") -> bool:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class Numbers(Reading):
     """Floats. In text, `true` and `false` are 1 and 0."""
 
     decimal: str = "."
@@ -147,7 +147,7 @@ def _is_inexact_integer(cell: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class NumbersWithin:
+class NumbersWithin(Reading):
     """Numbers that must also pass a test. Those that fail it are told `rule`."""
 
     numbers: Numbers
@@ -166,7 +166,7 @@ class NumbersWithin:
     def faults(self, column: Any, values: Any) -> Array:
         floats = self.numbers.read(column)
         return ~(
-            self._passes(floats.to_numpy(zero_copy_only=False).astype(np.float64)) | missing_mask(floats)
+            self._passes(floats.to_numpy(zero_copy_only=False).astype(np.float64)) | self.missing(floats)
         )
 
     def complaints(self, cells: Any) -> list[str]:
@@ -200,4 +200,4 @@ class WholeNumbers(NumbersWithin):
     def faults(self, column: Any, values: Any) -> Array:
         if pa.types.is_integer(column.type) or not values.null_count:
             return np.zeros(len(values), bool)
-        return as_mask(values.is_null()) & ~missing_mask(self.numbers.read(column))
+        return as_mask(values.is_null()) & ~self.missing(self.numbers.read(column))
