@@ -12,7 +12,8 @@ except ImportError as error:
 
 from ._fits import coefficients, error_against_k, path
 from ._performance import calibration, confusion_matrix, precision_recall, roc_curve
-from ._predictions import decision_regions, probability_curve
+from ._probability import probability_curve
+from ._regions import decision_regions
 
 __all__ = [
     "calibration",

@@ -1,5 +1,6 @@
 """Pictures of what a fit found. They need no data."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from fastclf._core.parameters import check_flag, check_integer
+from fastclf._data.design.design import design_of
 from fastclf._linear.logistic.path import LogisticPath
 from fastclf._selection.estimators import is_classifier
 from fastclf.kernels._runtime.compile import Array
@@ -15,6 +17,8 @@ from fastclf.kernels._runtime.compile import Array
 from ._canvas import GUIDE, add_legend, add_legend_above, as_text, axes, dodged, palette
 
 MAX_LOG_ODDS = 100  # further out an odds ratio may overflow
+MAX_LEVELS = 60  # with more, their names would overlap
+BASES = ("spline", "poly")  # the kinds of factor whose terms make one curve together
 
 
 def error_against_k(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -61,12 +65,29 @@ def _drawn_range(intervals: Array) -> tuple[float, float]:
     return ends.min() - margin, ends.max() + margin
 
 
+def _shown_terms(model: Any) -> tuple[Array, list[str]]:
+    """The positions of the terms to draw, and the names of the whole terms that are left out."""
+    design = design_of(model)
+    bases = set()
+    if design.formula is not None:
+        named = zip(design.formula.names, design.formula.products, strict=True)
+        bases = {name for name, product in named if any(factor.kind in BASES for factor in product)}
+    omitted = [term for term in design.whole_terms if term.name in bases or len(term.positions) > MAX_LEVELS]
+    is_shown = np.ones(design.n_terms, bool)
+    for term in omitted:
+        is_shown[term.positions] = False
+    if not is_shown.any():
+        raise ValueError("This model has no coefficients to draw one by one. Try probability_curve.")
+    return np.flatnonzero(is_shown), [term.name for term in omitted]
+
+
 def coefficients(
     model: Any, *, level: float = 0.95, odds_ratio: bool = False, ax: Axes | None = None
 ) -> Axes:
     """Draw each coefficient but the intercept, with its confidence interval.
 
-    A hollow point has no interval: its term is separated or collinear, or the fit has an L1 penalty.
+    A hollow point has no interval: the model's `summary()` says why. A spline's basis terms mean nothing
+    one by one, and are left out, as is a category of over 60 levels.
 
     Parameters
     ----------
@@ -88,9 +109,10 @@ def coefficients(
     if check_flag("odds_ratio", odds_ratio) and not is_classifier(model):
         raise ValueError(f"odds_ratio=True is for a logistic model, not {type(model).__name__}.")
     summary, first = model.summary(level=level), int(model.fit_intercept)
-    terms = summary.terms[first:]
-    estimates = np.atleast_2d(summary.coef)[:, first:]
-    intervals = np.reshape(summary.conf_int, (len(estimates), -1, 2))[:, first:]
+    shown, omitted = _shown_terms(model)
+    terms = [summary.terms[position] for position in first + shown]
+    estimates = np.atleast_2d(summary.coef)[:, first + shown]
+    intervals = np.reshape(summary.conf_int, (len(estimates), -1, 2))[:, first + shown]
     beyond = np.zeros(estimates.shape, int)
     if odds_ratio:
         low, high = _drawn_range(intervals)
@@ -120,11 +142,15 @@ def coefficients(
     compared = f"\n{as_text(labels[0])}" if len(lines) == 1 and is_classifier(model) else ""
     measure = "odds ratio" if odds_ratio else "coefficient"
     ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=measure + with_interval + compared)
+    if omitted:
+        ax.set_title(as_text(textwrap.fill(f"Not shown: {', '.join(omitted)}", 70)), fontsize="small", loc="left")
     return ax
 
 
 def path(result: LogisticPath, *, label: Any = None, named: int = 10, ax: Axes | None = None) -> Axes:
     """Draw each coefficient against C, as the penalty weakens. Terms that stay at zero are left out.
+
+    After `standardize=True` they are drawn per standard deviation, the units in which they were penalised.
 
     Parameters
     ----------
@@ -148,12 +174,13 @@ def path(result: LogisticPath, *, label: Any = None, named: int = 10, ax: Axes |
     if label is not None and label not in labels:
         raise ValueError(f"The path has no coefficients for {label!r}. Choose among {labels}.")
     output, order = len(labels) - 1 if label is None else labels.index(label), np.argsort(result.Cs)
-    Cs, coef = result.Cs[order], result.coef[order, output]
+    Cs, coef = result.Cs[order], result.coef[order, output] * result.penalty_scale
     terms = np.flatnonzero(coef.any(axis=0))
     terms = terms[np.lexsort((-abs(coef[-1, terms]), (coef[:, terms] != 0).argmax(axis=0)))]
     first, others = np.split(terms, [check_integer("named", named, 0)])
     ax = axes(ax)
-    ax.set(xscale="log", xlabel="C", ylabel=as_text(f"coefficient for {labels[output]}"))
+    units = "" if (result.penalty_scale == 1).all() else "standardized "
+    ax.set(xscale="log", xlabel="C", ylabel=as_text(f"{units}coefficient for {labels[output]}"))
     curves = [np.column_stack([Cs, coef[:, j]]) for j in others]
     ax.add_collection(LineCollection(curves, colors="0.75", linewidths=0.7, zorder=1))
     lines = [

@@ -9,6 +9,7 @@ from fastclf._core.parameters import check_integer
 from fastclf._core.scores.probabilities import Calibration
 from fastclf._core.scores.ranking import Ranking
 from fastclf._core.targets import warn_if_misaligned
+from fastclf._linear.linear_model import refuse_offset
 from fastclf._selection.class_scores import ClassScores
 from fastclf._selection.estimators import require_classifier
 from fastclf._selection.evaluation import evaluate, predictions_and_labels
@@ -20,13 +21,17 @@ MAX_COUNTED_CLASSES = 15  # with more, the counts in a confusion matrix would ov
 Z_95 = 1.959963984540054  # the normal distribution's 97.5th percentile
 
 
-def _against_the_rest(model: Any, X: Any, y: Any, picture: str) -> list[tuple[Any, Array, Array]]:
+def _against_the_rest(model: Any, X: Any, y: Any, name: Any, picture: str) -> list[tuple[Any, Array, Array]]:
+    """Each curve's name, which rows are of its class, and their scores."""
+    refuse_offset(model, picture)
     warn_if_misaligned(X, y=y)
     _, actual = predictions_and_labels(model, X, y)
     classes = list(ClassScores(model, X, actual).against_the_rest())
     if not classes:
         raise ValueError(f"{picture} needs a model that scores each class, and two of its classes in y.")
-    return classes
+    if name is None:
+        return classes
+    return [(name if len(classes) == 1 else f"{name}: {label}", *rest) for label, *rest in classes]  # type: ignore[misc]
 
 
 def _name_curves(ax: Axes, kind: str, place: str) -> None:
@@ -35,7 +40,7 @@ def _name_curves(ax: Axes, kind: str, place: str) -> None:
     add_legend(ax, lines, [line.get_label() for line in lines], loc=place)
 
 
-def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def roc_curve(model: Any, X: Any, y: Any, *, name: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the ROC curve of the second class, or of each of several against the rest.
 
     Parameters
@@ -43,6 +48,8 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     model : fitted classifier with `predict_proba` or `decision_function`
     X : array-like, sparse matrix or data frame
     y : array-like
+    name : str, optional
+        Of the model, for the legend, when several are drawn on one Axes.
     ax : matplotlib Axes, optional
 
     Examples
@@ -53,7 +60,7 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax.get_legend().get_texts()[0].get_text()
     'pass (AUC 0.750)'
     """
-    classes = _against_the_rest(model, X, y, "A ROC curve")
+    classes = _against_the_rest(model, X, y, name, "A ROC curve")
     ax = axes(ax)
     for label, is_positive, scores in classes:
         ranking = Ranking.of(is_positive, scores)
@@ -64,7 +71,7 @@ def roc_curve(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def precision_recall(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def precision_recall(model: Any, X: Any, y: Any, *, name: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw precision against recall for the second class, or for each of several against the rest.
 
     A dotted line marks the class's share of the rows, which is the precision of guessing.
@@ -74,6 +81,8 @@ def precision_recall(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     model : fitted classifier with `predict_proba` or `decision_function`
     X : array-like, sparse matrix or data frame
     y : array-like
+    name : str, optional
+        Of the model, for the legend, when several are drawn on one Axes.
     ax : matplotlib Axes, optional
 
     Examples
@@ -84,22 +93,22 @@ def precision_recall(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     >>> ax.get_legend().get_texts()[0].get_text()
     'pass (average precision 0.833)'
     """
-    classes = _against_the_rest(model, X, y, "A precision-recall curve")
+    classes = _against_the_rest(model, X, y, name, "A precision-recall curve")
     ax = axes(ax)
     for label, is_positive, scores in classes:
         ranking = Ranking.of(is_positive, scores)
         recall, precision = ranking.recall_and_precision()
-        name = f"{label} (average precision {ranking.average_precision():.3f})"
+        entry = f"{label} (average precision {ranking.average_precision():.3f})"
         # In steps, so that the area under them is the average precision.
         steps = np.append(0, recall), np.append(precision[0], precision)
-        [line] = ax.plot(*steps, drawstyle="steps-pre", label=name, gid="precision-recall")
+        [line] = ax.plot(*steps, drawstyle="steps-pre", label=entry, gid="precision-recall")
         ax.axhline(is_positive.mean(), **GUIDE).set_color(line.get_color())
     ax.set(xlabel="recall", ylabel="precision", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     _name_curves(ax, "precision-recall", "best")
     return ax
 
 
-def calibration(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+def calibration(model: Any, X: Any, y: Any, *, bins: int = 10, name: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw how often the second class, or each of several, occurs against its predicted probability.
 
     Probabilities that can be taken at their word lie on the diagonal. Each bar is a 95% Wilson interval.
@@ -112,6 +121,8 @@ def calibration(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     y : array-like
     bins : int, default=10
         How many groups of about equally many rows to draw. Equal probabilities stay in one group.
+    name : str, optional
+        Of the model, for the legend, when several are drawn on one Axes.
     ax : matplotlib Axes, optional
 
     Examples
@@ -124,12 +135,12 @@ def calibration(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     """
     if not hasattr(model, "predict_proba"):
         raise TypeError(f"{type(model).__name__} gives no probabilities to draw.")
-    bins, classes = check_integer("bins", bins), _against_the_rest(model, X, y, "A calibration curve")
+    bins, classes = check_integer("bins", bins), _against_the_rest(model, X, y, name, "A calibration curve")
     ax = axes(ax)
     for label, is_positive, probabilities in classes:
         groups = Calibration.of(is_positive, probabilities, min(bins, len(is_positive)))
-        name = f"{label} (Brier score {np.mean(np.square(probabilities - is_positive)):.3f})"
-        [line] = ax.plot(groups.predicted, groups.observed, "o-", markersize=4, label=name, gid="calibration")
+        entry = f"{label} (Brier score {np.mean(np.square(probabilities - is_positive)):.3f})"
+        [line] = ax.plot(groups.predicted, groups.observed, "o-", markersize=4, label=entry, gid="calibration")
         ax.vlines(groups.predicted, *groups.limits(Z_95), color=line.get_color(), linewidth=1, alpha=0.6)
     _name_curves(ax, "calibration", "upper left")
     top = min(1.0, max(ax.dataLim.max))  # a rare class would otherwise sit in one corner
