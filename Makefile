@@ -16,6 +16,7 @@ OLDEST := $(VENV)/oldest
 # What `$(VENV)/has-NAME` installs.
 needs-demo := -e '.[plot]' pandas
 needs-test := -e '.[test]'
+needs-engines := -e '.[test]' pyspark 'psycopg[binary]'
 needs-lint := -e '.[all]' 'ruff~=0.17.8' 'mypy~=2.5.0' 'import-linter~=2.18'
 needs-bench := -e '.[bench]' ipython
 # adelie pins NumPy 1, but runs on 2. Where it cannot be installed, the race shows it as missing.
@@ -34,7 +35,7 @@ EMULATED := $(ROUTES:%='tests/neighbors/search/test_routes.py::test_a_route_neve
 	tests/neighbors/search/test_storage.py::test_sparse_rows_with_common_and_rare_columns \
 	tests/linear/logistic/test_reference.py tests/io/test_model_file.py tests/kernels/test_threads.py
 
-.PHONY: help demo test test-oldest test-old-pyarrow test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
+.PHONY: help demo test test-engines test-oldest test-old-pyarrow test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -47,14 +48,18 @@ demo: $(VENV)/has-demo ## kNN on iris, a logistic table, and a million predictio
 test: $(VENV)/has-test ## the tests; ARGS='tests/linear -x' goes to pytest
 	$(PYTEST) -q $(PARALLEL) $(ARGS)
 
+test-engines: $(VENV)/has-engines ## the tests that need PostgreSQL and Spark, which it installs and starts
+	bash .ci/install-servers $(VENV)
+	PATH="$(abspath $(VENV))/servers/bin:$$PATH" $(PYTEST) -q tests/engines/services $(ARGS)
+
 test-oldest: $(VENV)/oldest.txt ## the tests on the oldest release allowed of each dependency and extra; needs Python 3.11 or 3.12
 	$(MAKE) test VENV=$(OLDEST) PIP_OPTIONS='--constraint $< --only-binary numba,numpy,scipy'
 
 test-old-pyarrow: $(VENV)/has-test ## the tests of reading tables, on the oldest pyarrow allowed; needs Python 3.11 or 3.12
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/old-pyarrow \
 		$$(grep -o 'pyarrow>=[0-9.]*' pyproject.toml | head -1 | sed 's/>=/==/')
-	PYTHONPATH="$(abspath $(VENV))/old-pyarrow" $(PYTEST) -q $(PARALLEL) tests/cli/test_parts.py tests/cli/test_alike_parquet.py \
-		tests/cli/test_variants.py
+	PYTHONPATH="$(abspath $(VENV))/old-pyarrow" $(PYTEST) -q $(PARALLEL) tests/cli/test_parts.py tests/cli/test_variants.py \
+		tests/cli/test_rows_and_levels.py
 
 test-arm: $(BIN)/pip ## part of the tests on 64-bit Arm, under QEMU
 	bash .ci/emulate arm $(VENV) -q $(or $(ARGS),$(EMULATED))

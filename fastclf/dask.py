@@ -23,7 +23,7 @@ from ._engines.dask.sharded_models import (
     ShardedRegressor,
     refuse_options,
 )
-from ._engines.scoring import refuse_offset
+from ._linear.linear_model import refuse_offset
 from ._linear.logistic.estimator import LogisticRegression
 from ._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from ._neighbors.unsupervised import NearestNeighbors
@@ -93,7 +93,7 @@ def _score(model: Any, method: str, X: Any) -> Any:
     X = in_whole_rows(X)
     if is_reordered_each_run(X):
         raise ValueError(REORDERED_SCORES)
-    refuse_offset(model)
+    refuse_offset(model, f"fastclf.dask.{method}")
     model = snapshot(model)
     empty = getattr(model, method)(no_rows(X))
     if isinstance(empty, list):

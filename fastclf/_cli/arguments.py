@@ -5,6 +5,7 @@ import ast
 import contextlib
 import csv
 import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ examples:
   fastclf evaluate heart.fastclf test.parquet
   fastclf predict heart.fastclf rows.parquet -o scores.parquet --proba --keep id
   fastclf predict heart.fastclf parts/ -o scores.csv --on-error null --rejects rejects.csv
+  fastclf export heart.fastclf --to sql --dialect postgres --table patients --keep id
   fastclf fit catalogue.parquet --model neighbors --features embedding --id sku -o catalogue.fastclf
   fastclf neighbors catalogue.fastclf offers.parquet -k 3 --keep offer -o matches.csv
 
@@ -149,6 +151,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_names(parser, "--categorical", "columns whose values are categories, though they look like numbers")
     add("--weights", metavar="NAME", help="a column of weights, each counting as so many rows")
     add("--id", metavar="NAME", help="a column whose values 'fastclf neighbors' will give for the rows")
+    add("--by", metavar="NAME", help="a column of groups: each gets its own fit, or is searched on its own")
     add(
         "--set",
         type=_setting,
@@ -176,6 +179,19 @@ def _add_scoring(parser: argparse.ArgumentParser, result: str) -> None:
     )
     _add_names(parser, "--keep", "columns of the input to copy to the output")
     _add_reading(parser, "null", f"leave its {result} empty")
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, help="a model file")
+    add("--to", choices=("sql", "onnx"), required=True)
+    add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
+    sql = parser.add_argument_group("SQL")
+    sql.add_argument("--table", default="data", metavar="NAME", help="the table to score (default: data)")
+    dialects = ("duckdb", "postgres", "sqlite", "spark")
+    sql.add_argument("--dialect", choices=dialects, default="duckdb", help="default: duckdb")
+    _add_names(sql, "--keep", "columns of the table to pass through")
+    sql.add_argument("--proba", action="store_true", help="add a column proba_<class> for each class")
 
 
 def _add_threshold(parser: argparse.ArgumentParser) -> None:
@@ -211,10 +227,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     predict = command("predict", "write a prediction for each row of a table")
     _add_scoring(predict, "prediction")
     predict.add_argument("--proba", action="store_true", help="add a column proba_<class> for each class")
+    predict.add_argument("--reasons", type=_count, default=0, metavar="N", help="name the N terms that add most to each score")
     _add_threshold(predict)
     neighbors = command("neighbors", "write the nearest of a model's rows for each row of a table")
     _add_scoring(neighbors, "neighbour")
     neighbors.add_argument("-k", type=_count, metavar="N", help="how many (default: the model's n_neighbors)")
+    _add_export(command("export", "write a linear or logistic model as SQL or ONNX"))
     command("config", "print the versions, the processor's level, the threads and the kernels' cache")
     warmup = command("warmup", "compile the kernels now, so that later runs start quickly")
     warmup.add_argument(
@@ -239,7 +257,11 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return f"{'--jobs' if options.jobs == 0 else '-k'} must be at least 1"
     if given.get("rejects") and options.on_error == "stop":
         return f"--rejects needs --on-error {'null' if 'keep' in given else 'skip'}"
+    if options.command == "export" and options.to == "onnx" and (options.keep or (options.output is None and sys.stdout.isatty())):
+        return "--keep is for SQL" if options.keep else "ONNX is not text, so name a file with -o"
     if options.command == "fit":
+        if options.by is not None and options.stream:
+            return "--by holds the rows in memory, so it cannot be combined with --stream"
         if options.target is None and options.model != "neighbors":
             return "the following arguments are required: --target"
         if options.target is not None and options.model == "neighbors":

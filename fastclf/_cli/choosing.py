@@ -33,7 +33,7 @@ MISSING_HINT = (
     " Pass --set missing=impute to fill such missing values, or --set missing=drop to leave out their rows."
 )
 DROP_HINT = " Pass --on-error skip to leave out such rows."
-ROLES = ("target", "weights", "id")  # the options that name a column which is no feature
+ROLES = ("target", "weights", "id", "by")  # the options that name a column which is no feature
 
 
 class Choice(NamedTuple):
@@ -143,7 +143,7 @@ class _Readings:
         sample = self._samples[position]
         if role == "weights":
             return Weights(self._numbers)
-        if role == "id":
+        if role in ("id", "by"):
             return Identifiers(pa.types.is_integer(sample.type))
         if not classify:
             return self._numbers
@@ -183,7 +183,7 @@ def choose_columns(
     ]
     narrow_types = {k: kind for k, column in enumerate(columns) if (kind := readings.narrow_type(column))}
     for role, j in roles.items():
-        takes_missing = role == "target" and design.missing == "drop"
+        takes_missing = role in ("target", "by") and design.missing == "drop"
         columns.append(
             Column(getattr(options, role), j, readings.other(role, j, classify), takes_missing, DROP_HINT)
         )

@@ -7,6 +7,8 @@ import numpy as np
 
 from fastclf._data.design.design import design_of
 from fastclf._data.model import Estimator
+from fastclf._engines.bad_rows import group_column
+from fastclf._engines.scoring import codes_and_probabilities, has_probabilities, input_columns
 from fastclf._io.tables.cell_reading import Reading, plain
 from fastclf._io.tables.levels import KnownClasses
 from fastclf._io.tables.model_columns import (
@@ -22,7 +24,7 @@ from fastclf.kernels._runtime.compile import Array
 
 from .inputs import column_reader, open_data, spelling
 from .outputs import replacing_together
-from .predict import codes_and_probabilities, has_probabilities, read_predictor
+from .predict import read_predictor
 from .reading import good_rows, naming_files
 
 SKIP_HINT = " To leave out such rows, pass --on-error skip."
@@ -59,7 +61,7 @@ def _target_reading(classes: list[Any], numbers: Numbers) -> Reading:
 
 
 def run(options: argparse.Namespace) -> None:
-    model, fitted_target, _ = read_predictor(options)
+    model, fitted_target = read_predictor(options)
     model.n_jobs, target = options.jobs, options.target or fitted_target
     if target is None:
         raise ValueError(f"{options.model} does not name the column that it predicts. Pass --target.")
@@ -67,11 +69,11 @@ def run(options: argparse.Namespace) -> None:
     classes = model.classes_.tolist() if isinstance(getattr(model, "classes_", None), np.ndarray) else []
     with_level_na = columns_with_level_na(encoding) + ([target] if "NA" in classes else [])
     with (
-        open_data(options, [*(encoding.names or []), target], with_level_na) as dataset,
+        open_data(options, [*(input_columns(model) or []), target], with_level_na) as dataset,
         replacing_together(options.rejects) as (rejects_file,),
     ):
         position = dataset.find(target)
-        features = model_columns(dataset, encoding, numbers, [position])
+        features = model_columns(dataset, encoding, numbers, [position], group_column(model))
         if position in [feature.position for feature in features]:
             raise ValueError(f"The target, {target!r}, is also one of the model's features.")
         outcome = Column(target, position, _target_reading(classes, numbers), missing_hint=SKIP_HINT)

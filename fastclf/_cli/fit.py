@@ -18,7 +18,6 @@ from fastclf._core.errors import warn
 from fastclf._core.levels import sorted_levels
 from fastclf._core.memory import require_memory
 from fastclf._data.design.column_statistics import MAX_IDENTIFIER_LEVELS
-from fastclf._data.design.complete_rows import complete_rows
 from fastclf._data.design.design import SAVED_INDEX
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.formula.parsing import names_in
@@ -28,6 +27,7 @@ from fastclf._io.tables.levels import SeenLevels
 from fastclf._io.tables.sources import folded
 from fastclf._linear.logistic.estimator import fit_in_batches
 from fastclf._linear.logistic.training import Batch
+from fastclf._linear.many.groups import grouped
 from fastclf.kernels._runtime.compile import Array
 
 from .choosing import Choice, choose_columns
@@ -80,8 +80,9 @@ def _first_pass(
             if len(seen[j].cells) > max(least, n_rows / 2):
                 raise ValueError(
                     f"Column {columns.chosen[j].name!r} has more than {least:,} distinct values, "
-                    f"{len(seen[j].cells):,} in {n_rows:,} rows. If it is an identifier, pass it to --exclude. "
-                    "Or pool rare ones with --set min_level_count=10, or keep them all with --categorical."
+                    f"{len(seen[j].cells):,} in {n_rows:,} rows. If it is an identifier, pass it to "
+                    "--exclude. Or pool rare ones with --set min_level_count=10, or keep them all with "
+                    "--categorical."
                 )
 
     for rows in good_rows(columns, options, "Reading", rejects_file):
@@ -91,7 +92,7 @@ def _first_pass(
         n_rows += len(rows.table)
         refuse_identifiers(CERTAIN_IDENTIFIER_LEVELS)
         size = 8 * n_rows * columns.width
-        if options.model == "logistic" and size > STREAM_ABOVE_BYTES:
+        if options.model == "logistic" and options.by is None and size > STREAM_ABOVE_BYTES:
             held = None
         if held is not None:
             hint = "Fit to a sample, or fit a logistic model, which reads the file in batches."
@@ -173,20 +174,21 @@ def _fit_streaming(model: Any, choice: Choice, found: _Overview, options: argpar
     fit_in_batches(model, map_batches)
 
 
-def _fit_in_memory(model: Any, choice: Choice, found: _Overview, held: list[GoodRows]) -> Array | None:
-    """Returns what to call each row that the model stores, unless that is its position."""
-    tables = [_encoded(choice, rows.table, found) for rows in held]
-    table = pa.concat_tables(tables, promote_options="permissive")
+def _fit_in_memory(model: Any, choice: Choice, found: _Overview, options: argparse.Namespace) -> Any:
+    held = found.held or []
+    table = pa.concat_tables([_encoded(choice, rows.table, found) for rows in held], promote_options="permissive")
     X, y, weights = _arguments(choice, table)
-    with naming_files(held):
-        model.fit(X, y, **({} if weights is None else {_weights_argument(model): weights}))
+    given = {} if weights is None else {_weights_argument(model): weights}
+    if options.by is not None:
+        X, given["by"] = X.append_column(options.by, choice.cells(table, "by")), options.by
     if not hasattr(model, "kneighbors"):
-        return None
-    is_stored = complete_rows(X, y, DesignOptions.of(model))
-    if "id" in choice.roles:
-        return choice.cells(table, "id").to_numpy()[is_stored]
-    numbers = np.concatenate([rows.numbers for rows in held])[is_stored]
-    return None if numbers[-1] == len(numbers) - 1 else numbers
+        model = model if options.by is None else grouped(model, options.by)
+    elif options.id is not None:
+        given["ids"] = choice.cells(table, "id").to_numpy()
+    elif (numbers := np.concatenate([rows.numbers for rows in held]))[-1] >= len(numbers):
+        given["ids"] = numbers  # some rows were skipped, so the rest go by their places in the table
+    with naming_files(held):
+        return model.fit(X, y, **given)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -197,7 +199,7 @@ def run(options: argparse.Namespace) -> None:
     if options.weights is not None:
         _weights_argument(model)
     warnings.filterwarnings("ignore", SAVED_INDEX)  # here an index is a feature only if it is named
-    roles = [name for name in (options.target, options.weights, options.id) if name is not None]
+    roles = [name for name in (options.target, options.weights, options.id, options.by) if name is not None]
     with contextlib.ExitStack() as stack:
         wanted = [*roles, *options.features, *options.exclude, *options.categorical]
         wanted += [name for name in names_in(design.formula or "") if name != "."]
@@ -205,13 +207,12 @@ def run(options: argparse.Namespace) -> None:
         file, rejects_file = stack.enter_context(replacing_together(options.output, options.rejects))
         choice = choose_columns(dataset, options, design, classify=options.model in ("logistic", "knn"))
         found = _first_pass(choice, model, options, rejects_file)
-        ids = None
         if found.held is None:
             _fit_streaming(model, choice, found, options)
         else:
-            ids = _fit_in_memory(model, choice, found, found.held)
+            model = _fit_in_memory(model, choice, found, options)
         model.n_jobs = dict(options.settings).get("n_jobs")  # --jobs is about this run alone
         assert file is not None
-        write_model(file, model, options.target, ids)
+        write_model(file, model, options.target)
     if sys.stderr.isatty():
         print(f"Saved {model!r} to {options.output}.", file=sys.stderr)

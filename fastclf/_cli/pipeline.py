@@ -11,6 +11,9 @@ import pyarrow as pa
 
 from fastclf._core.arrays import CellError
 from fastclf._data.design.design import design_of
+from fastclf._engines.bad_rows import answer_rows, group_column
+from fastclf._engines.input_check import InputCheck, counted
+from fastclf._engines.scoring import input_columns
 from fastclf._io.tables.batches import RawBatch
 from fastclf._io.tables.cell_reading import WITHOUT_VIEWS, plain
 from fastclf._io.tables.dataset import Dataset
@@ -27,7 +30,8 @@ from fastclf._io.tables.writers import Output
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import thread_count
 
-from .inputs import column_reader, open_data, spelling
+from . import report
+from .inputs import MAX_THREADS, column_reader, open_data, spelling
 from .outputs import Rejects, progress, replacing_together, report_bad_rows, report_empty_rows
 from .reading import cell_at_fault
 
@@ -47,11 +51,13 @@ class _Scored(NamedTuple):
     n_rows: int
     n_bad: int
     n_empty: int  # rows that have no line in the output
+    check: InputCheck
 
 
 class _Scorer(NamedTuple):
     """Turns a batch of the input into a batch of the output."""
 
+    model: Any
     task: ScoringTask
     columns: ColumnReader
     output: Output
@@ -60,11 +66,11 @@ class _Scorer(NamedTuple):
 
     def score(self, batch: RawBatch) -> _Scored:
         table, cells = self.columns.read(batch), []
-        is_bad, is_left_out = np.zeros((2, len(table)), bool)
+        (is_bad, is_left_out), is_clean = np.zeros((2, len(table)), bool), True
         try:  # the model checks every cell anyway, so a clean batch is checked once
             answers = self.task.answer(table)
         except CellError:
-            are_bad = self.columns.are_bad(batch, table)
+            are_bad, is_clean = self.columns.are_bad(batch, table), False
             is_bad = np.any(are_bad, axis=0)
             if self.options.on_error == "stop":
                 is_left_out = is_bad & batch.is_empty
@@ -80,27 +86,24 @@ class _Scorer(NamedTuple):
         arrays = _lined_up(kept, list(answers.values()), is_bad, self.task.lines_per_row)
         content = self.output.encode(pa.record_batch(arrays, [*self.options.keep, *answers]))
         rejected = self.rejects.encode(batch, cells) if cells and self.rejects.is_wanted else None
-        return _Scored(content, rejected, len(table), int(is_bad.sum()), int(is_left_out.sum()))
+        check = counted(self.model, table.filter(~is_left_out) if is_left_out.any() else table, is_clean=is_clean)
+        return _Scored(content, rejected, len(table), int(is_bad.sum()), int(is_left_out.sum()), check)
 
     def _answers_for_the_rest(
         self, batch: RawBatch, table: Any, is_bad: Array, cells: list[BadCell]
     ) -> dict[str, Any]:
-        """Adds to `is_bad` and `cells` what only the model can tell is bad, as when a power overflows.
+        """Adds to `is_bad` and `cells` what only the model can tell is bad."""
 
-        The model names one row at a time. Halving the rest each time keeps many of them from costing a
-        pass each.
-        """
-        parts, waiting = [], [np.flatnonzero(~is_bad)]
-        while waiting:
-            rows = waiting.pop()
-            try:
-                parts.append(self.task.answer(table.take(rows)))
-            except CellError as error:
-                cells.append(cell_at_fault(error, int(rows[error.row]), batch, self.columns))
-                if self.options.on_error == "stop":
-                    raise ValueError(describe(batch, cells[-1])) from None
-                is_bad[rows[error.row]] = True
-                waiting += reversed(np.array_split(np.delete(rows, error.row), 2 if len(rows) > 2 else 1))
+        def note(error: CellError, row: int) -> None:
+            cells.append(cell_at_fault(error, row, batch, self.columns))
+            if self.options.on_error == "stop":
+                raise ValueError(describe(batch, cells[-1])) from None
+            is_bad[row] = True
+
+        if (by := group_column(self.model)) is not None and hasattr(self.model, "predict"):
+            for row in np.flatnonzero(self.model._unscorable_groups(table) & ~is_bad).tolist():
+                note(CellError("The model cannot score this group", row, by, "Fit it with rows of the group."), row)
+        parts = answer_rows(self.task.answer, table, np.flatnonzero(~is_bad), note)
         return {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -155,14 +158,14 @@ def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> N
     if hasattr(model, "kneighbors"):  # a search fills the cores by itself, and only here can Ctrl-C end it
         model.n_jobs, threads = options.jobs, 0
     else:
-        model.n_jobs, threads = 1, max(1, min(4, thread_count(options.jobs) // 2))
+        model.n_jobs, threads = 1, min(MAX_THREADS, thread_count(options.jobs))
     encoding = design_of(model).encoding
 
     with contextlib.ExitStack() as stack:
-        wanted = [*(encoding.names or []), *options.keep]
+        wanted = [*(input_columns(model) or []), *options.keep]
         dataset = stack.enter_context(open_data(options, wanted, columns_with_level_na(encoding)))
         kept = [dataset.find(name) for name in options.keep]
-        features = model_columns(dataset, encoding, spelling(options), kept)
+        features = model_columns(dataset, encoding, spelling(options), kept, group_column(model))
         columns = column_reader(dataset, features, options, model_expressions(design_of(model)))
         more_cells = task.cells_per_row + task.lines_per_row * len(kept)
         batches: Iterator[RawBatch] = columns.batches(kept, more_cells)
@@ -179,13 +182,17 @@ def score_table(options: argparse.Namespace, model: Any, task: ScoringTask) -> N
                 write_rejects(scored.rejected)
             return scored
 
-        scored = overlapped(_Scorer(task, columns, output, rejects, options).score, batches, threads)
+        scored = overlapped(_Scorer(model, task, columns, output, rejects, options).score, batches, threads)
         done = overlapped(written, stack.enter_context(contextlib.closing(scored)), min(threads, 1))
         shares_screen = options.output is None and sys.stdout.isatty()
         n_rows = n_bad = n_empty = 0
+        check = None
         with contextlib.closing(done), progress("Scoring", dataset.n_rows, show=not shares_screen) as advance:
             for part in done:
                 n_rows, n_bad, n_empty = n_rows + part.n_rows, n_bad + part.n_bad, n_empty + part.n_empty
+                check = part.check if check is None else check + part.check
                 advance(part.n_rows)
     report_empty_rows(n_empty, n_rows)
     report_bad_rows(n_bad, n_rows, task.fate)
+    if check is not None and check.any:
+        report(f"of {n_rows:,} rows, these cells were missing or unknown to the model:\n{check!r}")

@@ -36,14 +36,15 @@ def _description(model: Any, target: str | None) -> str:
 
 
 def run(options: argparse.Namespace) -> None:
-    model, target, _ = read_model(options.model)
-    if not hasattr(model, "summary"):
+    model, target = read_model(options.model)
+    try:
+        print(model.summary())
+    except (AttributeError, ValueError):  # it has no statistics
         print(_description(model, target))
         return
-    print(model.summary())
     try:
         tests = model.term_tests()
-    except ValueError:  # it has no standard errors, and its summary says why
+    except (AttributeError, ValueError):  # it has many fits, or no standard errors
         return
     if len(tests.terms):
         print(f"\n{tests}")

@@ -10,6 +10,7 @@ from fastclf._data.design import input_faults
 from fastclf._data.design.design import design_of
 from fastclf._data.design.input_faults import BadRows, Fault
 from fastclf._data.input.tables import take_rows
+from fastclf.kernels._runtime.compile import Array
 
 Answer = TypeVar("Answer")
 
@@ -33,25 +34,38 @@ def answer_good_rows(
 ) -> tuple[list[Answer], BadRows | None]:
     """`answer` for runs of the good rows, in order and at least one; and the bad rows, if there are any.
 
-    The model checks every cell anyway, so a clean batch is checked once. Some rows only the model can tell
-    are bad, as when a power overflows, and it names one at a time. Halving the rest each time keeps many of
-    them from costing a pass each.
+    The model checks every cell anyway, so a clean batch is checked once.
     """
     try:
         return [answer(X)], None
     except CellError:
         found = find_bad(X)
     codes, faults = found.codes.copy(), list(found.faults)
-    answers, waiting = [], [np.flatnonzero(codes < 0)]
+
+    def note(error: CellError, row: int) -> None:
+        codes[row] = len(faults)
+        faults.append(_fault(error))
+
+    return answer_rows(answer, X, np.flatnonzero(codes < 0), note), BadRows(codes, faults)
+
+
+def answer_rows(
+    answer: Callable[[Any], Answer], X: Any, rows: Array, note: Callable[[CellError, int], None]
+) -> list[Answer]:
+    """`answer` for runs of these rows, without those that it refuses, each of which goes to `note`.
+
+    Some rows only the model can tell are bad, as when a power overflows, and it names one at a time. Halving
+    the rest each time keeps many of them from costing a pass each.
+    """
+    answers, waiting = [], [rows]
     while waiting:
         rows = waiting.pop()
         try:
             answers.append(answer(take_rows(X, rows)))
         except CellError as error:
-            codes[rows[error.row]] = len(faults)
-            faults.append(_fault(error))
+            note(error, int(rows[error.row]))
             waiting += reversed(np.array_split(np.delete(rows, error.row), 2 if len(rows) > 2 else 1))
-    return answers, BadRows(codes, faults)
+    return answers
 
 
 def _fault(error: CellError) -> Fault:

@@ -14,6 +14,7 @@ from fastclf._core.parameters import check_choice, check_integer, check_threshol
 from fastclf._data.design.design import design_of
 from fastclf._data.design.input_faults import BadRows
 from fastclf._data.input.tables import take_rows
+from fastclf._linear.linear_model import refuse_offset
 from fastclf.kernels._runtime.compile import Array
 
 from .bad_rows import answer_good_rows, group_column, refused_rows
@@ -51,14 +52,6 @@ class Scores(NamedTuple):
 
 def has_probabilities(model: Any) -> bool:
     return hasattr(model, "predict_proba") and isinstance(model.classes_, np.ndarray)
-
-
-def refuse_offset(model: Any) -> None:
-    if getattr(model, "_has_offset", False):
-        raise ValueError(
-            "This model was fitted with an offset, which a table of features does not hold. Score it with "
-            "model.predict_proba(X, offset=...)."
-        )
 
 
 def input_columns(model: Any) -> list[str] | None:
@@ -156,7 +149,7 @@ class Scorer:
         self.inputs = input_columns(model)
         if not hasattr(model, "predict"):
             raise TypeError(f"{model!r} makes no predictions.")
-        refuse_offset(model)
+        refuse_offset(model, "a table of features")
         check_choice("on_error", on_error, ("raise", "null"))
         if proba and not has_probabilities(model):
             raise ValueError(f"proba needs a classifier with probabilities and one output, not {model!r}.")
@@ -199,9 +192,9 @@ class Scorer:
     def score(self, X: Any, find_bad: Callable[[Any], BadRows] | None = None) -> Scores:
         """`find_bad` may stand in for the model's own account of a batch that is not clean."""
         if not self.gives_nulls:
-            return Scores(self._answer(X), None)
+            return Scores(self.answer(X), None)
         find_bad = find_bad or functools.partial(refused_rows, self.model)
-        parts, bad = answer_good_rows(self._answer, X, find_bad)
+        parts, bad = answer_good_rows(self.answer, X, find_bad)
         columns = parts[0]
         if bad is not None:
             is_bad = bad.codes >= 0
@@ -209,7 +202,7 @@ class Scorer:
         n_rows = len(next(iter(columns.values())).values)
         return Scores(columns | {"error": _errors(bad, n_rows)}, bad)
 
-    def _answer(self, X: Any) -> dict[str, Column]:
+    def answer(self, X: Any) -> dict[str, Column]:
         model = self.model
         # A linear model finds its probabilities sooner than its labels are turned back into positions.
         is_quicker = has_probabilities(model) and not hasattr(model, "kneighbors")

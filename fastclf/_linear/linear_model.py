@@ -28,7 +28,7 @@ def refuse_offset(model: Any, caller: str) -> None:
     """For a caller that predicts from X alone."""
     if needs_offset(model):
         raise ValueError(
-            f"This model was fitted with an offset, which {caller} cannot take. Call the model's own "
+            f"This model was fitted with an offset, which {caller} has no place for. Call the model's own "
             "predict or predict_proba with offset=."
         )
 
@@ -158,7 +158,7 @@ class LinearModel(Estimator):
         if count:
             notes.append(f"Dropped for a missing value: {count:,} {'row' if count == 1 else 'rows'}.")
         if formula is not None and formula.has_sampled_knots:
-            notes.append("The splines' inner knots are quantiles of a sample of the rows.")
+            notes.append("The bases of splines and polynomials were learned from a sample of the rows.")
         return notes
 
     def _scores(self, X: Any) -> Array:

@@ -17,7 +17,6 @@ from .preparing import compile_around_search
 from .queries import Neighborhoods, Search
 from .search.groups import GroupLabels
 from .storing import StoredRows
-from .storing import distance_of as distance_of
 
 GRAPH_MODES = ("connectivity", "distance")
 USUAL_NEIGHBORS = 5  # to prepare for, where the model names no number

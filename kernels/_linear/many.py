@@ -136,7 +136,8 @@ def fit_one(design: Dense, targets: Targets, model: Any, settings: Settings, fit
         weight = _weight(targets.weights, row)
         rows, mass, total = rows + (weight > 0), mass + weight, total + weight * element(targets.codes, row)
     fits.passes[at], fits.figures[at, 1], fits.figures[at, 2] = GAVE_UP, rows, mass
-    if rows <= size or not math.isfinite(null := _link(model, total / mass)[0]):
+    null = _link(model, total / mass)[0]
+    if rows <= size or not math.isfinite(null):
         return
     if math.isnan(theta[0]):
         fill(theta, 0.0)
@@ -161,7 +162,7 @@ def fit_one(design: Dense, targets: Targets, model: Any, settings: Settings, fit
         _measure_errors(design, targets, model, settings.sandwich, ridge, work, fits, at)
 
 
-@spliced
+@kernel
 def _measure_errors(
     design: Dense, targets: Targets, model: Any, sandwich: int, ridge: Array, work: Workspace, fits: Fits, at: int
 ) -> None:

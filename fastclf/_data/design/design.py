@@ -73,14 +73,14 @@ class Design:
         weights = as_weights(sample_weight, table.shape[0]) if counts_weights else None
         design = cls.from_survey(Survey.of(training, options, weights), options, table)
         rows = Rows(table, design.encoding, options.n_jobs)
-        if design.formula is not None and design.formula.splines:
-            arguments = [design.formula.spline_arguments(rows.read(*span), span[0]) for span in rows.spans()]
-            design = design.with_knots(np.concatenate(arguments), weights)
+        if design.formula is not None and design.formula.learned_factors:
+            arguments = [design.formula.basis_arguments(rows.read(*span), span[0]) for span in rows.spans()]
+            design = design.with_bases(np.concatenate(arguments), weights)
         return design, rows
 
     @classmethod
     def from_survey(cls, survey: Survey, options: DesignOptions, table: Any = None) -> Self:
-        """If its formula has splines, `with_knots` must follow."""
+        """If its formula has splines or polynomials, `with_bases` must follow."""
         encoding, parsed = Encoding.from_survey(survey, options, table), survey.formula
         _warn_of_saved_index(encoding.names or [], options.formula)
         if parsed is None:
@@ -96,11 +96,11 @@ class Design:
             )
         return cls(encoding, options, formula=formula)
 
-    def with_knots(self, arguments: Array, weights: Array | None, *, is_sample: bool = False) -> Self:
+    def with_bases(self, arguments: Array, weights: Array | None, share: float = 1.0) -> Self:
         assert self.formula is not None
         if weights is not None and not self.options.weights_count_rows:
             weights = np.sign(weights)
-        return replace(self, formula=self.formula.with_knots(arguments, weights, is_sample=is_sample))
+        return replace(self, formula=self.formula.with_bases(arguments, weights, share))
 
     def complete(
         self, rows: Rows, weights: Array | None, *, penalised: bool, scale: bool = True

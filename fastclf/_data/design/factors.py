@@ -1,6 +1,6 @@
 """What a formula's term multiplies together: numbers, splines, booleans and categories."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,10 +9,12 @@ from fastclf._core.arrays import MAX_MAGNITUDE, CellError, Matrix
 from fastclf._core.coded import AVERAGED, Coded
 from fastclf._core.state import State
 from fastclf._data.formula.expressions import Expression, columns_of, evaluate, is_valid, slope, spelled
-from fastclf._data.formula.splines import NaturalSpline
+from fastclf._data.formula.bases import BASES
 from fastclf.kernels._runtime.compile import Array
 
 from .encoding import Encoding
+
+WITH_LEVELS = ("category", "boolean", "cut")
 
 
 class EncodedColumns(NamedTuple):
@@ -38,26 +40,30 @@ class EncodedColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CodedFactor:
-    """`kind` is "number", "spline", "list", "mark" (of a column's gaps), "boolean" or "category".
+    """`kind` is "number", "spline", "poly", "list", "mark" (of missing values), "boolean", "cut" or "category".
 
-    The last two drop their first level unless they are `in_full`.
+    The last three drop their first level unless they are `in_full`.
     """
 
     kind: str
     expression: Expression
     in_full: bool = False
-    spline: NaturalSpline | None = None  # whose knots are evenly spaced, until they are learned
+    basis: Any = None  # for a spline, poly or cut
 
     @property
     def column(self) -> str:
-        """The first that it uses. Only a number or a spline has more."""
+        """The first that it uses. Only an expression has more."""
         return next(columns_of(self.expression))
 
     @property
     def name(self) -> str:
-        if self.spline is not None:
-            return f"spline({spelled(self.expression)}, {len(self.spline.knots) - 1})"
+        if self.basis is not None:
+            return f"{self.kind}({spelled(self.expression)}, {self.basis.arguments})"
         return spelled(self.expression) + ("[missing]" if self.kind == "mark" else "")
+
+    @property
+    def n_dropped_bins(self) -> int:
+        return int(self.kind == "cut" and not self.in_full)
 
     def labels(self, encoding: Encoding) -> list[str]:
         position = encoding.position_of[self.column]
@@ -66,8 +72,8 @@ class CodedFactor:
             parts = encoding.categories[position].labels[not self.in_full :]
         elif self.kind == "list":
             parts = range(encoding.lists[position])
-        elif self.spline is not None:
-            parts = range(1, len(self.spline.knots))
+        elif self.basis is not None:
+            parts = self.basis.labels[self.n_dropped_bins :]
         elif self.kind == "boolean" and self.in_full:
             parts = (False, True)
         else:
@@ -106,12 +112,12 @@ class CodedFactor:
         if self.kind == "mark":
             return columns.numbers(name, encoding.lists.get(position, 1))
         values = self.argument(columns)
-        if self.spline is not None:
-            return self.spline.values(values)
+        if self.basis is not None:
+            return self.basis.values(values)[:, self.n_dropped_bins :]
         return np.column_stack([1 - values, values]) if self.in_full else values[:, None]
 
     def varies_with(self, name: str) -> bool:
-        return self.kind in ("number", "spline", "list") and name in columns_of(self.expression)
+        return self.kind in ("number", "spline", "poly", "list") and name in columns_of(self.expression)
 
     def slopes(self, columns: EncodedColumns, name: str, element: int) -> Array:
         """The derivative of `values` in a column that it `varies_with`, or in this element of its lists."""
@@ -122,11 +128,11 @@ class CodedFactor:
             inner = np.broadcast_to(slope(self.expression, columns.number, name), len(columns.matrix))[
                 :, None
             ]
-        return inner if self.spline is None else inner * self.spline.slopes(self.argument(columns))
+        return inner if self.basis is None else inner * self.basis.slopes(self.argument(columns))
 
     def export(self) -> dict[str, Any]:
-        knots = None if self.spline is None else self.spline.knots
-        return {"kind": self.kind, "expression": self.expression, "in_full": self.in_full, "knots": knots}
+        basis = {} if self.basis is None else asdict(self.basis)
+        return {"kind": self.kind, "expression": self.expression, "in_full": self.in_full, **basis}
 
     @classmethod
     def restore(cls, state: State, encoding: Encoding) -> Self:
@@ -138,18 +144,7 @@ class CodedFactor:
             fits = expression[0] == "column" and positions[0] in allowed[kind]
         else:
             are_numbers = positions and not {*positions} & {None, *encoding.categories, *encoding.lists}
-            fits = kind in ("number", "spline", "boolean") and are_numbers
+            fits = kind in ("number", "boolean", *BASES) and are_numbers
         in_full = state.value("in_full", bool)
-        state.require(fits and (kind in ("category", "boolean") or not in_full), "does not suit its columns")
-        spline = None
-        if kind == "spline":
-            knots = state.array("knots", (None,), np.float64)
-            is_ordered = (
-                len(knots) > 1
-                and (np.diff(knots) >= 0).all()
-                and knots[0] < knots[1]
-                and knots[-2] < knots[-1]
-            )
-            state.require(is_ordered, "has knots out of order")
-            spline = NaturalSpline(knots)
-        return cls(kind, expression, in_full, spline)
+        state.require(fits and (kind in WITH_LEVELS or not in_full), "does not suit its columns")
+        return cls(kind, expression, in_full, BASES[kind].restore(state) if kind in BASES else None)

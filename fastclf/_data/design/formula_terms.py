@@ -13,14 +13,14 @@ from fastclf._core.arrays import Matrix, Place, check_finite
 from fastclf._core.coded import AVERAGED, NO_INDICATOR, Coded, TermLayout
 from fastclf._core.memory import require_memory
 from fastclf._core.state import State
-from fastclf._data.formula.expressions import columns_of
+from fastclf._data.formula.expressions import columns_of, is_comparison
 from fastclf._data.formula.parsing import Factor, ParsedFormula
-from fastclf._data.formula.splines import NaturalSpline, quantile_knots
+from fastclf._data.formula.bases import unlearned
 from fastclf.kernels._runtime.compile import Array
 
 from .encoding import Encoding
 from .expansion import MAX_TERMS
-from .factors import CodedFactor, EncodedColumns
+from .factors import WITH_LEVELS, CodedFactor, EncodedColumns
 
 Product = tuple[CodedFactor, ...]
 
@@ -46,7 +46,7 @@ def _kind(factor: Factor, encoding: Encoding, parsed: ParsedFormula) -> str:
     for name in columns_of(factor.expression):
         j = encoding.position_of[name]
         kinds[name] = "category" if j in encoding.categories else "list" if j in encoding.lists else "number"
-    if factor.expression[0] == "column" and not factor.df:
+    if factor.expression[0] == "column" and not factor.function:
         return (
             "boolean"
             if encoding.position_of[name] in encoding.booleans and kinds[name] == "number"
@@ -55,14 +55,14 @@ def _kind(factor: Factor, encoding: Encoding, parsed: ParsedFormula) -> str:
     for name, kind in kinds.items():
         if kind != "number":
             raise parsed.error(factor, f"this needs numbers, but {name!r} is a {kind}.")
-    return "spline" if factor.df else "number"
+    return factor.function or ("boolean" if is_comparison(factor.expression) else "number")
 
 
 def _products(parsed: ParsedFormula, encoding: Encoding, intercept: bool) -> list[Product]:
     """R's rule: a category drops its first level where the rest of its term is in the model already."""
     kinds = {factor: _kind(factor, encoding, parsed) for term in parsed.terms for factor in term}
-    have_levels = {factor for factor, kind in kinds.items() if kind in ("category", "boolean")}
-    splines = {f: NaturalSpline(np.linspace(0, 1, f.df + 1)) for f in kinds if f.df}
+    have_levels = {factor for factor, kind in kinds.items() if kind in WITH_LEVELS}
+    bases = {f: unlearned(f.function, f.degree, f.points) for f in kinds if f.function}
     # An earlier term spans every term that has the same numbers, and only some of its categories.
     earlier: dict[frozenset[Factor], list[set[Factor]]] = {frozenset(): [set()]} if intercept else {}
     products = []
@@ -71,7 +71,7 @@ def _products(parsed: ParsedFormula, encoding: Encoding, intercept: bool) -> lis
         alike = earlier.setdefault(frozenset(term) - categories, [])
         in_full = {f for f in categories if not any(categories - {f} <= other for other in alike)}
         products.append(
-            tuple(CodedFactor(kinds[f], f.expression, f in in_full, splines.get(f)) for f in term)
+            tuple(CodedFactor(kinds[f], f.expression, f in in_full, bases.get(f)) for f in term)
         )
         alike.append(categories)
     marks = [CodedFactor("mark", ("column", encoding.labels[j])) for j in sorted(encoding.marked)]
@@ -95,7 +95,7 @@ class Formula:
 
     @classmethod
     def resolve(cls, parsed: ParsedFormula, encoding: Encoding, intercept: bool) -> Self:
-        """Any splines must then be given `with_knots`."""
+        """Any splines and polynomials must then be learned, by `with_bases`."""
         formula = cls(encoding, _products(parsed, encoding, intercept))
         if formula.n_terms > MAX_TERMS:
             raise ValueError(
@@ -105,32 +105,27 @@ class Formula:
         return formula
 
     @property
-    def splines(self) -> list[CodedFactor]:
-        found = {id(f.spline): f for product in self.products for f in product if f.spline is not None}
+    def learned_factors(self) -> list[CodedFactor]:
+        found = {id(f.basis): f for product in self.products for f in product if f.kind in ("spline", "poly")}
         return list(found.values())
 
-    def spline_arguments(self, encoded: Matrix, first_row: int = 0) -> Array:
-        """(rows, splines)"""
-        return np.column_stack(
-            [f.argument(EncodedColumns(self.encoding, encoded, first_row)) for f in self.splines]
-        )
+    def basis_arguments(self, encoded: Matrix, first_row: int = 0) -> Array:
+        """(rows, learned_factors)"""
+        columns = EncodedColumns(self.encoding, encoded, first_row)
+        return np.column_stack([factor.argument(columns) for factor in self.learned_factors])
 
-    def with_knots(self, arguments: Array, weights: Array | None, *, is_sample: bool = False) -> Self:
-        """Whole weights count rows. Of other weights, only whether they are 0 matters."""
+    def with_bases(self, arguments: Array, weights: Array | None, share: float = 1.0) -> Self:
+        """From this share of the rows. Whole weights count rows; of others, only whether they are 0 matters."""
         if weights is not None:
             arguments, weights = arguments[weights > 0], None if (weights % 1).any() else weights[weights > 0]
         learned = {}
-        for factor, values in zip(self.splines, arguments.T, strict=True):
-            assert factor.spline is not None
-            knots = quantile_knots(values, weights, len(factor.spline.knots) - 1)
-            if knots is None:
-                raise ValueError(
-                    f"{factor.name} has no room for its knots: too many rows hold its least or greatest "
-                    "value. Use the column as it is, or as a category."
-                )
-            learned[id(factor.spline)] = NaturalSpline(knots)
-        products = [tuple(replace(f, spline=learned.get(id(f.spline))) for f in p) for p in self.products]
-        return replace(self, products=products, has_sampled_knots=is_sample)
+        for factor, values in zip(self.learned_factors, arguments.T, strict=True):
+            try:
+                learned[id(factor.basis)] = factor.basis.learned(values, weights, 1 / share)
+            except ValueError as error:
+                raise ValueError(f"{factor.name} {error}") from None
+        products = [tuple(replace(f, basis=learned.get(id(f.basis), f.basis)) for f in p) for p in self.products]
+        return replace(self, products=products, has_sampled_knots=share < 1)
 
     @functools.cached_property
     def _widths(self) -> list[int]:
@@ -160,7 +155,7 @@ class Formula:
 
     @property
     def is_indicator(self) -> Array:
-        are_indicators = [all(f.kind in ("category", "mark") for f in product) for product in self.products]
+        are_indicators = [all(f.kind in ("category", "mark", "cut") for f in product) for product in self.products]
         return np.repeat(np.array(are_indicators, bool), self._widths)
 
     @functools.cached_property
@@ -243,7 +238,7 @@ class Formula:
                 )
                 positions += list(span)
                 parts.append(functools.reduce(np.add, by_factor))
-        return np.array(positions), np.hstack(parts)
+        return np.array(positions, np.int64), np.hstack([np.empty((len(encoded), 0)), *parts])
 
     def export(self) -> dict[str, Any]:
         products = [{"factors": [factor.export() for factor in product]} for product in self.products]

@@ -3,6 +3,7 @@
 An expression is a tuple: ("column", name), ("number", value), or an operation followed by its operands.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,6 +30,21 @@ _BINARY: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
     "/": (np.divide, lambda a, b: 1 / b, lambda a, b: -a / b**2),
     "^": (np.power, lambda a, b: b * a ** (b - 1) if np.any(b) else 0.0, lambda a, b: a**b * np.log(a)),
 }
+COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal}
+
+
+def _compared(compare: Any, a: Any, b: Any) -> Any:
+    """1 or 0; and no value where an operand has none."""
+    return np.where(np.isfinite(a) & np.isfinite(b), compare(a, b), np.nan)
+
+
+_BINARY |= {
+    sign: (functools.partial(_compared, compare), lambda a, b: 0.0, lambda a, b: 0.0) for sign, compare in COMPARISONS.items()
+}
+
+
+def is_comparison(expression: Expression) -> bool:
+    return is_comparison(expression[1]) if expression[0] in ("I", "(") else expression[0] in COMPARISONS
 
 
 def columns_of(expression: Expression) -> Iterator[str]:

@@ -8,18 +8,19 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .expressions import FUNCTIONS, MAX_DEPTH, Expression, columns_of, depth
+from .expressions import COMPARISONS, FUNCTIONS, MAX_DEPTH, Expression, columns_of, depth
 
-MAX_TERMS, MAX_SPLINE_DF = 20_000, 100
+MAX_TERMS, MAX_SPLINE_DF, MAX_POLY_DEGREE = 20_000, 100, 20
+OUTER_FUNCTIONS = ("C", "cut", "poly", "spline")  # which cannot stand inside another
 CONTEXT_CHARACTERS = 50  # shown on each side of a mistake
-KNOWN_FUNCTIONS = ", ".join([*FUNCTIONS, "C"]) + " and spline"
+KNOWN_FUNCTIONS = ", ".join([*FUNCTIONS, *OUTER_FUNCTIONS[:-1]]) + f" and {OUTER_FUNCTIONS[-1]}"
 
 _TOKEN = re.compile(
     r"""(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)
       | (?P<name>(?:[^\W\d]|\.(?=[\w.]))[\w.]*)
       | `(?P<quoted>[^`]*)`
       | (?P<text>"[^"]*"|'[^']*')
-      | (?P<symbol>\*\*|\S)""",
+      | (?P<symbol>\*\*|[<>=!]=|\S)""",
     re.VERBOSE,
 )
 
@@ -31,10 +32,12 @@ class Token(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """An expression's value, or with `df` its spline. A lone column may turn out to be a category."""
+    """An expression's value, or a `function` of it. A lone column may turn out to be a category."""
 
     expression: Expression
-    df: int = 0
+    function: str = ""  # "spline", "poly" or "cut"
+    degree: int = 0  # or a spline's degrees of freedom
+    points: tuple[float, ...] = ()  # the knots or the breaks
 
 
 class ParsedFormula(NamedTuple):
@@ -119,6 +122,7 @@ class _Parser:
         hints = {
             "~": " Give only the right-hand side: y is passed to fit.",
             "/": " To divide, write I(a / b); to nest, a + a:b.",
+            **dict.fromkeys(COMPARISONS, " Put a comparison in I(), as in I(age > 50)."),
             "`": " A backquote is not closed.",
         }
         found = "the end" if kind == "end" else repr(value)
@@ -234,9 +238,9 @@ class _Parser:
             return _Terms([], float(self._take().value) == 1)
         if token.kind not in ("name", "quoted"):
             raise self._unexpected("a column, a function or '('")
-        if self._is_call() and token.value in ("C", "spline"):
+        if self._is_call() and token.value in OUTER_FUNCTIONS:
             self._next += 2
-            factor = self._category(token) if token.value == "C" else self._spline()
+            factor = self._category(token) if token.value == "C" else self._basis(token.value)
             self._expect(")")
         else:
             factor = Factor(self._operand())
@@ -287,12 +291,44 @@ class _Parser:
             self._references[name], self._positions[name] = reference, call.position
         return Factor(("column", name))
 
-    def _spline(self) -> Factor:
+    def _basis(self, function: str) -> Factor:
         expression = self._arithmetic()
         if not self._accept(","):
-            raise self._unexpected("the degrees of freedom, as in spline(x, 4)")
+            wanted = {"spline": "the degrees of freedom", "poly": "the degree", "cut": "the breaks"}[function]
+            raise self._unexpected(f"{wanted}, as in {function}(x, 4)")
+        if function == "poly":
+            self._keyword("degree")
+            return Factor(expression, function, self._whole_number("the degree", MAX_POLY_DEGREE))
+        if self._keyword("breaks" if function == "cut" else "knots") or function == "cut":
+            return Factor(expression, function, points=self._points())
         self._keyword("df")
-        return Factor(expression, self._whole_number("the degrees of freedom", MAX_SPLINE_DF))
+        return Factor(expression, function, self._whole_number("the degrees of freedom", MAX_SPLINE_DF))
+
+    def _points(self) -> tuple[float, ...]:
+        """Rising numbers between commas, perhaps within (), [] or c()."""
+        start, points = self._token, []
+        self._next += self._is_call() and start.value == "c"
+        closing = {"(": ")", "[": "]", None: None}[self._accept("(", "[")]
+        while True:
+            sign = self._accept("-") or ""
+            if self._token.kind != "number" or not math.isfinite(float(self._token.value)):
+                raise self._unexpected("a finite number")
+            points.append(float(sign + self._take().value))
+            if not self._accept(",") or self._token.value == closing:
+                break
+        if closing:
+            self._expect(closing)
+        if len(points) > MAX_SPLINE_DF or any(a >= b for a, b in itertools.pairwise(points)):
+            raise self._error(f"these must be at most {MAX_SPLINE_DF} numbers, in rising order.", start)
+        return tuple(points)
+
+    def _comparison(self) -> Expression:
+        left = self._arithmetic()
+        if not (sign := self._accept(*COMPARISONS)):
+            return left
+        if self._token.kind == "text":
+            raise self._error("only numbers can be compared. For a level, use the column itself, or C().")
+        return self._joined(sign, left, self._arithmetic())
 
     def _joined(self, *expression: Any) -> Expression:
         if depth(expression) > MAX_DEPTH:
@@ -325,7 +361,7 @@ class _Parser:
                 raise self._error("this number is too large.")
             return ("number", float(self._take().value))
         if self._is_call():
-            if token.value in ("C", "spline"):
+            if token.value in OUTER_FUNCTIONS:
                 raise self._error(f"{token.value}() cannot stand inside another function.")
             if token.value not in FUNCTIONS:
                 raise self._error(
@@ -335,6 +371,6 @@ class _Parser:
         if not self._accept("("):
             self._bare.add(name := self._column())
             return ("column", name)
-        inner = self._arithmetic()
+        inner = self._comparison()
         self._expect(")")
         return self._joined(token.value, inner)

@@ -25,8 +25,9 @@ def _readable(expression: Expression) -> Expression:
 
 def _written(factor: Factor, formula: ParsedFormula) -> str:
     text = spelled(_readable(factor.expression))
-    if factor.df:
-        return f"spline({text}, {factor.df})"
+    if factor.function:
+        points = f"{'knots' if factor.function == 'spline' else 'breaks'}={factor.points!r}"
+        return f"{factor.function}({text}, {points if factor.points else factor.degree})"
     if factor.expression[0] != "column" or factor.expression[1] not in formula.references:
         return text
     reference = formula.references[factor.expression[1]]

@@ -16,7 +16,8 @@ from fastclf._data.design.design import Design
 from fastclf._data.design.input_faults import BadRows
 from fastclf._data.design.options import DesignOptions
 from fastclf._engines.scoring import Scorer, Scores
-from fastclf._neighbors.base import as_mask, distance_of
+from fastclf._neighbors.base import as_mask
+from fastclf._neighbors.storing import distance_of
 from fastclf.kernels._data.column_checks import merge_moments
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import thread_count

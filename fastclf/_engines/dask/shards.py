@@ -25,7 +25,6 @@ from fastclf._linear.logistic.training import Batch
 from fastclf._neighbors.queries import Search
 from fastclf._neighbors.search.building import make_index
 from fastclf._neighbors.search.distances import Distance
-from fastclf._neighbors.search.subset import Subset
 from fastclf._neighbors.voting import as_vote_weights
 from fastclf.kernels._runtime.compile import Array
 
@@ -67,8 +66,8 @@ class Shard:
         n_jobs: int | None,
     ) -> Found:
         """`where` marks which of this shard's rows may be found, and allows at least one."""
-        index = self._index if where is None else Subset(self._index, where, self._algorithm)
-        distances, rows = Search.among(index, scaling, queries, n_jobs).nearest(min(k, index.n_allowed))
+        k = min(k, self._index.n_rows if where is None else int(where.sum()))
+        distances, rows = Search.among(self._index, scaling, queries, n_jobs, where).nearest(k)
         return Found(distances, self._first_row + rows, self._targets[rows], self._votes[rows])
 
 

@@ -15,8 +15,8 @@ from fastclf._data.design.design import Design
 from fastclf._data.design.expansion import Expansion
 from fastclf._data.design.factors import CodedFactor
 from fastclf._data.formula.expressions import Expression, columns_of, evaluate
-from fastclf._data.formula.splines import NaturalSpline
-from fastclf._linear.linear_model import LinearModel
+from fastclf._data.formula.bases import NaturalSpline
+from fastclf._linear.linear_model import LinearModel, refuse_offset
 from fastclf.kernels._runtime.compile import Array
 
 from .levels import Levels
@@ -58,8 +58,7 @@ def describe(model: Any, export: str) -> Description:
         raise TypeError(
             f"{export} takes one of fastclf's linear or logistic models, not {type(model).__name__}."
         )
-    if getattr(model, "_has_offset", False):
-        raise ValueError(f"{export} cannot export a model that was fitted with an offset.")
+    refuse_offset(model, export)
     design, coef, intercept, _ = model._predictor()
     _refuse_what_cannot_be_written(design, export)
     scores = _scores(_Terms(design).blocks(), coef, intercept)
@@ -88,11 +87,11 @@ def _refuse_what_cannot_be_written(design: Design, export: str) -> None:
             f"{export} cannot read the lists in {encoding.labels[j]!r}. Fit on a column for each element."
         )
     for j, category in encoding.categories.items():
-        if category.has_other and not category.accepts_unknown:
+        if category.has_other and category.unknown_code != category.other_code:
             raise ValueError(
-                f"{export} cannot tell the levels of {encoding.labels[j]!r} that min_level_count pooled from "
-                "new ones, since the model does not keep their text. Fit with unknown='average', which "
-                "pools new levels too."
+                f"{export} cannot tell the levels of {encoding.labels[j]!r} that were pooled from new ones, "
+                "since the model does not keep their text. Fit with unknown='average', or in scikit-learn with "
+                "handle_unknown='infrequent_if_exist', which pool new levels too."
             )
 
 
@@ -158,7 +157,7 @@ class _Terms:
 
     def _number(self, j: int) -> Node:
         encoding = self.encoding
-        fill = None if encoding.fills is None else float(encoding.fills[encoding.starts[j]])
+        fill = float(encoding.fills[encoding.starts[j]]) if encoding.fills is not None and encoding.accepts_missing(j) else None
         return Node("number", detail=Number(j, fill, j in encoding.booleans))
 
     def _mark(self, j: int) -> Node:
@@ -208,8 +207,13 @@ class _Terms:
         if factor.kind == "mark":
             return [self._mark(j)]
         value = self.value(factor.expression)
-        if factor.spline is not None:
-            return _spline_basis(factor.spline, value)
+        if factor.kind == "spline":
+            return _spline_basis(factor.basis, value)
+        if factor.kind == "poly":
+            return factor.basis.series(value)
+        if factor.kind == "cut":
+            position, breaks = _interval(value, factor.basis.breaks), factor.basis.breaks
+            return [lookup(each, position) for each in np.eye(len(breaks) + 1)[factor.n_dropped_bins :]]
         return [apply("-", 1, value), value] if factor.in_full else [value]
 
     def _value(self, expression: Expression) -> Node:
@@ -234,7 +238,7 @@ def _spline_basis(spline: NaturalSpline, value: Node) -> list[Node]:
     knots = np.unique(spline.knots)
     piece, origins = _interval(value, knots), np.append(knots[0], knots)
     offset = apply("-", value, lookup(origins, piece))
-    series = np.array([spline._curves(origins, nu=power) / math.factorial(power) for power in range(4)])
+    series = np.array([spline.curves(origins, nu=power) / math.factorial(power) for power in range(4)])
     series[2:, [0, -1]] = 0
     return [
         functools.reduce(

@@ -96,7 +96,7 @@ class Dialect(NamedTuple):
             loose["nan"] = levels.missing
         found = self._among(self._tidied(text), loose, found)
         return case(
-            "", {f"{cell} IS NULL": levels.missing}, self._among(f"TRIM({text})", levels.exact, found)
+            "", {f"{cell} IS NULL": levels.missing}, self._among(text if levels.is_exact else f"TRIM({text})", levels.exact, found)
         )
 
     def _among(self, text: str, slots: Mapping[str, int | None], otherwise: Any) -> Any:
@@ -131,7 +131,7 @@ class Dialect(NamedTuple):
 
 
 def _lowered(level: str) -> list[str]:
-    """What LOWER makes of its usual spellings. SQLite's, and PostgreSQL's in the C locale, know only ASCII."""
+    """What LOWER makes of its usual spellings. In SQLite, and in the C locale, it knows only ASCII."""
     spellings = (level, level.lower(), level.upper(), level.title(), level.capitalize())
     alike = [text for text in spellings if text.casefold() == level.casefold()]
     return [lowered for text in alike for lowered in (text.lower(), text.translate(ASCII_LOWER))]

@@ -32,6 +32,7 @@ class Levels(NamedTuple):
     missing: int | None
     unknown: int | None
     is_numeric: bool  # whether it was fitted on numbers or booleans, and not on text
+    is_exact: bool  # whether text must match in every character, and so is looked for only in `exact`
 
     @classmethod
     def of(cls, category: Category, column: int) -> Self:
@@ -43,6 +44,9 @@ class Levels(NamedTuple):
         loose, numbers = {"": slot("")}, {}
         for level in (*category.levels, *category.variants):
             own = slot(level)
+            if category.is_exact and isinstance(level, str):
+                exact[level] = own
+                continue
             for text in _spellings(level):
                 if slot(text) == own:
                     exact[text.strip()] = own
@@ -50,11 +54,11 @@ class Levels(NamedTuple):
                     loose[" ".join(text.split())] = own
             numbers |= {number: own for number in _numbers(level) if slot(number) == own}
         is_numeric = all(not isinstance(level, str) and _numbers(level) for level in category.levels)
-        return cls(column, exact, loose, numbers, slot(None), slot("\0 no such level"), is_numeric)
+        return cls(column, exact, loose, numbers, slot(None), slot("\0 no such level"), is_numeric, category.is_exact)
 
 
 def _spellings(level: Any) -> Iterator[str]:
-    """As engines write it: dates with and without a time, booleans as words or digits, accents apart or not."""
+    """As engines write it: dates with or without a time, booleans as words or digits, split accents."""
     key = level_key(level) or ""
     for text in dict.fromkeys((str(level), key, key.removesuffix(" 00:00:00"))):
         yield from (text, unicodedata.normalize("NFD", text))

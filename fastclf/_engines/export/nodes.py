@@ -33,6 +33,15 @@ class Node:
     operands: tuple["Node", ...] = ()
     detail: Any = None
 
+    def __sub__(self, other: "Node | float") -> "Node":
+        return apply("-", self, other)
+
+    def __mul__(self, other: "Node | float") -> "Node":
+        return apply("*", self, other)
+
+    def __truediv__(self, other: "Node | float") -> "Node":
+        return apply("/", self, other)
+
 
 class Number(NamedTuple):
     """A numeric column. `fill` replaces a missing value; with `marks_missing`, 0 replaces any other."""

@@ -199,6 +199,8 @@ class _Graph:
         if not self.description.has_names:
             raise ValueError("to_onnx needs names for the columns of a model that has categories of text.")
         self.text_columns.add(levels.column)
+        if levels.is_exact:
+            return self._encoded(cells, {"": levels.missing} | levels.exact, object, unknown)
         slots = self._encoded(cells, {"": levels.loose[""]} | levels.exact, object, -1)
         # Patterns are slow, so only the cells that were not found go through them.
         rest = add("Squeeze", add("NonZero", add("Less", slots, 0.0)), (0,))

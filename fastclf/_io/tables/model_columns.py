@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastclf._core.arrays import MAX_MAGNITUDE
-from fastclf._data.design.categories import REFUSED
 from fastclf._data.design.design import Design
 from fastclf._data.design.encoding import Encoding
 from fastclf._data.formula.expressions import Expression, columns_of, evaluate, spelled
@@ -18,7 +17,7 @@ from fastclf.kernels._runtime.compile import Array
 from .batches import RawBatch
 from .cell_reading import MISSING, MissingMarks, Reading, as_mask, is_list, is_text, plain
 from .dataset import Dataset
-from .levels import KnownLevels, as_texts
+from .levels import KnownLevels, Levels, as_texts
 from .lists import Lists
 from .numbers import NOT_A_NUMBER, Numbers, NumbersWithin
 from .sources import Request, batch_height, listed, numbered_names
@@ -235,11 +234,12 @@ def model_expressions(design: Design) -> list[Expression]:
 
 
 def model_columns(
-    dataset: Dataset, encoding: Encoding, numbers: Numbers, others: Sequence[int]
+    dataset: Dataset, encoding: Encoding, numbers: Numbers, others: Sequence[int], by: str | None = None
 ) -> list[Column]:
     """A fitted model's features: by name where it and the table have names, or else by position.
 
-    `others` are the columns that have another use, which matching by position passes over if it must.
+    `others` are the columns that have another use, which matching by position passes over if it must. The
+    column of groups, `by`, comes last.
     """
     names = encoding.names or numbered_names(encoding.n_columns)
     are_all_there = set(names) <= set(dataset.names)
@@ -254,11 +254,11 @@ def model_columns(
     columns = []
     for j, (name, position) in enumerate(zip(names, positions, strict=True)):
         reading: Reading = Lists(encoding.lists[j]) if j in encoding.lists else numbers
-        takes_missing = encoding.fills is not None
+        takes_missing = encoding.accepts_missing(j)
         if category := encoding.categories.get(j):
-            reading, takes_missing = KnownLevels(category), category.missing_code != REFUSED
+            reading = KnownLevels(category)
         columns.append(Column(name, position, reading, takes_missing, IMPUTE_HINT))
-    return columns
+    return columns if by is None else [*columns, Column(by, dataset.find(by), Levels())]
 
 
 def _by_position(dataset: Dataset, encoding: Encoding, others: Sequence[int]) -> list[int]:

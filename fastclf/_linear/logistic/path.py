@@ -26,14 +26,18 @@ TERMS_SHOWN = 5  # in a line of the printed table
 SET_BY_THE_PATH = ("C", "firth", "warm_start")
 
 
-class LogisticPath(NamedTuple):
-    """What `logistic_path` returns."""
-
+class _PathFields(NamedTuple):
     Cs: Array
     coef: Array
     intercept: Array
     terms: list[str]
     classes: Array
+
+
+class LogisticPath(_PathFields):
+    """What `logistic_path` returns. `coef * penalty_scale` is in the units on which the penalty acted."""
+
+    penalty_scale: Any = np.ones(1)
 
     def to_dict(self) -> dict[str, list[Any]]:
         """A row for each C, output and term, as any data frame's constructor takes them."""
@@ -143,4 +147,6 @@ class _PathModel(LogisticRegression):
                 self._warn_unconverged(solution)
             theta = self._design.original_units(solution.coefficients)
             coef[place], intercept[place] = theta[:, 1:], theta[:, 0]
-        return LogisticPath(Cs, coef, intercept, self._design.terms, self.classes_)
+        path = LogisticPath(Cs, coef, intercept, self._design.terms, self.classes_)
+        path.penalty_scale = self._design.penalty_scale
+        return path

@@ -66,7 +66,7 @@ def _knot_sample(design: Design, share: float, whole: Batch) -> tuple[Array, Arr
     """The splines' arguments and the weights: in a share of the rows, and in those with the extremes."""
     assert design.formula is not None
     with usable_rows(design.options, whole) as (batch, _):
-        arguments = design.formula.spline_arguments(design.rows(batch.X, "the model").read())
+        arguments = design.formula.basis_arguments(design.rows(batch.X, "the model").read())
         weights = _labelled(batch).weights
     weights = np.ones(len(arguments)) if weights is None else weights
     arguments, weights = arguments[weights > 0], weights[weights > 0]
@@ -97,10 +97,10 @@ def learn_design(map_batches: MapBlocks, options: DesignOptions, penalised: bool
 
     design = Design.from_survey(Survey.merged(surveys()), options)
     whole = functools.reduce(Tally.plus, tallies)
-    if design.formula is not None and design.formula.splines:
+    if design.formula is not None and design.formula.learned_factors:
         share = KNOT_SAMPLE_ROWS / whole.n_rows
-        samples = zip(*map_batches(functools.partial(_knot_sample, design, share)), strict=True)
-        design = design.with_knots(*map(np.concatenate, samples), is_sample=share < 1)
+        arguments, weights = zip(*map_batches(functools.partial(_knot_sample, design, share)), strict=True)
+        design = design.with_bases(np.concatenate(arguments), np.concatenate(weights), min(1, share))
     if options.degree > 1:
         check_size(
             design.encoding, options.degree, BLOCK_ELEMENTS // design.encoding.n_terms // MIN_EXPANDED_ROWS

@@ -49,6 +49,15 @@ MODELS = {
         2,
     ),
     "splines": (LogisticRegression(formula="spline(age, 4) * smokes + spline(dose, 1):town", **LENIENT), 2),
+    "bases": (
+        LogisticRegression(
+            formula="cut(age, 40, 60):town + poly(age, 3) + I(dose >= 4) * smokes + spline(dose, knots=(3, 5))",
+            bounds={"smokes": (0.5, None)},
+            penalty_factor={"poly(age, 3)": 1e-3},
+            **LENIENT,
+        ),
+        2,
+    ),
     "regression": (LinearRegression(**LENIENT), 0),
     "outputs": (Ridge(**LENIENT), -2),
     "ridge-classes": (RidgeClassifier(**LENIENT), 3),
