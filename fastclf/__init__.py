@@ -44,18 +44,26 @@ __all__ = [
     "RidgeCV",
     "RidgeClassifier",
     "SeparationWarning",
+    "bootstrap",
+    "check_input",
     "compare_nested",
     "cross_validation_error",
     "evaluate",
+    "fit_groups",
+    "from_sklearn",
     "load",
     "logistic_path",
     "pairwise_distances",
     "predict_batches",
     "save",
+    "screen_features",
     "select_features",
     "select_model",
     "show_config",
-    "warmup", "with_predictions", "check_input", "to_sql", "to_onnx", "from_sklearn", "screen_features", "bootstrap", "fit_groups", "GroupedClassifier", "GroupedRegressor",
+    "to_onnx",
+    "to_sql",
+    "warmup",
+    "with_predictions",
 ]
 
 # Loaded when first used, so that a program that only predicts starts quickly.
@@ -77,8 +85,9 @@ if TYPE_CHECKING:
     from ._linear.many.resampling import bootstrap
     from ._linear.many.screening import screen_features
 
-for _name in set(__all__) - _LAZY.keys():  # pickles then name the public place, and survive a move of modules
-    globals()[_name].__module__ = __name__
+# Pickles then name the public place, and survive a move of the private modules.
+for _public in (GroupedClassifier, GroupedRegressor, *map(globals().get, set(__all__) - _LAZY.keys())):
+    _public.__module__ = __name__
 
 
 def __getattr__(name: str) -> Any:

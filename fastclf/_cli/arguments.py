@@ -227,7 +227,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     predict = command("predict", "write a prediction for each row of a table")
     _add_scoring(predict, "prediction")
     predict.add_argument("--proba", action="store_true", help="add a column proba_<class> for each class")
-    predict.add_argument("--reasons", type=_count, default=0, metavar="N", help="name the N terms that add most to each score")
+    predict.add_argument(
+        "--reasons", type=_count, default=0, metavar="N", help="name the N terms that add most to each score"
+    )
     _add_threshold(predict)
     neighbors = command("neighbors", "write the nearest of a model's rows for each row of a table")
     _add_scoring(neighbors, "neighbour")
@@ -257,7 +259,11 @@ def _conflict(options: argparse.Namespace) -> str | None:
         return f"{'--jobs' if options.jobs == 0 else '-k'} must be at least 1"
     if given.get("rejects") and options.on_error == "stop":
         return f"--rejects needs --on-error {'null' if 'keep' in given else 'skip'}"
-    if options.command == "export" and options.to == "onnx" and (options.keep or (options.output is None and sys.stdout.isatty())):
+    if (
+        options.command == "export"
+        and options.to == "onnx"
+        and (options.keep or (options.output is None and sys.stdout.isatty()))
+    ):
         return "--keep is for SQL" if options.keep else "ONNX is not text, so name a file with -o"
     if options.command == "fit":
         if options.by is not None and options.stream:

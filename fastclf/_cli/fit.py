@@ -176,7 +176,9 @@ def _fit_streaming(model: Any, choice: Choice, found: _Overview, options: argpar
 
 def _fit_in_memory(model: Any, choice: Choice, found: _Overview, options: argparse.Namespace) -> Any:
     held = found.held or []
-    table = pa.concat_tables([_encoded(choice, rows.table, found) for rows in held], promote_options="permissive")
+    table = pa.concat_tables(
+        [_encoded(choice, rows.table, found) for rows in held], promote_options="permissive"
+    )
     X, y, weights = _arguments(choice, table)
     given = {} if weights is None else {_weights_argument(model): weights}
     if options.by is not None:

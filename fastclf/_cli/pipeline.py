@@ -86,7 +86,9 @@ class _Scorer(NamedTuple):
         arrays = _lined_up(kept, list(answers.values()), is_bad, self.task.lines_per_row)
         content = self.output.encode(pa.record_batch(arrays, [*self.options.keep, *answers]))
         rejected = self.rejects.encode(batch, cells) if cells and self.rejects.is_wanted else None
-        check = counted(self.model, table.filter(~is_left_out) if is_left_out.any() else table, is_clean=is_clean)
+        check = counted(
+            self.model, table.filter(~is_left_out) if is_left_out.any() else table, is_clean=is_clean
+        )
         return _Scored(content, rejected, len(table), int(is_bad.sum()), int(is_left_out.sum()), check)
 
     def _answers_for_the_rest(
@@ -102,7 +104,10 @@ class _Scorer(NamedTuple):
 
         if (by := group_column(self.model)) is not None and hasattr(self.model, "predict"):
             for row in np.flatnonzero(self.model._unscorable_groups(table) & ~is_bad).tolist():
-                note(CellError("The model cannot score this group", row, by, "Fit it with rows of the group."), row)
+                note(
+                    CellError("The model cannot score this group", row, by, "Fit it with rows of the group."),
+                    row,
+                )
         parts = answer_rows(self.task.answer, table, np.flatnonzero(~is_bad), note)
         return {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
 

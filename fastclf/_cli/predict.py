@@ -32,5 +32,7 @@ def run(options: argparse.Namespace) -> None:
     if options.proba and not has_probabilities(model):
         raise ValueError(f"--proba needs a classifier with probabilities and one output, not {model!r}.")
     scorer = Scorer(model, proba=options.proba, reasons=options.reasons)
-    task = ScoringTask(lambda X: arrays(Scores(scorer.answer(X), None)), "have no prediction", len(scorer.names))
+    task = ScoringTask(
+        lambda X: arrays(Scores(scorer.answer(X), None)), "have no prediction", len(scorer.names)
+    )
     score_table(options, scorer.model, task)

@@ -39,7 +39,7 @@ class SeparationWarning(_TermsWarning):
 
 
 class CollinearityWarning(_TermsWarning):
-    """The terms in `terms` are combinations of earlier ones, and were set aside."""
+    """The terms in `terms` are combinations of earlier ones, and were left at 0."""
 
 
 @functools.cache

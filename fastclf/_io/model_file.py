@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from fastclf._core.estimator import snapshot
-from fastclf._core.migrations.neighbors import fitted_of
+from fastclf._core.migrations import fitted_of
 from fastclf._core.parameters import check_flag
 from fastclf._core.state import State, check_version
 from fastclf._data.model import Estimator

@@ -145,10 +145,10 @@ class VotingClassifier(VotingModel, Classifier):
         labels = self._labels.with_classes(classes)
         if labels is not self._labels:
             totals = [np.zeros(len(wider), np.int64) for wider in labels.classes]
-            for new, wider, classes, old in zip(
+            for new, wider, earlier, old in zip(
                 totals, labels.classes, self._labels.classes, self._totals, strict=True
             ):
-                new[wider.searchsorted(classes)] = old
+                new[wider.searchsorted(earlier)] = old
             self._adopt_labels(labels, totals)
 
     def _add_targets(self, y: Any, n: int) -> None:
@@ -295,7 +295,7 @@ class VotingClassifier(VotingModel, Classifier):
         return accuracy(y, self.predict(X) if by is None else self.predict(X, by=by), sample_weight)
 
     def _export(self) -> dict[str, Any]:
-        named = self._named and [{"classes": classes} for classes in self._named]
+        named = None if self._named is None else [{"classes": classes} for classes in self._named]
         return super()._export() | self._labels.take(self._segments.present).export() | {"named": named}
 
     def _restore(self, state: State) -> None:

@@ -12,6 +12,8 @@ import numpy as np
 from fastclf._core.errors import gathered_warnings, warn
 from fastclf._core.printing import Table, format_number
 from fastclf._core.scores.best import warn_of_majority
+from fastclf._core.scores.class_scores import ClassScores
+from fastclf._core.scores.measures import ERROR_RATE, resolve_scoring
 from fastclf._core.scores.predictions import mistakes, squared_errors
 from fastclf._core.targets import encode_labels, warn_if_misaligned
 from fastclf._data.design.options import DesignOptions
@@ -19,10 +21,8 @@ from fastclf._data.design.subsets import Subsets
 from fastclf._data.model import Estimator
 from fastclf.kernels._runtime.compile import Array
 
-from .class_scores import ClassScores
 from .estimators import is_classifier, unfitted_copy
 from .evaluation import Report
-from .losses import ERROR_RATE, resolve_scoring
 from .rows import TrialRows
 
 Columns = Sequence[int] | None  # positions in X; None is all

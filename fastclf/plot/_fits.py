@@ -143,7 +143,9 @@ def coefficients(
     measure = "odds ratio" if odds_ratio else "coefficient"
     ax.set(ylim=(len(terms) - 0.5, -0.5), xlabel=measure + with_interval + compared)
     if omitted:
-        ax.set_title(as_text(textwrap.fill(f"Not shown: {', '.join(omitted)}", 70)), fontsize="small", loc="left")
+        ax.set_title(
+            as_text(textwrap.fill(f"Not shown: {', '.join(omitted)}", 70)), fontsize="small", loc="left"
+        )
     return ax
 
 

@@ -30,7 +30,9 @@ class Grid:
     A numeric column has None for levels. A category's values are positions among its levels, or NaN.
     """
 
-    def __init__(self, model: Any, X: Any, features: Sequence[Any] | None, count: int, by: Any = None) -> None:
+    def __init__(
+        self, model: Any, X: Any, features: Sequence[Any] | None, count: int, by: Any = None
+    ) -> None:
         if is_sparse(X):
             raise TypeError("X is sparse, but a plot needs dense data. Convert it with .toarray().")
         frame = None if isinstance(X, np.ndarray | list | tuple) else as_narwhals(X)

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fastclf._core.parameters import check_integer
+from fastclf._core.scores.class_scores import ClassScores
 from fastclf._core.scores.probabilities import Calibration
 from fastclf._core.scores.ranking import Ranking
 from fastclf._core.targets import warn_if_misaligned
 from fastclf._linear.linear_model import refuse_offset
-from fastclf._selection.class_scores import ClassScores
 from fastclf._selection.estimators import require_classifier
 from fastclf._selection.evaluation import evaluate, predictions_and_labels
 from fastclf.kernels._runtime.compile import Array
@@ -108,7 +108,9 @@ def precision_recall(model: Any, X: Any, y: Any, *, name: str | None = None, ax:
     return ax
 
 
-def calibration(model: Any, X: Any, y: Any, *, bins: int = 10, name: str | None = None, ax: Axes | None = None) -> Axes:
+def calibration(
+    model: Any, X: Any, y: Any, *, bins: int = 10, name: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw how often the second class, or each of several, occurs against its predicted probability.
 
     Probabilities that can be taken at their word lie on the diagonal. Each bar is a 95% Wilson interval.
@@ -140,7 +142,9 @@ def calibration(model: Any, X: Any, y: Any, *, bins: int = 10, name: str | None 
     for label, is_positive, probabilities in classes:
         groups = Calibration.of(is_positive, probabilities, min(bins, len(is_positive)))
         entry = f"{label} (Brier score {np.mean(np.square(probabilities - is_positive)):.3f})"
-        [line] = ax.plot(groups.predicted, groups.observed, "o-", markersize=4, label=entry, gid="calibration")
+        [line] = ax.plot(
+            groups.predicted, groups.observed, "o-", markersize=4, label=entry, gid="calibration"
+        )
         ax.vlines(groups.predicted, *groups.limits(Z_95), color=line.get_color(), linewidth=1, alpha=0.6)
     _name_curves(ax, "calibration", "upper left")
     top = min(1.0, max(ax.dataLim.max))  # a rare class would otherwise sit in one corner

@@ -48,7 +48,7 @@ def probability_curve(
         Sets the range, and the values at which any other columns are held.
     y : array-like, optional
         Labels with which to draw the rows of X: along the top and bottom for two classes, else as a strip for
-        each. For a category, a cross marks the crude share of each level's rows, whatever their other columns.
+        each. For a category, a cross marks the crude share of each level's rows, unadjusted.
     feature : name or position, optional
         The column to draw, if the model has more than one. A category gets a point for each level.
     by : name or position, optional
@@ -92,7 +92,7 @@ def probability_curve(
     limits = _fit_axis(ax) if len(classes) == 2 else (0.0, 1.0)
     if levels is None and is_own is not None:
         _draw_rows(ax, values, is_own, limits)
-    entries = {each.name: line for each, line in zip(series, lines, strict=True) if each.name}
+    entries: dict[str, Any] = {each.name: line for each, line in zip(series, lines, strict=True) if each.name}
     if level is not None and series[0].limits is not None:
         entries[f"{100 * level:g}% interval"] = ax.collections[0]
     if levels is not None and is_own is not None and any(each.outcomes is not None for each in series):
@@ -123,8 +123,8 @@ def _series(model: Any, grid: Grid, along: Array, is_own: Array | None, level: f
         settings, outcomes = np.unique(np.nanpercentile(groups, PERCENTILES, method="nearest")), None
     if len(settings) > MAX_LEGEND_CLASSES - 2:
         raise ValueError(
-            f"by={grid.labels[1]!r} has {len(settings):,} levels, but at most {MAX_LEGEND_CLASSES - 2} curves "
-            "can be told apart. Pass the rows of those that you want."
+            f"by={grid.labels[1]!r} has {len(settings):,} levels, but at most {MAX_LEGEND_CLASSES - 2} "
+            "curves can be told apart. Pass the rows of those that you want."
         )
     return [
         curve(

@@ -33,5 +33,3 @@ def members_of(codes: Array, groups: int) -> Members:
     members = Members(np.empty(len(codes), np.int64), np.zeros(groups + 1, np.int64))
     _counting_sort(np.ascontiguousarray(codes, np.int32), members)
     return members
-
-

@@ -100,7 +100,9 @@ def _own_ridge(design: Dense, weights: Array, settings: Settings, mass: float, r
             for row in range(n):
                 mean += _weight(weights, row) * (element(X, row * d + j) - centre[1 + j])
             for row in range(n):
-                squares += _weight(weights, row) * (element(X, row * d + j) - centre[1 + j] - mean / mass) ** 2
+                squares += (
+                    _weight(weights, row) * (element(X, row * d + j) - centre[1 + j] - mean / mass) ** 2
+                )
             ridge[1 + j] *= squares / mass if squares > 0 else 1.0
 
 
@@ -113,7 +115,9 @@ def _squared_scores(design: Dense, targets: Targets, model: Any, sandwich: int, 
         for j in range(X.shape[1]):
             score += (X[row, j] - centre[1 + j]) * theta[1 + j]
         residual = _residual(model, score, targets.codes[row])
-        out[row] = residual * residual * weight * (weight if sandwich == SAMPLING else 1.0) / _link(model, 0.5)[1]
+        out[row] = (
+            residual * residual * weight * (weight if sandwich == SAMPLING else 1.0) / _link(model, 0.5)[1]
+        )
 
 
 @routine
@@ -164,7 +168,14 @@ def fit_one(design: Dense, targets: Targets, model: Any, settings: Settings, fit
 
 @kernel
 def _measure_errors(
-    design: Dense, targets: Targets, model: Any, sandwich: int, ridge: Array, work: Workspace, fits: Fits, at: int
+    design: Dense,
+    targets: Targets,
+    model: Any,
+    sandwich: int,
+    ridge: Array,
+    work: Workspace,
+    fits: Fits,
+    at: int,
 ) -> None:
     size, theta, centre = len(ridge), model.coef[0], design.centring.centre
     if sandwich != ROWS:
@@ -209,7 +220,14 @@ def _gather(X: Array, members: Array, out: Array) -> None:
 
 @kernel
 def fit_groups(
-    task: int, edges: Array, groups: Members, X: Array, all_rows: Targets, link: Any, settings: Settings, fits: Fits
+    task: int,
+    edges: Array,
+    groups: Members,
+    X: Array,
+    all_rows: Targets,
+    link: Any,
+    settings: Settings,
+    fits: Fits,
 ) -> None:
     """Task t fits the groups from `edges[t]` to `edges[t + 1]`. One whose `passes` is negative is skipped."""
     width, sample = link.coef.shape[1], np.empty(CENTRE_SAMPLE)
@@ -230,7 +248,9 @@ def fit_groups(
         if not settings.has_intercept:
             fill(centring.centre, 0.0)
         model.coef[0, 0] = math.nan
-        fit_one(Dense(rows, centring), Targets(labels, weights, all_rows.offset), model, settings, fits, group)
+        fit_one(
+            Dense(rows, centring), Targets(labels, weights, all_rows.offset), model, settings, fits, group
+        )
 
 
 class Candidates(NamedTuple):
@@ -239,7 +259,7 @@ class Candidates(NamedTuple):
     values: Array
     row_step: int
     column_step: int
-    count: int
+    total: int
     per_task: int
     test: int
 
@@ -260,7 +280,13 @@ def _place_candidate(candidates: Candidates, c: int, given: Array, X: Array, wei
 
 @kernel
 def fit_candidates(
-    task: int, candidates: Candidates, base: Dense, all_rows: Targets, start: Any, settings: Settings, fits: Fits
+    task: int,
+    candidates: Candidates,
+    base: Dense,
+    all_rows: Targets,
+    start: Any,
+    settings: Settings,
+    fits: Fits,
 ) -> None:
     """The last column of `base` is spare. `start` is the fit without it, and `figures` holds its loss."""
     X, weights, width = base.X.copy(), np.empty(len(base.X)), start.coef.shape[1]
@@ -269,9 +295,11 @@ def fit_candidates(
     model, design = with_coef(start, np.empty((1, width))), Dense(X, centring)
     one_step = Limits(1, math.inf, math.inf, settings.limits.pivot)
     by_score = Settings(settings.ridge, settings.is_indicator, False, settings.has_intercept, ROWS, one_step)
-    without = Settings(settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits)
+    without = Settings(
+        settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits
+    )
     without.ridge[d] = HELD
-    for c in range(task * candidates.per_task, min(candidates.count, (task + 1) * candidates.per_task)):
+    for c in range(task * candidates.per_task, min(candidates.total, (task + 1) * candidates.per_task)):
         has_missing = _place_candidate(candidates, c, all_rows.weights, X, weights)
         targets = Targets(all_rows.codes, weights if has_missing else all_rows.weights, all_rows.offset)
         centring.centre[d] = _typical(X, targets.weights) if settings.has_intercept else 0.0

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from .._runtime.compile import Array, kernel, routine, spliced
 from .._runtime.simd import aligned, element, load, put, select, store
@@ -18,7 +19,7 @@ MAX_INSERTED = 32  # a bucket of more rows is sorted by quicksort
 
 
 class Resampling(NamedTuple):
-    """A resample is `n_tickets` random picks among as many tickets. Each picks a unit: a row, or a cluster."""
+    """A resample is `n_tickets` random picks among as many tickets. Each is of a unit: a row or a cluster."""
 
     seeds: Array  # uint64, for each resample
     n_tickets: int
@@ -38,7 +39,9 @@ def _draw_weights(draws: Resampling, at: int, counts: Array, weights: Array) -> 
         state += GOLDEN
         bits = (state ^ state >> np.uint64(30)) * MIX_1
         bits = (bits ^ bits >> np.uint64(27)) * MIX_2
-        ticket = min(np.int64(np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * share), draws.n_tickets - 1)
+        ticket = min(
+            int64(int64((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * share), draws.n_tickets - 1
+        )
         unit = element(draws.unit_of_ticket, ticket) if len(draws.unit_of_ticket) else ticket
         put(counts, unit, element(counts, unit) + 1)
     for row in range(len(weights)):
@@ -60,13 +63,13 @@ def _rank(scores: Array, order: Array, starts: Array) -> None:
         low, high, starts[i] = min(low, element(scores, i)), max(high, element(scores, i)), 0
     scale = (n - 1) / (high - low) if high - low > 1e-300 else 0.0
     for i in range(n):
-        bucket = np.int64((element(scores, i) - low) * scale)
+        bucket = int64((element(scores, i) - low) * scale)
         put(starts, bucket, element(starts, bucket) + 1)
     for bucket in range(1, n):
         put(starts, bucket, element(starts, bucket) + element(starts, bucket - 1))
     starts[n] = n
     for i in range(n):
-        bucket = np.int64((element(scores, i) - low) * scale)
+        bucket = int64((element(scores, i) - low) * scale)
         put(starts, bucket, element(starts, bucket) - 1)
         put(order, element(starts, bucket), i)
     for bucket in range(n):

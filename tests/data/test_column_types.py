@@ -10,8 +10,7 @@ import pytest
 from scipy import sparse
 
 from fastclf import KNeighborsClassifier, LogisticRegression, NearestNeighbors, Ridge, cross_validation_error
-from fastclf._core.folds import WithLevels
-from fastclf._data.input.groups import column_of, group_labels, without_columns
+from fastclf._data.input.groups import split_groups
 
 TOWNS = [None if row % 17 == 3 else f"town {row % 100 + row // 200 * 100}" for row in range(400)]
 Y = np.arange(400) % 7
@@ -129,16 +128,14 @@ def test_any_identifier_can_stand_in_a_formula(name):
 @pytest.mark.parametrize("make", [list, np.array, pd.Series, pd.Categorical, pl.Series, pa.array])
 def test_groups_are_sorted_levels(make):
     for cells, values in [([10, 9, 10], [9, 10]), (["10.0", "9", "10"], ["9", "10"])]:
-        found = group_labels(make(cells))
-        assert (found.values, found.positions.tolist()) == (values, [1, 0, 1])
-    assert group_labels(make(["b", None])).positions.tolist() == [0, -1]
+        found = split_groups(np.zeros((3, 1)), make(cells))[1].sorted()
+        assert (found.labels, found.codes.tolist()) == (values, [1, 0, 1])
+    assert split_groups(np.zeros((2, 1)), make(["b", None]))[1].codes.tolist() == [0, -1]
 
 
 @pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_column_of_groups_is_taken_out(make):
-    X = make({"g": ["a", "b"], "x": [1, 2]})
-    assert group_labels(column_of(X, "g")).values == ["a", "b"]
-    assert type(without_columns(X, ["g"])) is type(X)
-    assert Ridge().fit(without_columns(WithLevels(X, {0: ["a"]}), ["g"]), [1, 2]).terms_ == ["x"]
-    with pytest.raises(ValueError, match="no column 'h'"):
-        column_of(X, "h")
+    features, groups = split_groups(make({"g": ["a", "b"], "x": [1, 2]}), "g")
+    assert groups.labels == ["a", "b"] and Ridge().fit(features, [1, 2]).terms_ == ["x"]
+    with pytest.raises(ValueError, match="lacks the column 'h'"):
+        split_groups(features, "h")

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
+import fastclf
 from fastclf import evaluate
 
 
@@ -112,3 +113,34 @@ def test_bad_labels_are_refused(y, message):
 def test_only_classifiers_and_regressors_are_taken(model):
     with pytest.raises(TypeError, match=r"classifier or a regressor|not its class"):
         evaluate(model, [[0]], [0])
+
+
+def test_weights_count_rows_and_an_offset_is_passed_on():
+    rng = np.random.default_rng(0)
+    X, offset, weights = rng.normal(size=(200, 2)).round(1), rng.integers(2, size=200), rng.integers(4, size=200)
+    y = X[:, 0] + offset + rng.logistic(size=200) > 0
+    model, repeated = fastclf.LogisticRegression().fit(X, y, offset=offset), np.arange(200).repeat(weights)
+    report = evaluate(model, X, y, sample_weight=weights, offset=offset)
+    expected = evaluate(model, X[repeated], y[repeated], offset=offset[repeated])
+    for name in (*expected.to_dict(), "confusion", "f1", "roc_auc_conf_int"):
+        np.testing.assert_allclose(getattr(report, name), getattr(expected, name))
+    with pytest.raises(ValueError, match="offset=0"):
+        evaluate(model, X, y)
+
+
+def test_delongs_interval_and_the_calibration_slope():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1)).round(1)
+    y = X[:, 0] + rng.logistic(size=300) > 0
+    model = fastclf.LogisticRegression(penalty=None).fit(X, y)
+    model.coef_ *= 2
+    report, pairs = evaluate(model, X, y), (1 + np.sign(X[y] - X[~y].T)) / 2
+    std_err = np.sqrt(sum(pairs.mean(axis).var(ddof=1) / pairs.shape[1 - axis] for axis in (0, 1)))
+    np.testing.assert_allclose(report.roc_auc_conf_int, pairs.mean() + 1.959964 * std_err * np.array([-1, 1]))
+    assert report.calibration_slope == pytest.approx(0.5)
+
+
+def test_a_model_that_drops_rows_is_measured_on_the_complete_ones():
+    X, y = np.array([[0], [1], [np.nan], [2], [3]]), np.array([0, 1, 1, 0, 1])
+    report = evaluate(fastclf.LogisticRegression(missing="drop").fit(X, y), X, y)
+    assert (report.n, report.n_dropped) == (4, 1) and "missing value: 1" in str(report)

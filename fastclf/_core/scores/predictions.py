@@ -7,8 +7,6 @@ import numpy as np
 from fastclf._core.targets import as_labels, as_numbers, as_weights
 from fastclf.kernels._runtime.compile import Array
 
-REGRESSION_SCORES = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
-
 
 def _family(labels: Array) -> str:
     """Labels of different families are never equal."""
@@ -55,12 +53,9 @@ def accuracy(y: Any, predicted: Any, sample_weight: Any = None) -> float:
     return float(np.average(is_right, weights=as_weights(sample_weight, len(is_right))))
 
 
-def regression_scores(name: str, actual: Array, errors: Array, weights: Array | None) -> Array:
-    """One of `REGRESSION_SCORES` for each output, from arrays (rows, outputs). Larger is better."""
-    losses = np.abs(errors) if name == "neg_mean_absolute_error" else np.square(errors)
-    loss = np.average(losses, axis=0, weights=weights)
-    if name != "r2":
-        return -np.sqrt(loss) if name == "neg_root_mean_squared_error" else -loss
+def r_squared_by_output(actual: Array, errors: Array, weights: Array | None) -> Array:
+    """From arrays (rows, outputs)."""
+    loss = np.average(np.square(errors), axis=0, weights=weights)
     spread = np.average((actual - np.average(actual, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
     # A constant output scores 1 if it is predicted exactly, else 0.
     return 1 - np.divide(loss, spread, out=np.sign(loss), where=spread > 0)
@@ -70,10 +65,10 @@ def r_squared(y: Any, predicted: Any, sample_weight: Any = None) -> float:
     """The mean over the outputs."""
     actual, predicted = paired(y, predicted, classify=False)
     weights = as_weights(sample_weight, len(actual))
-    return float(regression_scores("r2", actual, actual - predicted, weights).mean())
+    return float(r_squared_by_output(actual, actual - predicted, weights).mean())
 
 
-def confusion_matrix(actual: Array, predicted: Array, n_classes: int) -> Array:
+def confusion_matrix(actual: Array, predicted: Array, n_classes: int, weights: Array | None = None) -> Array:
     """Of class codes."""
     cells = actual.astype(np.int64) * n_classes + predicted
-    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+    return np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)

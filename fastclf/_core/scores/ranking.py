@@ -21,12 +21,15 @@ class Ranking(NamedTuple):
     false_alarms: Array
 
     @classmethod
-    def of(cls, is_positive: Array, scores: Array) -> "Ranking":
+    def of(cls, is_positive: Array, scores: Array, weights: Array | None = None) -> "Ranking":
+        """Weights count rows, and are above 0."""
         order = np.argsort(scores)[::-1]
         ranked = scores[order]
         ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
-        hits = np.cumsum(is_positive[order])[ends]
-        return cls(hits, ends + 1 - hits)
+        counts = 1 if weights is None else weights[order]
+        return cls(
+            *(np.cumsum(is_counted[order] * counts)[ends] for is_counted in (is_positive, ~is_positive))
+        )
 
     def roc_points(self) -> tuple[Array, Array]:
         """False and true positive rates, from (0, 0) to (1, 1)."""
@@ -37,6 +40,15 @@ class Ranking(NamedTuple):
     def roc_auc(self) -> float:
         false_rate, true_rate = self.roc_points()
         return float(np.trapezoid(true_rate, false_rate))
+
+    def roc_auc_std_err(self) -> float:
+        """DeLong's, from the share of the other kind of row that each row is ranked rightly against."""
+        variance = 0.0
+        for own, other in (self.hits, self.false_alarms), (self.false_alarms, self.hits):
+            counts, shares = np.diff(own, prepend=0), (other - np.diff(other, prepend=0) / 2) / other[-1]
+            squares = counts @ np.square(shares - np.average(shares, weights=counts))
+            variance += squares / own[-1] / (own[-1] - 1) if own[-1] > 1 else np.nan
+        return float(np.sqrt(variance))
 
     def recall_and_precision(self) -> tuple[Array, Array]:
         return self.hits / self.hits[-1], self.hits / (self.hits + self.false_alarms)

@@ -8,8 +8,8 @@ import numpy as np
 from fastclf._core.arrays import MAX_MAGNITUDE, CellError, Matrix
 from fastclf._core.coded import AVERAGED, Coded
 from fastclf._core.state import State
-from fastclf._data.formula.expressions import Expression, columns_of, evaluate, is_valid, slope, spelled
 from fastclf._data.formula.bases import BASES
+from fastclf._data.formula.expressions import Expression, columns_of, evaluate, is_valid, slope, spelled
 from fastclf.kernels._runtime.compile import Array
 
 from .encoding import Encoding
@@ -40,9 +40,9 @@ class EncodedColumns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CodedFactor:
-    """`kind` is "number", "spline", "poly", "list", "mark" (of missing values), "boolean", "cut" or "category".
+    """`kind` is "number", "spline", "poly", "list", "mark" (of missing values), or one of WITH_LEVELS.
 
-    The last three drop their first level unless they are `in_full`.
+    Those drop their first level unless they are `in_full`.
     """
 
     kind: str

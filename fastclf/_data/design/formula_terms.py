@@ -13,9 +13,9 @@ from fastclf._core.arrays import Matrix, Place, check_finite
 from fastclf._core.coded import AVERAGED, NO_INDICATOR, Coded, TermLayout
 from fastclf._core.memory import require_memory
 from fastclf._core.state import State
+from fastclf._data.formula.bases import unlearned
 from fastclf._data.formula.expressions import columns_of, is_comparison
 from fastclf._data.formula.parsing import Factor, ParsedFormula
-from fastclf._data.formula.bases import unlearned
 from fastclf.kernels._runtime.compile import Array
 
 from .encoding import Encoding
@@ -70,9 +70,7 @@ def _products(parsed: ParsedFormula, encoding: Encoding, intercept: bool) -> lis
         categories = have_levels.intersection(term)
         alike = earlier.setdefault(frozenset(term) - categories, [])
         in_full = {f for f in categories if not any(categories - {f} <= other for other in alike)}
-        products.append(
-            tuple(CodedFactor(kinds[f], f.expression, f in in_full, bases.get(f)) for f in term)
-        )
+        products.append(tuple(CodedFactor(kinds[f], f.expression, f in in_full, bases.get(f)) for f in term))
         alike.append(categories)
     marks = [CodedFactor("mark", ("column", encoding.labels[j])) for j in sorted(encoding.marked)]
     return products + [(mark,) for mark in marks]
@@ -115,7 +113,7 @@ class Formula:
         return np.column_stack([factor.argument(columns) for factor in self.learned_factors])
 
     def with_bases(self, arguments: Array, weights: Array | None, share: float = 1.0) -> Self:
-        """From this share of the rows. Whole weights count rows; of others, only whether they are 0 matters."""
+        """From this share of the rows. Whole weights count rows. Of others, only zeros matter."""
         if weights is not None:
             arguments, weights = arguments[weights > 0], None if (weights % 1).any() else weights[weights > 0]
         learned = {}
@@ -124,7 +122,9 @@ class Formula:
                 learned[id(factor.basis)] = factor.basis.learned(values, weights, 1 / share)
             except ValueError as error:
                 raise ValueError(f"{factor.name} {error}") from None
-        products = [tuple(replace(f, basis=learned.get(id(f.basis), f.basis)) for f in p) for p in self.products]
+        products = [
+            tuple(replace(f, basis=learned.get(id(f.basis), f.basis)) for f in p) for p in self.products
+        ]
         return replace(self, products=products, has_sampled_knots=share < 1)
 
     @functools.cached_property
@@ -155,7 +155,9 @@ class Formula:
 
     @property
     def is_indicator(self) -> Array:
-        are_indicators = [all(f.kind in ("category", "mark", "cut") for f in product) for product in self.products]
+        are_indicators = [
+            all(f.kind in ("category", "mark", "cut") for f in product) for product in self.products
+        ]
         return np.repeat(np.array(are_indicators, bool), self._widths)
 
     @functools.cached_property

@@ -60,12 +60,14 @@ class NaturalSpline:
         """Raises the rest of a sentence that starts with its name."""
         if self.has_given_knots:
             if not x.min() < self.knots[1] <= self.knots[-2] < x.max():
-                raise ValueError(f"has a knot that is not between the extremes of the rows, {x.min():g} and {x.max():g}.")
+                raise ValueError(
+                    f"has a knot that is not between the extremes of the rows, {x.min():g} and {x.max():g}."
+                )
             return replace(self, knots=np.concatenate([[x.min()], self.knots[1:-1], [x.max()]]))
         if (knots := quantile_knots(x, counts, len(self.knots) - 1)) is None:
             raise ValueError(
-                "has no room for its knots: too many rows hold its least or greatest value. Use the column as "
-                "it is, or as a category."
+                "has no room for its knots: too many rows hold its least or greatest value. Use the column "
+                "as it is, or as a category."
             )
         return replace(self, knots=knots)
 

@@ -30,7 +30,14 @@ _BINARY: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
     "/": (np.divide, lambda a, b: 1 / b, lambda a, b: -a / b**2),
     "^": (np.power, lambda a, b: b * a ** (b - 1) if np.any(b) else 0.0, lambda a, b: a**b * np.log(a)),
 }
-COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal}
+COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
 
 
 def _compared(compare: Any, a: Any, b: Any) -> Any:
@@ -39,7 +46,8 @@ def _compared(compare: Any, a: Any, b: Any) -> Any:
 
 
 _BINARY |= {
-    sign: (functools.partial(_compared, compare), lambda a, b: 0.0, lambda a, b: 0.0) for sign, compare in COMPARISONS.items()
+    sign: (functools.partial(_compared, compare), lambda a, b: 0.0, lambda a, b: 0.0)
+    for sign, compare in COMPARISONS.items()
 }
 
 

@@ -56,12 +56,14 @@ class Groups(NamedTuple):
         """Without the labels that no row has. No label is missing."""
         used = np.flatnonzero(np.bincount(self.codes)).tolist()
         are_whole = all(type(label) is int for label in self.labels)
-        used.sort(key=self.labels.__getitem__ if are_whole else lambda code: key_order(self.keys[code]))  # type: ignore[arg-type]
+        used.sort(key=self.labels.__getitem__ if are_whole else lambda code: key_order(self.keys[code]))
         if used == list(range(len(self.labels))):
             return self
         renumbered = np.zeros(len(self.labels), np.int32)
         renumbered[used] = range(len(used))
-        return type(self)([self.labels[c] for c in used], [self.keys[c] for c in used], renumbered[self.codes])
+        return type(self)(
+            [self.labels[c] for c in used], [self.keys[c] for c in used], renumbered[self.codes]
+        )
 
     def require_labels(self, by: Any) -> None:
         if self.codes.min(initial=0) == NO_GROUP:

@@ -14,8 +14,8 @@ from fastclf._core.parameters import check_threshold
 from fastclf._data.design.design import Design
 from fastclf._data.design.expansion import Expansion
 from fastclf._data.design.factors import CodedFactor
-from fastclf._data.formula.expressions import Expression, columns_of, evaluate
 from fastclf._data.formula.bases import NaturalSpline
+from fastclf._data.formula.expressions import Expression, columns_of, evaluate
 from fastclf._linear.linear_model import LinearModel, refuse_offset
 from fastclf.kernels._runtime.compile import Array
 
@@ -90,8 +90,8 @@ def _refuse_what_cannot_be_written(design: Design, export: str) -> None:
         if category.has_other and category.unknown_code != category.other_code:
             raise ValueError(
                 f"{export} cannot tell the levels of {encoding.labels[j]!r} that were pooled from new ones, "
-                "since the model does not keep their text. Fit with unknown='average', or in scikit-learn with "
-                "handle_unknown='infrequent_if_exist', which pool new levels too."
+                "since the model does not keep their text. Fit with unknown='average', or in scikit-learn "
+                "with handle_unknown='infrequent_if_exist', which pool new levels too."
             )
 
 
@@ -157,7 +157,11 @@ class _Terms:
 
     def _number(self, j: int) -> Node:
         encoding = self.encoding
-        fill = float(encoding.fills[encoding.starts[j]]) if encoding.fills is not None and encoding.accepts_missing(j) else None
+        fill = (
+            float(encoding.fills[encoding.starts[j]])
+            if encoding.fills is not None and encoding.accepts_missing(j)
+            else None
+        )
         return Node("number", detail=Number(j, fill, j in encoding.booleans))
 
     def _mark(self, j: int) -> Node:

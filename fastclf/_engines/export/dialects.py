@@ -88,7 +88,7 @@ class Dialect(NamedTuple):
     def slot(self, cell: str, levels: Levels) -> str:
         """Each search runs only if those before it found nothing."""
         text = f"CAST({cell} AS {self.text_type})"
-        found = levels.unknown
+        found: Any = levels.unknown
         if levels.numbers:
             found = self._by_number(f"LOWER(TRIM({text}))", levels, found)
         loose = {key: slot for level, slot in levels.loose.items() for key in _lowered(level)}
@@ -96,7 +96,9 @@ class Dialect(NamedTuple):
             loose["nan"] = levels.missing
         found = self._among(self._tidied(text), loose, found)
         return case(
-            "", {f"{cell} IS NULL": levels.missing}, self._among(text if levels.is_exact else f"TRIM({text})", levels.exact, found)
+            "",
+            {f"{cell} IS NULL": levels.missing},
+            self._among(text if levels.is_exact else f"TRIM({text})", levels.exact, found),
         )
 
     def _among(self, text: str, slots: Mapping[str, int | None], otherwise: Any) -> Any:

@@ -29,7 +29,8 @@ LINEAR: dict[str | None, type] = {
     "RidgeClassifier": RidgeClassifier,
 }
 NEIGHBORS: dict[str | None, type] = {
-    kind.__name__: kind for kind in (KNeighborsClassifier, KNeighborsRegressor, KNeighborsTransformer, NearestNeighbors)
+    kind.__name__: kind
+    for kind in (KNeighborsClassifier, KNeighborsRegressor, KNeighborsTransformer, NearestNeighbors)
 }
 NEIGHBOR_PARAMETERS = ("n_neighbors", "radius", "mode", "weights", "metric", "p", "metric_params")
 
@@ -44,7 +45,9 @@ def _design(first: Any, flows: Sequence[Flow], options: DesignOptions) -> tuple[
             raise ValueError(f"from_sklearn cannot convert a pipeline that uses the column {label!r} twice.")
         scaling = () if options.is_linear else (flow.shift, flow.scale)
         if flow.category is not None and scaling and flow.is_scaled:
-            raise ValueError(f"from_sklearn cannot convert a neighbours model that scales the levels of {label!r}.")
+            raise ValueError(
+                f"from_sklearn cannot convert a neighbours model that scales the levels of {label!r}."
+            )
         columns[flow.source] = flow.category or GivenNumber(flow.fill, *scaling)
     design, terms = given_design(columns, names, options)
     return design, np.array([terms[flow.source][flow.indicator] for flow in flows])
@@ -63,7 +66,9 @@ def _linear(theirs: Any, first: Any, flows: Sequence[Flow]) -> Any:
     coef = np.array(theirs.coef_.toarray() if is_sparse(theirs.coef_) else theirs.coef_, np.float64)
     coef /= [flow.scale for flow in flows]
     theta = np.zeros((*coef.shape[:-1], 1 + design.n_terms))
-    intercept = np.broadcast_to(np.ravel(theirs.intercept_), max(1, coef[..., 0].size)).reshape(coef.shape[:-1])
+    intercept = np.broadcast_to(np.ravel(theirs.intercept_), max(1, coef[..., 0].size)).reshape(
+        coef.shape[:-1]
+    )
     theta[..., 0], theta[..., 1 + terms] = intercept - coef @ [flow.shift for flow in flows], coef
     model._adopt_design(design)
     if hasattr(theirs, "classes_"):
@@ -75,7 +80,11 @@ def _linear(theirs: Any, first: Any, flows: Sequence[Flow]) -> Any:
     masks = np.zeros((len(model.classes_) - 1 if is_logistic else 1, theta.shape[-1]), bool)
     record = FitRecord(n=1.0, weights="unknown", aliased=masks[0], at_limit=masks[0], separated=masks)
     if is_logistic:
-        model._record, model._uncertainty, model.n_iter_ = record, None, np.array([np.max(theirs.n_iter_)], np.int32)
+        model._record, model._uncertainty, model.n_iter_ = (
+            record,
+            None,
+            np.array([np.max(theirs.n_iter_)], np.int32),
+        )
     elif isinstance(model, LinearRegression):
         model._set_figures(record, None)
     return model
@@ -83,7 +92,9 @@ def _linear(theirs: Any, first: Any, flows: Sequence[Flow]) -> Any:
 
 def _neighbors(theirs: Any, first: Any, flows: Sequence[Flow]) -> Any:
     kind, given = NEIGHBORS[kind_of(theirs)], theirs.get_params()
-    parameters = {name: given[name] for name in NEIGHBOR_PARAMETERS if name in given and name in kind().get_params()}
+    parameters = {
+        name: given[name] for name in NEIGHBOR_PARAMETERS if name in given and name in kind().get_params()
+    }
     for name in (name for name, value in parameters.items() if callable(value)):
         raise refuse(theirs, f" with a function as its {name}")
     model = kind(**parameters)

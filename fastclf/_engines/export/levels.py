@@ -41,7 +41,8 @@ class Levels(NamedTuple):
             return None if code == REFUSED else code - AVERAGED
 
         exact: dict[str, int] = {}
-        loose, numbers = {"": slot("")}, {}
+        numbers: dict[float, int] = {}
+        loose = {"": slot("")}
         for level in (*category.levels, *category.variants):
             own = slot(level)
             if category.is_exact and isinstance(level, str):
@@ -54,7 +55,9 @@ class Levels(NamedTuple):
                     loose[" ".join(text.split())] = own
             numbers |= {number: own for number in _numbers(level) if slot(number) == own}
         is_numeric = all(not isinstance(level, str) and _numbers(level) for level in category.levels)
-        return cls(column, exact, loose, numbers, slot(None), slot("\0 no such level"), is_numeric, category.is_exact)
+        return cls(
+            column, exact, loose, numbers, slot(None), slot("\0 no such level"), is_numeric, category.is_exact
+        )
 
 
 def _spellings(level: Any) -> Iterator[str]:

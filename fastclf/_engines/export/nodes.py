@@ -13,7 +13,7 @@ Null in SQL, and NaN in ONNX, stand for a row that the model would refuse. Every
 | sum                                      | `detail[0]`, plus each operand times `detail[1:]`           |
 | lookup                                   | `detail[operand]`                                           |
 | max                                      | The greatest operand. Either all are null, or none is       |
-| argmax                                   | The position of the first of `operands[1:]` that equals the first |
+| argmax                                   | Where `operands[0]` first stands among the others           |
 """
 
 from collections.abc import Iterable, Sequence

@@ -79,8 +79,7 @@ class _Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.values: dict[Node, str] = {}
-        self.names = (name for n in itertools.count() if (name := f"v{n}") not in taken)
-        taken = set(description.columns)
+        self.names = (name for n in itertools.count() if (name := f"v{n}") not in description.columns)
         self.once = functools.cache(self.add)
         self.scalar = functools.lru_cache(None, typed=True)(self.constant)
 
@@ -200,7 +199,7 @@ class _Graph:
             raise ValueError("to_onnx needs names for the columns of a model that has categories of text.")
         self.text_columns.add(levels.column)
         if levels.is_exact:
-            return self._encoded(cells, {"": levels.missing} | levels.exact, object, unknown)
+            return self._encoded(cells, {"": missing} | levels.exact, object, unknown)
         slots = self._encoded(cells, {"": levels.loose[""]} | levels.exact, object, -1)
         # Patterns are slow, so only the cells that were not found go through them.
         rest = add("Squeeze", add("NonZero", add("Less", slots, 0.0)), (0,))
@@ -211,8 +210,8 @@ class _Graph:
         patterns: dict[int | None, list[str]] = {}
         for text, slot in levels.exact.items():
             patterns.setdefault(slot, []).append(_escaped(text))
-        for text, slot in levels.loose.items():
-            patterns.setdefault(slot, []).append(_loose_pattern(text))
+        for text, loose_slot in levels.loose.items():
+            patterns.setdefault(loose_slot, []).append(_loose_pattern(text))
         found: Any = unknown
         entries, padding = list(patterns.items()), f"[{_escaped(' ' + SPACES)}]*"
         for start in range(0, len(entries), LEVELS_IN_A_PATTERN):

@@ -51,7 +51,11 @@ def _imputed(step: Any, flows: Sequence[Flow]) -> list[Flow]:
         if is_missing(fill):  # it drops a column that had no value
             continue
         is_open = flow.fill is None and flow.category is None
-        kept.append(flow._replace(fill=flow.shift + flow.scale * fill if flow.is_scaled else fill) if is_open else flow)
+        kept.append(
+            flow._replace(fill=flow.shift + flow.scale * fill if flow.is_scaled else fill)
+            if is_open
+            else flow
+        )
     return kept
 
 
@@ -73,9 +77,15 @@ def _one_hot(step: Any, flows: Sequence[Flow]) -> list[Flow]:
             raise refuse(step, " of a column that is scaled or encoded already")
         levels, dropped = step.categories_[j].tolist(), None if step.drop_idx_ is None else step.drop_idx_[j]
         if flow.fill is not None and None in levels:
-            raise refuse(step, " with the level None, which the imputer let through. Write missing values as NaN")
+            raise refuse(
+                step, " with the level None, which the imputer let through. Write missing values as NaN"
+            )
         # By text, since NaN is not equal to itself.
-        rare = [] if infrequent[j] is None else [list(map(repr, levels)).index(repr(level)) for level in infrequent[j].tolist()]
+        rare = (
+            []
+            if infrequent[j] is None
+            else [list(map(repr, levels)).index(repr(level)) for level in infrequent[j].tolist()]
+        )
         unknown: Any = UNKNOWN[step.handle_unknown]
         category = GivenCategory(levels, dropped, rare, flow.fill, unknown)
         width = len(levels) - len(rare) + bool(rare) - (dropped is not None)
@@ -86,8 +96,12 @@ def _one_hot(step: Any, flows: Sequence[Flow]) -> list[Flow]:
 def _by_column(step: Any, flows: Sequence[Flow]) -> list[Flow]:
     names, outputs = list(getattr(step, "feature_names_in_", ())), []
     for name, transformer, chosen in step.transformers_:
-        if isinstance(chosen, slice) and str in map(type, (chosen.start, chosen.stop)):  # which includes its end
-            chosen = slice(chosen.start and names.index(chosen.start), chosen.stop and names.index(chosen.stop) + 1)
+        if isinstance(chosen, slice) and str in map(
+            type, (chosen.start, chosen.stop)
+        ):  # which includes its end
+            chosen = slice(
+                chosen.start and names.index(chosen.start), chosen.stop and names.index(chosen.stop) + 1
+            )
         if not isinstance(chosen, slice):
             listed = np.atleast_1d(chosen).tolist()
             chosen = [names.index(each) if isinstance(each, str) else each for each in listed]

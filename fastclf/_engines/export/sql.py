@@ -60,7 +60,7 @@ def to_sql(
     model : fitted linear or logistic model
         If it has no column names, the table's columns are `x0`, `x1` and so on.
     table : str
-        A table or view, as you would write it in SQL, such as `sales.orders`. Other text is quoted as one name.
+        A table or view, as SQL writes it, such as `sales.orders`. Other text is quoted as one name.
     dialect : {"duckdb", "postgres", "sqlite", "spark"}, default="duckdb"
     keep : sequence of str, default=()
         Columns to pass through, such as a key. They come first.

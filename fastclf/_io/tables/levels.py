@@ -151,7 +151,7 @@ class KnownLevels(_Names):
 
 
 class KnownClasses(_Names):
-    """A fitted model's classes of text or booleans. Text that is none of them is a class that it never saw."""
+    """A fitted model's classes of text or booleans. Any other text is a class that it never saw."""
 
     def __init__(self, classes: Sequence[Any]) -> None:
         self._classes, self._matcher = classes, LevelMatcher(classes)

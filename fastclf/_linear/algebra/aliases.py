@@ -1,6 +1,6 @@
 """Collinear terms in a design with categories, found without a dense Gram matrix.
 
-The rule is the usual one: of collinear terms the later is set aside. But it is quicker to eliminate the
+The rule is the usual one: of collinear terms the later is aliased. But it is quicker to eliminate the
 terms in another order, so that finds the relations between them, and the relations then name the terms.
 """
 

@@ -14,7 +14,7 @@ DAMPINGS = (1e-12, 1e-9, 1e-6)  # shares of its diagonal that are added to a sin
 
 
 def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT) -> Array:
-    """The Cholesky factor, with a zero on the diagonal for each column that is set aside."""
+    """The Cholesky factor, with a zero on the diagonal for each column that is aliased."""
     if TILED_SIZE < len(matrix) <= BLOCKED_SIZE:
         lower = np.ascontiguousarray(np.tril(matrix))
         factor_rows(lower, tolerance, 0, len(lower))

@@ -27,7 +27,7 @@ class GivenRows(NamedTuple):
 def given_rows(model: Any, X: Any, **alongside: Any) -> contextlib.AbstractContextManager[GivenRows]:
     """For a fitted model with missing="drop", the complete ones."""
     warn_if_misaligned(X, **alongside)
-    drops = isinstance(model, Estimator) and getattr(model, "missing", None) == "drop"
+    drops = isinstance(model, Estimator) and getattr(model, "missing", None) == "drop" and X is not None
     return only_rows(X, alongside, complete_rows_after_fit(model, X, alongside.get("y")) if drops else None)
 
 

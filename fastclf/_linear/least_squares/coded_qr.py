@@ -43,7 +43,7 @@ def triangulate(
     B = _project_out(D, BorderedFactor.damped(sums, kept)[0], weights, E)
 
     square = sums.toarray()
-    square[~kept, ~kept] = 0  # so that they are set aside
+    square[~kept, ~kept] = 0  # so that they are aliased
     if not intercept:
         square[0] = square[:, 0] = 0
     lower = factor(square, 0.0)

@@ -85,7 +85,7 @@ class FirstPass:
 
 
 class Triangle(NamedTuple):
-    """Row and column 0 are the intercept's. A term that is absent or set aside has a column of zeros."""
+    """Row and column 0 are the intercept's. A term that is absent or aliased has a column of zeros."""
 
     centre: Array  # of [X | Y]
     lower: Array

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastclf._core.arrays import Matrix, Place
-from fastclf._data.design.design import Design
-from fastclf._linear.algebra.packing import quickest_form
 from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_choice
 from fastclf._core.targets import as_numbers
 from fastclf._data.design.complete_rows import on_complete_rows
+from fastclf._data.design.design import Design
 from fastclf._data.design.scaling import column_moments
 from fastclf._data.model import Regressor
+from fastclf._linear.algebra.packing import quickest_form
 from fastclf._linear.inference.record import COVARIANCES, FitRecord, kind_of_weights
 from fastclf._linear.inference.sandwich import as_clusters, check_covariance
 from fastclf.kernels._runtime.compile import Array
@@ -130,7 +130,9 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
     def _fit_encoded(self, design: Design, matrix: Matrix, y: Array, sample_weight: Array | None) -> Self:
         """To checked rows of a design that was learned from more."""
         self._adopt_design(design)
-        problem = LinearProblem(quickest_form(matrix), y[:, None], sample_weight, design.has_intercept, Place(), self.n_jobs)
+        problem = LinearProblem(
+            quickest_form(matrix), y[:, None], sample_weight, design.has_intercept, Place(), self.n_jobs
+        )
         return self._fit_posed(problem, True, None)
 
     def _fit_posed(self, problem: LinearProblem, is_flat: bool, clusters: Array | None) -> Self:

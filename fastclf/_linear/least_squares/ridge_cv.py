@@ -10,7 +10,7 @@ from fastclf._core.folds import make_folds
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice, check_flag
 from fastclf._core.scores.best import first_highest
-from fastclf._core.scores.predictions import REGRESSION_SCORES, regression_scores
+from fastclf._core.scores.measures import FOR_REGRESSORS, by_score_name, regression_scores
 from fastclf._core.state import State
 from fastclf._core.targets import as_numbers
 from fastclf._data.design.complete_rows import on_complete_rows
@@ -101,7 +101,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         """Choose `alpha_` and fit with it. `groups` goes to a `cv` splitter."""
         leaves_one_out = self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
         alphas = as_alphas("alphas", self.alphas, ends="()" if leaves_one_out else "[)")
-        check_choice("scoring", self.scoring, (None, *REGRESSION_SCORES))
+        check_choice("scoring", self.scoring, (None, *by_score_name(*FOR_REGRESSORS)))
         check_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
         if check_flag("store_cv_results", self.store_cv_results) and not leaves_one_out:
             raise ValueError("cv!=None and store_cv_results=True are incompatible: it needs leave-one-out.")

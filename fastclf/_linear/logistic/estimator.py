@@ -274,9 +274,7 @@ class LogisticRegression(LogisticModel):
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        state.require(
-            state.integer("n_iter") < 2**31, "has too large an 'n_iter'"
-        )
+        state.require(state.integer("n_iter") < 2**31, "has too large an 'n_iter'")
         self.n_iter_ = np.array([state.integer("n_iter")], np.int32)
 
 

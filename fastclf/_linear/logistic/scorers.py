@@ -12,6 +12,7 @@ from fastclf._core.errors import warn
 from fastclf._core.folds import Folds, WithLevels
 from fastclf._core.parameters import check_choice
 from fastclf._core.scores.best import ROUNDING, warn_of_majority
+from fastclf._core.scores.measures import ERROR_RATE, LOG_LOSS, by_score_name
 from fastclf._core.scores.predictions import accuracy, require_same_type
 from fastclf._core.scores.probabilities import own_classes
 from fastclf._core.targets import as_labels, as_weights
@@ -21,7 +22,7 @@ from .fitted import LogisticModel
 from .training import Batch, Labelled
 
 Scorer = Callable[[LogisticModel, Batch], float]
-OWN_SCORES = (None, "accuracy", "neg_log_loss")  # these need no scikit-learn
+OWN_SCORES = (None, *by_score_name(ERROR_RATE, LOG_LOSS))  # these need no scikit-learn
 
 
 def _accuracy(model: LogisticModel, data: Batch) -> float:
@@ -89,7 +90,7 @@ def warn_if_only_the_majority(scores: Array, folds: Folds, labelled: Labelled) -
 
 def make_scorer(scoring: Any) -> Scorer:
     if scoring in OWN_SCORES:
-        return _neg_log_loss if scoring == "neg_log_loss" else _accuracy
+        return _neg_log_loss if scoring in LOG_LOSS.score_names else _accuracy
     if not callable(scoring):
         try:
             from sklearn.metrics import get_scorer

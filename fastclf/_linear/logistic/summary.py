@@ -40,9 +40,7 @@ def why_no_errors(record: FitRecord, design: Design) -> str:
 def _level_notes(record: FitRecord, design: Design) -> list[str]:
     notes, levels = [], max(map(len, long_categories(design)), default=0)
     if record.n_one_outcome and levels:
-        notes.append(
-            f"{record.n_one_outcome:,} levels have rows of only one outcome, and so are separated."
-        )
+        notes.append(f"{record.n_one_outcome:,} levels have rows of only one outcome, and so are separated.")
     rows = record.trials.total if record.trials else record.n
     if rows < FEW_ROWS_PER_LEVEL * levels and not record.penalty.firth:
         notes.append(

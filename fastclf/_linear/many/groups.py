@@ -75,7 +75,9 @@ def _fit_compiled(study: Study, members: Members, span: slice, fits: kernels.Fit
     if not isinstance(matrix, np.ndarray):  # only these groups' rows are made dense
         rows = members.order[starts[0] : starts[-1]]
         matrix, groups = dense(matrix[rows]), Members(np.arange(len(rows)), starts - starts[0])
-        targets = Targets(study.y[rows], targets.weights[rows if len(targets.weights) else slice(0)], targets.offset)
+        targets = Targets(
+            study.y[rows], targets.weights[rows if len(targets.weights) else slice(0)], targets.offset
+        )
     marks = np.cumsum(work) // TASK_WORK
     edges = np.concatenate([[0], 1 + np.flatnonzero(np.diff(marks)), [len(work)]])
     args = (edges, groups, matrix, targets, study.link(), study.settings(), own)
@@ -126,7 +128,9 @@ def _level_shares(rows: Rows, groups: Groups, weights: Array | None) -> list[Arr
     shares, count = [], len(groups.labels)
     for codes, category in zip(rows.read().codes.T, rows.encoding.categories.values(), strict=True):
         slots = 1 + category.width
-        masses = np.bincount(groups.codes.astype(np.int64) * slots + codes + 1, weights, count * slots).reshape(count, slots)
+        masses = np.bincount(
+            groups.codes.astype(np.int64) * slots + codes + 1, weights, count * slots
+        ).reshape(count, slots)
         shares.append(masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300))
     return shares
 
@@ -163,7 +167,9 @@ class GroupedModel(Estimator):
             raise ValueError("Pass by=, with a column's name or a label for each row.")
         X, groups = split_groups(X, by)
         has_group = None if DesignOptions.of(model).missing != "drop" else groups.codes != NO_GROUP
-        with complete_study_rows(model, X, y, has_group, sample_weight=sample_weight, by=groups.codes) as given:
+        with complete_study_rows(
+            model, X, y, has_group, sample_weight=sample_weight, by=groups.codes
+        ) as given:
             groups = groups._replace(codes=given.alongside["by"])
             groups.require_labels(by)
             study, rows = Study.read(model, given.X, given.alongside["y"], given.alongside["sample_weight"])
@@ -176,14 +182,18 @@ class GroupedModel(Estimator):
                 check_threshold(self.threshold, len(study.classes))
         self._outcomes, self._theta = _fit_all(study, members_of(groups.codes, len(groups.labels)))
         self._shares = _level_shares(rows, groups, study.weights)
-        self._adopt_groups(np.array(groups.labels, None if len(set(map(type, groups.labels))) == 1 else object))
+        self._adopt_groups(
+            np.array(groups.labels, None if len(set(map(type, groups.labels))) == 1 else object)
+        )
         self._outcomes.warn("groups")
         return self
 
     def _adopt_groups(self, labels: Array) -> None:
         self.groups_ = labels
         can_score = ~np.isnan(self._theta[:, 0, -1])
-        self._position_of = {level_key(label): at for at, label in enumerate(labels.tolist()) if can_score[at]}
+        self._position_of = {
+            level_key(label): at for at, label in enumerate(labels.tolist()) if can_score[at]
+        }
 
     def summary(self) -> GroupSummary:
         """The coefficients of every group, with their standard errors and tests.
@@ -219,7 +229,9 @@ class GroupedModel(Estimator):
         """The features, and each row's position among the groups: -1 if its group has no fit."""
         self._require_fitted()
         if by is None and self._by_column is None:
-            raise ValueError("The model was fitted with by= as an array, so pass by= with a label for each row.")
+            raise ValueError(
+                "The model was fitted with by= as an array, so pass by= with a label for each row."
+            )
         X, groups = split_groups(X, self._by_column if by is None else by, self._design.encoding)
         return X, np.array([*(self._position_of.get(key, -1) for key in groups.keys), -1])[groups.codes]
 
@@ -236,11 +248,14 @@ class GroupedModel(Estimator):
                 is_bad = is_new & (codes != AVERAGED) & (not category.accepts_unknown)
                 averaged.append((np.flatnonzero(is_new), design.encoding.starts[j], shares[:, 1:]))
             else:  # the terms of a formula can be averaged only over the levels of all the rows
-                is_whole = (shares[:, int(not category.has_reference) :] > 0).all(axis=1)
+                is_whole: Any = (shares[:, int(not category.has_reference) :] > 0).all(axis=1)
                 is_bad = is_new & ~((codes == AVERAGED) & is_whole[groups])
             if is_bad.any():
                 hint = "Leave the row out, or fit with unknown='average' and no formula."
-                problem, row = "Input X contains a level that its group has not seen", first_row + int(is_bad.argmax())
+                problem, row = (
+                    "Input X contains a level that its group has not seen",
+                    first_row + int(is_bad.argmax()),
+                )
                 raise CellError(problem, row, design.encoding.labels[j], hint)
         matrix = dense(design.transform(encoded, first_row))
         for rows, start, shares in averaged:
@@ -261,8 +276,16 @@ class GroupedModel(Estimator):
         return scores
 
     def _export(self) -> dict[str, Any]:
-        kept = {"groups": self.groups_, "by": self._by_column, "theta": self._theta, "outcomes": self._outcomes._asdict()}
-        return kept | {"shares": [{"values": each} for each in self._shares], "classes": vars(self).get("classes_")}
+        kept = {
+            "groups": self.groups_,
+            "by": self._by_column,
+            "theta": self._theta,
+            "outcomes": self._outcomes._asdict(),
+        }
+        return kept | {
+            "shares": [{"values": each} for each in self._shares],
+            "classes": vars(self).get("classes_"),
+        }
 
     def _restore(self, state: State) -> None:
         labels, equations, size = state.array("groups", (None,)), 1, 1 + self._design.n_terms
@@ -274,7 +297,10 @@ class GroupedModel(Estimator):
         self._by_column = state.value("by", str) if state.has("by") else None
         saved, categories = state.groups("shares"), self._design.encoding.categories.values()
         state.require(len(saved) == len(categories), "has shares for other categories")
-        self._shares = [each.array("values", (count, 1 + c.width), np.float64) for each, c in zip(saved, categories, strict=True)]
+        self._shares = [
+            each.array("values", (count, 1 + c.width), np.float64)
+            for each, c in zip(saved, categories, strict=True)
+        ]
         state, shape = state.group("outcomes"), (count, equations, size)
         status = state.array("status", (count,), np.int8)
         state.require(count and 0 <= status.min() <= status.max() < len(STATUSES), "has an unknown status")
@@ -301,7 +327,7 @@ class GroupedClassifier(GroupedModel, Classifier):
         return probabilities_of(np.maximum(self._scores(X, by), -np.finfo(float).max / 2))
 
     def predict(self, X: Any, *, by: Any = None) -> Array:
-        """The likeliest class; or the second, where its probability is above `threshold`. See `predict_proba`."""
+        """The likeliest class; or the second, where its probability is above `threshold`."""
         if self.threshold is None:
             chosen = likeliest_of(self._scores(X, by))
         else:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastclf._core.coded import transposed_product
-from fastclf._linear.inference.coefficient_table import format_count
 from fastclf._core.errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
 from fastclf._core.printing import Table, format_number
+from fastclf._linear.inference.coefficient_table import format_count
 from fastclf._linear.inference.estimates import deviations, is_shifted
 from fastclf._linear.inference.results import FORMATS
 from fastclf.kernels._linear.many import Fits
@@ -30,12 +29,14 @@ QUIET_SECONDS = 1.0  # a shorter run shows no progress
 
 
 def new_fits(count: int, kept: int, *, with_errors: bool = True) -> Fits:
-    coef, variance, shift = (np.zeros((count, width)) for width in (kept, kept * with_errors, kept * with_errors))
+    coef, variance, shift = (
+        np.zeros((count, width)) for width in (kept, kept * with_errors, kept * with_errors)
+    )
     return Fits(np.zeros(count, np.int64), np.zeros((count, 5)), coef, variance, shift)
 
 
 class Outcomes(NamedTuple):
-    """For each fit. The last three are (fits, equations, kept): the last coefficients, against the first class."""
+    """For each fit. The last three are (fits, equations, kept), of the last coefficients."""
 
     status: Array
     n: Array
@@ -104,9 +105,15 @@ class Outcomes(NamedTuple):
         """One warning, of the kind that most of the troubled fits would have given."""
         counts = collections.Counter(self.status[self.status != OK].tolist()).most_common()
         if counts:
-            kinds = {SEPARATED: SeparationWarning, COLLINEAR: CollinearityWarning, NOT_CONVERGED: ConvergenceWarning}
+            kinds = {
+                SEPARATED: SeparationWarning,
+                COLLINEAR: CollinearityWarning,
+                NOT_CONVERGED: ConvergenceWarning,
+            }
             listed = ", ".join(f"{count:,} {STATUSES[status]}" for status, count in counts)
-            message = f"Of {len(self.status):,} {what}, some have no complete fit: {listed}. status says which."
+            message = (
+                f"Of {len(self.status):,} {what}, some have no complete fit: {listed}. status says which."
+            )
             warn(kinds.get(counts[0][0], UserWarning), message)
 
 
@@ -134,7 +141,6 @@ def _is_unknown(study: Study, model: Any, is_absent: Array) -> Array:
 
 
 def absent_levels(study: Study, rows: Array | slice, weights: Array | None = None) -> Array:
-
 
     matrix = study.matrix[rows]
     if not study.is_indicator.any():
@@ -178,7 +184,9 @@ class LongResult:
         numeric = {name for name, values in columns.items() if values and isinstance(values[0], float)}
         formats = {name: FORMATS.get(name, format_number) for name in numeric - {"group", "class", "n"}}
         formats |= {"q_value": FORMATS["p_value"], "n": format_count}
-        return Table(columns, formats=formats, heading=[self._heading], notes=self._notes, max_rows=ROWS_SHOWN)
+        return Table(
+            columns, formats=formats, heading=[self._heading], notes=self._notes, max_rows=ROWS_SHOWN
+        )
 
     def __repr__(self) -> str:
         return repr(self._table())

@@ -27,7 +27,7 @@ DRAW_DECREMENT = 1e-5  # the step from there leaves an error of its square, and 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Bootstrap(LongResult):
-    """`draws` is (resamples, terms), or (resamples, classes - 1, terms). `coef` is the fit of all the rows."""
+    """`draws` is (resamples, terms), or (resamples, classes - 1, terms). `coef` is of all the rows."""
 
     terms: Array
     coef: Array
@@ -62,7 +62,9 @@ def _resampling(study: Study, clusters: Any, seeds: Array) -> Resampling:
         return Resampling(seeds, n, n, _NO_UNITS, _NO_UNITS, weights, per_task)
     is_sampled = study.model.covariance == "sampling"
     if not is_sampled and (weights % 1).any():
-        raise ValueError("Weights count rows, so to resample them they must be whole. Or use covariance='sampling'.")
+        raise ValueError(
+            "Weights count rows, so to resample them they must be whole. Or use covariance='sampling'."
+        )
     counts = weights > 0 if is_sampled else weights
     require_memory(4 * counts.sum(), f"Resampling {counts.sum():,.0f} rows", "Use smaller weights.")
     tickets = np.arange(n, dtype=np.int32).repeat(counts.astype(np.int64))
@@ -78,7 +80,10 @@ def resample_weights(draws: Resampling, at: int, n: int) -> Array:
 def _fit_all(study: Study, draws: Resampling, whole: Any) -> tuple[Outcomes, Array, Array]:
     """Also the coefficients that predict; and the side to which each separated coefficient diverges, or 0."""
     count, n, n_jobs = len(draws.seeds), len(study.y), study.design.n_jobs
-    outcomes, fits = Outcomes.empty(count, study.equations, study.size), new_fits(count, study.size, with_errors=False)
+    outcomes, fits = (
+        Outcomes.empty(count, study.equations, study.size),
+        new_fits(count, study.size, with_errors=False),
+    )
     theta, sides = np.full((count, study.size), np.nan), np.zeros(outcomes.coef.shape)
     with progress(count, "resamples") as advance:
         if study.is_compiled and not (whole._record.separated.any() or whole._record.aliased.any()):
@@ -112,7 +117,10 @@ def _corrected_measures(study: Study, draws: Resampling, whole: Any, theta: Arra
     """Harrell's: each measure on all the rows, less the mean of how much a resample flatters its own fit."""
     rows, n = study.dense_rows(), len(study.y)
     is_fitted = ~np.isnan(theta[:, 0])
-    theta, seeds = np.vstack([whole._theta, theta[is_fitted]]), np.append(draws.seeds[:1], draws.seeds[is_fitted])
+    theta, seeds = (
+        np.vstack([whole._theta, theta[is_fitted]]),
+        np.append(draws.seeds[:1], draws.seeds[is_fitted]),
+    )
     coef, measures = np.zeros((len(theta), len(rows.centring.centre))), np.empty((len(theta), 2, 2))
     coef[:, : study.size] = theta
     coef[:, 0] += np.einsum("ij,j", coef[:, 1:], rows.centring.centre[1:])
@@ -129,7 +137,10 @@ def _spread(draws: Array, sides: Array, level: float) -> tuple[Array, Array]:
     far, tails = 1e300, [(1 - level) / 2, (1 + level) / 2]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # of a term that no draw has
-        std_err, limits = np.nanstd(draws, 0, ddof=1), np.nanquantile(np.where(sides, far * sides, draws), tails, 0)
+        std_err, limits = (
+            np.nanstd(draws, 0, ddof=1),
+            np.nanquantile(np.where(sides, far * sides, draws), tails, 0),
+        )
     return std_err, np.moveaxis(np.where(abs(limits) > 1e250, np.copysign(np.inf, limits), limits), 0, -1)
 
 
@@ -176,7 +187,11 @@ def bootstrap(
     >>> result.draws.shape, result.conf_int[1].round(1)
     ((1000, 2), array([1.9, 2.1]))
     """
-    model, count, level = own_copy(model, "bootstrap"), check_integer("n", n, 2), check_number("level", level, 0, 1, ends="()")
+    model, count, level = (
+        own_copy(model, "bootstrap"),
+        check_integer("n", n, 2),
+        check_number("level", level, 0, 1, ends="()"),
+    )
     warn_if_misaligned(X, y=y, clusters=clusters, sample_weight=sample_weight)
     with complete_study_rows(model, X, y, clusters=clusters, sample_weight=sample_weight) as given:
         study = Study.read(model, given.X, given.alongside["y"], given.alongside["sample_weight"])[0]
@@ -192,10 +207,13 @@ def bootstrap(
     roc_auc, brier, notes = math.nan, math.nan, given.notes
     if study.classes is not None and not is_several:
         roc_auc, brier = _corrected_measures(study, draws, whole, theta).tolist()
-        notes.append(f"Corrected for optimism: ROC AUC {format_number(roc_auc)}, Brier score {format_number(brier)}.")
+        notes.append(
+            f"Corrected for optimism: ROC AUC {format_number(roc_auc)}, Brier score {format_number(brier)}."
+        )
     if sides.any():
         notes.append("A separated draw counts as infinite in the intervals, and is left out of std_err.")
     outcomes.warn("resamples")
+    units = "rows" if clusters is None else "clusters"
     return Bootstrap(
         terms=np.array([INTERCEPT, *study.design.terms], object)[shown[2]],
         coef=whole.summary().coef,
@@ -207,6 +225,6 @@ def bootstrap(
         roc_auc=roc_auc,
         brier=brier,
         _classes=study.classes[1:] if study.classes is not None and is_several else None,
-        _heading=f"{count:,} resamples of the {'rows' if clusters is None else 'clusters'}, with {100 * level:g}% intervals",
+        _heading=f"{count:,} resamples of the {units}, with {100 * level:g}% intervals",
         _notes=notes,
     )

@@ -22,7 +22,16 @@ from fastclf.kernels._linear import many as kernels
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import run_tasks, thread_count
 
-from .outcomes import CHUNK_WORK, COLLINEAR, LongResult, Outcomes, absent_levels, long_columns, new_fits, progress
+from .outcomes import (
+    CHUNK_WORK,
+    COLLINEAR,
+    LongResult,
+    Outcomes,
+    absent_levels,
+    long_columns,
+    new_fits,
+    progress,
+)
 from .shared import TASK_WORK, Study, complete_study_rows, own_copy
 
 TESTS = {"wald": kernels.WALD, "score": kernels.SCORE, "lr": kernels.RATIO}
@@ -32,7 +41,7 @@ MIN_PER_TASK = 4  # candidates, that share one copy of the covariates
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Screening(LongResult):
-    """An entry for each candidate. With several classes the figures have a column for each after the first."""
+    """An entry for each candidate. Several classes have a column for each after the first."""
 
     terms: Array
     n: Array
@@ -68,9 +77,13 @@ class _CandidateTable:
         is_kept_as_given = isinstance(candidates, np.ndarray) or is_sparse(candidates)
         self._table = table = candidates if is_kept_as_given else open_table(candidates)
         if len(table.shape) != 2 or not table.shape[1]:
-            raise ValueError(f"candidates must have a column for each candidate, but its shape is {table.shape}.")
+            raise ValueError(
+                f"candidates must have a column for each candidate, but its shape is {table.shape}."
+            )
         self.n_rows, self.count = table.shape
-        self.names = list(map(str, table.labels)) if isinstance(table, Frame) else [f"x{j}" for j in range(self.count)]
+        self.names = (
+            list(map(str, table.labels)) if isinstance(table, Frame) else [f"x{j}" for j in range(self.count)]
+        )
         self._is_bytes = getattr(table, "dtype", None) in (np.int8, bool) and not np.ma.isMaskedArray(table)
         self.bytes_each = self.n_rows * (1 if self._is_bytes else 8)
 
@@ -81,17 +94,26 @@ class _CandidateTable:
             columns = [table.column(j) for j in range(self.count)[span]]
             for name, cells in zip(self.names[span], columns, strict=True):
                 if cells.kind() in (Kind.TEXT, Kind.CATEGORICAL, Kind.LIST):
-                    raise TypeError(f"Candidates are numbers, but {name!r} is not. Give each level a column of 0 and 1.")
+                    raise TypeError(
+                        f"Candidates are numbers, but {name!r} is not. Give each level a column of 0 and 1."
+                    )
             block = np.array([cells.numbers() for cells in columns], np.float64).T
         else:
             block = dense(table.tocsr()[:, span] if is_sparse(table) else table[:, span])
-            block = block.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(block) else np.asarray(block)
+            block = (
+                np.ma.filled(block.astype(np.float64), np.nan)
+                if np.ma.isMaskedArray(block)
+                else np.asarray(block)
+            )
         if self._is_bytes:
             block = block.view(np.int8)
         else:
             is_by_column = block.dtype == np.float64 and block.flags.f_contiguous
             block = block if is_by_column else as_floats(block, place, np.float64)
-            if not max(np.fmax.reduce(block, None, initial=0), -np.fmin.reduce(block, None, initial=0)) <= MAX_MAGNITUDE:
+            if (
+                not max(np.fmax.reduce(block, None, initial=0), -np.fmin.reduce(block, None, initial=0))
+                <= MAX_MAGNITUDE
+            ):
                 check_finite(np.ascontiguousarray(np.where(np.isnan(block), 0, block)), place)
         block = block if rows is None else block[rows]
         return block if block.flags.f_contiguous else np.ascontiguousarray(block)
@@ -99,7 +121,9 @@ class _CandidateTable:
 
 def _check(model: Any, test: str) -> None:
     check_choice("test", test, tuple(TESTS))
-    refused = [name for name in TERM_PARAMETERS if getattr(model, name, None)] + ["degree"] * (model.degree != 1)
+    refused = [name for name in TERM_PARAMETERS if getattr(model, name, None)] + ["degree"] * (
+        model.degree != 1
+    )
     if refused:
         raise ValueError(f"screen_features takes no model with {refused[0]}. Leave it out.")
 
@@ -123,7 +147,9 @@ def _with_spare_column(study: Study, is_kept: Array) -> Study:
     matrix = np.zeros((len(study.y), count))
     matrix[:, :-1] = dense(study.matrix)[:, is_kept]
     design = Design(Encoding(count), design.options._replace(formula=None), scaling)
-    return study._replace(design=design, matrix=matrix, is_indicator=np.append(study.is_indicator[is_kept], False))
+    return study._replace(
+        design=design, matrix=matrix, is_indicator=np.append(study.is_indicator[is_kept], False)
+    )
 
 
 def _loss(study: Study, model: Any) -> float:
@@ -140,26 +166,38 @@ class _Screen:
         self.losses[:, 1] = _loss(study, base) if test != "wald" else np.nan
         self.is_compiled = self.study.is_compiled and not base._record.separated.any()
         if test == "score" and not self.is_compiled:
-            raise ValueError("test='score' needs a model of X that is not separated, and has few terms. Use 'lr'.")
+            raise ValueError(
+                "test='score' needs a model of X that is not separated, and has few terms. Use 'lr'."
+            )
         if self.is_compiled:
             self._rows = self.study.dense_rows()
-            self._start = self.study.link(base._theta.ravel()[np.append(True, is_kept)], self._rows.centring.centre)
+            self._start = self.study.link(
+                base._theta.ravel()[np.append(True, is_kept)], self._rows.centring.centre
+            )
 
     def _fit_compiled(self, block: Array, span: slice) -> Array:
         """Returns the positions in the block of those that are left."""
         study, count = self.study, block.shape[1]
         fits, work = new_fits(count, 1), len(block) * study.row_work
         fits.figures[:, 3] = self.losses[span, 1]
-        steps = (1, len(block)) if block.flags.f_contiguous else (count, 1)
+        row_step, column_step = (1, len(block)) if block.flags.f_contiguous else (count, 1)
         per_task = max(MIN_PER_TASK, int(TASK_WORK / work))
-        candidates = kernels.Candidates(block.ravel("K"), *steps, count, per_task, TESTS[self.test])
+        candidates = kernels.Candidates(block.ravel("K"), row_step, column_step, count, per_task, TESTS[self.test])
         args = (candidates, self._rows, study.targets(), self._start, study.settings(), fits)
-        run_tasks(kernels.fit_candidates, -(-count // per_task), args, work=count * work / 4, n_jobs=study.design.n_jobs)
+        run_tasks(
+            kernels.fit_candidates,
+            -(-count // per_task),
+            args,
+            work=count * work / 4,
+            n_jobs=study.design.n_jobs,
+        )
         self.outcomes.take_compiled(study, fits, span)
         self.losses[span] = fits.figures[:, [0, 3]]
         if self.test == "score" and study.classes is None:  # with the noise of the smaller model
             with np.errstate(divide="ignore", invalid="ignore"):
-                self.outcomes.std_err[span, 0, 0] = np.sqrt(fits.variance[:, 0] * 2 * fits.figures[:, 3] / fits.figures[:, 2])
+                self.outcomes.std_err[span, 0, 0] = np.sqrt(
+                    fits.variance[:, 0] * 2 * fits.figures[:, 3] / fits.figures[:, 2]
+                )
         return np.flatnonzero(fits.passes < 0)
 
     def _fit_alone(self, column: Array, at: int) -> None:
@@ -175,7 +213,10 @@ class _Screen:
             outcomes.status[at] = outcomes.status[at] or COLLINEAR
         elif self.test == "lr":
             smaller = study.fit_alone(rows) if len(rows) < len(column) else None
-            self.losses[at] = _loss(study, model), self.losses[at, 1] if smaller is None else _loss(study, smaller)
+            self.losses[at] = (
+                _loss(study, model),
+                self.losses[at, 1] if smaller is None else _loss(study, smaller),
+            )
 
     def fit(self, block: Array, span: slice, advance: Callable[[int], None]) -> None:
         left = self._fit_compiled(block, span) if self.is_compiled else np.arange(block.shape[1])
@@ -191,12 +232,22 @@ class _Screen:
             return self.outcomes.tests()
         coef, (larger, smaller) = self.outcomes.coef, self.losses.T
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = 2 * (smaller - larger) if self.study.classes is not None else self.outcomes.n * np.log(smaller / larger)
-            z = coef / self.outcomes.std_err if self.test == "score" else np.sign(coef) * np.sqrt(np.maximum(ratio, 0))[:, None, None]
+            ratio = (
+                2 * (smaller - larger)
+                if self.study.classes is not None
+                else self.outcomes.n * np.log(smaller / larger)
+            )
+            z = (
+                coef / self.outcomes.std_err
+                if self.test == "score"
+                else np.sign(coef) * np.sqrt(np.maximum(ratio, 0))[:, None, None]
+            )
         return z, 2 * ndtr(-abs(z))
 
 
-def screen_features(model: Any, X: Any, y: Any, candidates: Any, *, test: str = "wald", sample_weight: Any = None) -> Screening:
+def screen_features(
+    model: Any, X: Any, y: Any, candidates: Any, *, test: str = "wald", sample_weight: Any = None
+) -> Screening:
     """Test each of many candidate columns, added alone to a model of X.
 
     Parameters
@@ -249,7 +300,13 @@ def screen_features(model: Any, X: Any, y: Any, candidates: Any, *, test: str = 
             span = slice(start, min(table.count, start + width))
             screen.fit(table.block(span, given.positions), span, advance)
     outcomes, (z, p_value), is_several = screen.outcomes, screen.tests(), study.equations > 1
-    figures = {"coef": outcomes.coef, "std_err": outcomes.std_err, "z": z, "p_value": p_value, "q_value": _q_values(p_value)}
+    figures = {
+        "coef": outcomes.coef,
+        "std_err": outcomes.std_err,
+        "z": z,
+        "p_value": p_value,
+        "q_value": _q_values(p_value),
+    }
     outcomes.warn("candidates")
     return Screening(
         terms=np.array(table.names, object),

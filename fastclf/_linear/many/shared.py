@@ -14,12 +14,12 @@ from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice
 from fastclf._core.targets import as_labels, as_numbers, as_weights, encode_labels
 from fastclf._data.design.complete_rows import complete_rows
-from fastclf._linear.inference.given_rows import GivenRows, only_rows
 from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.rows import Rows
 from fastclf._data.design.scaling import column_moments
 from fastclf._linear.algebra.packing import DensePacking
+from fastclf._linear.inference.given_rows import GivenRows, only_rows
 from fastclf._linear.inference.record import COVARIANCES
 from fastclf._linear.least_squares.regression import LinearRegression
 from fastclf._linear.logistic.estimator import LogisticRegression
@@ -37,13 +37,20 @@ MAX_PASSES = 25  # Newton's method takes more only where the classes are nearly 
 CLOSE = 1e-8  # a decrement at which the Hessian has all the digits that standard errors need
 WELL_CONDITIONED = 1e-6  # the least 1 - R² of a term, given the others, that leaves ten digits
 TASK_WORK = 2e7  # about a millisecond
-SANDWICHES = {"hessian": kernels.ROWS, "HC0": kernels.FREQUENCIES, "HC1": kernels.FREQUENCIES, "sampling": kernels.SAMPLING}
+SANDWICHES = {
+    "hessian": kernels.ROWS,
+    "HC0": kernels.FREQUENCIES,
+    "HC1": kernels.FREQUENCIES,
+    "sampling": kernels.SAMPLING,
+}
 
 
 def own_copy(model: Any, caller: str) -> Any:
     """Unfitted, with its parameters checked."""
     if type(model) not in (LogisticRegression, LinearRegression):
-        raise TypeError(f"{caller} takes fastclf's LogisticRegression() or LinearRegression(), not {model!r}.")
+        raise TypeError(
+            f"{caller} takes fastclf's LogisticRegression() or LinearRegression(), not {model!r}."
+        )
     check_choice("covariance", model.covariance, COVARIANCES)
     return type(model)(**model.get_params())
 
@@ -68,7 +75,9 @@ class Study(NamedTuple):
         if isinstance(model, LogisticRegression):
             classes, y = encode_labels(as_labels(y, len(rows)))
             if len(classes) < 2:
-                raise ValueError(f"Logistic regression needs at least 2 classes, but y has only {classes.tolist()}.")
+                raise ValueError(
+                    f"Logistic regression needs at least 2 classes, but y has only {classes.tolist()}."
+                )
         else:
             y = as_numbers(y, len(rows))
         design, matrix = design.complete(rows, weights, penalised=penalty.shrinks)
@@ -91,7 +100,7 @@ class Study(NamedTuple):
     def is_compiled(self) -> bool:
         """Whether the compiled loop covers this kind of fit."""
         model, penalty = self.model, self.penalty
-        return (
+        return bool(
             self.equations == 1
             and self.design.expansion is None
             and self.design.n_terms <= MAX_COMPILED_TERMS
@@ -100,7 +109,10 @@ class Study(NamedTuple):
             and getattr(model, "class_weight", None) is None
             and getattr(model, "max_iter", MAX_PASSES) >= MAX_PASSES
             and bounds_of(model, self.design) is None
-            and ((factors := penalty_factors_of(model, self.design)) is None or (penalty.shrinks and factors.all()))
+            and (
+                (factors := penalty_factors_of(model, self.design)) is None
+                or (penalty.shrinks and factors.all())
+            )
         )
 
     @property
@@ -141,7 +153,7 @@ class Study(NamedTuple):
         return Dense(X, centring)
 
     def fit_alone(self, rows: Array | slice = slice(None), weights: Array | None = None) -> Any:
-        """By the estimator's own solver, with these `weights` if any. None if the rows lack a second class."""
+        """By the estimator's own solver, with any such `weights`. None if the rows lack a second class."""
         matrix, y, design = self.matrix[rows], self.y[rows], self.design
         weights = self.weights[rows] if weights is None and self.weights is not None else weights
         used = y if weights is None else y[weights > 0]
@@ -156,7 +168,9 @@ class Study(NamedTuple):
 
 
 @contextlib.contextmanager
-def complete_study_rows(model: Any, X: Any, y: Any, is_allowed: Array | None = None, **alongside: Any) -> Iterator[GivenRows]:
+def complete_study_rows(
+    model: Any, X: Any, y: Any, is_allowed: Array | None = None, **alongside: Any
+) -> Iterator[GivenRows]:
     """Those that missing="drop" keeps. Within, a bad cell gets its row in the whole."""
     options, alongside = DesignOptions.of(model), alongside | {"y": y}
     is_kept = complete_rows(X, y, options) if options.missing == "drop" else None

@@ -13,10 +13,10 @@ import numpy as np
 
 from fastclf._core.arrays import Matrix
 from fastclf._core.state import State
+from fastclf.kernels._data.members import Members, members_of
 from fastclf.kernels._metrics.narrow import for_kernels
 from fastclf.kernels._neighbors import groups as kernels
 from fastclf.kernels._neighbors.groups import GroupSearch
-from fastclf.kernels._data.members import Members, members_of
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._neighbors.sparse.rows import Compressed
 from fastclf.kernels._runtime.compile import Array, Kernel

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from typing import Any
+
 import numpy as np
 
 from fastclf._core.arrays import Matrix
@@ -17,7 +19,7 @@ from .merging import renumbered
 TABLE_CELLS = 1 << 20  # 8 MB of distances, and a few times that to sort them where all tie
 
 
-def _are_admitted(scope: Scope, queries: Array, rows: Array) -> Array:
+def _are_admitted(scope: Scope, queries: Array, rows: Array) -> Any:
     is_allowed = scope.allowed[rows] != 0 if len(scope.allowed) else np.True_
     return is_allowed & (scope.own[queries] != rows) if len(scope.own) else is_allowed
 

@@ -102,7 +102,7 @@ class Direct(Route):
         traits = self.space.traits
         for method in {"pairs", costs.direct_method(traits, sys.maxsize, len(self.X))}:
             args = (traits.metric, self.X[:1], query, Scope(), empty_best(1, 1))
-            search_directly(*args, method=method, cycles=1, n_jobs=n_jobs)  # type: ignore[arg-type]
+            search_directly(*args, method=method, cycles=1, n_jobs=n_jobs)
 
 
 class InPlace(Route):

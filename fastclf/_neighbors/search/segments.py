@@ -46,7 +46,9 @@ class Removals:
     @classmethod
     def of(cls, is_present: Array) -> Self:
         return cls(
-            is_present.view(np.uint8) * np.uint8(_NEVER), 0, len(is_present) - np.count_nonzero(is_present)
+            is_present.view(np.uint8) * np.uint8(_NEVER),
+            0,
+            len(is_present) - int(np.count_nonzero(is_present)),
         )
 
     def are_present(self, rows: Array | slice) -> Array:

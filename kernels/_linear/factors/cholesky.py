@@ -35,7 +35,7 @@ def substitute_backward(lower: Array, x: Array) -> None:
 def factor(matrix: Array, tolerance: float, lower: Array) -> int:
     """Fill `lower` so that lower lower' = matrix, and return the rank. Reads only the lower triangle.
 
-    Column j is set aside, with lower[j:, j] = 0, if the earlier ones leave no more than `tolerance` of its
+    Column j is aliased, with lower[j:, j] = 0, if the earlier ones leave no more than `tolerance` of its
     diagonal entry unexplained. So lower[j, j]**2 / matrix[j, j] is 1 - R² of each column that is kept.
     """
     size, rank = len(matrix), 0
@@ -55,7 +55,7 @@ def factor(matrix: Array, tolerance: float, lower: Array) -> int:
 def factor_strip(strip: Array, floors: Array) -> None:
     """A step of a blocked `factor`: some columns from the diagonal down, less what earlier ones explain.
 
-    They become those of `lower`. Column j is set aside if no more than floors[j] of it is left.
+    They become those of `lower`. Column j is aliased if no more than floors[j] of it is left.
     """
     width = strip.shape[1]
     for i in range(len(strip)):

@@ -1,6 +1,6 @@
 """A Cholesky factor that grows and shrinks by rows, in the corner of a larger array.
 
-As in `cholesky`, a column that earlier ones explain is set aside, with zeros from its diagonal down.
+As in `cholesky`, a column that earlier ones explain is aliased, with zeros from its diagonal down.
 """
 
 import numpy as np

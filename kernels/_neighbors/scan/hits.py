@@ -95,7 +95,7 @@ def find_allowed_lanes(tiles: Tiles, top: int, lane_sets: Array) -> None:
         lanes = -1
         for lane in range(width if len(tiles.scope.allowed) else 0):
             row = element(tiles.rows, (top + panel) * width + lane)
-            lanes ^= np.int64(not allows(tiles.scope, row)) << lane
+            lanes ^= int(not allows(tiles.scope, row)) << lane
         put(lane_sets, panel, lanes)
 
 

@@ -115,7 +115,7 @@ def test_dropping_equals_dropna(convert, kind):
     if hasattr(model, "summary"):
         summary = pickle.loads(pickle.dumps(model)).summary()
         assert (summary.n, summary.n_dropped) == (is_kept.sum(), (~is_kept).sum())
-        assert f"no target: {(~is_kept).sum()} rows" in repr(summary)
+        assert f"missing value: {(~is_kept).sum()} rows" in repr(summary)
     with pytest.raises(ValueError, match="missing='impute'"):
         model.predict(convert(train))
 

@@ -41,8 +41,8 @@ MODELS = {
     ),
     "functions": (
         LogisticRegression(
-            formula="log(age) + sqrt(age):smokes + log1p(dose) + exp(-age / 10) + I(dose^2 / age) + I(age^0.5)"
-            f" + I(dose^-1) + I((1 + 2) * `{HOSTILE}`)",
+            formula="log(age) + sqrt(age):smokes + log1p(dose) + exp(-age / 10) + I(dose^2 / age)"
+            f" + I(age^0.5) + I(dose^-1) + I((1 + 2) * `{HOSTILE}`)",
             standardize=True,
             missing="impute",
         ),
@@ -51,7 +51,7 @@ MODELS = {
     "splines": (LogisticRegression(formula="spline(age, 4) * smokes + spline(dose, 1):town", **LENIENT), 2),
     "bases": (
         LogisticRegression(
-            formula="cut(age, 40, 60):town + poly(age, 3) + I(dose >= 4) * smokes + spline(dose, knots=(3, 5))",
+            formula="cut(age, 40, 60):town + poly(age, 3) + I(dose>=4) * smokes + spline(dose, knots=(3, 5))",
             bounds={"smokes": (0.5, None)},
             penalty_factor={"poly(age, 3)": 1e-3},
             **LENIENT,

@@ -13,7 +13,13 @@ from psycopg import sql
 
 from tests.engines.export import cases
 
-TYPES = {"double": "DOUBLE PRECISION", "float": "REAL", "int64": "BIGINT", "bool": "BOOLEAN", "string": "TEXT"}
+TYPES = {
+    "double": "DOUBLE PRECISION",
+    "float": "REAL",
+    "int64": "BIGINT",
+    "bool": "BOOLEAN",
+    "string": "TEXT",
+}
 
 
 @pytest.fixture(scope="module")

@@ -259,16 +259,23 @@ def test_fractional_weights_under_a_sandwich_name_the_cure():
 
 def test_a_version_1_file_answers_what_it_can():
     old, new = (
-        fastclf.load(examples.FOLDER / "LogisticRegression.fastclf"),
-        examples.fitted("LogisticRegression"),
+        fastclf.load(examples.FOLDER / "LogisticRegressionCV.fastclf"),
+        examples.fitted("LogisticRegressionCV"),
     )
     assert_allclose(old.term_tests().statistic, new.term_tests().statistic, rtol=1e-6)
+    assert_allclose(old.summary().p_value, new.summary().p_value, rtol=1e-6)
     assert_allclose(
-        old.marginal_effects(examples.X).conf_int, new.marginal_effects(examples.X).conf_int, rtol=1e-6
+        old.marginal_effects(examples.X).std_err, new.marginal_effects(examples.X).std_err, rtol=1e-6
     )
-    assert old.diagnostics(examples.X, examples.TWO_CLASSES).leverage.sum() == pytest.approx(6)
     with pytest.raises(ValueError, match="Fit the model again"):
         old.contributions(examples.X)
+
+
+def test_an_old_file_gives_no_tests_that_took_class_weights_for_rows():
+    old = fastclf.load(examples.FOLDER / "LogisticRegression.fastclf")
+    assert np.isnan(old.summary().p_value).all() and "allow for class_weight" in str(old.summary())
+    with pytest.raises(ValueError, match="Fit the model again"):
+        old.term_tests()
 
 
 def test_memory_does_not_grow_beyond_the_output():

@@ -42,7 +42,7 @@ def frame_and_twin(table, seed=0, *, intercept=True):
 
 
 def fit(model, X, Y, weights):
-    """Also returns the positions of the terms that were set aside."""
+    """Also returns the positions of the terms that are aliased."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CollinearityWarning)
         model.fit(X, Y, weights)

@@ -112,7 +112,7 @@ def test_collinear_terms_are_named_and_set_aside(n):
     assert not summary.coef[~kept].any()
     assert np.isnan(summary.std_err[~kept]).all()
     assert_allclose([summary.coef[kept], summary.std_err[kept]], [reduced.coef, reduced.std_err], 1e-9)
-    assert "Set aside as collinear: length, constant, is2" in str(summary)
+    assert "collinear with earlier terms: length, constant, is2" in str(summary)
 
 
 def test_nearly_collinear_columns_are_kept():

@@ -132,7 +132,7 @@ def test_the_classifier_matches_scikit_learn(classes, options):
     [
         (Ridge(-1), "'alpha' parameter"),
         (Ridge([1, 2]), "number of penalties"),
-        (Ridge(positive=True), "not supported"),
+        (Ridge(positive=True, degree=2), "positive=True cannot be combined with degree"),
         (Ridge(degree=60), "limit of 500,000 terms"),
         (RidgeCV([0, 1]), "'alphas' parameter"),
         (RidgeCV(scoring="accuracy"), "'scoring' parameter"),
@@ -156,14 +156,11 @@ def test_balanced_classes_count_rows_and_not_weights_as_in_scikit_learn():
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("has_twin_rows", [False, True])
 def test_wide_sparse_rows_of_large_values(monkeypatch, has_twin_rows, weighted):
-    """Distinct rows are solved for directly. Twins with different y make that cancel, which must be seen."""
     rng = np.random.default_rng(0)
     X = (rng.random((120, 500)) < 0.05) * rng.normal(size=(120, 500)) * 10 ** rng.uniform(2, 4, (120, 500))
     y, weights = rng.normal(size=120), rng.uniform(0.5, 2, 120) if weighted else None
     if has_twin_rows:
         X[:3] = X[3:6]
-    else:
-        monkeypatch.delattr("fastclf._linear.least_squares.sparse_ridge.NormalEquations._on_terms")
     expected = Ridge().fit(X, y, weights)
     monkeypatch.setattr("fastclf._linear.least_squares.solutions.MAX_DENSIFIED_ELEMENTS", 0)
     model = Ridge().fit(sparse.csr_array(X), y, weights)

@@ -1,12 +1,15 @@
 """A fit on codes against its twin on a dense matrix of indicators."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf._data.design.design import Design
 from fastclf._data.design.encoding import Encoding
-from fastclf._linear.logistic.uncertainty import infer
+from fastclf._linear.inference.record import FitRecord
+from fastclf._linear.logistic.uncertainty import conclude
 from fastclf._linear.solver.newton import Stopping
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.solver.problem import Problem, Training
@@ -23,7 +26,18 @@ def fit(matrix, y, penalty, *, weights=None, intercept=True, kind="hessian", str
     problem = Problem(training, intercept, scale, Stopping(1e-10, 200), 1)
     solution = problem.solve(penalty)
     design = Design(Encoding(problem.training.n_terms))
-    return solution.coefficients, infer(problem, solution, penalty, design, kind, kind == "cluster", False)
+    masks = np.zeros((len(training.class_totals) - 1, 1 + matrix.shape[1]), bool)
+    errors = {"n_clusters": (0,)} if kind == "cluster" else {"covariance": kind}
+    n = training.class_totals.sum()
+    record = FitRecord(n=n, penalty=penalty, aliased=masks[0], at_limit=masks[0], separated=masks, **errors)
+    record, figures = conclude(problem, solution, record, design)
+    found = SimpleNamespace(**vars(record), loss=figures.get().loss, collinear=record.aliased)
+    for covariance in figures.get().in_original_units(design):
+        is_known = record.has_error(intercept).ravel()
+        found.covariance = np.where(
+            np.outer(is_known, is_known), covariance.among(np.arange(masks.size)), np.nan
+        )
+    return solution.coefficients, found
 
 
 def assert_twins(matrix, y, penalty, **options):

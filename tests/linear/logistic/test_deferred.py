@@ -8,9 +8,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastclf import CollinearityWarning, LogisticRegression, SeparationWarning
-from fastclf._linear.logistic.uncertainty import DeferredInference
 from fastclf._linear.solver import kept_rows, problem
 from tests.linear.logistic.fits import observations, theta_of
+
+
+def keeps_rows(model):
+    return not model._uncertainty.is_known
 
 
 @pytest.mark.parametrize("covariance", ["hessian", "HC1"])
@@ -32,7 +35,7 @@ def test_errors_are_those_of_a_fit_by_hessians(n, d, classes, density, is_deferr
         patch.setattr("fastclf._linear.solver.plan.PRODUCT_PASSES", np.inf)
         expected = LogisticRegression(covariance=covariance).fit(X, y, weights)
     model = LogisticRegression(covariance=covariance).fit(X, y, weights)
-    assert isinstance(model._inference, DeferredInference) == is_deferred
+    assert keeps_rows(model) == is_deferred
     X *= 0  # the caller's arrays are the caller's to change
     weights[:] = y[:] = 0
     assert_allclose(theta_of(model), theta_of(expected), atol=1e-7)
@@ -44,7 +47,7 @@ def test_errors_are_those_of_a_fit_by_hessians(n, d, classes, density, is_deferr
 def test_the_summary_of_a_deferred_fit_is_pickled_without_the_rows():
     X, y = observations(50_000, 60, 10)
     model = LogisticRegression().fit(X, y)
-    assert isinstance(model._inference, DeferredInference)
+    assert keeps_rows(model)
     saved = pickle.dumps(model.summary())
     assert str(pickle.loads(saved)) == str(copy.deepcopy(model.summary())) == str(model.summary())
     assert len(saved) < X.nbytes / 2
@@ -54,9 +57,6 @@ def test_models_share_a_limited_room_for_rows_and_give_the_same_results_without_
     X, y = observations(50_000, 60, 10)
     monkeypatch.setattr(kept_rows, "_bytes_kept", {})
     monkeypatch.setattr(kept_rows, "memory_limit", lambda: 2.5 * X.nbytes / kept_rows.SHARED_ROOM)
-
-    def keeps_rows(model):
-        return isinstance(model._inference, DeferredInference)
 
     models = [LogisticRegression().fit(X, y) for _ in range(3)]
     assert list(map(keeps_rows, models)) == [True, True, False]
@@ -83,7 +83,7 @@ def test_terms_after_those_that_span_the_rows_are_collinear(classes, monkeypatch
     assert named == expected_names and model.score(X, y) == 1
     assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
     assert_array_equal(model.summary().std_err, expected.summary().std_err)
-    assert_allclose(model._inference.means, X.mean(axis=0), atol=1e-12)
+    assert_allclose(model._term_means(), X.mean(axis=0), atol=1e-12)
     monkeypatch.undo()
     X[4, 149] = np.inf
     with pytest.raises(ValueError, match="row 4"):

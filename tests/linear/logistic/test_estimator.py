@@ -66,8 +66,11 @@ def test_class_weight_multiplies_sample_weight():
     X, y = observations(100, 2)
     weights = 1 + np.arange(100) % 3
     summary = LogisticRegression(penalty=None, class_weight={1: 3}).fit(X, y, weights).summary()
-    assert_allclose(summary.z, LogisticRegression(penalty=None).fit(X, y, weights * (1 + 2 * y)).summary().z)
-    assert "class_weight" in str(summary)
+    twin = LogisticRegression(penalty=None, covariance="sampling")
+    repeated = twin.fit(X.repeat(weights, axis=0), y.repeat(weights), 1 + 2 * y.repeat(weights)).summary()
+    assert_allclose(summary.coef, repeated.coef)
+    assert_allclose(summary.std_err, repeated.std_err)
+    assert summary.n == weights.sum() and "class_weight" in str(summary)
 
 
 def test_summary_of_several_classes():
@@ -128,7 +131,8 @@ def test_batches_give_the_results_and_warnings_of_the_whole(classes, parameters)
     weights, clusters = (np.arange(400) >= 30) * (1 + np.arange(400) % 2), np.arange(400) % 11
     edges = [0, 30, 30, 31, 250, 400]
     batches = [
-        Batch(frame[a:b], y[a:b], weights[a:b], None, clusters[a:b], first_row=a) for a, b in itertools.pairwise(edges)
+        Batch(frame[a:b], y[a:b], weights[a:b], None, clusters[a:b], first_row=a)
+        for a, b in itertools.pairwise(edges)
     ]
 
     def map_batches(function):

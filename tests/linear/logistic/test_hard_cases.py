@@ -92,7 +92,7 @@ def test_collinear_and_constant_terms_are_set_aside(classes):
     assert not model.coef_[:, 2:4].any() and np.isnan(summary.std_err[..., 3:5]).all()
     assert_allclose(summary.z[..., [0, 1, 2, 5]], expected.z, rtol=1e-9)
     assert_allclose(summary.aic, expected.aic)
-    assert "set aside: c, k" in str(summary)
+    assert "earlier terms: c, k" in str(summary)
 
 
 def test_collinearity_beside_poor_conditioning():

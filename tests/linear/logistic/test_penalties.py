@@ -122,7 +122,9 @@ def test_spellings_of_the_penalty(spelling, C, l1_ratio):
         ({"firth": True, "C": 2}, "penalty of its own"),
         ({"firth": True}, "two classes"),
         ({"C": 0}, "'C'"),
-        ({"covariance": "HC3"}, "'covariance'"),
+        ({"covariance": "HC4"}, "'covariance'"),
+        ({"covariance": "HC3"}, "more than two classes"),
+        ({"positive": True}, "two classes"),
         ({"class_weight": {7: 2}}, "not among the classes"),
     ],
 )

@@ -13,14 +13,15 @@ from fastclf.kernels._runtime.compile import Array
 class ClassScores:
     """`values` (rows, classes) are probabilities, or failing those decision values, or else None."""
 
-    def __init__(self, model: Any, X: Any, actual: Array) -> None:
+    def __init__(self, model: Any, X: Any, actual: Array, **options: Any) -> None:
+        """`options` go to the model's method."""
         self.classes, self.are_probabilities = model.classes_, hasattr(model, "predict_proba")
         self.is_own = own_classes(actual, self.classes)
         self.values: Any = None
         if self.are_probabilities:
-            self.values = np.asarray(model.predict_proba(X))
+            self.values = np.asarray(model.predict_proba(X, **options))
         elif hasattr(model, "decision_function"):
-            values = np.asarray(model.decision_function(X))
+            values = np.asarray(model.decision_function(X, **options))
             values = np.column_stack([-values, values]) if values.ndim == 1 else values
             if values.shape == self.is_own.shape:  # not so for one value for each pair of classes
                 self.values = values
