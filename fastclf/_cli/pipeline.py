@@ -12,7 +12,7 @@ import pyarrow as pa
 from fastclf._core.arrays import CellError
 from fastclf._data.design.design import design_of
 from fastclf._engines.bad_rows import answer_rows, group_column
-from fastclf._engines.input_check import InputCheck, counted
+from fastclf._engines.input_check import MAX_EXAMPLES, InputCheck, counted
 from fastclf._engines.scoring import input_columns
 from fastclf._io.tables.batches import RawBatch
 from fastclf._io.tables.cell_reading import WITHOUT_VIEWS, plain
@@ -89,6 +89,9 @@ class _Scorer(NamedTuple):
         check = counted(
             self.model, table.filter(~is_left_out) if is_left_out.any() else table, is_clean=is_clean
         )
+        for j in np.flatnonzero(check.unknown).tolist():
+            if self.columns.chosen[j].is_numeric:  # the table holds only a mark in their place
+                check.examples[j] = self.columns.faulty_texts(batch, table, j, MAX_EXAMPLES)
         return _Scored(content, rejected, len(table), int(is_bad.sum()), int(is_left_out.sum()), check)
 
     def _answers_for_the_rest(

@@ -45,7 +45,7 @@ def test_rows_keep_their_names_when_others_are_left_out(run, policy, options, na
         "key,rank,neighbor,distance",
         *(f"p,1,{near},1", f"p,2,{far},9", "q,,,", f"r,1,{near},0", f"r,2,{far},10"),
     ]
-    assert (status, err) == (0, "fastclf: 1 of 3 rows had a bad cell and have no neighbours.\n")
+    assert (status, err.splitlines()[0]) == (0, "fastclf: 1 of 3 rows had a bad cell and have no neighbours.")
     assert pd.read_csv("bad.csv").value.tolist() == ["far"]
 
 

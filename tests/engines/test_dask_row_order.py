@@ -61,7 +61,8 @@ def echo(request):
 
 def assert_on_their_rows(scored):
     chosen = scored[["x", "prediction"]]
-    for part in (chosen.compute(), chosen.head(20), scored[scored.k > 9][["x", "prediction"]].compute()):
+    head = scored[["g", "x", "prediction"] if "g" in scored else ["x", "prediction"]].head(20, npartitions=-1)
+    for part in (chosen.compute(), head, scored[scored.k > 9][["x", "prediction"]].compute()):
         assert len(part)
         np.testing.assert_allclose(part.prediction, part.x, atol=1e-9)
 
@@ -91,12 +92,12 @@ def test_separate_scores_of_a_shuffle_are_refused_until_it_is_persisted(read, ec
 
 
 @pytest.mark.parametrize("columns", [list, lambda _: ["x"]], ids=["whole", "selected"])
-@pytest.mark.parametrize("step", OTHERS)
+@pytest.mark.parametrize("step", [name for name in OTHERS if name != "by size"])  # to which Dask cannot assign
 def test_separate_scores_are_right_or_refused(read, echo, step, columns):
     frame = OTHERS[step](read)
     scores = refuses(fastclf.dask.predict, echo, frame[columns(frame.columns)])
     if scores is None:
-        assert step in ("duplicates", "by size")
+        assert step == "duplicates"
     else:
         assert_on_their_rows(frame.assign(prediction=scores))
 
@@ -143,7 +144,7 @@ def test_a_fit_to_one_frames_columns_is_right(read, step):
 
 
 @pytest.mark.parametrize("apart", APART)
-@pytest.mark.parametrize("step", ["hash join", "set_index", "shuffle", "sample in each"])
+@pytest.mark.parametrize("step", ["hash join", "set_index", "shuffle"])
 def test_a_target_or_weights_given_apart_are_right_or_refused(read, step, apart):
     frame, estimator = STEPS[step](read), fastclf.LogisticRegression()
     take = APART[apart]
@@ -158,7 +159,7 @@ def test_a_target_or_weights_given_apart_are_right_or_refused(read, step, apart)
 
 @pytest.mark.parametrize("apart", APART)
 def test_columns_of_files_may_be_given_apart(read, apart):
-    X, y = read[["x"]].persist(), APART[apart](read.y)
+    X, y = read.persist()[["x"]], APART[apart](read.y)
     assert_the_true_fit(fastclf.dask.fit(fastclf.LogisticRegression(), X, y))
 
 

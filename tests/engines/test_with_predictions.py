@@ -28,7 +28,7 @@ def test_a_bad_row_gets_nulls_and_says_why(engine, name):
 
 
 def test_a_bad_row_raises_by_default(engine):
-    with pytest.raises(Exception, match=r"(missing value|NaN) in column '(age|town)'"):
+    with pytest.raises(Exception, match=r"(missing value|NaN|'Graz') in column '(age|town)'"):
         scored_by(engine, fitted("two classes"), UNTIDY)
 
 

@@ -61,9 +61,27 @@ MESSY_EXAMPLES = {
     "KNeighborsClassifier-gaps": ({**IMPUTING, "standardize": True, "threshold": 0.3}, TWO_CLASSES),
     "NearestNeighbors-inner-product": ({**IMPUTING, "metric": "inner_product"}, None),
 }
+# Since format 3.
+GROUPED_EXAMPLES = {"GroupedClassifier": (fastclf.LogisticRegression(), TWO_CLASSES), "GroupedRegressor": (fastclf.LinearRegression(), AMOUNTS)}
+LATER_EXAMPLES = {
+    "LogisticRegression-scorecard": (
+        {"formula": "cut(dose, 3, 6) + poly(age, 2) + I(dose > 4)", "bounds": {"dose": (0, 1)}, "penalty_factor": {"age": 0.1}},
+        TWO_CLASSES,
+    ),
+    "LinearRegression-robust": ({"covariance": "HC3", "formula": "spline(dose, knots=(3, 6)) + town"}, AMOUNTS),
+}
+ALL_EXAMPLES = [*EXAMPLES, *MESSY_EXAMPLES, *GROUPED_EXAMPLES, *LATER_EXAMPLES, "KNeighborsRegressor-groups"]
 
 
 def fitted(name):
+    if name in GROUPED_EXAMPLES:
+        model, y = GROUPED_EXAMPLES[name]
+        return fastclf.fit_groups(model, X.drop(columns="town"), y, by="smoker")
+    if name in LATER_EXAMPLES:
+        parameters, y = LATER_EXAMPLES[name]
+        return getattr(fastclf, name.partition("-")[0])(**parameters).fit(X, y)
+    if name == "KNeighborsRegressor-groups":
+        return fastclf.KNeighborsRegressor(2).fit(X, AMOUNTS, ids=ROWS.astype(str), by="town").remove([0, 6])
     if name in MESSY_EXAMPLES:
         parameters, y = MESSY_EXAMPLES[name]
         return getattr(fastclf, name.partition("-")[0])(**parameters).fit(MESSY, y)
@@ -84,7 +102,7 @@ def answers(model):
 
 if __name__ == "__main__":
     LATEST_FOLDER.mkdir(exist_ok=True)
-    for name in EXAMPLES | MESSY_EXAMPLES:
+    for name in ALL_EXAMPLES:
         if not (path := LATEST_FOLDER / f"{name}.fastclf").exists():
             model = fitted(name)
             fastclf.save(model, path)

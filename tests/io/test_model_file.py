@@ -13,8 +13,10 @@ from sklearn.model_selection import KFold
 import fastclf
 from fastclf._io.model_file import ESTIMATORS
 from tests.files.examples import (
+    ALL_EXAMPLES,
     EXAMPLES,
     FOLDER,
+    GROUPED_EXAMPLES,
     MESSY_EXAMPLES,
     QUERIES,
     TWO_CLASSES,
@@ -60,11 +62,11 @@ def sealed(header, arrays, version=3):
 
 def test_every_estimator_has_an_example():
     public = {name for name in fastclf.__all__ if hasattr(getattr(fastclf, name), "fit")}
-    assert EXAMPLES.keys() == ESTIMATORS.keys() == public
+    assert EXAMPLES.keys() == public == ESTIMATORS.keys() - GROUPED_EXAMPLES.keys()
 
 
 @pytest.mark.parametrize("carry", [through_a_file, through_joblib, through_pickle])
-@pytest.mark.parametrize("name", EXAMPLES | MESSY_EXAMPLES)
+@pytest.mark.parametrize("name", ALL_EXAMPLES)
 def test_a_model_comes_back_the_same(path, name, carry):
     model = fitted(name)
     copy = carry(model, path)

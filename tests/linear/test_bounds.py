@@ -44,8 +44,8 @@ def test_a_logistic_fit_within_bounds_is_optimal(seed):
     model = LogisticRegression(
         C=C, l1_ratio=l1_ratio, bounds=dict(enumerate(bounds)), penalty_factor=dict(enumerate(factors))
     )
-    weights = rng.integers(0, 3, n) if seed % 3 else None
-    assert_optimal(theta_of(model.fit(X, y, weights)), X, y, C, l1_ratio, factors, bounds, weights=weights)
+    weights = rng.integers(0, 3, n) if seed % 3 else np.ones(n)
+    assert_optimal(theta_of(model.fit(X, y, weights if seed % 3 else None)), X, y, C, l1_ratio, factors, bounds, weights=weights)
     if not l1_ratio:
         assert (np.isnan(model.summary().std_err[1:]) == (model.coef_[0][:, None] == bounds).any(axis=1)).all()
 

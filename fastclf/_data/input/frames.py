@@ -14,7 +14,7 @@ from fastclf.kernels._runtime.compile import Array
 from .cells import SEQUENCES, ArrowCells, Cells, NumpyCells, PandasCategorical, PandasNullable, PolarsCells
 
 # What pandas, Dask, R and readr call a frame's row labels, when they write them or read them back.
-INDEX_NAME = re.compile(r"|__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*|\.\.\.1")
+INDEX_NAME = re.compile(r"|rownames|__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*|\.\.\.1")
 
 
 class Frame:

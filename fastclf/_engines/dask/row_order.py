@@ -40,6 +40,11 @@ def is_reordered_each_run(collection: Any) -> bool:
     return dask.is_dask_collection(collection) and has_disk_shuffle(collection.expr.lower_completely())
 
 
+def _holds_results(layer: Any) -> bool:
+    """As that of a persisted array does: arrays, or a cluster's futures of them."""
+    return all(isinstance(part, np.ndarray) or hasattr(part, "result") for part in layer.values())
+
+
 class History(enum.Enum):
     REPEATABLE = "gives its rows in one order every time"
     REORDERED = "comes from a shuffle on disk"
@@ -49,11 +54,15 @@ class History(enum.Enum):
     def of(cls, values: Any) -> "History":
         if is_reordered_each_run(values):
             return cls.REORDERED
-        if not dask.is_dask_collection(values) or isinstance(values, da.Array):
+        if not dask.is_dask_collection(values):
             return cls.REPEATABLE if pandas_index(values) is None else cls.LOST
-        from dask.dataframe.dask_expr.io import FromGraph
+        if isinstance(values, da.Array):  # which is of concern if it was persisted as a frame's values
+            layers = values.__dask_graph__().layers.items()
+            names = [name for name, layer in layers if "values-" in name and _holds_results(layer)]
+        else:
+            from dask.dataframe.dask_expr.io import FromGraph
 
-        names = (key_split(each.keys[0]) for each in values.expr.find_operations(FromGraph))
+            names = [each.keys[0][0] for each in values.expr.find_operations(FromGraph)]
         return cls.REPEATABLE if all(name.startswith(READERS) for name in names) else cls.LOST
 
 
@@ -63,7 +72,7 @@ class Outline(NamedTuple):
     rows: int
     labels: int = 0  # which is the same in any order
     order: int = 0  # each hash times its position
-    is_unique: bool = True  # within each partition
+    is_unique: bool = False  # whether it has an index that tells the rows of each partition apart
 
     @classmethod
     def of(cls, part: Any) -> Self:

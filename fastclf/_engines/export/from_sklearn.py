@@ -59,9 +59,9 @@ def _linear(theirs: Any, first: Any, flows: Sequence[Flow]) -> Any:
         raise refuse(theirs, " with multi_class='ovr'")
     model = LINEAR[kind_of(theirs)](fit_intercept=theirs.fit_intercept)
     for name in {"C", "alpha", "l1_ratio"} & model.get_params().keys():
-        value = getattr(theirs, f"{name}_", getattr(theirs, name, None))
-        if value is not None and np.ptp(value) == 0:
-            model.set_params(**{name: float(np.ravel(value)[0])})
+        value, *others = set(np.ravel(getattr(theirs, f"{name}_", getattr(theirs, name, None))).tolist())
+        if value is not None and not others:
+            model.set_params(**{name: value})
     design, terms = _design(first, flows, DesignOptions.of(model))
     coef = np.array(theirs.coef_.toarray() if is_sparse(theirs.coef_) else theirs.coef_, np.float64)
     coef /= [flow.scale for flow in flows]

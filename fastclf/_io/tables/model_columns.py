@@ -169,6 +169,11 @@ class ColumnReader:
         cells = self._cells(batch, column, batch.columns[column.position])
         return column.reading.faults(cells, _whole(table.column(j)))
 
+    def faulty_texts(self, batch: RawBatch, table: Any, j: int, count: int) -> list[str | None]:
+        """The first cells of a column that could not be read, as the file has them."""
+        rows = np.flatnonzero(self._faults(batch, table, j))[:count]
+        return list(dict.fromkeys(_texts(plain(batch.columns[self.chosen[j].position]).take(rows))))
+
     def bad_cells(self, batch: RawBatch, table: Any, are_bad: Array) -> list[BadCell]:
         """Column by column."""
         found = []

@@ -226,5 +226,5 @@ def test_batches_give_the_same_fit_or_say_that_knots_come_from_a_sample(sample_r
     parameters = {"formula": "spline(x, 3) + C(k, ref=3) * z + a:b", "standardize": True}
     streamed = fit_in_batches(LogisticRegression(**parameters), lambda function: map(function, parts))
     whole, is_sample = LogisticRegression(**parameters).fit(X, y), sample_rows < N
-    assert ("quantiles of a sample" in repr(streamed.summary())) == is_sample
+    assert ("learned from a sample" in repr(streamed.summary())) == is_sample
     assert_allclose(streamed.predict_proba(X), whole.predict_proba(X), atol=0.02 if is_sample else 1e-8)

@@ -52,7 +52,7 @@ def test_without_a_copy_a_memory_map_is_searched_in_place(dtype, tmp_path):
     np.save(tmp_path / "rows.npy", X)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     model = NearestNeighbors(copy=False).fit(mapped).partial_fit(X)
-    assert np.shares_memory(model._index.parts[0].matrix, mapped)
+    assert np.shares_memory(model._index.matrix, mapped)
     assert_same_bits(model.kneighbors(Q), naive.kneighbors(np.vstack([X, X]), Q, 5))
     assert not np.shares_memory(NearestNeighbors().fit(mapped)._index.matrix, mapped)
 
@@ -151,7 +151,7 @@ def test_a_mapped_model_shares_its_file_and_survives_its_replacement(tmp_path):
     fastclf.save(mapped.partial_fit(X[:7], y[:7]), path)
     for each in (mapped, fastclf.load(path)):
         assert_same_bits(each.kneighbors(X), naive.kneighbors(np.vstack([X, X[:7]]), X, 5))
-    assert np.shares_memory(mapped._index.parts[0].matrix, rows)
+    assert np.shares_memory(mapped._index.matrix, rows)
 
 
 def test_a_frame_of_narrow_columns_stays_narrow():
