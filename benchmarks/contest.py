@@ -112,7 +112,8 @@ class Contest:
             if runs[0] <= OUT_OF_THE_RACE * (best or math.inf) + FIRST_RUN_SECONDS:
                 while self._wants_another(runs[1:]):
                     runs.append(worker.call("run"))
-            memory = worker.call("memory") if library(name) in (OURS, job.leaner_than) else None
+            wants_memory = library(name) in (OURS, job.leaner_than) and not job.is_process
+            memory = worker.call("memory") if wants_memory else None
             return Timing("done", min(runs), memory), worker.call("finish")
         except TimeoutError:
             return Timing("stopped", timeout), None

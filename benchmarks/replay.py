@@ -138,6 +138,8 @@ def replay(name: str, scale: float = 1, cores: int = CORES) -> Replay:
     from threadpoolctl import threadpool_limits
 
     job = WORKLOADS[name].job
+    if not job.has_own_threads:
+        raise Unavailable(f"{name} runs on the threads of another library")
     data = job.source.load(scale)
     alone, shared = job.ours(data, n_jobs=1), job.ours(data, n_jobs=None)
     alone()  # compiles, and loads the libraries whose threads are limited next

@@ -88,7 +88,7 @@ def contenders(case: Case) -> dict[str, list[str]]:
     }
 
 
-def _features(rng: Any, n_rows: int, n_columns: int, levels: tuple[int, ...]) -> dict[str, Any]:
+def features(rng: Any, n_rows: int, n_columns: int, levels: tuple[int, ...]) -> dict[str, Any]:
     import pyarrow as pa
 
     columns = {f"x{j}": rng.normal(size=n_rows) for j in range(n_columns - len(levels))}
@@ -116,12 +116,18 @@ def _save_models(folder: Path, X: Any, rng: Any) -> None:
         encoder = make_column_transformer((OneHotEncoder(drop="first"), words), remainder="passthrough")
         theirs = make_pipeline(encoder, theirs)
     (folder / "sklearn.pickle").write_bytes(pickle.dumps(theirs.fit(X, y)))
-    coef = dict(zip(ours.terms_, ours.coef_[0].tolist(), strict=True))
+    (folder / "coefficients.json").write_text(json.dumps(written_out(ours, X)))
+
+
+def written_out(model: Any, X: Any) -> tuple[float, dict[str, float], dict[str, dict[str, float]]]:
+    """The intercept, the slope of each number, and the effect of each level of each text column."""
+    coef = dict(zip(model.terms_, model.coef_[0].tolist(), strict=True))
+    slopes = {name: coef[name] for name in X.columns if name in coef}
+    words = [name for name in X.columns if name not in slopes]
     effects = {
         name: {level: coef.get(f"{name}[{level}]", 0.0) for level in X[name].unique()} for name in words
     }
-    written_out = [ours.intercept_[0], {name: coef[name] for name in numbers}, effects]
-    (folder / "coefficients.json").write_text(json.dumps(written_out))
+    return model.intercept_[0], slopes, effects
 
 
 def prepare(folder: Path, case: Case, n_rows: int, n_columns: int) -> None:
@@ -131,7 +137,7 @@ def prepare(folder: Path, case: Case, n_rows: int, n_columns: int) -> None:
     import pyarrow.parquet as pq
 
     rng = np.random.default_rng(0)
-    training = pa.table(_features(rng, TRAINING_ROWS, n_columns, case.levels))
+    training = pa.table(features(rng, TRAINING_ROWS, n_columns, case.levels))
     _save_models(folder, training.to_pandas(), rng)
     schema = training.schema.insert(0, pa.field("id", pa.int64()))
     writer_for = pq.ParquetWriter if case.format == "parquet" else pyarrow.csv.CSVWriter
@@ -139,7 +145,7 @@ def prepare(folder: Path, case: Case, n_rows: int, n_columns: int) -> None:
     with writer_for(folder / f"rows.{case.format}", schema) as writer:
         for top in range(0, n_rows, ROW_GROUP):
             ids = np.arange(top, min(n_rows, top + ROW_GROUP))
-            table = pa.table({"id": ids, **_features(rng, len(ids), n_columns, case.levels)})
+            table = pa.table({"id": ids, **features(rng, len(ids), n_columns, case.levels)})
             writer.write_table(table)
             height = -(-n_rows // PARTS)
             for start in range(0, len(ids), height) if case.in_parts else ():
@@ -160,12 +166,15 @@ def check(folder: Path) -> None:
             np.testing.assert_allclose(ours.cast("double"), theirs.cast("double"), rtol=0, atol=1e-8)
 
 
+def environment() -> dict[str, str]:
+    """pip compiled the peers' modules. A checkout's are compiled by the first run, unless this forbids it."""
+    return os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+
+
 def measure(arguments: list[str], folder: Path) -> tuple[float, float] | None:
     """Seconds and peak megabytes, or None if the process failed, as for lack of memory."""
-    # pip compiled the peers' modules. A checkout's are compiled by the first run, unless this forbids it.
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment) as process:
+    with subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment()) as process:
         _, status, usage = os.wait4(process.pid, 0)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return None if status else (time.perf_counter() - started, peak / 1e6)

@@ -7,8 +7,12 @@ from .geometry import Components, Places
 from .glosses import Glosses
 from .jobs import Job
 from .jobs.effects import MarginalEffects
-from .jobs.linear import LassoPath, LeastSquares, Logistic, Probabilities
+from .jobs.engines import Files, Records, ScoreFile, ScorePolars
+from .jobs.linear import Lasso, LassoPath, LeastSquares, Logistic, Probabilities, WideRidge
+from .jobs.many import Bootstrap, FitGroups, GroupedObservations, Markers, Screen
 from .jobs.neighbors import ChooseK, Graph, Search
+from .jobs.scorecards import FixedEffects, Panel, PositiveLogistic
+from .jobs.serving import Cube, GroupedPoints, OneQuery, RadiusGraph, SearchGroups
 from .jobs.tables import Table, TableFit, TableProbabilities
 from .jobs.wide import DefaultLogistic, FashionImages, FewSlopes, WideLassoPath
 
@@ -70,6 +74,14 @@ WORKLOADS = {
     "hamming": Workload(Search(Glosses("signs", K), metric="hamming"), 2, ("FAISS", "USearch")),
     "jaccard": Workload(Search(Glosses("signs", K), metric="jaccard"), 12, ("USearch", "scikit-learn")),
     "correlation": Workload(Search(Points(50 * K, 64, K), metric="correlation"), 10, ("scikit-learn",)),
+    "one-query": Workload(OneQuery(Glosses(queries=100)), 8, ("NumPy", "FAISS")),
+    "tfidf-few": Workload(
+        Search(Glosses("tfidf", 8), metric="cosine"), 1, ("sparse_dot_topn", "scikit-learn")
+    ),
+    "search-groups": Workload(
+        SearchGroups(GroupedPoints(Points(500 * K, 32, 50 * K), 2 * K), 5), 3, ("FAISS",)
+    ),
+    "radius-3": Workload(RadiusGraph(Cube(500 * K)), 1.2, ("cKDTree",)),
     "choose-k": Workload(ChooseK(Public("letter", 20 * K, 16)), 30, ("intelex", "scikit-learn")),
     "logit-10": Workload(Logistic(Observations(M, 10)), 15, SOLVERS),
     "logit-32": Workload(Logistic(Observations(M, 32)), 12, SOLVERS),
@@ -81,6 +93,17 @@ WORKLOADS = {
     ),
     "lasso-path": Workload(LassoPath(Observations(100 * K, 100), 20, LASSO_TOLERANCES), 3, LASSO_SOLVERS),
     "lasso-wide": Workload(WideLassoPath(FewSlopes(K, 20 * K, 20)), 1.5, ("adelie", "adelie serial")),
+    "lasso-sparse": Workload(Lasso(SparseObservations(50 * K, 20 * K, 50), 0.3), 1, LASSO_SOLVERS[1:]),
+    "lasso-weak": Workload(Lasso(FewSlopes(K, 2 * K, 200), 100), 1, LASSO_SOLVERS[1:]),
+    "logit-wide": Workload(DefaultLogistic(FewSlopes(500, 20 * K, 20), C=1), 1, WIDE_SOLVERS),
+    "ridge-wide": Workload(WideRidge(FewSlopes(K, 10 * K, 20)), 1, ("scikit-learn", "intelex")),
+    "logit-bounds": Workload(PositiveLogistic(Observations(500 * K, 32)), 8, ("glum",)),
+    "fixed-effects": Workload(FixedEffects(Panel(500 * K, 8, 20 * K)), 4, ("pyfixest",)),
+    "fit-groups": Workload(
+        FitGroups(GroupedObservations(2 * M, 8, 5 * K)), 20, ("statsmodels", "polars-statistics")
+    ),
+    "screen": Workload(Screen(Markers(20 * K, 10, 5 * K)), 5, ("PLINK 2",)),
+    "bootstrap": Workload(Bootstrap(Observations(10 * K, 10)), 25, ("statsmodels",)),
     "softmax-embed": Workload(DefaultLogistic(Glosses(), C=10), 6, WIDE_SOLVERS),
     "softmax-fashion": Workload(DefaultLogistic(FashionImages(), C=0.1), 5, WIDE_SOLVERS),
     "softmax-tfidf": Workload(DefaultLogistic(Glosses("tfidf"), C=10), 10, SPARSE_SOLVERS[:2]),
@@ -92,6 +115,11 @@ WORKLOADS = {
     "table-predict": Workload(TableProbabilities(TABLE), 4, ("glum", "scikit-learn")),
     "table-row": Workload(TableProbabilities(TABLE, "record"), 100, ("scikit-learn",)),
     "table-row-frame": Workload(TableProbabilities(TABLE, "row"), 12, ("scikit-learn",)),
+    "score-polars": Workload(
+        ScorePolars(Records(3 * M, 20, (500, 30, 8))), 2.5, ("Polars", "Polars streaming")
+    ),
+    "score-parquet": Workload(ScoreFile(Files("parquet", 20 * M)), 1.2, ("Polars",)),
+    "score-csv": Workload(ScoreFile(Files("csv", M)), 0.7, ("Polars",)),
     "effects": Workload(MarginalEffects(Observations(200 * K, 32)), 200, ("statsmodels",)),
     "ols-32": Workload(
         LeastSquares(Observations(M, 32, continuous=True)),

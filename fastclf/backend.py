@@ -14,15 +14,20 @@ from ._core.memory import require_memory
 from ._core.parameters import check_choice, check_integer, check_number
 from ._core.targets import as_labels
 from ._neighbors.pairwise import pairwise_distances as _in_parallel
+from ._neighbors.search.fixed_index import fixed_index
 from ._neighbors.unsupervised import NearestNeighbors
+from .kernels._backend import index as _index
 from .kernels._backend import logistic as _logistic
 from .kernels._backend import neighbors as _neighbors
 from .kernels._backend import probabilities as _probabilities
 from .kernels._backend.arguments import METRICS
+from .kernels._neighbors.heap import empty_best
 from .kernels._neighbors.vote import run_vote, winners
 from .kernels._runtime.compile import Array, Function, when_compiled
+from .kernels._runtime.threads import run_tasks
 
 __all__ = [
+    "build_index",
     "cross_entropy",
     "euclidean",
     "kneighbors",
@@ -31,6 +36,7 @@ __all__ = [
     "majority_vote",
     "manhattan",
     "pairwise_distances",
+    "query",
     "sigmoid",
     "top_k",
 ]
@@ -89,7 +95,7 @@ def pairwise_distances(X: Any, Y: Any = None, metric: str = "euclidean") -> Arra
     ----------
     X, Y : arrays of shape (rows, columns)
         `Y=None` is `X`.
-    metric : {"euclidean", "manhattan"}
+    metric : {"euclidean", "manhattan", "cosine"}
         In compiled code it must be a constant.
 
     Returns
@@ -129,7 +135,7 @@ def kneighbors(X: Any, queries: Any, k: int, metric: str = "euclidean") -> _neig
     X : array of shape (rows, columns)
     queries : array of shape (queries, columns)
     k : int
-    metric : {"euclidean", "manhattan"}
+    metric : {"euclidean", "manhattan", "cosine"}
         In compiled code it must be a constant.
 
     Returns
@@ -148,6 +154,57 @@ def kneighbors(X: Any, queries: Any, k: int, metric: str = "euclidean") -> _neig
         n_neighbors=check_integer("k", k), metric=check_choice("metric", metric, METRICS)
     )
     return _neighbors.Neighbors(*model.fit(_floats(X, "X", 2)).kneighbors(_floats(queries, "queries", 2)))
+
+
+def build_index(X: Any, metric: str = "euclidean") -> _index.Index:
+    """An index of the rows of `X`, for `query`. Build it in Python, and pass it into your compiled code.
+
+    It keeps a copy of the rows and never changes, so any number of threads may share it.
+
+    Parameters
+    ----------
+    X : array of shape (rows, columns)
+    metric : {"euclidean", "manhattan", "cosine"}
+
+    Examples
+    --------
+    >>> from fastclf import backend
+    >>> backend.build_index([[0], [2], [5]])
+    <fastclf index of shape (3, 1)>
+    """
+    matrix = _floats(X, "X", 2).copy()
+    if matrix.size == 0:
+        raise ValueError(f"X needs at least one row and one column, but has shape {matrix.shape}.")
+    check_finite(matrix, Place(), n_jobs=None)
+    return fixed_index(matrix, check_choice("metric", metric, METRICS))
+
+
+@when_compiled(_index.query)
+def query(index: _index.Index, queries: Any, k: int) -> _neighbors.Neighbors:
+    """What `kneighbors(X, queries, k, metric)` gives, from an index of `X`.
+
+    Parameters
+    ----------
+    index : the result of `build_index`
+    queries : array of shape (queries, columns)
+    k : int
+
+    Examples
+    --------
+    >>> from fastclf import backend
+    >>> distances, indices = backend.query(backend.build_index([[0], [2], [5]]), [[4]], 2)
+    >>> distances.tolist(), indices.tolist()
+    ([[1.0, 2.0]], [[2, 1]])
+    """
+    if not isinstance(index, _index.Index):
+        raise TypeError(f"index must come from backend.build_index, not be a {type(index).__name__}.")
+    Q, k = _floats(queries, "queries", 2), min(check_integer("k", k), len(index.parts.X) + 1)
+    _index.require_answerable(index.parts.X, Q, k)
+    best, blocks = empty_best(len(Q), k), -(-len(Q) // _index.QUERY_BLOCK)
+    run_tasks(
+        _index.answer_block, blocks, (*index.parts, Q, best), work=len(Q) * len(index.parts.X), n_jobs=None
+    )
+    return _neighbors.Neighbors(*best)
 
 
 @when_compiled(_neighbors.majority_vote)
@@ -221,7 +278,7 @@ def cross_entropy(y: Any, p: Any) -> float:
 
 
 @when_compiled(_logistic.logistic_fit)
-def logistic_fit(X: Any, y: Any, C: float = math.inf) -> _logistic.LogisticFit:
+def logistic_fit(X: Any, y: Any, C: float = math.inf, sample_weight: Any = None) -> _logistic.LogisticFit:
     """Logistic regression for two classes, with an intercept, by Newton's method on one thread.
 
     Parameters
@@ -231,6 +288,8 @@ def logistic_fit(X: Any, y: Any, C: float = math.inf) -> _logistic.LogisticFit:
         0 and 1, or booleans.
     C : float
         The inverse strength of an L2 penalty, as in `LogisticRegression`. The default is maximum likelihood.
+    sample_weight : array of shape (rows,), optional
+        A row of weight 2 counts as two rows.
 
     Returns
     -------
@@ -251,7 +310,10 @@ def logistic_fit(X: Any, y: Any, C: float = math.inf) -> _logistic.LogisticFit:
     require_memory(3 * 8 * size**2, f"The Hessian of {size:,} coefficients", "Use LogisticRegression.")
     check_finite(matrix, Place(), n_jobs=1)
     fit = _logistic.LogisticFit(np.empty(size), np.empty((size, size)))
-    _logistic.fill_fit(matrix, labels, C, *fit)
+    weights = (
+        np.empty(0) if sample_weight is None else _floats(sample_weight, "sample_weight", 1).astype(float)
+    )
+    _logistic.fit_into(matrix, labels, C, weights, sample_weight is not None, fit)
     if math.isnan(fit.coef[0]):
         warn(
             ConvergenceWarning,

@@ -31,6 +31,8 @@ def sklearn_style(contender: str, module: str, name: str) -> Any:
 class Job:
     source: Any
     leaner_than: ClassVar[str | None] = None  # a peer that must need more memory than fastclf
+    is_process: ClassVar[bool] = False  # whether a run starts a process, whose memory is its own
+    has_own_threads: ClassVar[bool] = True  # or is run by those of an engine, which a replay cannot see
     prefers_right_peers: ClassVar[bool] = False  # whether a wrong peer counts only if no peer is right
 
     def ours(self, data: Data, **options: Any) -> Run:

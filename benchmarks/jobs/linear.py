@@ -202,3 +202,49 @@ class LeastSquares(Job):
         design = np.column_stack([np.ones(len(data.y)), data.X])
         theta = np.linalg.solve(design.T @ design, design.T @ data.y)  # the data is well conditioned
         return differences(digests, dict.fromkeys(digests, theta), "coefficients")
+
+
+@dataclass(frozen=True)
+class WideRidge(Job):
+    """More columns than rows, which is solved in the dual."""
+
+    def __str__(self) -> str:
+        return f"{self.source}, ridge"
+
+    def ours(self, data: Data, **options: Any) -> Run:
+        from fastclf import Ridge
+
+        return lambda: theta_of(Ridge(**options).fit(data.X, data.y))
+
+    def peer(self, name: str, data: Data) -> Run:
+        kind = sklearn_style(name, "linear_model", "Ridge")
+        return lambda: theta_of(kind().fit(data.X, data.y))
+
+    def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
+        Z = data.X - data.X.mean(axis=0)
+        coef = np.linalg.solve(Z @ Z.T + np.eye(len(Z)), data.y - data.y.mean()) @ Z
+        theta = np.append(data.y.mean() - data.X.mean(axis=0) @ coef, coef)
+        return differences(digests, dict.fromkeys(digests, theta), "coefficients")
+
+
+@dataclass(frozen=True)
+class Lasso(Job):
+    """One L1 fit. The peer runs at the tolerance given."""
+
+    C: float = 1.0
+    tolerance: float = 1e-6
+
+    def __str__(self) -> str:
+        return f"{self.source}, L1, C={self.C:g}"
+
+    def ours(self, data: Data, **options: Any) -> Run:
+        from fastclf import LogisticRegression
+
+        return lambda: [theta_of(LogisticRegression(penalty="l1", C=self.C, **options).fit(data.X, data.y))]
+
+    def peer(self, name: str, data: Data) -> Run:
+        model = logistic_peer(name, l1_ratio=1, C=self.C, tol=self.tolerance)
+        return lambda: [theta_of(model.fit(data.X, data.y))]
+
+    def faults(self, data: Data, digests: dict[str, Any]) -> dict[str, str]:
+        return fit_faults(data, digests, [(0, 1 / self.C)])

@@ -66,7 +66,7 @@ class InputCheck:
 
 
 def _count_groups(model: Any, X: Any, by: str) -> CellCounts:
-    groups, positions = open_table(X).named([by], type(model).__name__, "X").column(0).factorized
+    groups, positions = open_table(X).named([by], type(model).__name__, "X").column(0).factorize()
     refused = positions[model._unscorable_groups(X)]
     is_missing = np.array([group is None for group in (*groups, None)])[refused]
     distinct, firsts = np.unique(refused[~is_missing], return_index=True)

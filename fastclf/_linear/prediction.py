@@ -127,7 +127,7 @@ class Predictor(NamedTuple):
         """From the input's own columns and codes."""
         encoding, codes, effects = rows.encoding, [], []
         for j, category in encoding.categories.items():
-            values, positions = rows.table.column(j).factorized
+            values, positions = rows.table.column(j).factorize(self.design.n_jobs)
             codes.append(positions if positions.itemsize <= 4 else positions.astype(np.int32))
             # A code that is refused comes before those of `effects`, which index from the end.
             known = np.insert(encoding.effects(j, self.coef), category.width, np.nan, axis=0)

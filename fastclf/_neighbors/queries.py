@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.rows import Rows
 from fastclf._data.design.scaling import Scaling
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
+from fastclf.kernels._neighbors.neighborhoods import copy_lists, count_within
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import scaled_for
@@ -28,6 +29,8 @@ QUERY_VALUES = 1 << 21  # of the queries in a block, which may be copied twice
 MAX_BLOCK_QUERIES = 1 << 18
 MIN_GRAPH_ROWS, MAX_GRAPH_SLOTS = 4096, 1 << 26  # the heaps of that many slots take 1 GB
 FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS = 128, 24
+RADIUS_SAMPLE, RADIUS_SLOT_MARGIN = 2048, 1.3  # the queries whose counts set the next block's slots
+RADIUS_MARGIN, MAX_RADIUS_GROWTH = 1.1, 32  # of the room for all neighbours, judged from those found so far
 
 
 class Neighborhoods(NamedTuple):
@@ -185,45 +188,62 @@ class Search(NamedTuple):
                 best.rows[:] = self.numbers.of(best.rows)
         return out
 
-    def within(self, radii: Array) -> Neighborhoods:
+    def within(self, radii: Array, with_distances: bool) -> Neighborhoods:
         """A search for k rows that finds fewer has found them all. The other queries try a larger k."""
         m, n = self.n_queries, self.stored.n_present
-        found: list[Any] = [(np.empty(0), np.empty(0, np.int64), np.zeros(1, np.int64))]
-        start, height, k, total = 0, FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS, 0
+        distances, rows, starts = np.empty(0), np.empty(0, np.int64), np.zeros(m + 1, np.int64)
+        start, height, k = 0, FIRST_RADIUS_BLOCK, FIRST_RADIUS_SLOTS
         while start < m:
             stop = min(m, start + min(height, self._height(k)))
-            owners, distances, rows = self._block_within(start, stop, radii, min(k, n))
-            counts = np.bincount(owners, minlength=stop - start)
-            found.append((distances, self.numbers.of(rows), counts))
-            total += len(rows)
-            require_memory(32 * total, f"The neighbours of the first {stop:,} rows", "Use a smaller radius.")
-            start, height, k = (
-                stop,
-                16 * height,
-                max(FIRST_RADIUS_SLOTS, int(1.5 * np.quantile(counts, 0.95))),
+            counts, searches = (
+                np.zeros(stop - start, np.int64),
+                self._block_within(start, stop, radii, min(k, n)),
             )
-        distances, rows, counts = map(np.concatenate, zip(*found, strict=True))
-        return Neighborhoods(distances, rows, np.cumsum(counts))
+            for owners, own_counts, _ in searches:
+                counts[owners] += own_counts
+            starts[start + 1 : stop + 1] = starts[start] + counts.cumsum()
+            if (total := int(starts[stop])) > len(rows):
+                require_memory(
+                    32 * total, f"The neighbours of the first {stop:,} rows", "Use a smaller radius."
+                )
+                room = int(total * min(MAX_RADIUS_GROWTH, RADIUS_MARGIN * m / stop))
+                rows = _with_room(rows[: starts[start]], room)
+                distances = _with_room(distances[: starts[start]], room * with_distances)
+            for owners, own_counts, best in searches:
+                copy_lists(best, own_counts, starts[start + owners], distances, rows, self.n_jobs)
+            slots = int(RADIUS_SLOT_MARGIN * np.quantile(counts[:RADIUS_SAMPLE], 0.95))
+            start, height, k = stop, 16 * height, max(FIRST_RADIUS_SLOTS, slots)
+        return Neighborhoods(distances[: starts[m]], self.numbers.of(rows[: starts[m]]), starts)
 
-    def _block_within(self, start: int, stop: int, radii: Array, k: int) -> tuple[Array, Array, Array]:
-        """(query counted from `start`, distance, row) of each pair, in that order."""
+    def _block_within(self, start: int, stop: int, radii: Array, k: int) -> list[tuple[Array, Array, Best]]:
+        """For each search: its queries, counted from `start`; how many of each one's slots count; and those."""
         Q, radii, n = self._read(start, stop), radii[start:stop], self.stored.n_present
-        waiting, pairs = [(np.arange(stop - start), k)], []
+        waiting, searches = [(np.arange(stop - start), k)], []
         while waiting:
             owners, k = waiting.pop()
             best, radius = empty_best(len(owners), k), float(radii[owners].max())
             upcoming = (self.n_queries - stop) * len(owners) // (stop - start)
-            self._search(Q[owners], best, slice(start, stop), owners, radius, upcoming)
+            self._search(Q[owners] if searches else Q, best, slice(start, stop), owners, radius, upcoming)
             self._refuse_undefined(best, start + owners)
-            is_near = (best.rows != NO_ROW) & (best.distances <= radii[owners, None])
-            if k < n and (is_full := is_near[:, -1].copy()).any():
-                is_near[is_full], full, more = False, owners[is_full], min(n, 8 * k)
+            counts = count_within(best, radii[owners], self.n_jobs)
+            if k < n and len(full := owners[counts == k]):
+                counts[counts == k], more = 0, min(n, 8 * k)
                 waiting += [
                     (part, more) for part in np.array_split(full, -(-len(full) // self._height(more)))
                 ]
-            pairs.append(
-                (np.repeat(owners, is_near.sum(axis=1)), best.distances[is_near], best.rows[is_near])
-            )
-        owners, distances, rows = map(np.concatenate, zip(*pairs, strict=True))
-        order = np.argsort(owners, kind="stable")
-        return owners[order], distances[order], rows[order]
+            if searches:  # a second try keeps only the slots that it filled
+                is_done, width = counts > 0, max(1, int(counts.max()))
+                owners, counts, best = (
+                    owners[is_done],
+                    counts[is_done],
+                    Best(*(each[is_done, :width] for each in best)),
+                )
+            searches.append((owners, counts, best))
+        return searches
+
+
+def _with_room(values: Array, size: int) -> Array:
+    """Memory that is never written is never taken from the system."""
+    larger = np.empty(size, values.dtype)
+    larger[: len(values)] = values
+    return larger

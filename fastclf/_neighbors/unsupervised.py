@@ -174,14 +174,14 @@ class NearestNeighbors(_WithoutTargets):
     def _checked_radius(self, radius: Any) -> float:
         return check_number("radius", radius, -math.inf if self.metric == "inner_product" else 0, ends="[]")
 
-    def _within(self, X: Any, radius: Any, where: Any, by: Any) -> Neighborhoods:
+    def _within(self, X: Any, radius: Any, where: Any, by: Any, with_distances: bool) -> Neighborhoods:
         search = self._search(X, where, by)
         radius = self.radius if radius is None else radius
         if np.ndim(radius) == 0:
-            return search.within(np.full(search.n_queries, self._checked_radius(radius)))
+            return search.within(np.full(search.n_queries, self._checked_radius(radius)), with_distances)
         radii = as_numbers(radius, search.n_queries, "radius")
         self._checked_radius(radii.min(initial=0))
-        return search.within(radii)
+        return search.within(radii.astype(np.float64), with_distances)
 
     def radius_neighbors(
         self,
@@ -220,7 +220,7 @@ class NearestNeighbors(_WithoutTargets):
         >>> distances[0], indices[0]
         (array([1., 2.]), array([1, 0]))
         """
-        found = self._within(X, radius, where, by)
+        found = self._within(X, radius, where, by, bool(return_distance))
         indices = _ragged(found.rows, found.starts)
         return (_ragged(found.distances, found.starts), indices) if return_distance else indices
 
@@ -255,7 +255,7 @@ class NearestNeighbors(_WithoutTargets):
         array([[1., 1., 0.]])
         """
         check_choice("mode", mode, GRAPH_MODES)
-        return self._graph(self._within(X, radius, where, by), mode)
+        return self._graph(self._within(X, radius, where, by, mode == "distance"), mode)
 
 
 class KNeighborsTransformer(_WithoutTargets, SparseOutput):

@@ -1,6 +1,7 @@
 """The picture of a classifier's probabilities along one of its columns."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,7 +142,8 @@ def _limits(model: Any, rows: Any, level: float | None) -> Array | None:
     if level is None or not hasattr(model, "predict_interval"):
         return None
     try:
-        limits = model.predict_interval(rows, level=level)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the band shows where it is NaN
+            limits = model.predict_interval(rows, level=level)
     except ValueError:  # it has no standard errors, as after an L1 penalty
         return None
     return limits if np.isfinite(limits).any() else None

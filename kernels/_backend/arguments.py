@@ -10,12 +10,13 @@ from numba import types
 from numba.core.errors import TypingError
 
 from .._data.column_checks import BLOCK_ELEMENTS, MAX_MAGNITUDE, check_block
+from .._metrics.angles import Cosine
 from .._metrics.powers import lp_metric
 from .._runtime.compile import Array, Function, chosen_by_types, kernel
 from .._runtime.simd import put
 
-# Beyond `stretch`, which only allows for rounding, these do not depend on the number of columns.
-METRICS = {"euclidean": lp_metric(2, 2**40), "manhattan": lp_metric(1, 2**40)}
+# Beyond an allowance for rounding, which no direct scan reads, these do not depend on the number of columns.
+METRICS = {"euclidean": lp_metric(2, 2**40), "manhattan": lp_metric(1, 2**40), "cosine": Cosine(1.0)}
 REAL = (types.Float, types.Integer, types.Boolean)
 
 

@@ -99,7 +99,3 @@ def logistic_fit(X: Array, y: Array, C: Any = math.inf, sample_weight: Any = Non
     fit = LogisticFit(np.empty(size), np.empty((size, size)))
     fit_into(matrix, as_vector(y), np.float64(C), weights, np.bool_(sample_weight is not None), fit)
     return fit
-
-
-def fill_fit(X: Array, y: Array, C: float, coef: Array, hessian: Array) -> None:
-    fit_into(X, y, C, np.empty(0), False, LogisticFit(coef, hessian))

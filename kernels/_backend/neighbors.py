@@ -1,17 +1,19 @@
 """Distances, selection and votes, by the direct scan's kernels run one task after another."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import float64, int64
 
+from .._metrics.angles import SAFE_LENGTH, Cosine
 from .._metrics.base import Metric, measure
 from .._neighbors.heap import Best, clear, finish, offer
 from .._neighbors.scan.direct import QUERY_BLOCKS, pairwise_rows, pairwise_tasks, search_rows
 from .._neighbors.scope import Scope
 from .._neighbors.split import Split
 from .._neighbors.vote import winners
-from .._runtime.compile import Array, Function, chosen_by_types, inlined, kernel
+from .._runtime.compile import Array, Function, chosen_by_types, inlined, kernel, shared
 from .._runtime.simd import element, put
 from .arguments import (
     METRICS,
@@ -64,8 +66,42 @@ def _require_comparable(A: Array, B: Array) -> None:
 
 
 @kernel
+def _within_safe_length(X: Array) -> Array:
+    """`X`, or a copy with extreme rows rescaled by powers of two, which changes no cosine."""
+    safe = X
+    for row in range(len(X)):
+        largest = 0.0
+        for j in range(X.shape[1]):
+            largest = max(largest, abs(X[row, j]))
+        if largest and not 1 / SAFE_LENGTH <= largest <= SAFE_LENGTH / X.shape[1]:
+            safe = X.copy() if safe is X else safe
+            for j in range(X.shape[1]):
+                safe[row, j] = math.ldexp(X[row, j], -math.frexp(largest)[1])
+    return safe
+
+
+@chosen_by_types
+def comparable(metric: Any, X: Any) -> Function:
+    if metric.instance_class is Cosine and X.dtype == float64:
+        return lambda metric, X: _within_safe_length(X)
+    return lambda metric, X: X
+
+
+@shared
+def every_row() -> Scope:
+    return Scope(np.inf, np.empty(0, np.uint8), np.empty(0, np.int64), 1.0)
+
+
+@shared
+def require_k(k: int, X: Array) -> None:
+    if not 1 <= k <= len(X):
+        raise ValueError("k must be between 1 and the number of rows of X.")
+
+
+@kernel
 def _all_distances(metric: Metric, A: Array, B: Array) -> Array:
     _require_comparable(A, B)
+    A, B = comparable(metric, A), comparable(metric, B)
     out = np.empty((len(A), len(B)))
     for task in range(pairwise_tasks(A, B)):
         pairwise_rows(task, metric, A, B, out)
@@ -80,12 +116,10 @@ def pairwise_distances(X: Array, Y: Array | None = None, metric: str = "euclidea
 @kernel
 def _search(metric: Metric, X: Array, Q: Array, k: int) -> Neighbors:
     _require_comparable(X, Q)
-    if not 1 <= k <= len(X):
-        raise ValueError("k must be between 1 and the number of rows of X.")
+    require_k(k, X)
+    X, Q = comparable(metric, X), comparable(metric, Q)
     best = Best(np.empty((len(Q), k)), np.empty((len(Q), k), np.int64))
-    split = Split(
-        int64(QUERY_BLOCK), int64(1), Scope(np.inf, np.empty(0, np.uint8), np.empty(0, np.int64), 1.0)
-    )
+    split = Split(int64(QUERY_BLOCK), int64(1), every_row())
     for task in range(-(-len(Q) // QUERY_BLOCK)):
         search_rows(task, split, metric, X, Q, best)
     return Neighbors(best.distances, best.rows)

@@ -9,6 +9,7 @@ from .._runtime.compile import Array, inlined
 from .._runtime.simd import Vector, fma, item_bytes, select, splat, total
 from .base import EPSILON, SUMS, UNDEFINED, Metric, chunk, measure, number, reach
 
+SAFE_LENGTH = 1e50  # cosine multiplies two sums of squares, so each row's length is kept within this of 1
 _ONES = np.ones(SUMS)
 
 

@@ -17,6 +17,7 @@ from .._runtime.simd import (
     CACHE_LINE,
     aligned,
     bits,
+    count_bits,
     element,
     item_bytes,
     load,
@@ -29,7 +30,6 @@ from .._runtime.simd import (
 from .heap import Best, clear, finish, offer, worst
 from .leaf import LEAF_LANES, copy_row, reduced_distances
 from .sparse.rows import Compressed, measure_pair, new_pair_scratch
-from .tree.small_k import _count_bits
 
 SPAN_VALUES = 1 << 14  # of the rows that a group's queries visit in turn: 128 kB as float64, within L2
 SPARSE_SPAN_ROWS = 256
@@ -163,7 +163,7 @@ def _bound_on_smallest(reduced: Array, count: int, k: int, spill: Array) -> floa
     bound = np.inf
     for lane in range(LEAF_LANES):
         candidate = element(spill, lane)
-        bound = min(bound, candidate if _count_bits(bits(minima <= candidate)) >= k else np.inf)
+        bound = min(bound, candidate if count_bits(bits(minima <= candidate)) >= k else np.inf)
     return bound
 
 
@@ -172,7 +172,7 @@ def search_leaves(task: int, search: GroupSearch, metric: Metric, X: Array, Q: A
     """For the metrics that `leaf` computes, where each group has a few queries to share the packing."""
     d, depth = X.shape[1], best.rows.shape[1] + (len(search.own) > 0)
     span = LEAF_LANES * max(1, SPAN_VALUES // (LEAF_LANES * d))
-    listed, leaves = np.empty(span, np.int64), aligned(np.zeros(span * d + CACHE_LINE))
+    listed, leaves = np.empty(span, np.int64), aligned(np.zeros((span * d // LEAF_LANES + 2, LEAF_LANES)))
     point, reduced, spill = np.empty(d), np.empty(span + LEAF_LANES), np.empty(LEAF_LANES)
     for s in range(element(search.edges, task), element(search.edges, task + 1)):
         first, stop, top, bottom = _bounds(search, s)

@@ -388,6 +388,11 @@ def bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
 def _reduction(operation: Callable[..., Any]) -> Any:
     @intrinsic
     def reduce(_: Any, vector: Any) -> Any:

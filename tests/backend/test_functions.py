@@ -215,7 +215,7 @@ def test_a_wrong_type_is_refused_while_the_caller_compiles(api, name, args, comp
 
 def test_an_unknown_metric_is_refused():
     def call(X):
-        return backend.pairwise_distances(X, X, "cosine")
+        return backend.pairwise_distances(X, X, "chebyshev")
 
     for caller, error in [(call, ValueError), (numba.njit(call), TypingError)]:
         with pytest.raises(error, match="'euclidean', 'manhattan'"):
@@ -240,3 +240,14 @@ def test_calls_inside_prange_give_what_python_gives():
     compiled = numba.njit(parallel=True)(summarise)(X, y, np.empty((40, 5)))
     assert_array_equal(compiled, summarise(X, y, np.empty((40, 5))))
     assert np.isfinite(compiled).all()
+
+
+def test_the_logistic_fits_weights_are_repeated_rows():
+    X, y, counts = rng.normal(size=(80, 3)), rng.integers(0, 2, 80), rng.integers(0, 4, 80)
+    expected = backend.logistic_fit(X.repeat(counts, axis=0), y.repeat(counts), 2.0)
+    compiled = numba.njit(lambda X, y, w: backend.logistic_fit(X, y, 2.0, sample_weight=w))
+    for fit in (backend.logistic_fit(X, y, 2.0, counts), compiled(X, y, counts)):
+        assert_allclose(fit.coef, expected.coef, 1e-9)
+        assert_allclose(fit.hessian, expected.hessian, 1e-9)
+    with pytest.raises(ValueError, match="one weight for each row"):
+        backend.logistic_fit(X, y, sample_weight=counts[1:])

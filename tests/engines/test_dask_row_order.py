@@ -92,7 +92,9 @@ def test_separate_scores_of_a_shuffle_are_refused_until_it_is_persisted(read, ec
 
 
 @pytest.mark.parametrize("columns", [list, lambda _: ["x"]], ids=["whole", "selected"])
-@pytest.mark.parametrize("step", [name for name in OTHERS if name != "by size"])  # to which Dask cannot assign
+@pytest.mark.parametrize(
+    "step", [name for name in OTHERS if name != "by size"]
+)  # to which Dask cannot assign
 def test_separate_scores_are_right_or_refused(read, echo, step, columns):
     frame = OTHERS[step](read)
     scores = refuses(fastclf.dask.predict, echo, frame[columns(frame.columns)])

@@ -62,13 +62,23 @@ MESSY_EXAMPLES = {
     "NearestNeighbors-inner-product": ({**IMPUTING, "metric": "inner_product"}, None),
 }
 # Since format 3.
-GROUPED_EXAMPLES = {"GroupedClassifier": (fastclf.LogisticRegression(), TWO_CLASSES), "GroupedRegressor": (fastclf.LinearRegression(), AMOUNTS)}
+GROUPED_EXAMPLES = {
+    "GroupedClassifier": (fastclf.LogisticRegression(), TWO_CLASSES),
+    "GroupedRegressor": (fastclf.LinearRegression(), AMOUNTS),
+}
 LATER_EXAMPLES = {
     "LogisticRegression-scorecard": (
-        {"formula": "cut(dose, 3, 6) + poly(age, 2) + I(dose > 4)", "bounds": {"dose": (0, 1)}, "penalty_factor": {"age": 0.1}},
+        {
+            "formula": "cut(dose, 3, 6) + poly(age, 2) + I(dose > 4)",
+            "bounds": {"dose": (0, 1)},
+            "penalty_factor": {"age": 0.1},
+        },
         TWO_CLASSES,
     ),
-    "LinearRegression-robust": ({"covariance": "HC3", "formula": "spline(dose, knots=(3, 6)) + town"}, AMOUNTS),
+    "LinearRegression-robust": (
+        {"covariance": "HC3", "formula": "spline(dose, knots=(3, 6)) + town"},
+        AMOUNTS,
+    ),
 }
 ALL_EXAMPLES = [*EXAMPLES, *MESSY_EXAMPLES, *GROUPED_EXAMPLES, *LATER_EXAMPLES, "KNeighborsRegressor-groups"]
 

@@ -117,7 +117,11 @@ def test_only_classifiers_and_regressors_are_taken(model):
 
 def test_weights_count_rows_and_an_offset_is_passed_on():
     rng = np.random.default_rng(0)
-    X, offset, weights = rng.normal(size=(200, 2)).round(1), rng.integers(2, size=200), rng.integers(4, size=200)
+    X, offset, weights = (
+        rng.normal(size=(200, 2)).round(1),
+        rng.integers(2, size=200),
+        rng.integers(4, size=200),
+    )
     y = X[:, 0] + offset + rng.logistic(size=200) > 0
     model, repeated = fastclf.LogisticRegression().fit(X, y, offset=offset), np.arange(200).repeat(weights)
     report = evaluate(model, X, y, sample_weight=weights, offset=offset)

@@ -9,7 +9,7 @@ import numpy as np
 from fastclf._core.coded import AVERAGED
 from fastclf._core.levels import ExactMatcher, LevelMatcher, level_key
 from fastclf._core.state import State
-from fastclf._data.input.cells import Cells, Factorized
+from fastclf._data.input.cells import Cells
 from fastclf.kernels._runtime.compile import Array
 
 REFUSED = -3  # beside the codes of `Coded`: a cell that raises
@@ -101,11 +101,8 @@ class Category:
         """The code of each value, and last that of a missing one, so that positions of -1 can index it."""
         return np.fromiter(map(self.code, (*values, None)), np.int32, len(values) + 1)
 
-    def factorize(self, cells: Cells, n_jobs: int | None = None) -> Factorized:
-        return cells.factorized
-
     def codes(self, cells: Cells, n_jobs: int | None = None) -> Array:
-        values, positions = self.factorize(cells, n_jobs)
+        values, positions = cells.factorize(n_jobs)
         codes = self.lookup(values).take(positions)
         if codes.min(initial=0) > REFUSED:
             return codes

@@ -120,7 +120,7 @@ def _survey_column(
         mass = len(cells) if weights is None else float(weights.sum())
         return ColumnSurvey(Kind.EMPTY, Counter({None: len(cells)}), {None: mass})
     if survey.is_category:
-        values, positions = cells.factorized
+        values, positions = cells.factorize()
         if as_category:  # a gap turns a column of whole codes into floats
             values = [
                 int(value) if type(value) is float and value.is_integer() else value for value in values
@@ -255,6 +255,6 @@ def _refuse_numbers_as_text(column: ColumnSurvey, texts: list[str], label: Any, 
     cure = "Convert the column to numbers, or to a categorical type if its values are codes."
     if cells is None:
         raise ValueError(f"Input X holds numbers as text, with {min(strays)!r} in column {label!r}. {cure}")
-    values, positions = cells.factorized
+    values, positions = cells.factorize()
     row = int(np.array([value in strays for value in (*values, None)])[positions].argmax())
     raise CellError(f"Input X holds numbers as text, with {values[positions[row]]!r}", row, label, cure)

@@ -37,7 +37,7 @@ def _numeric_gaps(values: Array, place: Place) -> Array:
 def _column_gaps(cells: Cells) -> Array:
     kind = cells.kind()
     if kind in (Kind.TEXT, Kind.CATEGORICAL):
-        levels, positions = cells.factorized
+        levels, positions = cells.factorize()
         return np.array([level is None for level in (*levels, None)])[positions]
     values = cells.lists() if kind is Kind.LIST else cells.numbers()[:, None]
     return _numeric_gaps(values, cells.place.repeated(values.shape[1]))

@@ -118,7 +118,7 @@ def _missing(rows: Array, is_accepted: bool) -> Iterator[_Flawed]:
 
 
 def _among_levels(cells: Cells, category: Category, n_jobs: int | None) -> Iterator[_Flawed]:
-    values, positions = category.factorize(cells, n_jobs)
+    values, positions = cells.factorize(n_jobs)
     is_known = np.array([*map(category.knows, values), False])
     if is_known[:-1].all() and positions.min(initial=0) >= 0:
         return

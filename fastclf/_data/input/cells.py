@@ -5,16 +5,18 @@ Each library is read through its own arrays. A common wrapper would cost more th
 
 import contextlib
 import enum
-import functools
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastclf._core.arrays import CellError, Place, as_array, exact_numbers, is_missing
 from fastclf._core.levels import as_level
+from fastclf.kernels._data.text_views import Views, number_cells
 from fastclf.kernels._runtime.compile import Array
 
 SEQUENCES = (list, tuple, np.ndarray)
+MIN_VIEWED_ROWS = 1 << 14  # Polars numbers fewer cells of text about as quickly as a kernel is called
 
 
 class Kind(enum.Enum):
@@ -38,6 +40,7 @@ class Cells:
 
     def __init__(self, array: Any, place: Place) -> None:
         self.array, self.place = array, place
+        self._factorized: Factorized | None = None
 
     def __len__(self) -> int:
         return len(self.array)
@@ -67,14 +70,15 @@ class Cells:
         """The levels that the column's type lists, in their order."""
         return None
 
-    def distinct(self) -> Factorized:
-        """With the values as the library gives them. `factorized` has them as levels."""
+    def distinct(self, n_jobs: int | None = 1) -> Factorized:
+        """With the values as the library gives them. `factorize` has them as levels."""
         raise NotImplementedError
 
-    @functools.cached_property
-    def factorized(self) -> Factorized:
-        values, positions = self.distinct()
-        return Factorized(list(map(as_level, values)), positions)
+    def factorize(self, n_jobs: int | None = 1) -> Factorized:
+        if self._factorized is None:
+            values, positions = self.distinct(n_jobs)
+            self._factorized = Factorized(list(map(as_level, values)), positions)
+        return self._factorized
 
     def flattened(self) -> tuple[Array, "Cells"]:
         """The length of each row's list, -1 for a gap; and the lists' elements, end to end."""
@@ -138,7 +142,7 @@ class NumpyCells(Cells):
             raise self._wrong_type("numbers")
         return exact_numbers(self.array, self.place)
 
-    def distinct(self) -> Factorized:
+    def distinct(self, n_jobs: int | None = 1) -> Factorized:
         array, code = self.array, self.array.dtype.kind
         if code in "iu" and len(array) and int(array.max()) - int(low := array.min()) < len(array):
             offsets = np.subtract(array, low, dtype=np.intp, casting="unsafe")
@@ -187,7 +191,7 @@ class PandasCategorical(Cells):
     def declared(self) -> list[Any]:
         return list(map(as_level, self.array.categories.tolist()))
 
-    def distinct(self) -> Factorized:
+    def distinct(self, n_jobs: int | None = 1) -> Factorized:
         if len(self) < len(self.array.categories):  # list only those that are used
             return NumpyCells(np.asarray(self.array.astype(object)), self.place).distinct()
         return Factorized(self.array.categories.tolist(), self.array.codes)
@@ -201,7 +205,7 @@ class PandasNullable(Cells):
         dtype = self.array.dtype.numpy_dtype
         return self._with_gaps(self.array.to_numpy(dtype, na_value=dtype.type(0)), self.array.isna())
 
-    def distinct(self) -> Factorized:
+    def distinct(self, n_jobs: int | None = 1) -> Factorized:
         positions, values = self.array.factorize()
         return Factorized(values.tolist(), positions)
 
@@ -235,6 +239,22 @@ def _of_dictionaries(column: Any) -> Factorized:
         parts.append(own[positions] if is_renumbered else positions)
     positions = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int32), *parts])
     return Factorized(list(position_of), positions)
+
+
+def _of_views(series: Any, n_jobs: int | None) -> Factorized | None:
+    """Of Polars's text, through pyarrow's view of its buffers. None if it has too many distinct values."""
+    import polars as pl
+
+    column = series.to_arrow(compat_level=pl.CompatLevel.newest())
+    validity, words, *buffers = column.buffers()
+    views = Views(
+        np.frombuffer(words, np.uint64, 2 * len(column), 16 * column.offset).reshape(-1, 2),
+        np.frombuffer(validity if column.null_count else b"", np.uint8),
+        column.offset,
+        np.array([buffer.address if buffer else 0 for buffer in buffers], np.int64),
+    )
+    numbered = number_cells(views, n_jobs)
+    return None if numbered is None else Factorized(series.gather(numbered[0]).to_list(), numbered[1])
 
 
 class ArrowCells(Cells):
@@ -289,9 +309,9 @@ class ArrowCells(Cells):
     def declared(self) -> list[Any] | None:
         if self.kind() is not Kind.CATEGORICAL:
             return None
-        return [level for level in self.factorized.values if level is not None]
+        return [level for level in self.factorize().values if level is not None]
 
-    def distinct(self) -> Factorized:
+    def distinct(self, n_jobs: int | None = 1) -> Factorized:
         if self.array.type.num_fields:  # lists and structs
             raise self._wrong_type("text")
         return _of_dictionaries(self.array.dictionary_encode())
@@ -354,10 +374,13 @@ class PolarsCells(Cells):
         # A Categorical has no order, and shares its list with other columns.
         return self.array.dtype.categories.to_list() if self.array.dtype == pl.Enum else None
 
-    def distinct(self) -> Factorized:
+    def distinct(self, n_jobs: int | None = 1) -> Factorized:
         import polars as pl
 
         series = self.array
+        is_long_text = series.dtype == pl.String and len(series) >= MIN_VIEWED_ROWS
+        if is_long_text and find_spec("pyarrow") and (found := _of_views(series, n_jobs)):
+            return found
         if series.dtype == pl.Categorical:
             # Its codes index a list that other columns share, so only the used ones are turned into text.
             codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()

@@ -20,7 +20,7 @@ FEW_ROWS = 16  # are quicker to list one by one than to sort
 def _factorized(cells: Cells) -> Factorized:
     array = cells.array
     if type(array) is not np.ndarray or array.dtype.kind not in "iu":
-        return cells.factorized
+        return cells.factorize()
     if len(array) <= FEW_ROWS:
         return Factorized(array.tolist(), np.arange(len(array)))
     distinct, positions = encode_labels(array)  # which counts small numbers, and does not sort them

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dask.dataframe.dask_expr import new_collection
-from dask.dataframe.dask_expr._expr import Blockwise, Expr, Projection, determine_column_projection
+from dask.dataframe.dask_expr._expr import Blockwise, Elemwise, Expr, Projection, determine_column_projection
 from dask.dataframe.dask_expr.io import IO
 from dask.delayed import Delayed
 
@@ -64,7 +64,9 @@ class Stages(Expr):
         return graph
 
 
-class ByPartition(Blockwise):
+class ByPartition(Elemwise):
+    """As it works row by row, Dask takes the `head` of the frame once, for both the rows and their scores."""
+
     _parameters = ("frame", "step")
 
     @functools.cached_property

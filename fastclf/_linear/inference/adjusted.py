@@ -55,7 +55,7 @@ def group_labels(X: Any, by: Any) -> Any:
     table = open_table(X, names=[by])
     if not isinstance(table, Frame) or by not in (table.names() or ()):
         raise ValueError(f"by={by!r} is not a column of X. Name one, or pass a label for each row.")
-    values, positions = table.named([by], "by", "X").column(0).factorized
+    values, positions = table.named([by], "by", "X").column(0).factorize()
     return np.array([*values, None], object)[positions]
 
 

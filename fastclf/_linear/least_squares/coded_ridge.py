@@ -6,13 +6,12 @@ import numpy as np
 
 from fastclf._linear.algebra.bordered import BorderedFactor, leverages
 from fastclf._linear.algebra.packing import packing_of
+from fastclf._linear.algebra.refinement import refine
 from fastclf.kernels._runtime.compile import Array
 
 from .qr import MAX_GRAM_LOSS, FirstPass, LinearProblem, inverse_norm
 
 MAX_REFINED_LOSS = 1e11  # below it, each refinement gains several digits
-MAX_REFINEMENTS = 5  # enough to reach float64 at that loss
-LAST_CORRECTION = 1e-13  # a correction this small, relative to the coefficients, is the last
 
 
 class CodedRidge(NamedTuple):
@@ -42,12 +41,12 @@ class CodedRidge(NamedTuple):
         if loss > MAX_GRAM_LOSS:
             Z, sides = fit._explicit(), np.zeros(theta.shape)
             weights = 1 if problem.weights is None else problem.weights[:, None]
-            for _ in range(MAX_REFINEMENTS):
+
+            def correction() -> Array:
                 sides[:, :size] = (Z.T @ (weights * fit._residuals(Z))).T
-                step = factored.solve(sides - ridge * theta)
-                theta += step
-                if (abs(step * norms).max(axis=1) <= LAST_CORRECTION * abs(theta * norms).max(axis=1)).all():
-                    break
+                return factored.solve(sides - ridge * theta)
+
+            refine(theta, correction, norms)
         return fit
 
     def _explicit(self) -> Array:

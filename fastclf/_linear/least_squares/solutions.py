@@ -9,6 +9,7 @@ import numpy as np
 from fastclf._core.arrays import is_sparse
 from fastclf._core.coded import Coded
 from fastclf._linear.algebra.packing import packing_of
+from fastclf._linear.algebra.refinement import refine
 from fastclf.kernels._linear.factors import cholesky
 from fastclf.kernels._linear.passes.residuals import CodeOffsets, Line, residual_products
 from fastclf.kernels._runtime.compile import Array
@@ -26,8 +27,6 @@ from .qr import (
 from .sparse_ridge import MAX_ITERATED_CONDITION, NormalEquations, by_lsqr
 from .wide import Spectrum, dual_ridge
 
-MAX_REFINEMENTS = 5  # each gains as many digits as the triangle has
-LAST_CORRECTION = 1e-14  # a correction this small, relative to the coefficients, is the last
 MIN_DUAL_ROWS = 200  # the spectrum of fewer takes a few milliseconds
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly, unless iteration is safe
 # Ridge on codes is solved directly if its packed Gram matrix is no larger than the first, or if even a
@@ -146,12 +145,15 @@ def _refine(problem: LinearProblem, y: Array, triangle: Triangle, theta: Array) 
 
     Even reflections leave an error of the squared condition number times the residual. These remove it.
     """
-    centre, norms = triangle.centre[: len(theta) - 1], np.hypot.reduce(triangle.lower, axis=1)
-    for _ in range(MAX_REFINEMENTS):
+    centre, rss = triangle.centre[: len(theta) - 1], 0.0
+
+    def correction() -> Array:
+        nonlocal rss
         gradient, squares = _exact_gradient(problem, y, centre, theta)
         step = gradient.copy()
         cholesky.solve(triangle.lower, step[None])
-        theta += uncentred(step, centre)
-        if np.abs(step * norms).max() <= LAST_CORRECTION * np.abs(theta * norms).max():
-            break
-    return max(0.0, squares - float((gradient * step).sum()))
+        rss = max(0.0, squares - float((gradient * step).sum()))
+        return uncentred(step, centre)
+
+    refine(theta, correction, np.hypot.reduce(triangle.lower, axis=1))
+    return rss

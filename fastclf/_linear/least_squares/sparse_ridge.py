@@ -6,6 +6,7 @@ from fastclf._core.errors import ConvergenceWarning, warn
 from fastclf._data.design.scaling import column_moments
 from fastclf._linear.algebra.conjugate_gradients import conjugate_gradients
 from fastclf._linear.algebra.products import ImplicitGram, dot
+from fastclf._linear.algebra.refinement import refine
 from fastclf.kernels._linear.gram import PANEL_ROWS
 from fastclf.kernels._runtime.compile import Array
 
@@ -50,6 +51,7 @@ class NormalEquations:
         return theta
 
     def _slopes(self, y: Array, penalty: Array) -> Array | None:
+        X = self._problem.X
         mean, inverse, vector = self._mean, 1 / (self._spread + penalty), np.empty((1, 1 + len(penalty)))
 
         def times(coef: Array) -> Array:
@@ -57,17 +59,23 @@ class NormalEquations:
             product = self._gram.times(vector)[0]
             return product[1:] - product[0] * mean + penalty * coef
 
-        weighted = self._weights * y
-        side = self._problem.X.T @ weighted - weighted.sum() * mean
-        unit = float(abs(side).max()) or 1.0  # keeps the squares in range
-        coef, is_found = conjugate_gradients(
-            times,
-            lambda left: inverse * left,
-            side / unit,
-            lambda first: first * TOLERANCE**2,
-            MAX_GRADIENT_STEPS,
-        )
-        return coef * unit if is_found else None
+        def solved(residuals: Array, pull: Array | float) -> tuple[Array, bool]:
+            weighted = self._weights * residuals
+            side = X.T @ weighted - weighted.sum() * mean - pull
+            unit = float(abs(side).max()) or 1.0  # keeps the squares in range
+            step, is_found = conjugate_gradients(
+                times,
+                lambda left: inverse * left,
+                side / unit,
+                lambda first: first * TOLERANCE**2,
+                MAX_GRADIENT_STEPS,
+            )
+            return step * unit, is_found
+
+        coef, is_found = solved(y, 0.0)
+        if is_found and self.condition(penalty) > MAX_ITERATED_CONDITION:
+            refine(coef, lambda: solved(y - X @ coef + dot(mean, coef), penalty * coef)[0], inverse**-0.5)
+        return coef if is_found else None
 
 
 def by_lsqr(problem: LinearProblem, alpha: float, scale: Array) -> Array:

@@ -182,7 +182,9 @@ class _Screen:
         fits.figures[:, 3] = self.losses[span, 1]
         row_step, column_step = (1, len(block)) if block.flags.f_contiguous else (count, 1)
         per_task = max(MIN_PER_TASK, int(TASK_WORK / work))
-        candidates = kernels.Candidates(block.ravel("K"), row_step, column_step, count, per_task, TESTS[self.test])
+        candidates = kernels.Candidates(
+            block.ravel("K"), row_step, column_step, count, per_task, TESTS[self.test]
+        )
         args = (candidates, self._rows, study.targets(), self._start, study.settings(), fits)
         run_tasks(
             kernels.fit_candidates,

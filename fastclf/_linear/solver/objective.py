@@ -70,6 +70,8 @@ class Objective:
     @property
     def damping(self) -> Array:
         """The share of its diagonal that is added to a Hessian under a lasso."""
+        if len(self.likelihood.extent) == 0:  # no pass has been made yet
+            return np.full(self.free.shape[1], LASSO_DAMPING)
         return np.maximum(LASSO_DAMPING * self.varying_share**2, LEAST_DAMPING)
 
     @property

@@ -74,8 +74,10 @@ class Coder(NamedTuple):
             source, lengths = project(grid, directions, source, rows, n_jobs)
             rows = np.arange(len(rows))
             slack = slack.then((norm + error) * grid.scale, 2 * error * lengths + FLOAT_FLOOR)
-        errors = pack(self.grid, coding, source, rows, out, n_jobs)
-        if coding.rounds:
+        return self.after_packing(slack, pack(self.grid, coding, source, rows, out, n_jobs))
+
+    def after_packing(self, slack: Slack, errors: Array) -> Slack:
+        if self.format.rows.rounds:
             return slack.rounded(self.grid, errors)
         return slack.then(self.grid.scale * (1 + 3 * ROUNDOFF), 3 * ROUNDOFF * errors + FLOAT_FLOOR)
 

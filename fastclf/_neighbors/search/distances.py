@@ -8,6 +8,7 @@ import numpy as np
 from fastclf._core.arrays import Matrix
 from fastclf._core.parameters import check_choice, check_number
 from fastclf._core.state import State
+from fastclf.kernels._metrics.angles import SAFE_LENGTH
 from fastclf.kernels._metrics.maps import row_lengths
 from fastclf.kernels._neighbors.sparse.rows import LENGTH, sparse_rows
 from fastclf.kernels._runtime.compile import Array
@@ -27,7 +28,6 @@ _NEEDED = {"mahalanobis": "VI", "seuclidean": "V"}  # in `metric_params`
 # Models of format 1 had SciPy sum these, and weighted Minkowski. Its rounding may order near ties otherwise.
 _ONCE_BY_SCIPY = ("braycurtis", "canberra", "correlation", "mahalanobis", "seuclidean", "sqeuclidean")
 _NOT_PLACES = "metric='haversine' needs two columns: latitude, then longitude, in radians."
-SAFE_LENGTH = 1e50  # cosine multiplies two sums of squares, so each row's length is kept within this of 1
 
 
 def _checked_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Search in a table of distances: the user's, with `metric="precomputed"`, or one that SciPy fills."""
 
 from collections.abc import Iterator
-
 from typing import Any
 
 import numpy as np

@@ -227,7 +227,8 @@ class KdTree(Route):
 
     def rehearse(self, built: Any, query: Array, n_jobs: int | None) -> None:
         Q = query.repeat(MIN_SORTED_QUERIES, axis=0)
-        self.search(built, Q, empty_best(len(Q), 1), Scope(), math.inf, n_jobs)
+        for scope in (Scope(), Scope(radius=0.0)):
+            self.search(built, Q, empty_best(len(Q), 1), scope, math.inf, n_jobs)
 
 
 def _floats(X: Array) -> Array:

@@ -93,7 +93,7 @@ def encode_row(
 
 
 @kernel
-def _pack_panels(
+def pack_panels(
     task: int, panels: int, grid: Quantizer, coding: Coding, X: Array, rows: Array, out: Packed, errors: Array
 ) -> None:
     count, words, width = out.words.shape
@@ -122,7 +122,7 @@ def pack(grid: Quantizer, coding: Coding, X: Array, rows: Array, out: Packed, n_
     count, _, width = out.words.shape
     panels, errors = max(1, TASK_ELEMENTS // (width * (X.shape[1] + SUMS))), np.empty(len(rows))
     args = (panels, grid, coding, for_kernels(X), rows, out, errors)
-    run_tasks(_pack_panels, -(-count // panels), args, work=len(rows) * (X.shape[1] + 30), n_jobs=n_jobs)
+    run_tasks(pack_panels, -(-count // panels), args, work=len(rows) * (X.shape[1] + 30), n_jobs=n_jobs)
     return errors
 
 

@@ -1,6 +1,7 @@
 """Searches a k-d tree for a batch of queries, taken in the order of their leaves."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..leaf import LEAF_LANES, Recheck, copy_row, distance_for, limit_for
 from ..scope import Scope
 from ..split import TASK_CYCLES, TASKS_PER_THREAD
 from .build import IS_LEAF, Tree
+from .radius import MAX_RANKED, OVERFLOWED, search_block_within
 from .small_k import SMALL_K, clear_candidates, new_candidates, rank_candidates, refine, with_margin
 from .walk import first_child, new_walk, past_cut, walk_for_small_k, walk_with_heap
 
@@ -60,8 +62,8 @@ def search_block(
     walk = new_walk(scope, found.point[:d])
     own = Best(np.empty((1, k)), np.empty((1, k), np.int64))  # stays in L1, unlike the scattered outputs
     usual = math.inf  # the limit of the last few queries, which lie near this one
-    for turn in range(task * block, min(len(Q), (task + 1) * block)):
-        query, upcoming = element(order, turn), element(order, min(turn + 1, len(Q) - 1))
+    for turn in range(task * block, min(len(order), (task + 1) * block)):
+        query, upcoming = element(order, turn), element(order, min(turn + 1, len(order) - 1))
         prefetch(Q, upcoming * d)
         for slot in (query * k, query * k + k - 1):
             prefetch(best.distances, slot)
@@ -117,7 +119,12 @@ def search_tree(
     block = int(
         max(1, min(MAX_BLOCK, TASK_CYCLES / cycles, m / (4 * TASKS_PER_THREAD * thread_count(n_jobs))))
     )
-    efforts = np.empty(m, np.int64)
-    args = (block, metric, recheck, tree, Q, order, scope, efforts, best)
-    run_tasks(search_block, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
-    return efforts.sum() / m
+    efforts, spent = np.empty(m, np.int64), 0
+    if recheck is None and scope.radius < math.inf and best.rows.shape[1] <= MAX_RANKED:
+        args: Any = (block, metric, tree, Q, order, scope, efforts, best)
+        run_tasks(search_block_within, -(-m // block), args, work=m * cycles, n_jobs=n_jobs)
+        order, spent = order[efforts == OVERFLOWED], efforts.sum()
+    if count := len(order):
+        args = (block, metric, recheck, tree, Q, order, scope, efforts, best)
+        run_tasks(search_block, -(-count // block), args, work=count * cycles, n_jobs=n_jobs)
+    return (spent + efforts[:count].sum()) / m

@@ -24,6 +24,7 @@ from ..._runtime.simd import (
     Vector,
     bits,
     convert,
+    count_bits,
     element,
     emit_shuffle,
     item_bytes,
@@ -75,11 +76,6 @@ def _moved_up(_: Any, vector: Any, first: Any) -> Any:
         return emit_shuffle(builder, args[0], [vector.lanes, *range(vector.lanes - 1)], args[1])
 
     return vector(vector, vector), emit
-
-
-@intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @inlined
@@ -193,7 +189,7 @@ def rank_candidates(norm: Metric, found: Candidates, held: int, best: Best, quer
     store(found.reduced, 0, distances)
     for at in range(held):
         distance, row = element(found.reduced, at), element(found.rows, at)
-        rank = _count_bits(bits((distances < distance) | ((distances == distance) & (rows < row))) & used)
+        rank = count_bits(bits((distances < distance) | ((distances == distance) & (rows < row))) & used)
         if rank < k:
             put(best.distances, query * k + rank, distance)
             put(best.rows, query * k + rank, row)

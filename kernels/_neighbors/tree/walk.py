@@ -38,7 +38,7 @@ def new_walk(scope: Scope, point: Array) -> Walk:
 
 
 @inlined
-def _box_distance(metric: Metric, point: Array, boxes: Array, node: int) -> float:
+def box_distance(metric: Metric, point: Array, boxes: Array, node: int) -> float:
     d, sums = len(point), splat(0.0, SUMS)
     for j in range(0, d, SUMS):
         query = chunk(point, j, d - j)
@@ -72,7 +72,7 @@ def _step_down(
 
 
 @inlined
-def _start(metric: Metric, tree: Tree, walk: Walk, limit: float) -> Any:
+def start_walk(metric: Metric, tree: Tree, walk: Walk, limit: float) -> Any:
     """Down to the query's own leaf, which is left on top of the stack. Returns the depth of that.
 
     As far as the query follows the last one's path, no step has to wait for the one before.
@@ -92,7 +92,7 @@ def _start(metric: Metric, tree: Tree, walk: Walk, limit: float) -> Any:
 
 
 @inlined
-def _descend(
+def descend(
     metric: Metric, tree: Tree, walk: Walk, node: int, bound: float, limit: float, depth: int
 ) -> tuple[Any, int]:
     """To the node's nearest leaf, as `search_leaf` takes it, while the far sides wait. Also the new depth."""
@@ -104,7 +104,7 @@ def _descend(
 
 
 @inlined
-def _effort(walk: Walk, boxes: int, rows: int, sum_bytes: int) -> int:
+def effort_of(walk: Walk, boxes: int, rows: int, sum_bytes: int) -> int:
     d = len(walk.point)
     return boxes * (BOX_CYCLES + 2 * d) + rows * (ROW_CYCLES + d * (4 + sum_bytes) // 18)
 
@@ -117,7 +117,7 @@ def walk_for_small_k(
 
     The limit stays as it was given if fewer than k rows lie within it. The count is 0 if there were too many.
     """
-    depth, held, boxes, rows = _start(metric, tree, walk, limit), np.int64(0), np.int64(0), np.int64(0)
+    depth, held, boxes, rows = start_walk(metric, tree, walk, limit), np.int64(0), np.int64(0), np.int64(0)
     while depth:
         depth -= 1
         if element(walk.bounds, depth) > limit:
@@ -130,11 +130,11 @@ def walk_for_small_k(
         if held > MAX_CANDIDATES:
             held = drop_beyond(found, held, limit)
             if held > MAX_CANDIDATES // 2:
-                return 0, limit, _effort(walk, boxes, rows, item_bytes(walk.point))
-        leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
+                return 0, limit, effort_of(walk, boxes, rows, item_bytes(walk.point))
+        leaf, depth = descend(metric, tree, walk, node, bound, limit, depth)
         limit, held = collect_leaf(metric, walk.scope, query, walk.point, leaf, limit, found, held)
         rows += leaf[4]
-    return drop_beyond(found, held, limit), limit, _effort(walk, boxes, rows, item_bytes(walk.point))
+    return drop_beyond(found, held, limit), limit, effort_of(walk, boxes, rows, item_bytes(walk.point))
 
 
 @inlined
@@ -144,22 +144,22 @@ def walk_with_heap(
     """Fill the first heap of `own`, and return the effort."""
     heap, boxes, rows = np.int64(0), np.int64(0), np.int64(0)
     limit = limit_for(recheck, metric, query, worst(own, heap))
-    depth = _start(metric, tree, walk, limit)
+    depth = start_walk(metric, tree, walk, limit)
     while depth:
         depth -= 1
         if element(walk.bounds, depth) > limit:
             continue
         node = element(walk.waiting, depth)
         bound, lowest = (
-            _box_distance(metric, walk.point, tree.boxes, node),
+            box_distance(metric, walk.point, tree.boxes, node),
             element(tree.nodes, node * FIELDS + LOWEST),
         )
         boxes += 1
         may_tie = recheck is None and bound >= limit * 0.999999 - 1e-300
         if bound > limit or (may_tie and not would_enter(own, heap, from_reduced(metric, bound), lowest)):
             continue
-        leaf, depth = _descend(metric, tree, walk, node, bound, limit, depth)
+        leaf, depth = descend(metric, tree, walk, node, bound, limit, depth)
         search_leaf(metric, recheck, walk.scope, query, walk.point, leaf, spill, own, heap)
         limit = limit_for(recheck, metric, query, worst(own, heap))
         rows += leaf[4]
-    return _effort(walk, boxes, rows, 8)
+    return effort_of(walk, boxes, rows, 8)

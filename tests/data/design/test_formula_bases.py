@@ -56,7 +56,10 @@ def test_one_test_for_each_column_and_a_choice_among_them():
     formula = "spline(age, knots=(50)) * sex + cut(age, 30)"
     tests = LinearRegression(formula=formula).fit(X, Y).term_tests(by_column=True)
     assert (tests.terms.tolist(), tests.df.tolist()) == (["age", "sex"], [5, 3])
-    assert "spline(age, knots=(50))[1]" in fastclf.select_features(LinearRegression(formula=formula), X, Y).model.terms_
+    assert (
+        "spline(age, knots=(50))[1]"
+        in fastclf.select_features(LinearRegression(formula=formula), X, Y).model.terms_
+    )
 
 
 @pytest.mark.parametrize(

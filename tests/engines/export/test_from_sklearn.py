@@ -27,16 +27,29 @@ def rows(seed, towns):
     return X.assign(age=X.age.mask(rng.random(300) < 0.1), town=X.town.mask(rng.random(300) < 0.1))
 
 
-TRAIN, LATER = rows(0, ["Oslo"] * 9 + ["Bern"] * 9 + ["Graz", "Linz"]), rows(1, ["Oslo", "OSLO", "Oslo ", "Bern", "Graz", "Rome"])
+TRAIN, LATER = (
+    rows(0, ["Oslo"] * 9 + ["Bern"] * 9 + ["Graz", "Linz"]),
+    rows(1, ["Oslo", "OSLO", "Oslo ", "Bern", "Graz", "Rome"]),
+)
 SIGNAL = (TRAIN.dose + (TRAIN.town == "Bern") + np.random.default_rng(2).logistic(size=300)).to_numpy()
 MEDIAN = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
 STEPS = {
     "usual": ColumnTransformer(
-        [("numbers", MEDIAN, ["dose", "age"]), ("levels", OneHotEncoder(handle_unknown="ignore"), ["town", "grade"])]
+        [
+            ("numbers", MEDIAN, ["dose", "age"]),
+            ("levels", OneHotEncoder(handle_unknown="ignore"), ["town", "grade"]),
+        ]
     ),
     "filled": ColumnTransformer(
         [
-            ("town", make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(drop="first", handle_unknown="ignore")), [2]),
+            (
+                "town",
+                make_pipeline(
+                    SimpleImputer(strategy="most_frequent"),
+                    OneHotEncoder(drop="first", handle_unknown="ignore"),
+                ),
+                [2],
+            ),
             ("age", make_pipeline(MinMaxScaler((-1, 3)), SimpleImputer()), slice("age", "age")),
             ("id", "drop", "id"),
         ],
@@ -69,7 +82,10 @@ MODELS = [
 def test_a_pipeline_is_brought_over(steps, model, y, tmp_path):
     theirs = clone(make_pipeline(STEPS[steps], "passthrough", model)).fit(TRAIN, y)
     fastclf.save(fastclf.from_sklearn(theirs), tmp_path / "model")
-    ours, method = fastclf.load(tmp_path / "model"), "predict_proba" if hasattr(model, "predict_proba") else "predict"
+    ours, method = (
+        fastclf.load(tmp_path / "model"),
+        "predict_proba" if hasattr(model, "predict_proba") else "predict",
+    )
     expected = getattr(theirs, method)(LATER)
     assert_allclose(getattr(ours, method)(LATER.iloc[:, ::-1]), expected, atol=1e-9)
     assert_allclose(getattr(ours, method)(LATER.iloc[3].to_dict()), expected[3:4], atol=1e-9)
@@ -77,9 +93,16 @@ def test_a_pipeline_is_brought_over(steps, model, y, tmp_path):
         assert_array_equal(fastclf.with_predictions(ours, LATER).prediction, theirs.predict(LATER))
     if isinstance(model, linear_model.LogisticRegression):
         later = LATER  # noqa: F841, which DuckDB finds by its name
-        assert_allclose(duckdb.sql(fastclf.to_sql(ours, "later", proba=True)).df().iloc[:, 1:], expected, atol=1e-9)
+        assert_allclose(
+            duckdb.sql(fastclf.to_sql(ours, "later", proba=True)).df().iloc[:, 1:], expected, atol=1e-9
+        )
         session = onnxruntime.InferenceSession(fastclf.to_onnx(ours).SerializeToString())
-        inputs = {each.name: LATER.fillna({"town": ""})[each.name].to_numpy(object if each.name == "town" else float) for each in session.get_inputs()}
+        inputs = {
+            each.name: LATER.fillna({"town": ""})[each.name].to_numpy(
+                object if each.name == "town" else float
+            )
+            for each in session.get_inputs()
+        }
         assert_allclose(session.run(["probabilities"], inputs)[0], expected, atol=1e-9)
 
 
@@ -106,7 +129,13 @@ def test_arrays_and_models_without_steps():
         ([FunctionTransformer(np.sqrt), linear_model.Ridge()], "with a function"),
         ([SimpleImputer(add_indicator=True), linear_model.Ridge()], "add_indicator"),
         ([MinMaxScaler(clip=True), linear_model.Ridge()], "clip=True"),
-        ([ColumnTransformer([("a", "passthrough", [0]), ("b", StandardScaler(), [0])]), linear_model.Ridge()], "'dose' twice"),
+        (
+            [
+                ColumnTransformer([("a", "passthrough", [0]), ("b", StandardScaler(), [0])]),
+                linear_model.Ridge(),
+            ],
+            "'dose' twice",
+        ),
         ([type("Mine", (StandardScaler,), {"__module__": "mine"})(), linear_model.Ridge()], "Mine"),
     ],
 )

@@ -29,7 +29,9 @@ class Case:
         self.classes, self.missing = rng.choice([2, 2, 3]), rng.choice(["raise", "impute", "drop"])
         self.has_formula, self.C = rng.random() < 0.4, rng.choice([np.inf, np.inf, 20.0])
         is_binary = self.classes == 2
-        X = pd.DataFrame({"a": rng.normal(50, 10, N), "b": rng.normal(size=N), "g": rng.choice(list("uvw"), N)})
+        X = pd.DataFrame(
+            {"a": rng.normal(50, 10, N), "b": rng.normal(size=N), "g": rng.choice(list("uvw"), N)}
+        )
         signal = np.outer((X.a - 50) / 20 - X.b / 2, np.arange(self.classes))
         offset = maybe(rng.normal(size=(N, self.classes)) / 3)
         y = (signal + rng.gumbel(size=signal.shape)).argmax(axis=1)
@@ -38,7 +40,10 @@ class Case:
             y = rng.binomial(trials, softmax(signal, axis=1)[:, 1])
         if self.missing != "raise":
             X["a"] = X.a.mask(rng.random(N) < 0.15)
-        clusters, weights = maybe(rng.integers(40, size=(N, rng.choice([1, 2])))), maybe(rng.integers(1, 4, N), 0.4)
+        clusters, weights = (
+            maybe(rng.integers(40, size=(N, rng.choice([1, 2])))),
+            maybe(rng.integers(1, 4, N), 0.4),
+        )
         leveraged = ["HC2", "HC3"] * (bool(is_binary) and clusters is None)
         self.covariance = rng.choice(["hessian"] * 4 + ["HC0", "HC1", "sampling", *leveraged])
         self.class_weight = maybe({1: 2.5}, 0.25 * (trials is None))
@@ -65,7 +70,11 @@ class Case:
         kept = X.a.notna().to_numpy() | (self.missing != "drop")
         self.rows, n = X[kept], kept.sum()
         self.w, self.t = (np.ones(n) if each is None else 1.0 * each[kept] for each in (weights, trials))
-        self.Y = np.eye(self.classes)[y[kept]] if trials is None else np.column_stack([1 - y / trials, y / trials])[kept]
+        self.Y = (
+            np.eye(self.classes)[y[kept]]
+            if trials is None
+            else np.column_stack([1 - y / trials, y / trials])[kept]
+        )
         self.f = self.t * (1 if self.class_weight is None else 1 + 1.5 * self.Y[:, 1])
         self.offset = 0 if offset is None else offset[kept] * ([0, 1] if is_binary else 1)
         self.clusters = None if clusters is None else clusters[kept]
@@ -76,13 +85,20 @@ class Case:
 
     def matrix(self, rows):
         v, w = 1.0 * (rows.g == "v"), 1.0 * (rows.g == "w")
-        columns = {"intercept": 1 + 0 * v, "a": rows.a.fillna(self.fill), "a[missing]": rows.a.isna(), "b": rows.b}
+        columns = {
+            "intercept": 1 + 0 * v,
+            "a": rows.a.fillna(self.fill),
+            "a[missing]": rows.a.isna(),
+            "b": rows.b,
+        }
         columns |= {"g[v]": v, "g[w]": w, "b:g[v]": rows.b * v, "b:g[w]": rows.b * w}
         return np.column_stack([columns[term] for term in ["intercept", *self.model.terms_]]).astype(float)
 
     def p(self, theta, rows=None):
         Z = self.Z if rows is None else self.matrix(rows)
-        return softmax(np.pad(Z @ theta.reshape(self.classes - 1, -1).T, ((0, 0), (1, 0))) + self.offset, axis=1)
+        return softmax(
+            np.pad(Z @ theta.reshape(self.classes - 1, -1).T, ((0, 0), (1, 0))) + self.offset, axis=1
+        )
 
     def solve(self):
         Z, K, self.terms = self.Z, self.classes - 1, ["intercept", *self.model.terms_]
@@ -105,9 +121,16 @@ class Case:
             self.bread[free] = np.linalg.inv(hessian[free])
             theta = theta - self.bread @ ((self.w * self.f) @ self.scores + self.ridge @ theta)
         self.theta, self.cov = theta, self.bread
-        self.unit_leverage = p[:, 0] * (1 - p[:, 0]) * self.f * np.einsum("ia,ab,ib->i", Z, self.bread[: Z.shape[1], : Z.shape[1]], Z)
+        self.unit_leverage = (
+            p[:, 0]
+            * (1 - p[:, 0])
+            * self.f
+            * np.einsum("ia,ab,ib->i", Z, self.bread[: Z.shape[1], : Z.shape[1]], Z)
+        )
         self.n = len(Z) if self.covariance == "sampling" else self.w.sum()
-        self.is_robust = self.covariance != "hessian" or self.clusters is not None or self.class_weight is not None
+        self.is_robust = (
+            self.covariance != "hessian" or self.clusters is not None or self.class_weight is not None
+        )
         if self.is_robust:
             self.cov = self.bread @ self.meat() @ self.bread
         self.shift = self.bread @ self.ridge @ theta
@@ -115,9 +138,15 @@ class Case:
     def meat(self):
         scores = self.scores * self.f[:, None]
         if self.clusters is not None:
-            ways = [*self.clusters.T, self.clusters @ [100, 1]] if self.clusters.shape[1] == 2 else self.clusters.T
+            ways = (
+                [*self.clusters.T, self.clusters @ [100, 1]]
+                if self.clusters.shape[1] == 2
+                else self.clusters.T
+            )
             sums = [pd.DataFrame(scores * self.w[:, None]).groupby(way).sum().to_numpy() for way in ways]
-            return sum(sign * s.T @ s * len(s) / (len(s) - 1) for s, sign in zip(sums, [1, 1, -1], strict=False))
+            return sum(
+                sign * s.T @ s * len(s) / (len(s) - 1) for s, sign in zip(sums, [1, 1, -1], strict=False)
+            )
         scores /= (1 - self.unit_leverage[:, None]) ** {"HC2": 0.5, "HC3": 1}.get(self.covariance, 0)
         lost = {"HC1": self.is_free.sum(), "sampling": 1, "hessian": 1}.get(self.covariance, 0)
         weights = self.w ** (2 if self.covariance == "sampling" else 1)
@@ -126,12 +155,16 @@ class Case:
     def delta(self, function):
         """A function of the coefficients, and its standard error."""
         steps = 1e-5 * np.eye(len(self.theta)) / np.tile(abs(self.Z).max(axis=0), self.classes - 1)
-        slopes = np.array([(function(self.theta + h) - function(self.theta - h)) / (2 * h.sum()) for h in steps])
+        slopes = np.array(
+            [(function(self.theta + h) - function(self.theta - h)) / (2 * h.sum()) for h in steps]
+        )
         with np.errstate(invalid="ignore"):
             return function(self.theta), np.sqrt(np.einsum("a...,ab,b...->...", slopes, self.cov, slopes))
 
     def mean(self, theta, **changes):
-        return np.average(self.p(theta, self.rows.assign(**changes)), 0, self.w)[1 if self.classes == 2 else slice(None)]
+        return np.average(self.p(theta, self.rows.assign(**changes)), 0, self.w)[
+            1 if self.classes == 2 else slice(None)
+        ]
 
     @property
     def averaged_over(self):
@@ -147,8 +180,12 @@ def test_the_summary(case):
     summary, std_err = case.model.summary(), np.where(case.is_free, np.sqrt(abs(case.cov.diagonal())), np.nan)
     assert_allclose(summary.coef.ravel(), case.theta, **CLOSE)
     assert_allclose(summary.std_err.ravel(), std_err, **CLOSE)
-    assert_allclose(summary.covariance / np.outer(std_err, std_err), case.cov / np.outer(std_err, std_err), atol=1e-5)
-    assert_allclose(summary.z.ravel(), np.where(abs(case.shift) > std_err / 2, np.nan, case.theta / std_err), **CLOSE)
+    assert_allclose(
+        summary.covariance / np.outer(std_err, std_err), case.cov / np.outer(std_err, std_err), atol=1e-5
+    )
+    assert_allclose(
+        summary.z.ravel(), np.where(abs(case.shift) > std_err / 2, np.nan, case.theta / std_err), **CLOSE
+    )
     assert (summary.n, summary.n_dropped) == (case.n, N - len(case.Z))
     is_likelihood = np.isinf(case.C) and not case.is_robust and not case.is_bounded
     assert np.isnan(summary.lr_p_value) != is_likelihood
@@ -179,7 +216,9 @@ def test_effects_and_adjusted_predictions(case):
     }
     for term in expected.keys() & set(case.terms):
         at = list(effects.terms).index(term)
-        assert_allclose([effects.effect[..., at], effects.std_err[..., at]], case.delta(expected[term]), **CLOSE)
+        assert_allclose(
+            [effects.effect[..., at], effects.std_err[..., at]], case.delta(expected[term]), **CLOSE
+        )
     ratio = case.model.average_predictions(case.X, {"g": ["u", "v"]}, compare="ratio", **case.averaged_over)
     wanted = case.delta(lambda theta: case.mean(theta, g="v") / case.mean(theta, g="u"))
     assert_allclose([ratio.estimate[..., 0], ratio.std_err[..., 0]], wanted, **CLOSE)
@@ -195,11 +234,15 @@ def test_figures_for_each_row(case):
         limits = case.model.predict_interval(case.rows, offset=offset)
     log_odds, std_err = case.delta(lambda theta: np.diff(np.log(case.p(theta)))[:, 0])
     std_err[abs(case.Z @ case.shift) > std_err / 2] = np.nan
-    assert_allclose(np.log(limits[:, 1] / (1 - limits[:, 1])), log_odds + 1.959964 * std_err, rtol=1e-4, atol=1e-5)
+    assert_allclose(
+        np.log(limits[:, 1] / (1 - limits[:, 1])), log_odds + 1.959964 * std_err, rtol=1e-4, atol=1e-5
+    )
     diagnostics, p = case.model.diagnostics(case.X, case.y, **case.given), case.p(case.theta)[:, 1]
     assert_allclose(diagnostics.rows, case.rows.index)
     assert_allclose(diagnostics.leverage, case.unit_leverage * case.w, **CLOSE)
-    assert_allclose(diagnostics.pearson_residual, (case.Y[:, 1] - p) * np.sqrt(case.w * case.f / p / (1 - p)), **CLOSE)
+    assert_allclose(
+        diagnostics.pearson_residual, (case.Y[:, 1] - p) * np.sqrt(case.w * case.f / p / (1 - p)), **CLOSE
+    )
 
 
 def test_what_is_refused(case):

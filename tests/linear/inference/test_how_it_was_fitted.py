@@ -14,7 +14,10 @@ from tests import reference
 
 def test_noise_is_significant_as_often_as_it_should_be_under_class_weights():
     rng, model = np.random.default_rng(0), LogisticRegression(penalty=None, class_weight="balanced")
-    p_values = [model.fit(rng.normal(size=(2000, 1)), rng.random(2000) < 0.03).summary().p_value[1] for _ in range(300)]
+    p_values = [
+        model.fit(rng.normal(size=(2000, 1)), rng.random(2000) < 0.03).summary().p_value[1]
+        for _ in range(300)
+    ]
     assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.09
 
 
@@ -24,7 +27,9 @@ def test_an_empty_cell_is_not_estimable(kind, first):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"site": rng.choice(list("abc"), 900), "drug": rng.choice(list("uv"), 900)})
     X = X[(X.site != "c") | (X.drug != "v")]
-    model = kind(formula=f"C(site, ref='{first}') * drug", **({"penalty": None} if kind is LogisticRegression else {}))
+    model = kind(
+        formula=f"C(site, ref='{first}') * drug", **({"penalty": None} if kind is LogisticRegression else {})
+    )
     with pytest.warns(CollinearityWarning):
         model.fit(X, 1 * (rng.random(len(X)) < 0.4))
     with pytest.warns(UserWarning, match="NaN for 1 of the rows"):
@@ -39,7 +44,9 @@ def test_an_empty_cell_is_not_estimable(kind, first):
 def test_a_term_that_the_penalty_moved_far_has_no_test():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"glucose": rng.normal(0.12, 0.03, 700), "age": rng.normal(size=700)})
-    summary = LogisticRegression().fit(X, 34 * (X.glucose - 0.12) + X.age + rng.logistic(size=700) > 0).summary()
+    summary = (
+        LogisticRegression().fit(X, 34 * (X.glucose - 0.12) + X.age + rng.logistic(size=700) > 0).summary()
+    )
     assert np.isnan(summary.p_value[1]) and np.isnan(summary.conf_int[1]).all() and summary.p_value[2] < 1e-6
     assert "penalty moved the estimate" in str(summary)
 
@@ -54,7 +61,9 @@ def test_a_selector_does_not_take_terms_for_columns():
 def test_clusters_leave_no_likelihood_ratio():
     rng = np.random.default_rng(0)
     X, y, clusters = {"x": rng.normal(size=200)}, rng.random(200) < 0.5, np.arange(200) // 5
-    fits = [LogisticRegression(penalty=None, formula=terms).fit(X, y, clusters=clusters) for terms in ("1", "x")]
+    fits = [
+        LogisticRegression(penalty=None, formula=terms).fit(X, y, clusters=clusters) for terms in ("1", "x")
+    ]
     with pytest.raises(ValueError, match="With clusters"):
         fastclf.compare_nested(*fits)
 
@@ -64,12 +73,25 @@ def test_clusters_leave_no_likelihood_ratio():
 def test_counts_agree_with_r(covariance):
     (case,) = (each.values[0] for each in reference.cases("logit") if each.id == "menarche_grouped")
     rows = reference.table("menarche.csv")
-    model = LogisticRegression(penalty=None, covariance=covariance).fit(rows[["age"]], rows.reached, trials=rows.total)
+    model = LogisticRegression(penalty=None, covariance=covariance).fit(
+        rows[["age"]], rows.reached, trials=rows.total
+    )
     summary = model.summary()
     assert_allclose(summary.coef, case["coef"], rtol=1e-8)
-    assert_allclose(summary.std_err, case[{"hessian": "se", "HC0": "se_hc0", "HC1": "se_hc1"}[covariance]], rtol=1e-6)
-    figures = [summary.n, summary.log_likelihood, summary.deviance, summary.null_deviance, summary.aic, summary.bic]
-    assert_allclose(figures, [case[name] for name in ("n", "loglik", "deviance", "null_deviance", "aic", "bic")])
+    assert_allclose(
+        summary.std_err, case[{"hessian": "se", "HC0": "se_hc0", "HC1": "se_hc1"}[covariance]], rtol=1e-6
+    )
+    figures = [
+        summary.n,
+        summary.log_likelihood,
+        summary.deviance,
+        summary.null_deviance,
+        summary.aic,
+        summary.bic,
+    ]
+    assert_allclose(
+        figures, [case[name] for name in ("n", "loglik", "deviance", "null_deviance", "aic", "bic")]
+    )
     residuals = model.diagnostics(rows[["age"]], rows.reached, trials=rows.total).pearson_residual
     assert_allclose(residuals @ residuals, case["pearson_chi2"], rtol=1e-6)
 
@@ -81,7 +103,9 @@ def test_proportions_agree_with_statsmodels_in_memory_and_in_batches():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 2)), rng.beta(2, 3, 300).round(1)
     theirs = sm.GLM(y, sm.add_constant(X), sm.families.Binomial()).fit(cov_type="HC0", tol=1e-12)
-    batches = [Batch(X[top : top + 100], y[top : top + 100], trials=1, first_row=top) for top in (0, 100, 200)]
+    batches = [
+        Batch(X[top : top + 100], y[top : top + 100], trials=1, first_row=top) for top in (0, 100, 200)
+    ]
     model = LogisticRegression(penalty=None, covariance="HC0")
     for fit in (lambda: model.fit(X, y, trials=1), lambda: fit_in_batches(model, lambda f: map(f, batches))):
         summary = fit().summary()
@@ -101,21 +125,30 @@ def test_least_squares_sandwiches_agree_with_statsmodels(kind, n, tmp_path):
     y, clusters = X.x + rng.normal(size=n) * (1 + (X.g == "a")), rng.integers(25, size=(n, 2))
     theirs = sm.OLS(y, sm.add_constant(pd.get_dummies(X.assign(x=X.x - 1e3), drop_first=True, dtype=float)))
     if kind.startswith("HC"):
-        model, covariance = LinearRegression(covariance=kind).fit(X, y), theirs.fit(cov_type=kind).cov_params()
+        model, covariance = (
+            LinearRegression(covariance=kind).fit(X, y),
+            theirs.fit(cov_type=kind).cov_params(),
+        )
     else:
         clusters = clusters[:, 0] if kind == "one way" else clusters
         model = LinearRegression().fit(X, y, clusters=clusters)
-        covariance = theirs.fit(cov_type="cluster", cov_kwds={"groups": clusters}).cov_params() * (n - 8) / (n - 1)
+        covariance = (
+            theirs.fit(cov_type="cluster", cov_kwds={"groups": clusters}).cov_params() * (n - 8) / (n - 1)
+        )
     fastclf.save(model, tmp_path / "model")
     summary, slopes = fastclf.load(tmp_path / "model").summary(), covariance.to_numpy()[1:, 1:]
     assert_allclose(summary.covariance[1:, 1:], slopes, rtol=1e-6, atol=1e-12)
     if np.linalg.eigvalsh(slopes).min() > 0:
-        assert_allclose(summary.f_statistic, summary.coef[1:] @ np.linalg.solve(slopes, summary.coef[1:]) / 7, rtol=1e-6)
+        assert_allclose(
+            summary.f_statistic, summary.coef[1:] @ np.linalg.solve(slopes, summary.coef[1:]) / 7, rtol=1e-6
+        )
 
 
 @pytest.mark.parametrize("reference_is_separated", [False, True])
 @pytest.mark.parametrize("errors", ["hessian", "HC1", "HC3", "by level", "by others"])
-def test_a_large_category_equals_the_fit_without_its_separated_levels(errors, reference_is_separated, tmp_path):
+def test_a_large_category_equals_the_fit_without_its_separated_levels(
+    errors, reference_is_separated, tmp_path
+):
     rng, levels = np.random.default_rng(0), 600
     g, x = np.arange(levels).repeat(6), rng.normal(size=(6 * levels, 2))
     y = x[:, 0] + rng.normal(size=levels)[g] + rng.logistic(size=len(g)) > 0
@@ -125,7 +158,10 @@ def test_a_large_category_equals_the_fit_without_its_separated_levels(errors, re
     model = LogisticRegression(penalty=None, covariance=errors if clusters is None else "hessian")
     with pytest.warns(SeparationWarning):
         fastclf.save(model.fit(X, y, clusters=clusters), tmp_path / "model")
-    summary, is_mixed = fastclf.load(tmp_path / "model").summary(), pd.Series(y).groupby(g).nunique().to_numpy() == 2
+    summary, is_mixed = (
+        fastclf.load(tmp_path / "model").summary(),
+        pd.Series(y).groupby(g).nunique().to_numpy() == 2,
+    )
     kept = is_mixed[g]
     Z = np.column_stack([np.ones(len(g)), x, g[:, None] == np.flatnonzero(is_mixed)[1:]])[kept]
     coef = sm.Logit(y[kept], Z).fit(disp=0, tol=1e-12).params
@@ -139,7 +175,9 @@ def test_a_large_category_equals_the_fit_without_its_separated_levels(errors, re
     if errors != "hessian":
         correction = {"HC1": len(g) / (len(g) - levels - 2), "HC3": 1}.get(errors) or count / (count - 1)
         covariance = bread @ scores.T @ scores @ bread * correction
-    own = np.array([1, 2]) if reference_is_separated else np.append([0, 1, 2], 2 + np.flatnonzero(is_mixed)[1:])
+    own = (
+        np.array([1, 2]) if reference_is_separated else np.append([0, 1, 2], 2 + np.flatnonzero(is_mixed)[1:])
+    )
     theirs = own if reference_is_separated else slice(None)
     assert_allclose(summary.coef[own], coef[theirs], atol=1e-6)
     assert_allclose(summary.std_err[own], np.sqrt(covariance.diagonal())[theirs], rtol=1e-5)
@@ -163,5 +201,9 @@ def test_thousands_of_levels_leave_the_slopes_their_errors(C):
 def test_an_odds_ratio_near_1_can_be_read():
     rng = np.random.default_rng(0)
     income = rng.normal(5e4, 2e4, 500)
-    summary = LogisticRegression(penalty=None).fit({"income": income}, income / 2e4 + rng.logistic(size=500) > 2).summary()
+    summary = (
+        LogisticRegression(penalty=None)
+        .fit({"income": income}, income / 2e4 + rng.logistic(size=500) > 2)
+        .summary()
+    )
     assert f"{summary.odds_ratio[1]:.8f}" in str(summary)

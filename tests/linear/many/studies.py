@@ -22,7 +22,9 @@ MODELS = {
 
 
 def table(rng, n, model):
-    X = pd.DataFrame({"x": rng.normal(size=n), "far": rng.normal(1e6, 3, n), "town": rng.choice(list("abc"), n)})
+    X = pd.DataFrame(
+        {"x": rng.normal(size=n), "far": rng.normal(1e6, 3, n), "town": rng.choice(list("abc"), n)}
+    )
     signal = X.x + (X.far - 1e6) / 6 + rng.logistic(size=n)
     return X, signal.to_numpy() if isinstance(model, LinearRegression) else np.where(signal > 0, "yes", "no")
 

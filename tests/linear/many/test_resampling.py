@@ -16,7 +16,9 @@ def with_resamples(monkeypatch, model, X, y, **options):
     made, make = [], resampling._resampling
     monkeypatch.setattr(resampling, "_resampling", lambda *args: made.append(make(*args)) or made[0])
     result = bootstrap(model, X, y, **options)
-    return result, np.array([resampling.resample_weights(made[0], at, len(y)) for at in range(len(result.draws))])
+    return result, np.array(
+        [resampling.resample_weights(made[0], at, len(y)) for at in range(len(result.draws))]
+    )
 
 
 @pytest.mark.parametrize("unit", ["row", "weighted row", "cluster"])
@@ -24,10 +26,15 @@ def with_resamples(monkeypatch, model, X, y, **options):
 def test_each_draw_is_the_fit_of_its_resample(name, unit, monkeypatch):
     rng, model = np.random.default_rng(len(name)), MODELS[name]
     X, y = table(rng, 330, model)
-    options = {"weighted row": {"sample_weight": rng.integers(0, 4, 330)}, "cluster": {"clusters": np.arange(330) // 3}}
+    options = {
+        "weighted row": {"sample_weight": rng.integers(0, 4, 330)},
+        "cluster": {"clusters": np.arange(330) // 3},
+    }
     result, resamples = with_resamples(monkeypatch, model, X, y, n=6, **options.get(unit, {}))
     given = options.get(unit, {}).get("sample_weight", np.ones(330))
-    assert not resamples[:, given == 0].any() and (name == "survey" or (resamples.sum(axis=1) == given.sum()).all())
+    assert not resamples[:, given == 0].any() and (
+        name == "survey" or (resamples.sum(axis=1) == given.sum()).all()
+    )
     assert unit != "cluster" or not np.ptp(resamples.reshape(6, -1, 3), axis=2).any()
     fits = [alone(model, X, y, weights) for weights in resamples]
     assert_allclose(result.draws, [fit.summary().coef for fit in fits], rtol=1e-6, atol=1e-7)
@@ -36,8 +43,13 @@ def test_each_draw_is_the_fit_of_its_resample(name, unit, monkeypatch):
         whole = alone(model, X, y, given).predict_proba(X)[:, 1]
         for found, measure in (result.roc_auc, roc_auc_score), (result.brier, brier_score_loss):
             scored = zip((fit.predict_proba(X)[:, 1] for fit in fits), resamples, strict=True)
-            flattery = [measure(y == "yes", p, sample_weight=w) - measure(y == "yes", p, sample_weight=given) for p, w in scored]
-            assert_allclose(found, measure(y == "yes", whole, sample_weight=given) - np.mean(flattery), rtol=1e-6)
+            flattery = [
+                measure(y == "yes", p, sample_weight=w) - measure(y == "yes", p, sample_weight=given)
+                for p, w in scored
+            ]
+            assert_allclose(
+                found, measure(y == "yes", whole, sample_weight=given) - np.mean(flattery), rtol=1e-6
+            )
 
 
 def test_ties_and_an_outlier_leave_the_area_exact(monkeypatch):
@@ -46,7 +58,9 @@ def test_ties_and_an_outlier_leave_the_area_exact(monkeypatch):
     y = np.append(X[:-1, 0] + rng.logistic(size=500) > 1.5, True)
     result, resamples = with_resamples(monkeypatch, LogisticRegression(), X, y, n=4)
     area = roc_auc_score(y, X[:, 0])
-    assert_allclose(result.roc_auc, 2 * area - np.mean([roc_auc_score(y, X[:, 0], sample_weight=w) for w in resamples]))
+    assert_allclose(
+        result.roc_auc, 2 * area - np.mean([roc_auc_score(y, X[:, 0], sample_weight=w) for w in resamples])
+    )
 
 
 def test_errors_are_near_statsmodels_and_depend_on_the_seed_alone():
@@ -72,6 +86,9 @@ def test_several_classes_and_what_is_refused():
     X, y = rng.normal(size=(90, 1)), rng.integers(3, size=90)
     result = bootstrap(LogisticRegression(), X, y, n=5)
     assert result.draws.shape == (5, 2, 2) and np.isnan(result.roc_auc) and len(result.to_dict()["term"]) == 4
-    for options, message in ({"sample_weight": 0.5}, "must be whole"), ({"clusters": [1] * 90}, "one cluster"):
+    for options, message in (
+        ({"sample_weight": 0.5}, "must be whole"),
+        ({"clusters": [1] * 90}, "one cluster"),
+    ):
         with pytest.raises(ValueError, match=message):
             bootstrap(LinearRegression(), X, y, **options)

@@ -21,17 +21,26 @@ CLOSE = {"rtol": 1e-5, "atol": 1e-7}
 def test_each_candidate_is_as_if_added_alone(name, is_weighted):
     rng, model = np.random.default_rng(len(name)), MODELS[name]
     (X, y), weights = table(rng, 517, model), rng.integers(0, 4, 517) if is_weighted else np.ones(517)
-    candidates = pd.DataFrame(rng.normal(size=(517, 5)) * [1, 1e-3, 1e3, 1, 1] + [0, 0, 1e6 * model.fit_intercept, 0, 0], columns=list("pqrst"))
-    candidates = candidates.assign(s=candidates.s.mask(rng.random(517) < 0.2), t=candidates.t + 2 * (y == y[0]))
+    candidates = pd.DataFrame(
+        rng.normal(size=(517, 5)) * [1, 1e-3, 1e3, 1, 1] + [0, 0, 1e6 * model.fit_intercept, 0, 0],
+        columns=list("pqrst"),
+    )
+    candidates = candidates.assign(
+        s=candidates.s.mask(rng.random(517) < 0.2), t=candidates.t + 2 * (y == y[0])
+    )
     found = screen_features(model, X, y, candidates, sample_weight=weights if is_weighted else None)
     assert set(found.status) == {"ok"}
     for at, term in enumerate(found.terms):
         rows, formula = candidates[term].notna(), model.formula and f"{model.formula} + new"
-        single = alone(model, X.assign(new=candidates[term])[rows], y[rows], weights[rows], formula=formula).summary()
+        single = alone(
+            model, X.assign(new=candidates[term])[rows], y[rows], weights[rows], formula=formula
+        ).summary()
         j = list(single.terms).index("new")
         assert found.n[at] == single.n
         assert_allclose([found.coef[at], found.std_err[at]], [single.coef[j], single.std_err[j]], **CLOSE)
-        assert_allclose([found.z[at], found.p_value[at]], [statistic(single)[j], single.p_value[j]], rtol=1e-4, atol=1e-7)
+        assert_allclose(
+            [found.z[at], found.p_value[at]], [statistic(single)[j], single.p_value[j]], rtol=1e-4, atol=1e-7
+        )
 
 
 @pytest.mark.parametrize("is_linear", [False, True])
@@ -41,11 +50,15 @@ def test_statsmodels_agrees(test, is_linear):
     X, candidates = rng.normal(size=(400, 2)), rng.integers(0, 3, (400, 6)).astype(float)
     y = X[:, 0] + candidates[:, 0] / 2 + rng.logistic(size=400)
     y, candidates[::7, 1] = y if is_linear else 1 * (y > 0), np.nan
-    found = screen_features(LinearRegression() if is_linear else LogisticRegression(penalty=None), X, y, candidates, test=test)
+    found = screen_features(
+        LinearRegression() if is_linear else LogisticRegression(penalty=None), X, y, candidates, test=test
+    )
     for j, column in enumerate(candidates.T):
         rows, Z = column == column, sm.add_constant(np.column_stack([X, column]))
         larger, smaller = (
-            sm.OLS(y[rows], each).fit() if is_linear else sm.GLM(y[rows], each, sm.families.Binomial()).fit(tol=1e-12)
+            sm.OLS(y[rows], each).fit()
+            if is_linear
+            else sm.GLM(y[rows], each, sm.families.Binomial()).fit(tol=1e-12)
             for each in (Z[rows], Z[rows, :-1])
         )
         if test == "score":
@@ -60,7 +73,12 @@ def test_statsmodels_agrees(test, is_linear):
 def test_troubled_candidates_never_end_the_rest(test):
     rng = np.random.default_rng(0)
     y = rng.random(200) < 0.5
-    candidates = {"fine": rng.normal(size=200), "constant": np.ones(200), "tell": y, "empty": np.full(200, np.nan)}
+    candidates = {
+        "fine": rng.normal(size=200),
+        "constant": np.ones(200),
+        "tell": y,
+        "empty": np.full(200, np.nan),
+    }
     with pytest.warns(UserWarning, match="Of 4 candidates"):
         found = screen_features(LogisticRegression(penalty=None), None, y, candidates, test=test)
     assert found.status.tolist() == ["ok", "collinear", "ok" if test == "score" else "separated", "too small"]
@@ -70,7 +88,11 @@ def test_troubled_candidates_never_end_the_rest(test):
 def test_every_storage_and_thread_count_gives_the_same_bits(tmp_path, monkeypatch):
     monkeypatch.setattr("fastclf._linear.many.screening.BLOCK_BYTES", 1 << 18)
     rng = np.random.default_rng(0)
-    X, y, markers = rng.normal(size=(3000, 2)), rng.random(3000) < 0.3, rng.integers(0, 3, (3000, 1500), np.int8)
+    X, y, markers = (
+        rng.normal(size=(3000, 2)),
+        rng.random(3000) < 0.3,
+        rng.integers(0, 3, (3000, 1500), np.int8),
+    )
     np.save(tmp_path / "markers.npy", markers)
     expected = screen_features(LogisticRegression(penalty=None, n_jobs=1), X, y, markers)
     mapped = np.load(tmp_path / "markers.npy", mmap_mode="r")
