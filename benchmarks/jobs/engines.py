@@ -1,4 +1,4 @@
-"""Scoring where the data lives: in a lazy Polars frame, and in files. The peer is the model as an expression."""
+"""Scoring where the data lives: in a lazy Polars frame, and in files. The peer is a Polars expression."""
 
 import subprocess
 import sys

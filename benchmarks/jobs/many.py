@@ -186,7 +186,7 @@ class Screen(Job):
 
 @dataclass(frozen=True)
 class Bootstrap(Job):
-    """The peer starts each fit from that of all the rows. Only our time includes the correction for optimism."""
+    """The peer starts each fit from that of all the rows. Only ours also corrects for optimism."""
 
     draws: int = 1000
 

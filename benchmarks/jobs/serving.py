@@ -114,7 +114,7 @@ class Cube:
 
 @dataclass(frozen=True)
 class RadiusGraph(Job):
-    """Ours is a sparse matrix, with each pair in both its rows. SciPy's is a list of the pairs, in no order."""
+    """Ours is a sparse matrix, with each pair in both its rows. SciPy's lists the pairs in no order."""
 
     radius: float = 0.025
 

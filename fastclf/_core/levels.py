@@ -31,7 +31,7 @@ INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))  # soft hyphen, 
 
 def as_level(value: Any) -> Any:
     """A cell as a value that a model file can hold, or None if it is missing. Dates go by their text."""
-    if type(value) is str:
+    if type(value) is str or type(value) is int:
         return value
     if is_missing(value):
         return None
@@ -47,6 +47,8 @@ def as_level(value: Any) -> Any:
 
 def level_key(value: Any) -> str | None:
     """Text that is equal for just the values that are one level. None for a missing value."""
+    if type(value) is int:  # as the many levels of an identifier are
+        return str(value)
     level = as_level(value)
     if not isinstance(level, str):
         return None if level is None else str(level).lower() if type(level) is bool else _number_key(level)

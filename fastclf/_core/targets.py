@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastclf.kernels._data.copies import as_int32
 from fastclf.kernels._runtime.compile import Array
 
 from .arrays import Place, as_array, as_floats, check_finite, is_sparse
@@ -143,7 +144,7 @@ def _check_objects(labels: Array, argument: str) -> None:
             )
 
 
-def encode_labels(labels: Array) -> tuple[Array, Array]:
+def encode_labels(labels: Array, n_jobs: int | None = 1) -> tuple[Array, Array]:
     """The sorted classes of one output, and each row's position among them as int32."""
     kind = labels.dtype.kind
     if kind == "f" and (fractions := np.flatnonzero(labels != np.rint(labels))).size:
@@ -152,9 +153,8 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
             "classifier needs classes. Use a regressor, or convert the labels to text."
         )
     if kind in "biuf" and len(labels):
-        low, high = int(labels.min()), int(labels.max())
+        codes, low, high = as_int32(labels, n_jobs)
         if low > -SMALL_LABELS and high < SMALL_LABELS:
-            codes = labels.astype(np.int32)
             if low:
                 codes -= low
             if high - low < 2:

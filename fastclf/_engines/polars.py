@@ -14,6 +14,8 @@ MAX_STREAMED_ROWS = 1 << 18
 
 
 def _series(name: str, column: Column) -> Any:
+    if column.labels is not None and column.labels.dtype.kind in "biuf" and column.is_null is None:
+        return pl.Series(name, column.labels.take(column.values))
     values = pl.Series(name, np.ascontiguousarray(column.values))
     if column.is_null is not None:
         values = values.set(pl.Series(column.is_null), None)

@@ -130,8 +130,9 @@ class Predictor(NamedTuple):
             values, positions = rows.table.column(j).factorize(self.design.n_jobs)
             codes.append(positions if positions.itemsize <= 4 else positions.astype(np.int32))
             # A code that is refused comes before those of `effects`, which index from the end.
-            known = np.insert(encoding.effects(j, self.coef), category.width, np.nan, axis=0)
-            effects.append(known[np.roll(category.lookup(values), 1)])
+            own, lookup = encoding.effects(j, self.coef), category.lookup(values)
+            known = np.concatenate([own[: category.width], own[:1] + np.nan, own[category.width :]])
+            effects.append(known[np.concatenate([lookup[-1:], lookup[:-1]])])
         for start, stop, columns in rows.column_blocks():
             if codes:
                 lookups = make_lookups([column[start:stop] for column in codes], effects, -1)

@@ -9,6 +9,7 @@ from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_choice, check_integer
 from fastclf._core.sklearn_hooks import csr_type
 from fastclf._core.targets import is_reordered, pandas_index, warn_of_other_order
+from fastclf.kernels._data.copies import as_int32, ones
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import compiling_for_threads
 
@@ -190,8 +191,11 @@ class NeighborsModel(StoredRows):
         return self._graph(Neighborhoods(distances[is_found], rows[is_found], starts), mode)
 
     def _graph(self, found: Neighborhoods, mode: str) -> Any:
-        values = found.distances if mode == "distance" else np.ones(len(found.rows))
-        return csr_type()((values, found.rows, found.starts), (len(found.starts) - 1, self._numbers.given))
+        values = found.distances if mode == "distance" else ones(len(found.rows), self.n_jobs)
+        rows, starts, shape = found.rows, found.starts, (len(found.starts) - 1, self._numbers.given)
+        if len(rows) and max(len(rows), *shape) < 2**31:  # SciPy would narrow them on one thread
+            rows, starts = as_int32(rows, self.n_jobs)[0], starts.astype(np.int32)
+        return csr_type()((values, rows, starts), shape)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

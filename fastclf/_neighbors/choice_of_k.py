@@ -18,10 +18,11 @@ from fastclf._core.state import State
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.subsets import Subsets
 from fastclf.kernels._neighbors.heap import Best
+from fastclf.kernels._neighbors.neighborhoods import keep_first
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import fit_index
-from .queries import Search, keep_first
+from .queries import Search
 from .search.segments import Segments
 from .voters import VotingModel
 from .voting import Ballot
@@ -125,7 +126,7 @@ class CrossValidated(VotingModel):
             queries = np.arange(block.start, block.stop)
             losses[0] += self._losses(best, queries, factors)
             losses[1] += self._losses(
-                keep_first(best, best.rows != queries[:, None], largest), queries, factors
+                keep_first(best, best.rows != queries[:, None], largest, self.n_jobs), queries, factors
             )
         return losses / n
 
@@ -157,7 +158,7 @@ class CrossValidated(VotingModel):
                 is_train = fold.is_train[best.rows[own]]
                 has_enough = is_train.sum(axis=1) >= largest
                 own = own[has_enough]
-                nearest = keep_first(Best(best.distances[own], best.rows[own]), is_train[has_enough], largest)
+                nearest = keep_first(Best(best.distances[own], best.rows[own]), is_train[has_enough], largest, self.n_jobs)
                 errors[1] += self._losses(nearest, block.start + own, fold.class_factors) / fold.size
                 fold.is_waiting[block.start + own] = False
         parts = Subsets(X, [DesignOptions.of(self)] if self._design.encoding.categories else [])

@@ -78,6 +78,8 @@ class RowNumbers(NamedTuple):
     def of_neighbors(self, positions: Array) -> Array:
         """As `of`, where some may be NO_ROW."""
         is_empty = positions == NO_ROW
+        if not is_empty.any():
+            return self.of(positions)
         return np.where(is_empty, NO_NEIGHBOR, self.of(np.where(is_empty, 0, positions)))
 
     def find(self, numbers: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.rows import Rows
 from fastclf._data.design.scaling import Scaling
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
-from fastclf.kernels._neighbors.neighborhoods import copy_lists, count_within
+from fastclf.kernels._neighbors.neighborhoods import copy_lists, count_within, keep_first
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import scaled_for
@@ -39,12 +39,6 @@ class Neighborhoods(NamedTuple):
     distances: Array
     rows: Array
     starts: Array
-
-
-def keep_first(best: Best, is_wanted: Array, k: int) -> Best:
-    """The first k wanted neighbours of each query, all of which have that many."""
-    is_kept = is_wanted & (np.cumsum(is_wanted, axis=1, dtype=np.int32) <= k)
-    return Best(best.distances[is_kept].reshape(-1, k), best.rows[is_kept].reshape(-1, k))
 
 
 class Search(NamedTuple):
@@ -165,7 +159,7 @@ class Search(NamedTuple):
             else:
                 found = Best(graph.distances[block], graph.rows[block])
                 if self._drops_self:
-                    found = keep_first(found, found.rows != self.stored.positions(start, stop)[:, None], k)
+                    found = keep_first(found, found.rows != self.stored.positions(start, stop)[:, None], k, self.n_jobs)
                 best.distances[:], best.rows[:] = found
             self._refuse_undefined(best, range(start, stop))
             if self.stored.distance.name == "precomputed" and (best.rows == NO_ROW).any():
@@ -216,9 +210,10 @@ class Search(NamedTuple):
         return Neighborhoods(distances[: starts[m]], self.numbers.of(rows[: starts[m]]), starts)
 
     def _block_within(self, start: int, stop: int, radii: Array, k: int) -> list[tuple[Array, Array, Best]]:
-        """For each search: its queries, counted from `start`; how many of each one's slots count; and those."""
+        """For each search: its queries, counted from `start`; the neighbours of each; and their slots."""
         Q, radii, n = self._read(start, stop), radii[start:stop], self.stored.n_present
-        waiting, searches = [(np.arange(stop - start), k)], []
+        waiting = [(np.arange(stop - start), k)]
+        searches: list[tuple[Array, Array, Best]] = []
         while waiting:
             owners, k = waiting.pop()
             best, radius = empty_best(len(owners), k), float(radii[owners].max())

@@ -102,10 +102,9 @@ def _scan(codes: Codes, metric: Metric, X: Array, Q: Array, best: Best) -> None:
     bound = Bound(np.ones(m), stretch, slacks, power, factor, max_ceiling, headroom)
     screen = ByteScreen(np.empty((0, 0), np.int8), np.empty((0, 0), np.int8), 0.0, np.empty(0))
     split, efforts = Split(tiles * TILE_QUERIES, int64(1), every_row()), np.empty((1, m))
-    queries, (rows, panels) = Packed(_for_broadcast(words), starts), (codes.rows, codes.panels)
-    scan_block(
-        int64(0), split, metric, X, rows, Q, bound, screen, codes.costs, codes.norm, panels, queries, efforts, best
-    )  # fmt: skip
+    queries, task, (_, _, norm, rows, panels) = Packed(_for_broadcast(words), starts), int64(0), codes[:5]
+    costs = codes.costs
+    scan_block(task, split, metric, X, rows, Q, bound, screen, costs, norm, panels, queries, efforts, best)
     for at in range(m):
         if efforts[0, at] == math.inf:
             search_rows(at, Split(int64(1), int64(1), every_row()), metric, X, Q, best)
@@ -125,7 +124,8 @@ def _search(route: Any, metric: Any, X: Any, Q: Any, best: Any) -> Function:
     def directly(route: None, metric: Metric, X: Array, Q: Array, best: Best) -> None:
         search_rows(int64(0), Split(len(Q), int64(1), every_row()), metric, X, Q, best)
 
-    return {Tree: by_tree, Codes: by_codes, None: directly}[getattr(route, "instance_class", None)]
+    searches: dict[Any, Function] = {Tree: by_tree, Codes: by_codes, None: directly}
+    return searches[getattr(route, "instance_class", None)]
 
 
 @chosen_by_types

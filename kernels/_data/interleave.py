@@ -10,6 +10,8 @@ from numba.extending import intrinsic
 
 from .._runtime.compile import Array, kernel, shared
 from .._runtime.simd import CACHE_LINE, I64, emit_address, emit_shuffle, item_bytes, prefetch
+from .._runtime.threads import run_tasks
+from .copies import MIN_SHARED_SIZE, TASK_ELEMENTS
 
 TILE_ROWS = 128  # a run of each column that the processor prefetches, while a line for each row stays in L1
 WIDE_ROW_BYTES = 4096  # two tiles of longer rows would not stay in L2
@@ -95,11 +97,31 @@ def _copy_tiles(columns: Columns, first: int, out: Array) -> None:
                 c += 1
 
 
-def interleave(columns: Mapping[int, Array], out: Array) -> None:
+@kernel
+def _copy_block(task: int, height: int, columns: Columns, out: Array) -> None:
+    _copy_tiles(columns, task * height, out[task * height : (task + 1) * height])
+
+
+def interleave(columns: Mapping[int, Array], out: Array, n_jobs: int | None = 1) -> None:
     """`out[:, position] = column` for each item. The other columns of `out` are left as they are."""
     positions = sorted(columns)
     ready = [np.require(columns[position], out.dtype, ["C", "A"]) for position in positions]
-    _copy_tiles(locate(ready, positions, len(out), out.dtype), 0, out)
+    _copy_columns(locate(ready, positions, len(out), out.dtype), out, n_jobs)
+
+
+def in_c_order(X: Array, n_jobs: int | None) -> Array:
+    """A copy of a float matrix, each of whose columns lies side by side."""
+    positions, out = np.arange(X.shape[1]), np.empty(X.shape, X.dtype)
+    _copy_columns(Columns(X.ctypes.data + positions * X.strides[1], positions, np.empty(0, X.dtype)), out, n_jobs)
+    return out
+
+
+def _copy_columns(columns: Columns, out: Array, n_jobs: int | None) -> None:
+    if out.size < MIN_SHARED_SIZE:
+        _copy_tiles(columns, 0, out)
+    else:
+        height = TILE_ROWS * max(1, TASK_ELEMENTS // (TILE_ROWS * out.shape[1]))
+        run_tasks(_copy_block, -(-len(out) // height), (height, columns, out), work=out.size, n_jobs=n_jobs)
 
 
 @shared

@@ -7,7 +7,7 @@ short text, padded with zeros; or else the buffer that holds a long one, and its
 from typing import NamedTuple
 
 import numpy as np
-from numba import carray, uint64
+from numba import uint64
 
 from .._runtime.compile import Array, inlined, kernel
 from .._runtime.simd import element, put
@@ -43,7 +43,7 @@ def _word(views: Views, row: int, at: int) -> int:
     """Eight bytes of a long text."""
     place = element(views.words, 2 * row + 1)
     address = element(views.buffers, np.int64(place & _LOW)) + np.int64(place >> uint64(32)) + at
-    return element(carray(pointer(address, views.words), 1), 0)
+    return pointer(address, views.words)[0]
 
 
 @inlined

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.compile import Array, routine
+from .._runtime.compile import Array, inlined, routine
 from .._runtime.simd import FLOAT64_LANES, convert, fma, load, prefetch, splat, store
 
 LANES = max(4, FLOAT64_LANES)
@@ -17,6 +17,7 @@ STRIP = 2 * LANES  # two registers at a time
 PANEL_ROWS = 64  # a panel of up to 60 columns fits in L1, and one of 1,000 in L2
 ROW_GROUP = 8  # rows that are copied together share the loads of their centre and gain
 
+ENTRY_WORK = 16  # to load one value of a panel, in multiply-adds of the Gram tile
 MIN_TASK_WORK = 1 << 19  # multiply-adds
 WORK_PER_SLOT_BYTE = 96  # a smaller task would not repay clearing and adding its own partial sums
 FIRST_SPLIT_WORK_PER_BYTE = 32  # a second task halves the time, and so repays its sums sooner
@@ -46,17 +47,37 @@ def centring(centre: Array, gain: Array | float = 1.0, spare: int = 0) -> Centri
 
 
 class Round(NamedTuple):
-    """Task t sums the `height` rows from `first + t * height` into its own slot."""
+    """Slot s sums the `height` rows from `first + s * height`.
 
-    tasks: int
+    So many `parts` share each slot: all read its rows, and each sums its own tiles of the Gram matrices.
+    """
+
+    slots: int
     first: int
     height: int
+    parts: int = 1
+
+    def among(self, threads: int, gram_work: float, other_work: float) -> "Round":
+        """Each part repeats a row's other work. No sum changes its order, so this may follow the threads."""
+        return self._replace(parts=max(1, min(threads // self.slots, int(2 * gram_work / other_work))))
+
+
+class Share(NamedTuple):
+    """A task's tiles: those in this range of the work, where each Gram matrix spans 0 to 1."""
+
+    low: float
+    high: float
+
+
+@inlined
+def share_of(part: int, parts: int, grams: int, gram: int) -> Share:
+    return Share(part * grams / parts - gram, (part + 1) * grams / parts - gram)
 
 
 def rounds(n: int, row_work: float, slot_bytes: int) -> Iterator[Round]:
     """A split of `n` rows that depends on the problem alone, so that threads never change a sum's order.
 
-    The first round has the most tasks.
+    The first round has the most slots.
     """
     worthwhile = n * row_work / max(MIN_TASK_WORK, WORK_PER_SLOT_BYTE * slot_bytes)
     allowed = int(min(max(worthwhile, 1), max(2, min(MAX_SLOTS, SLOTS_BYTES // slot_bytes))))
@@ -106,9 +127,3 @@ def load_targets(Y: Array, first: int, count: int, centring: Centring, column: i
     for k in range(Y.shape[1]):
         for i in range(count):
             panel[i, column + k] = Y[first + i, k] - centring.centre[column + k]
-
-
-def symmetric(lower: Array, size: int) -> Array:
-    """The matrices (..., size, size) whose lower triangles a pass summed."""
-    lower, positions = lower[..., :size, :size], np.arange(size)
-    return np.where(positions[:, None] >= positions, lower, lower.swapaxes(-1, -2))

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._data.members import Members
 from .._runtime.compile import Array, by_type, chosen_by_types, kernel, routine, spliced
-from .._runtime.simd import CACHE_LINE, element, item_bytes, prefetch, put
+from .._runtime.simd import CACHE_LINE, convert, element, fma, item_bytes, load, load_first, prefetch, put, select, splat, store, total
 from .factors import cholesky
-from .gram import Centring
+from .gram import LANES, Centring
 from .newton import GAVE_UP, Limits, Workspace, centre_on_medians, fill, minimise, new_workspace, sum_all_rows
 from .passes.dense import Dense
 from .passes.links import Squares
@@ -22,6 +22,8 @@ from .resamples import Resampling, draw_weights
 
 CENTRE_SAMPLE = 15  # rows; their median is all but sure to lie among the bulk of the rows
 PREFETCHED_ROWS = 16
+STEERED_REACH = 3.0  # the most that a candidate's first step may change a score
+MIN_STEERED_SHARE = 1e-6  # of its curvature, that the other terms must leave unexplained
 HELD = 1e100  # a ridge that keeps a coefficient at 0
 ROWS, FREQUENCIES, SAMPLING = range(3)  # no sandwich; and what a weight means in one
 WALD, SCORE, RATIO = range(3)
@@ -46,6 +48,15 @@ class Fits(NamedTuple):
     coef: Array
     variance: Array  # 0 for an indicator that no row has. There are no columns if it is not wanted
     shift: Array  # how far the ridge moved each
+
+
+class SharedFit(NamedTuple):
+    """The fit that others start from. Its derivatives give their first step for much less than a pass."""
+
+    model: Any
+    residuals: Array  # the derivative of each row's loss in its score, without its weight
+    curvatures: Array  # the second derivative, with its weight
+    inverse: Array  # of the Hessian. A term that is not fitted has zeros
 
 
 @by_type
@@ -79,6 +90,35 @@ def _(model: Any, mean: float) -> tuple[float, float]:
 @routine
 def _weight(weights: Array, row: int) -> float:
     return element(weights, row) if len(weights) else 1.0
+
+
+@routine
+def _totals(targets: Targets) -> tuple[float, float, float]:
+    """The rows that have any weight, their weight, and the weighted sum of their labels."""
+    n, (codes, given, _) = len(targets.codes), targets
+    rows = mass = labels = splat(0.0, LANES)
+    ones = splat(1.0, LANES)
+    for i in range(0, n, LANES):
+        label = convert(load_first(codes, i, min(LANES, n - i), LANES), np.float64)
+        weight = load_first(given, i, min(LANES, n - i), LANES) if len(given) else ones
+        rows, mass, labels = rows + select(weight > 0.0, ones, 0.0), mass + weight, fma(weight, label, labels)
+    return (total(rows), total(mass), total(labels)) if len(given) else (float(n), float(n), total(labels))
+
+
+@routine
+def _weighted_sum(design: Dense, factors: Array, sums: Array) -> None:
+    """sums = Z' factors, where every gain is 1. `sums` has the width of a model."""
+    X, centre = design.X, design.centring.centre
+    n, d = X.shape
+    for j in range(0, len(sums) - 1, LANES):
+        even = odd = splat(0.0, LANES)
+        shift, count, mass = load(centre, 1 + j, LANES), min(LANES, d - j), 0.0
+        for i in range(n):
+            at = i * d + j
+            x = load(X, at, LANES) if at + LANES <= n * d else load_first(X, at, count, LANES)
+            even, odd, mass = odd, fma(x - shift, element(factors, i), even), mass + element(factors, i)
+        store(sums, 1 + j, even + odd)
+        put(sums, 0, mass)
 
 
 @routine
@@ -123,11 +163,11 @@ def _squared_scores(design: Dense, targets: Targets, model: Any, sandwich: int, 
 @routine
 def _variance(inverse_row: Array, form: Array) -> float:
     """v' form v, of a lower triangle."""
-    total = 0.0
+    variance = 0.0
     for j in range(len(inverse_row)):
         for k in range(j + 1):
-            total += inverse_row[j] * form[j, k] * inverse_row[k] * (2.0 if k < j else 1.0)
-    return total
+            variance += inverse_row[j] * form[j, k] * inverse_row[k] * (2.0 if k < j else 1.0)
+    return variance
 
 
 @kernel
@@ -135,12 +175,9 @@ def fit_one(design: Dense, targets: Targets, model: Any, settings: Settings, fit
     """From `model.coef`, or from the intercept alone if that is NaN. It leaves the result there, too."""
     n, d = design.X.shape
     size, theta, centre = 1 + d, model.coef[0], design.centring.centre
-    rows, mass, total = 0, 0.0, 0.0
-    for row in range(n):
-        weight = _weight(targets.weights, row)
-        rows, mass, total = rows + (weight > 0), mass + weight, total + weight * element(targets.codes, row)
+    rows, mass, labels = _totals(targets)
     fits.passes[at], fits.figures[at, 1], fits.figures[at, 2] = GAVE_UP, rows, mass
-    null = _link(model, total / mass)[0]
+    null = _link(model, labels / mass)[0]
     if rows <= size or not math.isfinite(null):
         return
     if math.isnan(theta[0]):
@@ -265,17 +302,50 @@ class Candidates(NamedTuple):
 
 
 @routine
-def _place_candidate(candidates: Candidates, c: int, given: Array, X: Array, weights: Array) -> bool:
+def _copy_candidates(candidates: Candidates, first: int, columns: Array) -> None:
+    """A few neighbouring columns together, since they may share each line of the cache."""
+    count, n = columns.shape
+    for i in range(n):
+        at = i * candidates.row_step + first * candidates.column_step
+        prefetch(candidates.values, at + PREFETCHED_ROWS * candidates.row_step)
+        for c in range(count):
+            put(columns, c * n + i, element(candidates.values, at + c * candidates.column_step))
+
+
+@routine
+def _place_candidate(column: Array, given: Array, X: Array, weights: Array) -> bool:
     """In the last column of X. Returns whether any value is missing: such a row has no weight."""
     d, has_missing = X.shape[1], False
     for i in range(len(X)):
-        value = element(candidates.values, i * candidates.row_step + c * candidates.column_step)
+        value = element(column, i)
         has_missing |= value != value
         put(X, i * d + d - 1, value if value == value else 0.0)
     for i in range(len(X) if has_missing else 0):
-        value = element(candidates.values, i * candidates.row_step + c * candidates.column_step)
-        put(weights, i, _weight(given, i) * (value == value))
+        put(weights, i, _weight(given, i) * (element(column, i) == element(column, i)))
     return has_missing
+
+
+@routine
+def _step_in_candidate(
+    design: Dense, column: Array, given: Array, shared: SharedFit, ridge: float, factors: Array, sums: Array, theta: Array
+) -> None:
+    """Newton's first step from the shared fit, unless it is so long that it needs a line search."""
+    d, slope, extent = design.X.shape[1], 0.0, 0.0
+    for i in range(len(column)):
+        z = element(column, i) - element(design.centring.centre, d)
+        put(factors, i, z * element(shared.curvatures, i))
+        slope, extent = slope + z * element(shared.residuals, i) * _weight(given, i), max(extent, abs(z))
+    _weighted_sum(design, factors, sums)
+    curvature = sums[d] + ridge
+    for j in range(d):
+        factors[j] = 0.0
+        for k in range(d):
+            factors[j] += shared.inverse[j, k] * sums[k]
+        curvature -= factors[j] * sums[j]
+    if abs(slope) * extent < STEERED_REACH * curvature and curvature > MIN_STEERED_SHARE * sums[d]:
+        theta[d] = -slope / curvature
+        for j in range(d):
+            theta[j] -= theta[d] * factors[j]
 
 
 @kernel
@@ -284,13 +354,16 @@ def fit_candidates(
     candidates: Candidates,
     base: Dense,
     all_rows: Targets,
-    start: Any,
+    shared: SharedFit,
     settings: Settings,
     fits: Fits,
 ) -> None:
-    """The last column of `base` is spare. `start` is the fit without it, and `figures` holds its loss."""
-    X, weights, width = base.X.copy(), np.empty(len(base.X)), start.coef.shape[1]
-    d = X.shape[1]
+    """The last column of `base` is spare. `shared` is the fit without it, and `figures` holds its loss."""
+    X, start, width = base.X.copy(), shared.model, shared.model.coef.shape[1]
+    (n, d), first = X.shape, task * candidates.per_task
+    weights, sums = np.empty(n + width), np.empty(width)
+    columns = np.empty((min(candidates.per_task, candidates.total - first), n), candidates.values.dtype)
+    _copy_candidates(candidates, first, columns)
     centring = Centring(base.centring.centre.copy(), base.centring.gain.copy(), base.centring.fill)
     model, design = with_coef(start, np.empty((1, width))), Dense(X, centring)
     one_step = Limits(1, math.inf, math.inf, settings.limits.pivot)
@@ -299,9 +372,10 @@ def fit_candidates(
         settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits
     )
     without.ridge[d] = HELD
-    for c in range(task * candidates.per_task, min(candidates.total, (task + 1) * candidates.per_task)):
-        has_missing = _place_candidate(candidates, c, all_rows.weights, X, weights)
-        targets = Targets(all_rows.codes, weights if has_missing else all_rows.weights, all_rows.offset)
+    for c in range(first, first + len(columns)):
+        column, given = columns[c - first], all_rows.weights
+        has_missing = _place_candidate(column, given, X, weights)
+        targets = Targets(all_rows.codes, weights[:n] if has_missing else given, all_rows.offset)
         centring.centre[d] = _typical(X, targets.weights) if settings.has_intercept else 0.0
         for j in range(width):
             model.coef[0, j] = start.coef[0, j]
@@ -310,6 +384,8 @@ def fit_candidates(
             if fits.passes[c] < 0:
                 continue
             fits.figures[c, 3] = fits.figures[c, 0]
+        if not has_missing and candidates.test != SCORE:
+            _step_in_candidate(design, column, given, shared, settings.ridge[d], weights, sums, model.coef[0])
         fit_one(design, targets, model, by_score if candidates.test == SCORE else settings, fits, c)
 
 
@@ -327,13 +403,19 @@ def _typical(X: Array, weights: Array) -> float:
 
 @kernel
 def fit_resamples(
-    task: int, draws: Resampling, design: Dense, all_rows: Targets, start: Any, settings: Settings, fits: Fits
+    task: int, draws: Resampling, design: Dense, all_rows: Targets, shared: SharedFit, settings: Settings, fits: Fits
 ) -> None:
-    """`start` is the fit of all the rows."""
-    weights, counts, width = np.empty(len(design.X)), np.empty(draws.n_units, np.int32), start.coef.shape[1]
-    model = with_coef(start, np.empty((1, width)))
+    """`shared` is the fit of all the rows."""
+    n, start = len(design.X), shared.model.coef[0]
+    weights, factors, counts = np.empty(n), np.empty(n), np.empty(draws.n_units, np.int32)
+    model, gradient = with_coef(shared.model, np.empty((1, len(start)))), np.empty(len(start))
     for at in range(task * draws.per_task, min(len(fits.passes), (task + 1) * draws.per_task)):
         draw_weights(draws, at, counts, weights)
-        for j in range(width):
-            model.coef[0, j] = start.coef[0, j]
+        for i in range(n):  # with their own weights, the rows' gradient is balanced
+            put(factors, i, (element(weights, i) - _weight(all_rows.weights, i)) * element(shared.residuals, i))
+        _weighted_sum(design, factors, gradient)
+        for j in range(len(start)):
+            model.coef[0, j] = start[j]
+            for k in range(len(shared.inverse) if j < len(shared.inverse) else 0):
+                model.coef[0, j] -= shared.inverse[j, k] * gradient[k]
         fit_one(design, Targets(all_rows.codes, weights, all_rows.offset), model, settings, fits, at)

@@ -99,7 +99,7 @@ def sum_all_rows(design: Any, targets: Targets, model: Any, sums: Sums) -> None:
     fill(sums.grams, 0.0)
     extent = sums.extent if sums.extent[0, 0] == 0 else np.empty((1, 0))
     wanted = Sums(sums.loss, sums.gradient, sums.pairs, sums.grams, extent, sums.totals, sums.states)
-    sum_derivatives(zero, Round(zero + 1, zero, len(targets.codes)), design, targets, model, wanted)
+    sum_derivatives(zero, Round(zero + 1, zero, len(targets.codes), zero + 1), design, targets, model, wanted)
 
 
 def _minimise(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from .._runtime.compile import Array, kernel, routine, spliced
-from .._runtime.simd import aligned, element, load, put, select, store
+from .._runtime.compile import Array, inlined, kernel, routine, spliced
+from .._runtime.simd import aligned, element, fma, load, put, select, splat, total
 from .elementary import exp
 from .gram import LANES, PANEL_ROWS
 from .passes.dense import Dense, Panel
@@ -15,7 +15,8 @@ from .passes.tiles import BLOCK
 
 # Of the generator SplitMix64, whose k-th number needs no earlier one.
 GOLDEN, MIX_1, MIX_2 = (np.uint64(n) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
-MAX_INSERTED = 32  # a bucket of more rows is sorted by quicksort
+CROWDED = 128  # a bucket of more rows is sorted and bisected, and one of fewer is compared whole
+RANGE_ROWS = 512  # whose scores set the range of the buckets
 
 
 class Resampling(NamedTuple):
@@ -55,73 +56,141 @@ def draw_weights(draws: Resampling, at: int, counts: Array, weights: Array) -> N
     _draw_weights(draws, at, counts, weights)
 
 
+class _Ranked(NamedTuple):
+    """The rows of the first class, in the order of the buckets of their scores, and then some padding."""
+
+    starts: Array  # of each bucket
+    scores: Array
+    weights: Array  # (2, rows): in the resample, and in all the rows
+    below: Array  # (2, rows): the sums of the weights before each
+
+
+@inlined
+def _bucket(score: float, low: float, scale: float, count: int) -> int:
+    return int64(min(max((score - low) * scale, 0.0), count - 1.0))
+
+
 @spliced
-def _rank(scores: Array, order: Array, starts: Array) -> None:
-    """Fill `order` to sort the scores: into as many buckets as there are rows, and then within each."""
-    n, low, high = len(order), np.inf, -np.inf
+def _rank(scores: Array, rows: Array, drawn: Array, weights: Array, low: float, scale: float, ranked: _Ranked) -> None:
+    """By a counting sort into a bucket for each row. Only a crowded bucket is sorted within."""
+    n, starts, width = len(rows), ranked.starts, len(ranked.scores)
+    for bucket in range(n + 1):
+        put(starts, bucket, 0)
     for i in range(n):
-        low, high, starts[i] = min(low, element(scores, i)), max(high, element(scores, i)), 0
-    scale = (n - 1) / (high - low) if high - low > 1e-300 else 0.0
-    for i in range(n):
-        bucket = int64((element(scores, i) - low) * scale)
+        bucket = _bucket(element(scores, element(rows, i)), low, scale, n)
         put(starts, bucket, element(starts, bucket) + 1)
-    for bucket in range(1, n):
-        put(starts, bucket, element(starts, bucket) + element(starts, bucket - 1))
-    starts[n] = n
+    end = most = 0
+    for bucket in range(n + 1):
+        end, most = end + element(starts, bucket), max(most, element(starts, bucket))
+        put(starts, bucket, end)
     for i in range(n):
-        bucket = int64((element(scores, i) - low) * scale)
-        put(starts, bucket, element(starts, bucket) - 1)
-        put(order, element(starts, bucket), i)
-    for bucket in range(n):
-        if element(starts, bucket + 1) - element(starts, bucket) > MAX_INSERTED:
-            own = order[starts[bucket] : starts[bucket + 1]]
-            ranked = own[np.argsort(scores[own])]
-            for i in range(len(own)):
-                own[i] = ranked[i]
-    for i in range(1, n):
-        row, at = element(order, i), i
-        while at and element(scores, element(order, at - 1)) > element(scores, row):
-            put(order, at, element(order, at - 1))
-            at -= 1
-        put(order, at, row)
+        row = element(rows, i)
+        bucket = _bucket(element(scores, row), low, scale, n)
+        at = element(starts, bucket) - 1
+        put(starts, bucket, at)
+        put(ranked.scores, at, element(scores, row))
+        put(ranked.weights, at, element(drawn, row))
+        put(ranked.weights, width + at, element(weights, row))
+    for bucket in range(n if most > CROWDED else 0):
+        if element(starts, bucket + 1) - element(starts, bucket) > CROWDED:
+            own = slice(starts[bucket], starts[bucket + 1])
+            order = np.argsort(ranked.scores[own])
+            for values in (ranked.scores[own], ranked.weights[0, own], ranked.weights[1, own]):
+                for i, value in enumerate(values[order]):
+                    values[i] = value
+    first = second = 0.0
+    for at in range(n + 1):
+        put(ranked.below, at, first)
+        put(ranked.below, width + at, second)
+        first, second = first + element(ranked.weights, at), second + element(ranked.weights, width + at)
+
+
+@inlined
+def _first_above(scores: Array, start: int, stop: int, score: float, or_equal: bool) -> int:
+    while start < stop:
+        middle = (start + stop) // 2
+        is_above = element(scores, middle) > score or (or_equal and element(scores, middle) == score)
+        start, stop = (start, middle) if is_above else (middle + 1, stop)
+    return start
 
 
 @routine
-def _measures(scores: Array, p: Array, order: Array, codes: Array, weights: Array, out: Array) -> None:
-    """The area under the ROC curve, in which a tie counts as half; and Brier's score."""
-    area = squares = negatives = positives = tied_negatives = tied_positives = 0.0
-    last = -np.inf
-    for i in range(len(order)):
-        row = element(order, i)
-        if element(scores, row) != last:
-            last, tied_negatives, tied_positives = element(scores, row), 0.0, 0.0
-        weight, label = element(weights, row), element(codes, row)
-        positive, negative = weight * label, weight * (1 - label)
-        area += positive * (negatives - tied_negatives / 2) + negative * tied_positives / 2
-        negatives, tied_negatives = negatives + negative, tied_negatives + negative
-        positives, tied_positives = positives + positive, tied_positives + positive
-        squares += weight * (element(p, row) - label) ** 2
-    out[0], out[1] = area / (positives * negatives), squares / (positives + negatives)
+def _ordered_pairs(
+    scores: Array, rows: Array, drawn: Array, weights: Array, low: float, scale: float, ranked: _Ranked
+) -> tuple[float, float]:
+    """By each set of weights, the pairs in which one of `rows` scores above a ranked one. A tie is half."""
+    count, width, below = len(ranked.starts) - 1, len(ranked.scores), ranked.below
+    first = second = 0.0
+    near_first = near_second = splat(0.0, LANES)
+    for i in range(len(rows)):
+        row = element(rows, i)
+        score, own_drawn, own_weight = element(scores, row), element(drawn, row), element(weights, row)
+        bucket = _bucket(score, low, scale, count)
+        start, stop = int64(element(ranked.starts, bucket)), int64(element(ranked.starts, bucket + 1))
+        tied = start
+        if stop - start > CROWDED:
+            start = _first_above(ranked.scores, start, stop, score, True)
+            tied = _first_above(ranked.scores, start, stop, score, False)
+        else:  # the lanes past the bucket hold higher scores
+            at = start
+            while True:
+                others = load(ranked.scores, at, LANES)
+                shares = select(others < score, 1.0, select(others == score, splat(0.5, LANES), 0.0))
+                near_first = fma(shares * own_drawn, load(ranked.weights, at, LANES), near_first)
+                near_second = fma(shares * own_weight, load(ranked.weights, width + at, LANES), near_second)
+                at += LANES
+                if at >= stop:
+                    break
+        first += own_drawn * (element(below, start) + element(below, tied)) / 2
+        second += own_weight * (element(below, width + start) + element(below, width + tied)) / 2
+    return first + total(near_first), second + total(near_second)
+
+
+@routine
+def _squared_errors(scores: Array, labels: Array, drawn: Array, weights: Array) -> tuple[float, float, float]:
+    """Their sum by each set of weights; and the drawn weight of the second class. The arrays are padded."""
+    first = second = mass = splat(0.0, LANES)
+    for i in range(0, len(labels), LANES):
+        score, label, own = load(scores, i, LANES), load(labels, i, LANES), load(drawn, i, LANES)
+        odds = exp(-abs(score))
+        error = select(score > 0.0, 1.0, odds) / (1.0 + odds) - label
+        first, second = fma(error * error, own, first), fma(error * error, load(weights, i, LANES), second)
+        mass = fma(label, own, mass)
+    return total(first), total(second), total(mass)
+
+
+class Judged(NamedTuple):
+    """`labels` and `weights` are padded with zeros to whole panels."""
+
+    labels: Array
+    weights: Array
+    negatives: Array  # the rows of the first class
+    positives: Array
 
 
 @kernel
-def judge_resamples(
-    task: int, draws: Resampling, design: Dense, codes: Array, weights: Array, coef: Array, out: Array
-) -> None:
-    """`out` (fits, 2, 2) gets the measures of each row of `coef`: on its resample, and on all the rows."""
-    n, values = len(codes), aligned(np.empty((block_count(design) + 1, BLOCK)))
-    scores, p = np.empty((-(-n // PANEL_ROWS), 1, PANEL_ROWS)), np.empty(n + PANEL_ROWS)
-    order, starts = np.empty(n, np.int32), np.empty(n + 1, np.int32)
-    drawn, counts, flat = np.empty(n), np.empty(draws.n_units, np.int32), scores.ravel()
+def judge_resamples(task: int, draws: Resampling, design: Dense, rows: Judged, coef: Array, out: Array) -> None:
+    """`out` (fits, 2, 2) gets the ROC AUC and Brier's score of each fit: on its resample, and on all rows."""
+    n, values = len(design.X), aligned(np.empty((block_count(design) + 1, BLOCK)))
+    labels, weights, negatives, positives = rows
+    scores, drawn = np.empty((len(labels) // PANEL_ROWS, 1, PANEL_ROWS)), np.zeros(len(labels))
+    counts, flat, count = np.empty(draws.n_units, np.int32), scores.ravel(), len(negatives)
+    room, whole = count + 2 * LANES, 0.0
+    ranked = _Ranked(np.empty(count + 1, np.int32), np.full(room, np.inf), np.zeros((2, room)), np.empty((2, room)))
+    for row in positives:
+        whole += weights[row]
     for at in range(task * draws.per_task, min(len(coef), (task + 1) * draws.per_task)):
         for first in range(0, n, PANEL_ROWS):
             panel = Panel(first, min(PANEL_ROWS, n - first), values)
             multiply(design, panel, coef[at : at + 1], scores[first // PANEL_ROWS])
-        for i in range(0, n, LANES):
-            score = load(flat, i, LANES)
-            odds = exp(-abs(score))
-            store(p, i, select(score > 0.0, 1.0, odds) / (1.0 + odds))
-        _rank(flat, order, starts)
-        _draw_weights(draws, at, counts, drawn)
-        _measures(flat, p, order, codes, drawn, out[at, 0])
-        _measures(flat, p, order, codes, weights, out[at, 1])
+        _draw_weights(draws, at, counts, drawn[:n])
+        low, high = np.inf, -np.inf
+        for i in range(0, count, 1 + count // RANGE_ROWS):  # rows beyond go to the buckets at the ends
+            low, high = min(low, flat[negatives[i]]), max(high, flat[negatives[i]])
+        scale = count / (high - low) if high - low > 1e-300 else 0.0
+        _rank(flat, negatives, drawn, weights, low, scale, ranked)
+        pairs = _ordered_pairs(flat, positives, drawn, weights, low, scale, ranked)
+        errors = _squared_errors(flat, labels, drawn, weights)
+        for side, positive in enumerate((errors[2], whole)):
+            negative = ranked.below[side, count]
+            out[at, side, 0], out[at, side, 1] = pairs[side] / (positive * negative), errors[side] / (positive + negative)

@@ -17,6 +17,7 @@ from .._runtime.simd import (
     CACHE_LINE,
     aligned,
     bits,
+    convert,
     count_bits,
     element,
     item_bytes,
@@ -28,8 +29,9 @@ from .._runtime.simd import (
     store,
 )
 from .heap import Best, clear, finish, offer, worst
-from .leaf import LEAF_LANES, copy_row, reduced_distances
+from .leaf import LEAF_LANES, copy_row
 from .sparse.rows import Compressed, measure_pair, new_pair_scratch
+from .tree.small_k import ROUGH_LANES, rough_sums, with_margin
 
 SPAN_VALUES = 1 << 14  # of the rows that a group's queries visit in turn: 128 kB as float64, within L2
 SPARSE_SPAN_ROWS = 256
@@ -140,14 +142,14 @@ def search_sparse(
 
 @routine
 def _pack_listed(X: Array, listed: Array, count: int, leaves: Array) -> None:
-    """As leaves of LEAF_LANES rows. The spare lanes of the last one keep what they held."""
-    d = X.shape[1]
+    """As leaves of as many rows as `rough_sums` has lanes. Spare lanes keep what they held."""
+    d, lanes = X.shape[1], 8 * LEAF_LANES // item_bytes(leaves)
     for i in range(count):
         if i + PREFETCHED_ROWS < count:
             _prefetch_row(X, element(listed, i + PREFETCHED_ROWS))
-        source, lane = element(listed, i) * d, i % LEAF_LANES
+        source, lane = element(listed, i) * d, i % lanes
         for j in range(d):
-            put(leaves, (i - lane) * d + j * LEAF_LANES + lane, number(X, source + j))
+            put(leaves, (i - lane) * d + j * lanes + lane, number(X, source + j))
 
 
 @inlined
@@ -156,8 +158,8 @@ def _bound_on_smallest(reduced: Array, count: int, k: int, spill: Array) -> floa
 
     With it, little more than k rows reach the heap, whose branches cost more than the distances do.
     """
-    minima: Any = splat(np.inf, LEAF_LANES)
-    for i in range(0, count, LEAF_LANES):
+    minima: Any = load(reduced, 0, LEAF_LANES)
+    for i in range(LEAF_LANES, count, LEAF_LANES):
         minima = minimum(minima, load(reduced, i, LEAF_LANES))
     store(spill, 0, minima)
     bound = np.inf
@@ -169,11 +171,14 @@ def _bound_on_smallest(reduced: Array, count: int, k: int, spill: Array) -> floa
 
 @kernel
 def search_leaves(task: int, search: GroupSearch, metric: Metric, X: Array, Q: Array, best: Best) -> None:
-    """For the metrics that `leaf` computes, where each group has a few queries to share the packing."""
+    """For the metrics that `leaf` computes, where each group has a few queries to share the packing.
+
+    Sums in the queries' own type discard most rows, as in the tree's rough walk. The rest are measured.
+    """
     d, depth = X.shape[1], best.rows.shape[1] + (len(search.own) > 0)
-    span = LEAF_LANES * max(1, SPAN_VALUES // (LEAF_LANES * d))
-    listed, leaves = np.empty(span, np.int64), aligned(np.zeros((span * d // LEAF_LANES + 2, LEAF_LANES)))
-    point, reduced, spill = np.empty(d), np.empty(span + LEAF_LANES), np.empty(LEAF_LANES)
+    span, lanes = ROUGH_LANES * max(1, SPAN_VALUES // (ROUGH_LANES * d)), 8 * LEAF_LANES // item_bytes(Q)
+    listed, leaves = np.empty(span, np.int64), aligned(np.zeros((span * d // lanes + 1, lanes), Q.dtype))
+    point, sums, spill = np.empty(d, Q.dtype), np.empty(span + LEAF_LANES, Q.dtype), np.empty(LEAF_LANES, Q.dtype)
     for s in range(element(search.edges, task), element(search.edges, task + 1)):
         first, stop, top, bottom = _bounds(search, s)
         _clear_all(search, first, stop, best)
@@ -184,17 +189,16 @@ def search_leaves(task: int, search: GroupSearch, metric: Metric, X: Array, Q: A
                 query = element(search.queries.order, at)
                 _prefetch_row(Q, element(search.queries.order, min(at + 1, stop - 1)))
                 copy_row(Q, query, point)
+                for i in range(0, count, lanes):
+                    store(sums, i, rough_sums(metric, point, leaves, i * d, lanes))
+                store(sums, count, convert(splat(np.inf, LEAF_LANES), Q.dtype))
+                bound = from_reduced(metric, with_margin(point, _bound_on_smallest(sums, count, depth, spill)))
+                limit = with_margin(point, reduced_limit(metric, min(bound, worst(best, query))))
                 for i in range(0, count, LEAF_LANES):
-                    store(reduced, i, reduced_distances(metric, point, leaves, i * d, LEAF_LANES))
-                store(reduced, count, splat(np.inf, LEAF_LANES))
-                bound = from_reduced(metric, _bound_on_smallest(reduced, count, depth, spill))
-                limit = reduced_limit(metric, min(bound, worst(best, query)))
-                for i in range(0, count, LEAF_LANES):
-                    hits = bits(load(reduced, i, LEAF_LANES) <= limit) & (1 << min(count - i, LEAF_LANES)) - 1
+                    hits = bits(load(sums, i, LEAF_LANES) <= limit) & (1 << min(count - i, LEAF_LANES)) - 1
                     while hits:
-                        hit = i + trailing_zeros(hits)
+                        row = element(listed, i + trailing_zeros(hits))
                         hits &= hits - 1
-                        row = element(listed, hit)
                         if row != _own_row(search, query):
-                            offer(best, query, from_reduced(metric, element(reduced, hit)), row)
+                            offer(best, query, measure(metric, Q, query * d, X, row * d, d), row)
         _finish_all(search, first, stop, best)

@@ -29,7 +29,7 @@ def test_rounds_cover_each_row_once(n, row_work, slot_bytes):
     covered = 0
     for split in rounds(n, row_work, slot_bytes):
         assert split.first == covered
-        covered += split.tasks * split.height
+        covered += split.slots * split.height
     assert covered - split.height < n <= covered
 
 

@@ -99,7 +99,8 @@ class Category:
 
     def lookup(self, values: list[Any]) -> Array:
         """The code of each value, and last that of a missing one, so that positions of -1 can index it."""
-        return np.fromiter(map(self.code, (*values, None)), np.int32, len(values) + 1)
+        codes = list(map(self.code_of.get, values := [*values, None]))
+        return np.array(list(map(self.code, values)) if None in codes else codes, np.int32)
 
     def codes(self, cells: Cells, n_jobs: int | None = None) -> Array:
         values, positions = cells.factorize(n_jobs)

@@ -11,7 +11,8 @@ from fastclf._core.memory import require_memory
 from fastclf._data.input.cells import Cells, Kind, MatrixCells, NumpyCells
 from fastclf._data.input.frames import Frame, are_records
 from fastclf._data.input.tables import BLOCK_ELEMENTS, open_table, take_rows
-from fastclf.kernels._data.interleave import interleave
+from fastclf.kernels._data.copies import MIN_SHARED_SIZE
+from fastclf.kernels._data.interleave import in_c_order, interleave
 from fastclf.kernels._runtime.compile import Array
 
 from .encoding import Encoding
@@ -100,7 +101,9 @@ class Rows:
             matrix = self._read_frame(start, stop)
         else:
             matrix = self.table if stop - start == len(self) else self.table[start:stop]
-            if type(matrix) is np.ndarray and not is_ready(matrix):
+            if type(matrix) is np.ndarray and matrix.size >= MIN_SHARED_SIZE and is_ready(matrix[:, 0]):
+                matrix = matrix if is_ready(matrix) else in_c_order(matrix, self.n_jobs)
+            elif type(matrix) is np.ndarray and not is_ready(matrix):
                 columns = self.encoding.names or (self.encoding.source and self.encoding.positions)
                 matrix = as_floats(matrix, Place(self._argument, columns, start))
             if self.encoding.fills is not None:
@@ -178,7 +181,7 @@ class Rows:
             parts = self._numeric_parts(start + top, min(stop, start + top + height))
             if top == 0:
                 numbers = np.empty((n, width), self._float_type(parts))
-            _lay_side_by_side(parts, numbers[top : top + height])
+            _lay_side_by_side(parts, numbers[top : top + height], self.n_jobs)
         if not encoding.categories:
             return numbers
         codes = np.empty((n, len(encoding.categories)), np.int32)
@@ -208,7 +211,7 @@ def _with_matching_columns(table: Any, encoding: Encoding, argument: str) -> Any
     return Frame(encoding.labels, len(table), cells_at)
 
 
-def _lay_side_by_side(parts: list[Array], out: Array) -> None:
+def _lay_side_by_side(parts: list[Array], out: Array, n_jobs: int | None) -> None:
     vectors, position = {}, 0
     for part in parts:
         if part.ndim == 1:
@@ -216,7 +219,7 @@ def _lay_side_by_side(parts: list[Array], out: Array) -> None:
         else:
             out[:, position : position + part.shape[1]] = part
         position += 1 if part.ndim == 1 else part.shape[1]
-    interleave(vectors, out)
+    interleave(vectors, out, n_jobs)
 
 
 def _impute_dense(matrix: Array, encoding: Encoding) -> Array:

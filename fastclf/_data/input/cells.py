@@ -244,6 +244,7 @@ def _of_dictionaries(column: Any) -> Factorized:
 def _of_views(series: Any, n_jobs: int | None) -> Factorized | None:
     """Of Polars's text, through pyarrow's view of its buffers. None if it has too many distinct values."""
     import polars as pl
+    import pyarrow as pa
 
     column = series.to_arrow(compat_level=pl.CompatLevel.newest())
     validity, words, *buffers = column.buffers()
@@ -253,8 +254,11 @@ def _of_views(series: Any, n_jobs: int | None) -> Factorized | None:
         column.offset,
         np.array([buffer.address if buffer else 0 for buffer in buffers], np.int64),
     )
-    numbered = number_cells(views, n_jobs)
-    return None if numbered is None else Factorized(series.gather(numbered[0]).to_list(), numbered[1])
+    if (numbered := number_cells(views, n_jobs)) is None:
+        return None
+    rows, positions = numbered
+    firsts = pa.Array.from_buffers(column.type, len(rows), [None, pa.py_buffer(views.words[rows]), *buffers])
+    return Factorized(firsts.to_pylist(), positions)
 
 
 class ArrowCells(Cells):

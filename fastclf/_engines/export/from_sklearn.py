@@ -59,7 +59,8 @@ def _linear(theirs: Any, first: Any, flows: Sequence[Flow]) -> Any:
         raise refuse(theirs, " with multi_class='ovr'")
     model = LINEAR[kind_of(theirs)](fit_intercept=theirs.fit_intercept)
     for name in {"C", "alpha", "l1_ratio"} & model.get_params().keys():
-        value, *others = set(np.ravel(getattr(theirs, f"{name}_", getattr(theirs, name, None))).tolist())
+        setting: Any = getattr(theirs, f"{name}_", getattr(theirs, name, None))
+        value, *others = set(np.ravel(setting).tolist())
         if value is not None and not others:
             model.set_params(**{name: value})
     design, terms = _design(first, flows, DesignOptions.of(model))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastclf.kernels._linear.factors import cholesky
-from fastclf.kernels._linear.factors.cholesky_rows import factor_rows, invert_by_tiles
+from fastclf.kernels._linear.factors.cholesky_rows import factor_by_tiles, invert_by_tiles
 from fastclf.kernels._runtime.compile import Array
 
 SINGULAR_PIVOT = 1e-13  # of a column's own diagonal entry: what is left below this is mostly rounding
@@ -13,11 +13,11 @@ STRIP_COLUMNS = 128  # of one call to BLAS, which Ctrl-C cannot interrupt
 DAMPINGS = (1e-12, 1e-9, 1e-6)  # shares of its diagonal that are added to a singular matrix, until it is not
 
 
-def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT) -> Array:
+def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT, n_jobs: int | None = 1) -> Array:
     """The Cholesky factor, with a zero on the diagonal for each column that is aliased."""
     if TILED_SIZE < len(matrix) <= BLOCKED_SIZE:
         lower = np.ascontiguousarray(np.tril(matrix))
-        factor_rows(lower, tolerance, 0, len(lower))
+        factor_by_tiles(lower, tolerance, n_jobs)
         return lower
     lower = np.zeros(matrix.shape)
     if len(matrix) <= TILED_SIZE:
@@ -39,14 +39,14 @@ def solve(lower: Array, side: Array) -> Array:
     return sides[0]
 
 
-def invert(lower: Array) -> Array:
+def invert(lower: Array, n_jobs: int | None = 1) -> Array:
     if len(lower) <= TILED_SIZE:
         inverse: Array = np.eye(len(lower))
         cholesky.solve(lower, inverse)
         return (inverse + inverse.T) / 2
     inverse = np.empty(lower.shape)
     if len(lower) <= BLOCKED_SIZE:
-        invert_by_tiles(lower, inverse)
+        invert_by_tiles(lower, inverse, n_jobs)
         return inverse
     from scipy.linalg import cho_solve
 
@@ -58,14 +58,14 @@ def invert(lower: Array) -> Array:
     return (inverse + inverse.T) / 2
 
 
-def damped_factor(matrix: Array) -> tuple[Array, bool]:
+def damped_factor(matrix: Array, n_jobs: int | None = 1) -> tuple[Array, bool]:
     """The factor of the matrix, with a little added to its diagonal if it is singular; and whether it is."""
-    lower = factor(matrix)
+    lower = factor(matrix, n_jobs=n_jobs)
     if lower.diagonal().all():
         return lower, False
     diagonal = matrix.diagonal() + (1e-20 * matrix.diagonal().max() + 1e-100)
     for damping in DAMPINGS:
-        lower = factor(matrix + np.diag(damping * diagonal))
+        lower = factor(matrix + np.diag(damping * diagonal), n_jobs=n_jobs)
         if lower.diagonal().all():
             break
     return lower, True

@@ -11,7 +11,8 @@ import numpy as np
 
 from fastclf._core.arrays import Matrix
 from fastclf._core.coded import Coded, TermLayout
-from fastclf.kernels._linear.gram import LANES, Centring, padded, symmetric
+from fastclf.kernels._linear.gram import ENTRY_WORK, LANES, Centring, padded
+from fastclf.kernels._linear.vectors import symmetric
 from fastclf.kernels._linear.passes.cross_products import packed_gram
 from fastclf.kernels._linear.passes.dense import Dense, dense_width
 from fastclf.kernels._linear.passes.levels import Levels
@@ -22,7 +23,7 @@ from fastclf.kernels._runtime.compile import Array, Kernel
 from .bordered import Bordered
 
 # The time that each takes, in multiply-adds of the Gram tile.
-DENSE_ENTRY_WORK, SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 16, 48, 40, 64
+SPARSE_ENTRY_WORK, CODE_WORK, LINK_WORK = 48, 40, 64
 # Indicators of a category with no more terms than this run faster as numbers, which fill vectors.
 MAX_SPREAD_TERMS = 4
 CELLS_PER_ENTRY = 3  # a sparse matrix this full takes little more memory when dense
@@ -69,13 +70,13 @@ class Packing(ABC):
         Z[:, 1:] = (matrix - centre) * gain
         return Z
 
-    def unpack_grams(self, grams: Array) -> Array:
+    def unpack_grams(self, grams: Array, n_jobs: int | None = 1) -> Array:
         """From (count, *gram_shape) to symmetric matrices (count, size, size)."""
-        return symmetric(grams, self.size)
+        return symmetric(grams, self.size, n_jobs)
 
-    def hessian(self, grams: Array, pairs: Array, outputs: int) -> Any:
+    def hessian(self, grams: Array, pairs: Array, outputs: int, n_jobs: int | None = 1) -> Any:
         """From the packed Gram matrix of each pair of classes, or from the only one."""
-        grams = self.unpack_grams(grams)
+        grams = self.unpack_grams(grams, n_jobs)
         if outputs == 1:
             return grams[0]
         # Block (k, l) is minus the Gram matrix with weights p_k p_l, and each row of blocks sums to zero.
@@ -110,7 +111,7 @@ class DensePacking(Packing):
 
     def row_work(self, outputs: int, pairs: int) -> float:
         width = padded(self.size - 1)
-        return DENSE_ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
+        return ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
 
     def numeric_part(self, matrix: Array) -> tuple[Array, Array]:
         return matrix, np.arange(self.size - 1)
@@ -248,10 +249,10 @@ class CodedPacking(Packing):
             )
         return matrix
 
-    def unpack_grams(self, grams: Array) -> Array:
+    def unpack_grams(self, grams: Array, n_jobs: int | None = 1) -> Array:
         return np.stack([self.bordered(gram).toarray() for gram in grams])
 
-    def hessian(self, grams: Array, pairs: Array, outputs: int) -> Bordered:
+    def hessian(self, grams: Array, pairs: Array, outputs: int, n_jobs: int | None = 1) -> Bordered:
         matrices = [self.bordered(gram) for gram in grams]
         return matrices[0] if outputs == 1 else Bordered.of_classes(matrices, pairs, outputs)
 
@@ -298,4 +299,4 @@ def centred_gram(X: Array | Coded, Y: Array, centre: Array, weights: Array | Non
         packing = CodedPacking(X.layout._replace(numeric=numeric, shares=np.zeros(len(centre))))
     design, work = packing.design(X, centre, np.ones(len(centre))), packing.row_work(0, 1)
     gram = packed_gram(design, Y, centre[d:], weights, shape=packing.gram_shape, row_work=work, n_jobs=n_jobs)
-    return packing.hessian(gram[None], np.zeros((1, 2), np.int64), 1)
+    return packing.hessian(gram[None], np.zeros((1, 2), np.int64), 1, n_jobs)

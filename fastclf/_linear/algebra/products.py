@@ -7,6 +7,7 @@ import numpy as np
 from fastclf.kernels._linear.gram import rounds
 from fastclf.kernels._linear.passes.links import Binary, Softmax
 from fastclf.kernels._linear.passes.logistic import sum_diagonal
+from fastclf.kernels._linear.vectors import sum_slots
 from fastclf.kernels._runtime.compile import Array, Kernel
 from fastclf.kernels._runtime.threads import run_tasks
 
@@ -42,11 +43,11 @@ class ImplicitGram:
 
     def _sum(self, task: Kernel, vector: Array, leading: tuple[int, ...]) -> Array:
         model, splits = packed_model(self._packing, vector), self._splits
-        sums = np.zeros((splits[0].tasks if splits else 1, *leading, *model.coef.shape))
+        sums = np.zeros((splits[0].slots if splits else 1, *leading, *model.coef.shape))
         for split in splits:
             args = (split, self._n, self._design, model, self._states, sums)
-            run_tasks(task, split.tasks, args, work=self._n * self._work / 4, n_jobs=self._n_jobs)
-        return self._packing.unpack(sums[0] if len(sums) == 1 else sums.sum(axis=0))
+            run_tasks(task, split.slots, args, work=self._n * self._work / 4, n_jobs=self._n_jobs)
+        return self._packing.unpack(sum_slots(sums, self._n_jobs))
 
 
 def dot(a: Array, b: Array) -> float:

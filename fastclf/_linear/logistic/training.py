@@ -120,9 +120,9 @@ class Labelled(NamedTuple):
     counts: Array | None = None
 
     @classmethod
-    def read(cls, batch: Batch, n: int) -> "Labelled":
+    def read(cls, batch: Batch, n: int, n_jobs: int | None = 1) -> "Labelled":
         if batch.trials is None:
-            return cls(*encode_labels(as_labels(batch.y, n)), as_weights(batch.sample_weight, n))
+            return cls(*encode_labels(as_labels(batch.y, n), n_jobs), as_weights(batch.sample_weight, n))
         counts = as_counts(batch.y, batch.trials, n)
         return cls(
             np.arange(2), (counts[:, 0] > 0.5).astype(np.int32), as_weights(batch.sample_weight, n), counts

@@ -14,7 +14,8 @@ from fastclf._core.targets import warn_if_misaligned
 from fastclf._data.input.groups import split_groups
 from fastclf._linear.inference.coefficient_table import INTERCEPT
 from fastclf.kernels._linear import many as kernels
-from fastclf.kernels._linear.resamples import Resampling, draw_weights, judge_resamples
+from fastclf.kernels._linear.gram import PANEL_ROWS
+from fastclf.kernels._linear.resamples import Judged, Resampling, draw_weights, judge_resamples
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import run_tasks, thread_count
 
@@ -88,7 +89,7 @@ def _fit_all(study: Study, draws: Resampling, whole: Any) -> tuple[Outcomes, Arr
     with progress(count, "resamples") as advance:
         if study.is_compiled and not (whole._record.separated.any() or whole._record.aliased.any()):
             rows, settings, work = study.dense_rows(), study.settings(), n * study.row_work
-            start = study.link(whole._theta.ravel(), rows.centring.centre)
+            start = study.shared_fit(whole._theta.ravel(), rows)
             settings = settings._replace(limits=settings.limits._replace(decrement=DRAW_DECREMENT))
             for span in chunks(np.full(count, work), thread_count(n_jobs)):
                 own = kernels.Fits(*(part[span] for part in fits))
@@ -124,8 +125,10 @@ def _corrected_measures(study: Study, draws: Resampling, whole: Any, theta: Arra
     coef, measures = np.zeros((len(theta), len(rows.centring.centre))), np.empty((len(theta), 2, 2))
     coef[:, : study.size] = theta
     coef[:, 0] += np.einsum("ij,j", coef[:, 1:], rows.centring.centre[1:])
-    weights = np.ones(n) if study.weights is None else study.weights
-    args = (draws._replace(seeds=seeds), rows, study.y, weights, coef, measures)
+    labels, weights = np.zeros((2, -(-n // PANEL_ROWS) * PANEL_ROWS))
+    labels[:n], weights[:n] = study.y, 1 if study.weights is None else study.weights
+    judged = Judged(labels, weights, np.flatnonzero(study.y == 0), np.flatnonzero(study.y))
+    args = (draws._replace(seeds=seeds), rows, judged, coef, measures)
     work = len(coef) * n * study.row_work / 8
     run_tasks(judge_resamples, -(-len(coef) // draws.per_task), args, work=work, n_jobs=study.design.n_jobs)
     optimism = (measures[1:, 0] - measures[1:, 1]).mean(axis=0) if is_fitted.any() else math.nan

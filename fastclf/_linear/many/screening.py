@@ -36,7 +36,7 @@ from .shared import TASK_WORK, Study, complete_study_rows, own_copy
 
 TESTS = {"wald": kernels.WALD, "score": kernels.SCORE, "lr": kernels.RATIO}
 BLOCK_BYTES = 32 << 20  # of the candidates that are copied at once
-MIN_PER_TASK = 4  # candidates, that share one copy of the covariates
+MIN_PER_TASK = 8  # candidates, that share one copy of the covariates
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -171,9 +171,7 @@ class _Screen:
             )
         if self.is_compiled:
             self._rows = self.study.dense_rows()
-            self._start = self.study.link(
-                base._theta.ravel()[np.append(True, is_kept)], self._rows.centring.centre
-            )
+            self._start = self.study.shared_fit(base._theta.ravel()[np.append(True, is_kept)], self._rows)
 
     def _fit_compiled(self, block: Array, span: slice) -> Array:
         """Returns the positions in the block of those that are left."""

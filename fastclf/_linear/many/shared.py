@@ -18,7 +18,9 @@ from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.rows import Rows
 from fastclf._data.design.scaling import column_moments
-from fastclf._linear.algebra.packing import DensePacking
+from fastclf._linear.algebra.packing import DensePacking, centred_gram
+from fastclf._linear.algebra.cholesky import damped_factor, invert
+from fastclf._linear.prediction import probabilities_of
 from fastclf._linear.inference.given_rows import GivenRows, only_rows
 from fastclf._linear.inference.record import COVARIANCES
 from fastclf._linear.least_squares.regression import LinearRegression
@@ -73,7 +75,7 @@ class Study(NamedTuple):
         design, rows = Design.learn(X, DesignOptions.of(model), sample_weight)
         weights, classes = as_weights(sample_weight, len(rows)), None
         if isinstance(model, LogisticRegression):
-            classes, y = encode_labels(as_labels(y, len(rows)))
+            classes, y = encode_labels(as_labels(y, len(rows)), design.n_jobs)
             if len(classes) < 2:
                 raise ValueError(
                     f"Logistic regression needs at least 2 classes, but y has only {classes.tolist()}."
@@ -136,13 +138,26 @@ class Study(NamedTuple):
     def targets(self) -> Targets:
         return Targets(self.y, np.empty(0) if self.weights is None else self.weights, np.empty((0, 1)))
 
-    def link(self, theta: Array | None = None, centre: Array | None = None) -> Binary | Squares:
-        """With `theta`, a vector in the design's units, as the coefficients of [1 | X - centre]."""
+    def link(self) -> Binary | Squares:
         coef = np.zeros((1, DensePacking(self.size - 1).width))
-        if theta is not None and centre is not None:
-            coef[0, : len(theta)] = theta
-            coef[0, 0] += theta[1:] @ centre[1 : len(theta)]
         return Squares(coef) if self.classes is None else Binary(coef)
+
+    def shared_fit(self, theta: Array, rows: Dense) -> kernels.SharedFit:
+        """`theta` has the coefficients of the first terms, in the design's units."""
+        size, model, centre = len(theta), self.link(), rows.centring.centre[1 : len(theta)]
+        model.coef[0, :size] = theta
+        model.coef[0, 0] += np.einsum("j,j", theta[1:], centre)
+        X = rows.X[:, : size - 1] - centre
+        means = np.einsum("ij,j", X, theta[1:]) + model.coef[0, 0]
+        curvatures = np.ones(len(X))
+        if self.classes is not None:
+            means = probabilities_of(means[:, None])[:, 1]
+            curvatures = means * (1 - means)
+        curvatures *= 1 if self.weights is None else self.weights
+        hessian = centred_gram(X, np.empty((len(X), 0)), np.zeros(size - 1), curvatures, self.design.n_jobs)
+        ridge = np.append(0 if self.design.has_intercept else kernels.HELD, self.settings().ridge[1:size])
+        inverse = invert(damped_factor(hessian + np.diag(ridge))[0])
+        return kernels.SharedFit(model, means - self.y, curvatures, inverse)
 
     def dense_rows(self) -> Dense:
         n, d = self.matrix.shape

@@ -1,6 +1,5 @@
 """Steps from a Hessian that is held in memory, by Cholesky's factorisation."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -8,41 +7,60 @@ import numpy as np
 from fastclf._linear.algebra.bordered import Bordered, BorderedFactor
 from fastclf._linear.algebra.cholesky import damped_factor, invert, restrict, solve
 from fastclf._linear.algebra.products import dot
+from fastclf.kernels._linear.vectors import add_rows, row_dots
 from fastclf.kernels._runtime.compile import Array
 
 from .newton import Point
 
+MIN_PRODUCT = 1e-250  # of a step and its change, whose reciprocal must stay in range
 SECANTS = 30  # each costs four operations on vectors a step
 
 
 class Secants:
-    """The latest steps and the changes that they made in the gradient: the memory of L-BFGS."""
+    """The latest steps and the changes that they made in the gradient: the memory of L-BFGS.
 
-    def __init__(self) -> None:
-        self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=SECANTS)
+    It has the compact form of Byrd, Nocedal and Schnabel, whose few products with all the secants at once
+    can be shared among threads. A new secant takes the slot of the oldest.
+    """
+
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self._n_jobs, self._added = n_jobs, 0
 
     def add(self, step: Array, change: Array) -> None:
-        if (product := dot(step, change)) > 0:
-            self._pairs.append((step, change, product))
+        if not (product := dot(step, change)) > MIN_PRODUCT:
+            return
+        if not self._added:
+            self._steps, self._changes = np.empty((2, SECANTS, step.size))
+            # The inverse of the triangle that holds each step's products with its own change and later ones.
+            self._inverse, self._products = np.zeros((SECANTS, SECANTS)), np.empty(SECANTS)
+        slot, self._added, self._latest = self._added % SECANTS, self._added + 1, (change, product)
+        self._steps[slot], self._changes[slot], self._products[slot] = step.ravel(), change.ravel(), product
+        steps = self._steps[: self._added]
+        inverse = self._inverse[: len(steps), : len(steps)]
+        inverse[slot] = inverse[:, slot] = 0
+        inverse[:, slot] = inverse @ row_dots(steps, self._changes[slot], self._n_jobs) / -product
+        inverse[slot, slot] = 1 / product
 
     def scale(self, rough_solve: Callable[[Array], Array]) -> float:
         """The factor on a rough inverse that fits it to the latest secant (Shanno and Phua's)."""
-        if not self._pairs:
+        if not self._added:
             return 1.0
-        _, change, product = self._pairs[-1]
+        change, product = self._latest
         modelled = dot(change, rough_solve(change))
         return product / modelled if modelled > 0 else 1.0
 
     def solve(self, side: Array, rough_solve: Callable[[Array], Array]) -> Array:
         """Apply the inverse that `rough_solve` does, corrected to agree with the secants."""
-        vector, shares = side.copy(), []
-        for step, change, product in reversed(self._pairs):
-            shares.append(dot(step, vector) / product)
-            vector -= shares[-1] * change
-        vector = rough_solve(vector)
-        for step, change, product in self._pairs:
-            vector += (shares.pop() - dot(change, vector) / product) * step
-        return vector
+        if not self._added:
+            return rough_solve(side)
+        steps, changes, n_jobs = self._steps[: self._added], self._changes[: self._added], self._n_jobs
+        inverse, vector = self._inverse[: len(steps), : len(steps)], side.flatten()
+        shares = inverse @ row_dots(steps, vector, n_jobs)
+        add_rows(-shares, changes, vector, n_jobs)
+        vector = rough_solve(vector.reshape(side.shape)).ravel()
+        left = shares * self._products[: len(steps)] - row_dots(changes, vector, n_jobs)
+        add_rows(left @ inverse, steps, vector, n_jobs)
+        return vector.reshape(side.shape)
 
 
 class Factored:
@@ -50,9 +68,9 @@ class Factored:
 
     step_share = 1.0
 
-    def __init__(self, hessian: Array, free: Array) -> None:
-        self._free = free
-        self.lower, self.is_singular = damped_factor(restrict(hessian, free))
+    def __init__(self, hessian: Array, free: Array, n_jobs: int | None = 1) -> None:
+        self._free, self._n_jobs = free, n_jobs
+        self.lower, self.is_singular = damped_factor(restrict(hessian, free), n_jobs)
         self.secants = Secants()
 
     def _solve_free(self, vector: Array) -> Array:
@@ -60,7 +78,7 @@ class Factored:
 
     def inverse(self) -> Array:
         """In the free coefficients."""
-        return invert(self.lower)
+        return invert(self.lower, self._n_jobs)
 
     def solve(self, side: Array) -> Array:
         solution = np.zeros(side.shape)

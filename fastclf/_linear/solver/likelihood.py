@@ -13,13 +13,15 @@ from fastclf._linear.algebra.products import ImplicitGram, packed_model
 from fastclf.kernels._linear.gram import PANEL_ROWS, rounds
 from fastclf.kernels._linear.passes.logistic import Sums, Targets, sum_derivatives
 from fastclf.kernels._linear.predictions.probabilities import normalise
+from fastclf.kernels._linear.vectors import sum_slots
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import map_on_threads, run_tasks, thread_count
 
-from .source import Block, BlockSource, InMemory
+from .source import Block, BlockSource, InMemory, rows_of
 
 _NO_PAIRS = np.empty((0, 2), np.int64)
 MIN_THREADED_BLOCK = 100  # columns: a smaller block is mostly Python, for which threads only queue
+MIN_BUSY_SHARE = 0.55  # of the threads, if each takes whole classes
 SPACING_ROUNDS = 4  # each hands on the draws that heavy positions cannot use
 
 
@@ -81,7 +83,7 @@ def _block_sums(
     outputs, n, packing = len(theta), len(block.codes), packing_of(block.matrix)
     model, width, work = packed_model(packing, theta), packing.width, packing.row_work(outputs, len(pairs))
     splits = list(rounds(n, work, 8 * (width * outputs + len(pairs) * math.prod(packing.gram_shape))))
-    slots = splits[0].tasks if splits else 1
+    slots = splits[0].slots if splits else 1
     sums = Sums(
         np.zeros(slots),
         np.zeros((slots, outputs, width)),
@@ -94,15 +96,18 @@ def _block_sums(
     targets = targets_of(block, outputs)
     design = packing.design(block.matrix, reader.centre, reader.gain)
     for split in splits:
+        if len(pairs) and packing.storage == "dense":
+            plain = packing.row_work(outputs, 0)
+            split = split.among(thread_count(reader.n_jobs), work - plain, plain)
         args = (split, design, targets, model, sums)
-        run_tasks(sum_derivatives, split.tasks, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    gradient = packing.unpack(sums.gradient.sum(axis=0))
+        run_tasks(sum_derivatives, split.slots * split.parts, args, work=n * work / 4, n_jobs=reader.n_jobs)
+    gradient = packing.unpack(sum_slots(sums.gradient, reader.n_jobs))
     extent = totals = np.empty(0)
     if survey:
         extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0]
         totals = packing.unpack(sums.totals.sum(axis=0))[0]
         check_survey(reader, block, gradient, extent)
-    loss, grams = float(sums.loss.sum()), sums.grams.sum(axis=0)
+    loss, grams = float(sums.loss.sum()), sum_slots(sums.grams, reader.n_jobs)
     return BlockSums(loss, gradient, grams, extent, totals, sums.states, packing)
 
 
@@ -138,9 +143,9 @@ def _sampled_blocks(
         curvature = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
         rows, weights = draw_in_proportion(curvature.ravel()[:n], share * n)
         if len(rows):  # at even odds, each row's second derivative is a quarter of its weight
-            drawn = Block(block.matrix[rows], np.zeros(len(rows), np.int32), 4 * weights)
+            drawn = Block(rows_of(block.matrix, rows, reader.n_jobs), np.zeros(len(rows), np.int32), 4 * weights)
             sums = _block_sums(reader, np.zeros((1, size)), _class_pairs(1), drawn)
-            blocks[k] = sums.packing.unpack_grams(sums.grams)[0]
+            blocks[k] = sums.packing.unpack_grams(sums.grams, reader.n_jobs)[0]
 
     map_on_threads(fill, range(outputs), threads)
     return (blocks,)
@@ -149,7 +154,8 @@ def _sampled_blocks(
 def class_threads(outputs: int, size: int, n_jobs: int | None) -> int:
     """For work on each class's own block. With few classes, it is better that all threads share each one."""
     threads = thread_count(n_jobs)
-    return threads if outputs >= 2 * threads and size >= MIN_THREADED_BLOCK else 1
+    busy = outputs / (threads * math.ceil(outputs / threads))
+    return min(threads, outputs) if busy >= MIN_BUSY_SHARE and size >= MIN_THREADED_BLOCK else 1
 
 
 def draw_in_proportion(weights: Array, count: float) -> tuple[Array, Array]:
@@ -208,7 +214,7 @@ class Likelihood:
     def derivatives(self, theta: Array, with_hessian: bool) -> Derivatives:
         pairs = _class_pairs(len(theta)) if with_hessian else _NO_PAIRS
         sums = self.sums(theta, pairs)
-        hessian = sums.packing.hessian(sums.grams, pairs, len(theta)) if with_hessian else None
+        hessian = sums.packing.hessian(sums.grams, pairs, len(theta), self.reader.n_jobs) if with_hessian else None
         return Derivatives(sums.loss, sums.gradient, hessian)
 
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:
@@ -233,7 +239,7 @@ class Likelihood:
         plain = Likelihood(self.source.lazily(_without_offset), self.reader)
         sums = plain.sums(np.zeros((1, 1 + len(self.reader.gain))), _class_pairs(1))
         self.extent, self.totals = plain.extent, plain.totals
-        return sums.packing.hessian(sums.grams, _class_pairs(1), 1)
+        return sums.packing.hessian(sums.grams, _class_pairs(1), 1, self.reader.n_jobs)
 
     def with_columns(self, columns: Array) -> "Likelihood":
         """Of the model with only these columns of X, in ascending order."""

@@ -127,7 +127,7 @@ class Objective:
         if self.ridge is not None:
             hessian = self._with_ridge(hessian, self.ridge)
         return (
-            Factored(hessian, self.free)
+            Factored(hessian, self.free, self.likelihood.reader.n_jobs)
             if self.lasso is None
             else Proximal(hessian, self.free, self.lasso, self.damping, self.box)
         )
@@ -173,7 +173,9 @@ class WideObjective(Objective):
     preconditioner: Preconditioner | None = None  # which a lasso does without
     quasi_newton_steps: int = 0  # so many come first. A fit that needs more is better served by Newton's
     giving_up: float | None = None  # see ProximalGradients
-    _secants: Secants = field(default_factory=Secants, init=False)
+
+    def __post_init__(self) -> None:
+        self._secants = Secants(self.likelihood.reader.n_jobs)
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         (loss, gradient, _), operator = self.likelihood.implicit_derivatives(theta)

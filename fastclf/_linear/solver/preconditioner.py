@@ -110,10 +110,12 @@ class Preconditioner:
         diagonals += ridge
         blocks = np.ascontiguousarray(blocks[:, first:, first:])
 
-        def factorise(block: Array) -> None:
-            block[:] = damped_factor(block)[0]
+        threads = class_threads(len(blocks), blocks.shape[1], self._n_jobs)
 
-        map_on_threads(factorise, blocks, class_threads(len(blocks), blocks.shape[1], self._n_jobs))
+        def factorise(block: Array) -> None:
+            block[:] = damped_factor(block, 1 if threads > 1 else self._n_jobs)[0]
+
+        map_on_threads(factorise, blocks, threads)
         self._factors = blocks
 
     def __call__(self, residual: Array) -> Array:

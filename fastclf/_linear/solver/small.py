@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastclf._linear.algebra.packing import DensePacking
-from fastclf.kernels._linear.gram import symmetric
+from fastclf.kernels._linear.vectors import symmetric
 from fastclf.kernels._linear.newton import Limits, minimise_from_python, new_workspace
 from fastclf.kernels._linear.passes.links import Binary
 

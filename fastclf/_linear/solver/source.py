@@ -10,12 +10,19 @@ import numpy as np
 
 from fastclf._core.arrays import Matrix, Place
 from fastclf._core.coded import Coded
+from fastclf.kernels._data.copies import take_rows
 from fastclf.kernels._runtime.compile import Array
 
 T = TypeVar("T")
 MapBlocks = Callable[[Callable[[Any], Any]], Iterable[Any]]
 
 PIECE_ELEMENTS = 1 << 19  # of the temporaries that NumPy makes for one piece: 4 MB each
+
+
+def rows_of(values: Any, rows: slice | Array, n_jobs: int | None) -> Any:
+    if isinstance(values, np.ndarray):
+        return take_rows(values, rows, n_jobs)
+    return None if values is None else values[rows]
 
 
 class Block(NamedTuple):
@@ -31,14 +38,10 @@ class Block(NamedTuple):
     )
     place: Place = Place()
 
-    def take(self, rows: slice | Array) -> "Block":
-        def part(values: Any) -> Any:
-            chosen = None if values is None else values[rows]
-            return np.ascontiguousarray(chosen) if isinstance(chosen, np.ndarray) else chosen
-
+    def take(self, rows: slice | Array, n_jobs: int | None = 1) -> "Block":
         skipped = (rows.start or 0) if isinstance(rows, slice) else 0
         place = self.place._replace(first_row=self.place.first_row + skipped)
-        return Block._make([*map(part, self[:-1]), place])
+        return Block._make([*(rows_of(part, rows, n_jobs) for part in self[:-1]), place])
 
     def pieces(self, width: int) -> Iterator["Block"]:
         if isinstance(self.matrix, Coded):  # its copies are sparse
@@ -82,9 +85,9 @@ class BlockSource:
             )
         )
 
-    def every(self, stride: int) -> Block:
+    def every(self, stride: int, n_jobs: int | None = 1) -> Block:
         """One row in `stride`, in memory. Only a single block may be sparse."""
-        parts = list(self.map(functools.partial(Block.take, rows=slice(None, None, stride))))
+        parts = list(self.map(functools.partial(Block.take, rows=slice(None, None, stride), n_jobs=n_jobs)))
         if len(parts) == 1:
             return parts[0]
         matrices, *fields = zip(*(part[:4] for part in parts), strict=True)

@@ -13,6 +13,7 @@ from .precomputed import PrecomputedIndex, ScipyIndex
 from .sparse_index import SparseIndex
 
 MAX_DENSE_INDICATORS = 64  # up to here, scans and trees of the indicators are quicker than the sparse search
+INDICATORS_PER_NUMBER = 3  # more, for each numeric column: it costs a sparse search far more than a scan
 
 
 def stays_sparse(matrix: Matrix, distance: Distance) -> bool:
@@ -20,7 +21,7 @@ def stays_sparse(matrix: Matrix, distance: Distance) -> bool:
     if isinstance(matrix, np.ndarray):
         return False
     is_coded = isinstance(matrix, Coded)
-    if is_coded and matrix.layout.widths.sum() <= MAX_DENSE_INDICATORS:
+    if is_coded and matrix.layout.widths.sum() <= MAX_DENSE_INDICATORS + INDICATORS_PER_NUMBER * matrix.numbers.shape[1]:
         return False
     takes_sparse = not distance.by_scipy and distance.traits(matrix.shape[1]).sparse_size is not None
     if not (takes_sparse or is_coded):

@@ -32,7 +32,7 @@ class Filter(Route):
         """Set the costs, for coded rows of this length."""
         n, space = len(self.X), self.space
         self.format, self._columns = format, columns
-        self.copy_bytes = n * columns * format.rows.dtype.itemsize
+        self.copy_bytes = self._scanned_bytes = n * columns * format.rows.dtype.itemsize
         coding = costs.coding(self.X, space.columns, format.words(columns))
         self.build_cycles = coding + n * costs.mapping(space.traits)
 
@@ -44,7 +44,7 @@ class Filter(Route):
         scanning = self.scan_cycles(queries)
         seeds = min(scanning, costs.seeding(k, self.measure_cycles)) + min(k, 10) * self.measure_cycles
         scans = queries * scanning
-        reading = self.copy_bytes / costs.READ_BYTES_PER_CYCLE
+        reading = self._scanned_bytes / costs.READ_BYTES_PER_CYCLE
         return (
             costs.CALL_CYCLES + max(reading, scans) + queries * (seeds + costs.scan_query(self.X.shape[1], k))
         )

@@ -4,6 +4,7 @@
 import numpy as np
 
 from fastclf.kernels._backend.index import Codes, Index, Parts, hold
+from fastclf.kernels._neighbors.tree.build import Tree
 from fastclf.kernels._runtime.compile import Array
 
 from .codes import CodedRows, Slack
@@ -26,7 +27,7 @@ def fixed_index(X: Array, metric: str) -> Index:
     pilot, k = space.X[scattered_rows(len(X), pilot_size(None))], min(len(X), PLANNED_NEIGHBORS)
     option, built, budget, _ = Planner(routes, room).best_route(pilot, Request(k), 1, is_free=True)
     if isinstance(option.route, Filter):
-        route = _codes(option.route, built, budget)
+        route: Tree | Codes | None = _codes(option.route, built, budget)
     else:
         route = built.tree if isinstance(option.route, KdTree) else None
     parts = Parts(route, space.traits.metric, space.X)

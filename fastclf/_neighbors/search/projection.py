@@ -142,29 +142,30 @@ class Projection(Filter):
         narrow -= narrow.mean(axis=0)
         return narrow[:HELD_OUT_ROWS], narrow[-count:]
 
-    def _best_plan(self, queries: Array, rows: Array, directions: Array, k: int, upcoming: int) -> Plan:
-        n, d, planned = len(self.X), self.space.columns, max(upcoming, MIN_PLANNED_QUERIES)
+    def _best_plan(self, queries: Array, rows: Array, directions: Array, k: int, batch: int, total: float) -> Plan:
+        n, d = len(self.X), self.space.columns
         plans: list[Any] = []
         for format, count, crowd in _crowds(queries, rows, directions):
             if n * count * format.rows.dtype.itemsize <= self._room or not plans:
-                building = n * costs.projecting(d, count) / planned
-                cycles = n * format.scan_cycles(count, planned) + self._crowd_cycles(crowd, k) + building
+                building = n * costs.projecting(d, count) / total
+                cycles = n * format.scan_cycles(count, batch) + self._crowd_cycles(crowd, k) + building
                 plans.append(Plan(cycles, format, crowd, directions[:, :count]))
         return min(plans, key=lambda plan: plan.cycles)
 
-    def _make_plan(self, k: int, upcoming: int) -> Plan:
+    def _make_plan(self, k: int, batch: int, total: float) -> Plan:
+        """For calls of `batch` queries each, and `total` in all."""
         n, d = len(self.X), self.space.columns
         spread, most = (
             Spread.of(self.space.sample(SAMPLE_ROWS)),
             int(MAX_SHARE * d) // COUNT_STEP * COUNT_STEP,
         )
         count = most if d <= MAX_SOLVED_COLUMNS else FIRST_SUBSPACE
-        repaid = min(int(FITTED_SHARE * math.sqrt(n * min(upcoming, n))), MAX_FITTED_VALUES // d)
+        repaid = min(int(FITTED_SHARE * math.sqrt(n * min(total, n))), MAX_FITTED_VALUES // d)
         while True:
             tried = max(FITTED_ROWS, 10 * count)
             queries, rows = self._sample(spread, max(tried, repaid))
             directions = _leading_directions(rows, count)
-            plan = self._best_plan(queries, rows[:tried], directions, k, upcoming)
+            plan = self._best_plan(queries, rows[:tried], directions, k, batch, total)
             if plan.directions.shape[1] < count or count == most:
                 return plan
             count = min(most, 2 * count)
@@ -177,7 +178,8 @@ class Projection(Filter):
         if self._plan is None:
             if self._is_even():
                 return math.inf
-            self.adopt(self._make_plan(k, queries))
+            planned = max(queries, MIN_PLANNED_QUERIES)
+            self.adopt(self._make_plan(k, queries, math.inf) if is_lasting else self._make_plan(k, planned, planned))
         return self.prior_effort(k)
 
     def build(self, n_jobs: int | None) -> Any:

@@ -6,9 +6,11 @@ As in `cholesky`, a column that earlier ones explain is aliased, with zeros from
 import numpy as np
 
 from ..._runtime.compile import Array, inlined, kernel, routine
+from ..._runtime.threads import run_tasks, thread_count
 from ..dots import TILE_COLUMNS, TILE_ROWS, TILE_SIZE, add_multiple, dot, dot_tile
 
 BLOCK_ROWS = 48  # they stay in the second cache while all the other rows pass by
+MIN_SHARED_SIZE = 400  # a smaller matrix is factorised in under a millisecond
 
 
 @inlined
@@ -44,46 +46,83 @@ def _factor_to_diagonal(lower: Array, top: int, last: int, left: int, tolerance:
                 lower[i, i] = np.sqrt(rest) if rest > tolerance * lower[i, i] and rest > 0 else 0.0
 
 
+@routine
+def _factor_block(lower: Array, tolerance: float, block: int, end: int, start: int, stop: int, products: Array) -> None:
+    """Columns `start` to `stop` of rows `block` to `end`. Their earlier columns are done."""
+    for left in range(start, stop, TILE_COLUMNS):
+        for top in range(block, end, TILE_ROWS):
+            last = min(top + TILE_ROWS, end) - 1
+            if left + TILE_COLUMNS <= top:
+                _factor_tile(lower, top, last, left, products)
+            elif left <= top:
+                _factor_to_diagonal(lower, top, last, left, tolerance)
+
+
 @kernel
 def factor_rows(lower: Array, tolerance: float, first: int, stop: int) -> None:
     """Rows `first` to `stop` hold a matrix's, up to the diagonal. Replace them by the rows of its factor."""
     products = np.empty(TILE_SIZE)
     for block in range(first, stop, BLOCK_ROWS):
         end = min(block + BLOCK_ROWS, stop)
-        for left in range(0, end, TILE_COLUMNS):
-            for top in range(block, end, TILE_ROWS):
-                last = min(top + TILE_ROWS, end) - 1
-                if left + TILE_COLUMNS <= top:
-                    _factor_tile(lower, top, last, left, products)
-                elif left <= top:
-                    _factor_to_diagonal(lower, top, last, left, tolerance)
+        _factor_block(lower, tolerance, block, end, np.int64(0), end, products)
 
 
 @kernel
-def invert_by_tiles(lower: Array, inverse: Array) -> None:
+def _factor_strip(task: int, lower: Array, tolerance: float, done: int) -> None:
+    """The last strip of columns whose rows are `done`, for a block of the rows below. The first also ends."""
+    block = done + task * BLOCK_ROWS
+    end, start = min(block + BLOCK_ROWS, len(lower)), max(0, done - BLOCK_ROWS)
+    _factor_block(lower, tolerance, block, end, start, done if task else end, np.empty(TILE_SIZE))
+
+
+def factor_by_tiles(lower: Array, tolerance: float, n_jobs: int | None) -> None:
+    """As `factor_rows` does for all the rows, with the same bits."""
+    size = len(lower)
+    if size < MIN_SHARED_SIZE or thread_count(n_jobs) == 1:
+        factor_rows(lower, tolerance, 0, size)
+        return
+    for done in range(0, size, BLOCK_ROWS):
+        tasks, work = -(-(size - done) // BLOCK_ROWS), (size - done) * done * BLOCK_ROWS / 8
+        run_tasks(_factor_strip, tasks, (lower, tolerance, done), work=work, n_jobs=n_jobs)
+
+
+@kernel
+def _invert_columns(task: int, lower: Array, columns: Array) -> None:
+    """Row k of `columns` becomes column k of the inverse of `lower`, for a block of k."""
+    size, block, products = len(lower), task * BLOCK_ROWS, np.empty(TILE_SIZE)
+    end = min(block + BLOCK_ROWS, size)
+    for top in range(block, size, TILE_ROWS):
+        for left in range(block, min(end, top + TILE_ROWS), TILE_COLUMNS):
+            start = min(left, top)
+            rows, mine = _four_rows(top, size - 1, size, start), _four_rows(left, end - 1, size, start)
+            dot_tile(lower, rows, columns, mine[:3], top - start, products)
+            for k in range(left, min(left + TILE_COLUMNS, end)):
+                for i in range(max(top, k), min(top + TILE_ROWS, size)):
+                    rest = (i == k) - products[(i - top) * TILE_COLUMNS + k - left]
+                    for j in range(top, i):
+                        rest -= lower[i, j] * columns[k, j]
+                    columns[k, i] = rest / lower[i, i]
+
+
+@kernel
+def _multiply_columns(task: int, columns: Array, inverse: Array) -> None:
+    size, block, products = len(columns), task * BLOCK_ROWS, np.empty(TILE_SIZE)
+    end = min(block + BLOCK_ROWS, size)
+    for top in range(0, end, TILE_ROWS):
+        for left in range(block, end, TILE_COLUMNS):
+            rows, mine = _four_rows(top, end - 1, size, left), _four_rows(left, end - 1, size, left)
+            dot_tile(columns, rows, columns, mine[:3], size - left, products)
+            for k in range(left, min(left + TILE_COLUMNS, end)):
+                for i in range(top, min(top + TILE_ROWS, k + 1)):
+                    inverse[k, i] = inverse[i, k] = products[(i - top) * TILE_COLUMNS + k - left]
+
+
+def invert_by_tiles(lower: Array, inverse: Array, n_jobs: int | None) -> None:
     """Fill `inverse` with that of the matrix, of full rank, whose factor is `lower`."""
-    size, products = len(lower), np.empty(TILE_SIZE)
-    columns = np.zeros((size, size))  # row k is column k of the inverse of `lower`
-    for block in range(0, size, BLOCK_ROWS):
-        end = min(block + BLOCK_ROWS, size)
-        for top in range(block, size, TILE_ROWS):
-            for left in range(block, min(end, top + TILE_ROWS), TILE_COLUMNS):
-                start = min(left, top)
-                rows, mine = _four_rows(top, size - 1, size, start), _four_rows(left, end - 1, size, start)
-                dot_tile(lower, rows, columns, mine[:3], top - start, products)
-                for k in range(left, min(left + TILE_COLUMNS, end)):
-                    for i in range(max(top, k), min(top + TILE_ROWS, size)):
-                        rest = (i == k) - products[(i - top) * TILE_COLUMNS + k - left]
-                        for j in range(top, i):
-                            rest -= lower[i, j] * columns[k, j]
-                        columns[k, i] = rest / lower[i, i]
-        for top in range(0, end, TILE_ROWS):
-            for left in range(block, end, TILE_COLUMNS):
-                rows, mine = _four_rows(top, end - 1, size, left), _four_rows(left, end - 1, size, left)
-                dot_tile(columns, rows, columns, mine[:3], size - left, products)
-                for k in range(left, min(left + TILE_COLUMNS, end)):
-                    for i in range(top, min(top + TILE_ROWS, k + 1)):
-                        inverse[k, i] = inverse[i, k] = products[(i - top) * TILE_COLUMNS + k - left]
+    columns, tasks = np.zeros(lower.shape), -(-len(lower) // BLOCK_ROWS)
+    work = len(lower) ** 3 / 48 * (len(lower) >= MIN_SHARED_SIZE)
+    run_tasks(_invert_columns, tasks, (lower, columns), work=work, n_jobs=n_jobs)
+    run_tasks(_multiply_columns, tasks, (columns, inverse), work=work, n_jobs=n_jobs)
 
 
 @routine

@@ -92,10 +92,10 @@ def triangulate(X: Array, Y: Array, centring: Centring, weights: Array | None, n
     row_work = 2 * width * (width + 8)
     # Merging a triangle costs as much as absorbing many rows, so a slot is priced above its size.
     splits = list(rounds(len(X), row_work, 32 * width * width))
-    triangles = np.zeros((splits[0].tasks, width, width))
+    triangles = np.zeros((splits[0].slots, width, width))
     for split in splits:
         args = (split, X, Y, np.empty(0) if weights is None else weights, centring, triangles)
-        run_tasks(_absorb_rows, split.tasks, args, work=len(X) * row_work, n_jobs=n_jobs)
+        run_tasks(_absorb_rows, split.slots, args, work=len(X) * row_work, n_jobs=n_jobs)
     return merge(triangles, n_jobs)
 
 

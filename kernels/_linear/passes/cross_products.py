@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._runtime.compile import Array, kernel
 from ..._runtime.simd import aligned, element, put
-from ..._runtime.threads import run_tasks
-from ..gram import LANES, PANEL_ROWS, Centring, Round, rounds, symmetric
+from ..._runtime.threads import run_tasks, thread_count
+from ..gram import ENTRY_WORK, LANES, PANEL_ROWS, Centring, Round, rounds, share_of
+from ..vectors import sum_slots, symmetric
 from .dense import Dense, Panel, dense_width
 from .panels import add_outer_products, block_count, fetch
 from .tiles import BLOCK
@@ -22,7 +23,8 @@ def _sum_gram(
     """The design has room in its blocks for the columns of Y, from `column` on."""
     space, outputs = aligned(np.empty((block_count(design) + 3, BLOCK))), Y.shape[1]
     strip, values, row_weights = space[:2], space[2:], np.empty(PANEL_ROWS)
-    start = split.first + task * split.height
+    slot, share = task % split.slots, share_of(task // split.slots, split.parts, 1, 0)
+    start = split.first + slot * split.height
     stop = min(len(Y), start + split.height)
     for first in range(start, stop, PANEL_ROWS):
         panel = Panel(first, min(PANEL_ROWS, stop - first), values)
@@ -35,7 +37,7 @@ def _sum_gram(
             row_weights[i] = (
                 0.0 if i >= panel.length else element(weights, first + i) if len(weights) else 1.0
             )
-        add_outer_products(design, panel, row_weights, strip, grams[task])
+        add_outer_products(design, panel, row_weights, strip, grams[slot], share)
 
 
 def packed_gram(
@@ -54,20 +56,14 @@ def packed_gram(
     """
     numbers = design.X if isinstance(design, Dense) else design.dense.X
     splits = list(rounds(len(Y), row_work, 8 * shape[0] * shape[1]))
-    grams = np.zeros((splits[0].tasks if splits else 1, *shape))
+    grams = np.zeros((splits[0].slots if splits else 1, *shape))
+    rest = (design, Y, y_centre, numbers.shape[1], np.empty(0) if weights is None else weights, grams)
     for split in splits:
-        args = (
-            split,
-            design,
-            Y,
-            y_centre,
-            numbers.shape[1],
-            np.empty(0) if weights is None else weights,
-            grams,
-        )
-        run_tasks(_sum_gram, split.tasks, args, work=len(Y) * row_work, n_jobs=n_jobs)
+        if isinstance(design, Dense):
+            split = split.among(thread_count(n_jobs), row_work, ENTRY_WORK * shape[0])
+        run_tasks(_sum_gram, split.slots * split.parts, (split, *rest), work=len(Y) * row_work, n_jobs=n_jobs)
     with np.errstate(invalid="ignore", over="ignore"):
-        return grams.sum(axis=0)
+        return sum_slots(grams, n_jobs)
 
 
 def cross_products(X: Array) -> Array:

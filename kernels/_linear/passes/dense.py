@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._runtime.compile import Array, inlined
 from ..._runtime.simd import convert, element, fma, load, load_first, maximum, put, splat, store, total
-from ..gram import LANES, PANEL_ROWS, Centring
+from ..gram import LANES, PANEL_ROWS, Centring, Share
 from .tiles import BLOCK, LINE, prefetch_far, product_tile, repeat, row_totals
 
 SQUARE = LANES * LANES
@@ -164,13 +164,17 @@ def _weigh_block(Z: Array, block: int, weights: Array, strip: Array, gram: Array
 
 
 @inlined
-def add_gram(design: Dense, panel: Panel, weights: Array, strip: Array, gram: Array) -> None:
+def add_gram(design: Dense, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
     """The lower triangle of `gram` gains Z' diag(weights) Z. `strip` is scratch for two blocks."""
     Z, d, width = panel.values, design.X.shape[1], gram.shape[1]
     tiles = (len(Z) + 1) * (len(Z) + 1) // 4
     ahead, pace = (panel.first + 2 * PANEL_ROWS) * d, min(LINE, d // tiles + 1)
-    put(gram, 0, element(gram, 0) + total(load(weights, 0, PANEL_ROWS)))
+    if share.low <= 0 < share.high:
+        put(gram, 0, element(gram, 0) + total(load(weights, 0, PANEL_ROWS)))
     for left in range(0, len(Z), 2):
+        later = (len(Z) - left) / len(Z)
+        if not share.low <= 1 - later * later < share.high:
+            continue
         for block in range(left, min(left + 2, len(Z))):
             _weigh_block(Z, block, weights, strip, gram)
         for top in range(left, len(Z)):

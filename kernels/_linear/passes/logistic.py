@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._runtime.compile import Array, inlined, kernel
 from ..._runtime.simd import aligned, convert, element, load, prefetch, put, splat, store
-from ..gram import LANES, PANEL_ROWS, Round
+from ..gram import LANES, PANEL_ROWS, Round, Share, share_of
 from .dense import Panel
 from .links import apply_curvature, differentiate, pair_weights
 from .panels import add_outer_products, add_rows, add_squares, block_count, fetch, multiply, widen_extent
@@ -70,23 +70,28 @@ def sum_derivatives(task: int, split: Round, design: Any, targets: Targets, mode
         scratch[2 : 2 + outputs],
         scratch[2 + outputs :],
     )
-    gradient, grams, extent, states = sums.gradient[task], sums.grams[task], sums.extent[task], sums.states
-    start, loss, is_weighted = split.first + task * split.height, 0.0, len(targets.weights) > 0
+    slot, part = task % split.slots, task // split.slots
+    gradient, grams, extent, states = sums.gradient[slot], sums.grams[slot], sums.extent[slot], sums.states
+    start, loss, is_weighted = split.first + slot * split.height, 0.0, len(targets.weights) > 0
     stop = min(len(targets.codes), start + split.height)
     for first in range(start, stop, PANEL_ROWS):
         panel = Panel(first, min(PANEL_ROWS, stop - first), values)
-        state = states[first // PANEL_ROWS] if len(states) else own_state
+        state = states[first // PANEL_ROWS] if len(states) and part == 0 else own_state
         multiply(design, panel, model.coef, scores)
         load_targets(targets, panel, labels, weights, scores)
         loss += differentiate(model, labels, weights, is_weighted, scores, state)
-        add_rows(design, model, panel, scores, gradient)
-        if len(extent):
+        if part == 0:
+            add_rows(design, model, panel, scores, gradient)
+        if part == 0 and len(extent):
             widen_extent(design, panel, extent)
-            add_rows(design, model, panel, scratch[1:2], sums.totals[task])  # by the weights
+            add_rows(design, model, panel, scratch[1:2], sums.totals[slot])  # by the weights
         for pair in range(len(pairs)):
-            pair_weights(model, state, pairs[pair, 0], pairs[pair, 1], weights)
-            add_outer_products(design, panel, weights, strip, grams[pair])
-    sums.loss[task] += loss
+            share = Share(0.0, 1.0) if split.parts == 1 else share_of(part, split.parts, len(pairs), pair)
+            if share.low < 1 and share.high > 0:
+                pair_weights(model, state, pairs[pair, 0], pairs[pair, 1], weights)
+                add_outer_products(design, panel, weights, strip, grams[pair], share)
+    if part == 0:
+        sums.loss[slot] += loss
 
 
 @kernel

@@ -7,7 +7,7 @@ Coefficients and sums are (outputs, width), laid out as `dense`, `sparse` or `le
 from typing import Any
 
 from ..._runtime.compile import Array, by_type
-from ..gram import LANES, PANEL_ROWS
+from ..gram import LANES, PANEL_ROWS, Share
 from . import dense, levels, sparse
 from .dense import Panel
 from .levels import Levels
@@ -111,19 +111,19 @@ def _(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> Non
 
 
 @by_type
-def add_outer_products(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array) -> None:
-    """The lower triangle of `gram` gains Z' diag(weights) Z."""
-    dense.add_gram(design, panel, weights, strip, gram)
+def add_outer_products(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
+    """The lower triangle of `gram` gains Z' diag(weights) Z. Only dense rows can take a part of the tiles."""
+    dense.add_gram(design, panel, weights, strip, gram, share)
 
 
 @add_outer_products.register(Sparse)
-def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array) -> None:
+def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
     sparse.add_gram(design, panel, weights, gram)
 
 
 @add_outer_products.register(Levels)
-def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array) -> None:
-    dense.add_gram(design.dense, panel, weights, strip, gram)
+def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
+    dense.add_gram(design.dense, panel, weights, strip, gram, share)
     levels.add_gram(design, panel, weights, gram)
 
 

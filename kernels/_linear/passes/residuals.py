@@ -127,9 +127,9 @@ def residual_products(
     shape, levels = (2 + X.shape[1], 2, LANES), len(lookups.coef)
     row_work = 40 * (shape[0] + 4 * len(lookups.starts))
     splits = list(rounds(len(X), row_work, 8 * (math.prod(shape) + 2 * levels)))
-    sums = np.zeros((splits[0].tasks, *shape)), np.zeros((splits[0].tasks, levels, 2))
+    sums = np.zeros((splits[0].slots, *shape)), np.zeros((splits[0].slots, levels, 2))
     for split in splits:
         args = (split, X, y, np.empty(0) if weights is None else weights, line, lookups, sums)
-        run_tasks(_sum_products, split.tasks, args, work=len(X) * row_work, n_jobs=n_jobs)
+        run_tasks(_sum_products, split.slots, args, work=len(X) * row_work, n_jobs=n_jobs)
     products, by_level = (np.array([math.fsum(pairs.flat) for pairs in part.swapaxes(0, 1)]) for part in sums)
     return products[:-1], by_level, float(products[-1])

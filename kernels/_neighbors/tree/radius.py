@@ -1,5 +1,7 @@
 """Searches a k-d tree within a radius. The limit never moves, so rows are collected and only then ordered."""
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -18,7 +20,7 @@ OVERFLOWED = -1  # as an effort: the query has more rows within the radius than 
 
 
 @inlined
-def _collect(metric: Metric, tree: Tree, walk: Walk, query: int, k: int, found: Best) -> tuple[int, int]:
+def _collect(metric: Metric, tree: Tree, walk: Walk, query: int, k: int, found: Best) -> tuple[Any, int]:
     """Reduced distances and rows, until there are more than k. Returns their count, and the effort."""
     limit, spill = reduced_limit(metric, walk.scope.radius), k + MAX_LEAF_ROWS
     depth, held, boxes, visited = start_walk(metric, tree, walk, limit), np.int64(0), np.int64(0), np.int64(0)

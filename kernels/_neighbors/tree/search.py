@@ -89,7 +89,7 @@ def search_block(
         for at in range(held):
             row = element(found.rows, at)
             offer(own, heap, distance_for(recheck, metric, element(found.reduced, at), query, row), row)
-        if held == 0 or with_margin(found, limit_for(recheck, metric, query, worst(own, heap))) > limit:
+        if held == 0 or with_margin(walk.point, limit_for(recheck, metric, query, worst(own, heap))) > limit:
             clear(own, heap, worst(own, heap))
             put(efforts, turn, effort + walk_with_heap(metric, recheck, tree, walk, query, spill, own))
         finish(own, heap)

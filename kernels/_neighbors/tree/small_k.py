@@ -86,10 +86,10 @@ def clear_candidates(found: Candidates, k: int) -> None:
 
 
 @inlined
-def with_margin(found: Candidates, reduced: float) -> float:
+def with_margin(point: Array, reduced: float) -> float:
     """The most that a walk's sum can be, given the exact one; or the reverse."""
-    terms = len(found.point)  # a few more than the columns
-    if item_bytes(found.point) == 8:
+    terms = len(point) + FLOAT32_LANES  # a few more than the columns
+    if item_bytes(point) == 8:
         return reduced * (1 + terms * 2.0**-49) + 2e-323
     return reduced * (1 + terms * 2.0**-20) + terms * 2.0**-125 if reduced < MAX_ROUGH_SUM else math.inf
 
@@ -109,7 +109,7 @@ def rough_box_distance(norm: Metric, found: Candidates, boxes: Array, node: int)
 
 
 @inlined
-def _sums(norm: Metric, point: Array, leaves: Array, at: int, count: int) -> Vector:
+def rough_sums(norm: Metric, point: Array, leaves: Array, at: int, count: int) -> Vector:
     """In the type of the point. Those of float64 are exact."""
     if item_bytes(point) == 8:
         return reinterpret(reduced_distances(norm, point, leaves, at, count), point.dtype)
@@ -135,7 +135,7 @@ def collect_leaf(
     leaves, at, rows, first, count = leaf
     lanes = 8 * LEAF_LANES // item_bytes(point)
     for lane in range(0, count, lanes):
-        sums = _sums(norm, point, leaves, at + lane, count)
+        sums = rough_sums(norm, point, leaves, at + lane, count)
         hits = bits(sums <= limit) & ((2 << (min(count - lane, lanes) - 1)) - 1)
         if hits:
             store(found.spill, 0, sums)
@@ -152,8 +152,8 @@ def collect_leaf(
                 least = minimum(least, maximum(_moved_up(least, lowest), entering))
                 held += is_admitted
             store(found.least, 0, least)
-            kth_at_most = with_margin(found, element(found.least, SMALL_K - 1)) * LIMIT_MARGIN
-            limit = min(limit, with_margin(found, kth_at_most))
+            kth_at_most = with_margin(point, element(found.least, SMALL_K - 1)) * LIMIT_MARGIN
+            limit = min(limit, with_margin(point, kth_at_most))
     return limit, held
 
 
