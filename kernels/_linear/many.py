@@ -11,11 +11,13 @@ import numpy as np
 
 from .._data.members import Members
 from .._runtime.compile import Array, by_type, chosen_by_types, kernel, routine, spliced
-from .._runtime.simd import CACHE_LINE, convert, element, fma, item_bytes, load, load_first, prefetch, put, select, splat, store, total
+from .._runtime.simd import CACHE_LINE, convert, element, fma, item_bytes, largest, maximum, load, load_first, prefetch, put, select, splat, store, total
+from .._runtime.ranks import select_rank
 from .factors import cholesky
-from .gram import LANES, Centring
-from .newton import GAVE_UP, Limits, Workspace, centre_on_medians, fill, minimise, new_workspace, sum_all_rows
-from .passes.dense import Dense
+from .gram import LANES, PANEL_ROWS
+from .newton import GAVE_UP, Limits, Workspace, fill, minimise, new_workspace, sum_all_rows
+from .passes.by_column import ByColumn, add_rows, by_column, clear_padding, new_panels, place
+from .passes.dense import Panel
 from .passes.links import Squares
 from .passes.logistic import Targets
 from .resamples import Resampling, draw_weights
@@ -53,10 +55,13 @@ class Fits(NamedTuple):
 class SharedFit(NamedTuple):
     """The fit that others start from. Its derivatives give their first step for much less than a pass."""
 
+    Z: Array  # as `ByColumn` holds it
+    centre: Array
     model: Any
-    residuals: Array  # the derivative of each row's loss in its score, without its weight
-    curvatures: Array  # the second derivative, with its weight
-    inverse: Array  # of the Hessian. A term that is not fitted has zeros
+    weights: Array  # (panels, PANEL_ROWS), as are the next two; 0 past the last row
+    residuals: Array  # the derivative of each row's loss in its score
+    curvatures: Array  # its second derivative
+    inverse: Array  # of the Hessian
 
 
 @by_type
@@ -106,58 +111,44 @@ def _totals(targets: Targets) -> tuple[float, float, float]:
 
 
 @routine
-def _weighted_sum(design: Dense, factors: Array, sums: Array) -> None:
-    """sums = Z' factors, where every gain is 1. `sums` has the width of a model."""
-    X, centre = design.X, design.centring.centre
-    n, d = X.shape
-    for j in range(0, len(sums) - 1, LANES):
-        even = odd = splat(0.0, LANES)
-        shift, count, mass = load(centre, 1 + j, LANES), min(LANES, d - j), 0.0
-        for i in range(n):
-            at = i * d + j
-            x = load(X, at, LANES) if at + LANES <= n * d else load_first(X, at, count, LANES)
-            even, odd, mass = odd, fma(x - shift, element(factors, i), even), mass + element(factors, i)
-        store(sums, 1 + j, even + odd)
-        put(sums, 0, mass)
+def _weighted_sum(design: ByColumn, factors: Array, sums: Array) -> None:
+    """sums = Z' factors. `factors` is (panels, PANEL_ROWS), and finite past the last row."""
+    fill(sums, 0.0)
+    for at in range(len(factors)):
+        add_rows(design, Panel(at * PANEL_ROWS, PANEL_ROWS, design.weighted), factors[at], sums)
 
 
 @routine
-def _own_ridge(design: Dense, weights: Array, settings: Settings, mass: float, ridge: Array) -> None:
+def _own_ridge(design: ByColumn, weights: Array, settings: Settings, mass: float, ridge: Array) -> None:
     """It holds at 0 an indicator that no row has, and the constant if there is no intercept."""
-    X, centre = design.X, design.centring.centre
-    n, d = X.shape
+    Z, n = design.Z, design.n
     ridge[0] = 0.0 if settings.has_intercept else HELD
-    for j in range(d):
-        ridge[1 + j] = settings.ridge[1 + j]
-        if settings.is_indicator[1 + j]:
+    for j in range(1, len(ridge)):
+        ridge[j] = settings.ridge[j]
+        if settings.is_indicator[j]:
             row = 0
-            while row < n and element(X, row * d + j) * _weight(weights, row) == 0:
+            while row < n and (element(Z, place(design, row, j)) + design.centre[j]) * _weight(weights, row) == 0:
                 row += 1
             if row == n:
-                ridge[1 + j] = HELD
+                ridge[j] = HELD
         elif settings.standardizes:
             mean = squares = 0.0
             for row in range(n):
-                mean += _weight(weights, row) * (element(X, row * d + j) - centre[1 + j])
+                mean += _weight(weights, row) * element(Z, place(design, row, j))
             for row in range(n):
-                squares += (
-                    _weight(weights, row) * (element(X, row * d + j) - centre[1 + j] - mean / mass) ** 2
-                )
-            ridge[1 + j] *= squares / mass if squares > 0 else 1.0
+                squares += _weight(weights, row) * (element(Z, place(design, row, j)) - mean / mass) ** 2
+            ridge[j] *= squares / mass if squares > 0 else 1.0
 
 
 @routine
-def _squared_scores(design: Dense, targets: Targets, model: Any, sandwich: int, out: Array) -> None:
+def _squared_scores(design: ByColumn, targets: Targets, model: Any, sandwich: int, out: Array) -> None:
     """The weights with which a pass at zero coefficients sums the meat of the sandwich."""
-    X, centre, theta = design.X, design.centring.centre, model.coef[0]
     for row in range(len(out)):
-        score, weight = theta[0], _weight(targets.weights, row)
-        for j in range(X.shape[1]):
-            score += (X[row, j] - centre[1 + j]) * theta[1 + j]
+        score, weight = 0.0, _weight(targets.weights, row)
+        for j in range(len(design.centre)):
+            score += element(design.Z, place(design, row, j)) * model.coef[0, j]
         residual = _residual(model, score, targets.codes[row])
-        out[row] = (
-            residual * residual * weight * (weight if sandwich == SAMPLING else 1.0) / _link(model, 0.5)[1]
-        )
+        out[row] = residual * residual * weight * (weight if sandwich == SAMPLING else 1.0) / _link(model, 0.5)[1]
 
 
 @routine
@@ -171,10 +162,9 @@ def _variance(inverse_row: Array, form: Array) -> float:
 
 
 @kernel
-def fit_one(design: Dense, targets: Targets, model: Any, settings: Settings, fits: Fits, at: int) -> None:
+def fit_one(design: ByColumn, targets: Targets, model: Any, settings: Settings, fits: Fits, at: int) -> None:
     """From `model.coef`, or from the intercept alone if that is NaN. It leaves the result there, too."""
-    n, d = design.X.shape
-    size, theta, centre = 1 + d, model.coef[0], design.centring.centre
+    size, theta, centre = len(design.centre), model.coef[0], design.centre
     rows, mass, labels = _totals(targets)
     fits.passes[at], fits.figures[at, 1], fits.figures[at, 2] = GAVE_UP, rows, mass
     null = _link(model, labels / mass)[0]
@@ -205,7 +195,7 @@ def fit_one(design: Dense, targets: Targets, model: Any, settings: Settings, fit
 
 @kernel
 def _measure_errors(
-    design: Dense,
+    design: ByColumn,
     targets: Targets,
     model: Any,
     sandwich: int,
@@ -214,7 +204,7 @@ def _measure_errors(
     fits: Fits,
     at: int,
 ) -> None:
-    size, theta, centre = len(ridge), model.coef[0], design.centring.centre
+    size, theta, centre = len(ridge), model.coef[0], design.centre
     if sandwich != ROWS:
         weights, kept = np.empty(len(targets.codes)), theta.copy()
         _squared_scores(design, targets, model, sandwich, weights)
@@ -236,23 +226,27 @@ def _measure_errors(
         fits.variance[at, j - first], fits.shift[at, j - first] = variance * (ridge[j] != HELD), shift
 
 
-@spliced
-def _new_centring(width: int) -> Centring:
-    return Centring(np.zeros(width), np.zeros(width), np.zeros(width))
-
-
-@routine
-def _gather(X: Array, members: Array, out: Array) -> None:
-    d = X.shape[1]
-    for i in range(len(members)):
-        if i + PREFETCHED_ROWS < len(members):
+@kernel
+def lay_out(X: Array, members: Array, has_intercept: bool, Z: Array, centre: Array) -> None:
+    """These rows of X, about the medians of a few."""
+    (n, d), sample = (len(members), X.shape[1]), np.empty(CENTRE_SAMPLE)
+    design, count = ByColumn(Z, centre, n, Z, Z), min(n, CENTRE_SAMPLE)
+    fill(centre, 0.0)
+    for j in range(d if has_intercept and n else 0):
+        for i in range(count):
+            sample[i] = X[members[i * n // count], j]
+        centre[1 + j] = select_rank(sample, count, count // 2)
+    for i in range(n):
+        if i + PREFETCHED_ROWS < n:
             ahead = element(members, i + PREFETCHED_ROWS) * d
             for j in range(0, d, CACHE_LINE // item_bytes(X)):
                 prefetch(X, ahead + j)
             prefetch(X, ahead + d - 1)
-        source = element(members, i) * d
+        source, target = element(members, i) * d, place(design, i, 0)
+        put(Z, target, 1.0)
         for j in range(d):
-            put(out, i * d + j, element(X, source + j))
+            put(Z, target + (1 + j) * PANEL_ROWS, element(X, source + j) - element(centre, 1 + j))
+    clear_padding(design)
 
 
 @kernel
@@ -267,27 +261,22 @@ def fit_groups(
     fits: Fits,
 ) -> None:
     """Task t fits the groups from `edges[t]` to `edges[t + 1]`. One whose `passes` is negative is skipped."""
-    width, sample = link.coef.shape[1], np.empty(CENTRE_SAMPLE)
-    model, centring = with_coef(link, np.empty((1, width))), _new_centring(width)
+    size = link.coef.shape[1]
+    model, centre = with_coef(link, np.empty((1, size))), np.empty(size)
     for group in range(edges[task], edges[task + 1]):
         if fits.passes[group] < 0:
             continue
         members = groups.order[groups.starts[group] : groups.starts[group + 1]]
         n = len(members)
-        rows, labels = np.empty((n, X.shape[1])), np.empty(n, all_rows.codes.dtype)
+        Z, labels = new_panels(n, size), np.empty(n, all_rows.codes.dtype)
         weights = np.empty(n if len(all_rows.weights) else 0)
         for i in range(n):
             put(labels, i, element(all_rows.codes, element(members, i)))
         for i in range(len(weights)):
             put(weights, i, element(all_rows.weights, element(members, i)))
-        _gather(X, members, rows)
-        centre_on_medians(rows, centring, sample)
-        if not settings.has_intercept:
-            fill(centring.centre, 0.0)
+        lay_out(X, members, settings.has_intercept, Z, centre)
         model.coef[0, 0] = math.nan
-        fit_one(
-            Dense(rows, centring), Targets(labels, weights, all_rows.offset), model, settings, fits, group
-        )
+        fit_one(by_column(Z, centre, n), Targets(labels, weights, all_rows.offset), model, settings, fits, group)
 
 
 class Candidates(NamedTuple):
@@ -313,109 +302,104 @@ def _copy_candidates(candidates: Candidates, first: int, columns: Array) -> None
 
 
 @routine
-def _place_candidate(column: Array, given: Array, X: Array, weights: Array) -> bool:
-    """In the last column of X. Returns whether any value is missing: such a row has no weight."""
-    d, has_missing = X.shape[1], False
-    for i in range(len(X)):
-        value = element(column, i)
-        has_missing |= value != value
-        put(X, i * d + d - 1, value if value == value else 0.0)
-    for i in range(len(X) if has_missing else 0):
-        put(weights, i, _weight(given, i) * (element(column, i) == element(column, i)))
-    return has_missing
+def _typical(column: Array, given: Array) -> float:
+    """The median of the first three values that are present and have any weight."""
+    a = b = c = 0.0
+    count = row = 0
+    while count < 3 and row < len(column):
+        if _weight(given, row) > 0 and column[row] == column[row]:
+            a, b, c, count = b, c, np.float64(column[row]), count + 1
+        row += 1
+    return max(min(a, b), min(max(a, b), c))
 
 
 @routine
-def _step_in_candidate(
-    design: Dense, column: Array, given: Array, shared: SharedFit, ridge: float, factors: Array, sums: Array, theta: Array
-) -> None:
+def _place_candidate(column: Array, given: Array, design: ByColumn, weights: Array) -> bool:
+    """In the last column of Z. Returns whether any value is missing: such a row has no weight."""
+    n, last, missing = design.n, len(design.centre) - 1, 0
+    for first in range(0, n, PANEL_ROWS):
+        target, centre = place(design, first, last), element(design.centre, last)
+        for i in range(min(PANEL_ROWS, n - first)):
+            value = element(column, first + i)
+            missing += value != value
+            put(design.Z, target + i, value - centre if value == value else 0.0)
+    for i in range(n if missing else 0):
+        put(weights, i, _weight(given, i) * (element(column, i) == element(column, i)))
+    return missing > 0
+
+
+@routine
+def _step_in_candidate(design: ByColumn, shared: SharedFit, ridge: float, factors: Array, sums: Array, theta: Array) -> None:
     """Newton's first step from the shared fit, unless it is so long that it needs a line search."""
-    d, slope, extent = design.X.shape[1], 0.0, 0.0
-    for i in range(len(column)):
-        z = element(column, i) - element(design.centring.centre, d)
-        put(factors, i, z * element(shared.curvatures, i))
-        slope, extent = slope + z * element(shared.residuals, i) * _weight(given, i), max(extent, abs(z))
+    last = len(design.centre) - 1
+    slopes = extents = splat(0.0, LANES)
+    for i in range(0, factors.size, LANES):
+        z = load(design.Z, place(design, i, last), LANES)
+        store(factors, i, z * load(shared.curvatures, i, LANES) * load(shared.weights, i, LANES))
+        slopes = fma(z * load(shared.residuals, i, LANES), load(shared.weights, i, LANES), slopes)
+        extents = maximum(abs(z), extents)
     _weighted_sum(design, factors, sums)
-    curvature = sums[d] + ridge
-    for j in range(d):
-        factors[j] = 0.0
-        for k in range(d):
-            factors[j] += shared.inverse[j, k] * sums[k]
-        curvature -= factors[j] * sums[j]
-    if abs(slope) * extent < STEERED_REACH * curvature and curvature > MIN_STEERED_SHARE * sums[d]:
-        theta[d] = -slope / curvature
-        for j in range(d):
-            theta[j] -= theta[d] * factors[j]
+    curvature, solved = sums[last] + ridge, design.weighted
+    for j in range(last):
+        value = 0.0
+        for k in range(last):
+            value += shared.inverse[j, k] * sums[k]
+        put(solved, j, value)
+        curvature -= value * sums[j]
+    is_short = abs(total(slopes)) * largest(extents) < STEERED_REACH * curvature
+    if is_short and curvature > MIN_STEERED_SHARE * sums[last]:
+        theta[last] = -total(slopes) / curvature
+        for j in range(last):
+            theta[j] -= theta[last] * element(solved, j)
 
 
 @kernel
 def fit_candidates(
-    task: int,
-    candidates: Candidates,
-    base: Dense,
-    all_rows: Targets,
-    shared: SharedFit,
-    settings: Settings,
-    fits: Fits,
+    task: int, candidates: Candidates, all_rows: Targets, shared: SharedFit, settings: Settings, fits: Fits
 ) -> None:
-    """The last column of `base` is spare. `shared` is the fit without it, and `figures` holds its loss."""
-    X, start, width = base.X.copy(), shared.model, shared.model.coef.shape[1]
-    (n, d), first = X.shape, task * candidates.per_task
-    weights, sums = np.empty(n + width), np.empty(width)
+    """The last column of `shared` is spare. It is the fit without that, and `figures` holds its loss."""
+    n, size, first = len(all_rows.codes), len(shared.centre), task * candidates.per_task
+    design, given = by_column(new_panels(n, size), shared.centre.copy(), n), all_rows.weights
+    for at in range(0, shared.Z.size, LANES):
+        store(design.Z, at, load(shared.Z, at, LANES))
+    weights, factors, sums = np.empty(n), np.empty(shared.weights.shape), np.empty(size)
     columns = np.empty((min(candidates.per_task, candidates.total - first), n), candidates.values.dtype)
     _copy_candidates(candidates, first, columns)
-    centring = Centring(base.centring.centre.copy(), base.centring.gain.copy(), base.centring.fill)
-    model, design = with_coef(start, np.empty((1, width))), Dense(X, centring)
-    one_step = Limits(1, math.inf, math.inf, settings.limits.pivot)
+    model, one_step = with_coef(shared.model, np.empty((1, size))), Limits(1, math.inf, math.inf, settings.limits.pivot)
     by_score = Settings(settings.ridge, settings.is_indicator, False, settings.has_intercept, ROWS, one_step)
-    without = Settings(
-        settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits
-    )
-    without.ridge[d] = HELD
+    without = Settings(settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits)
+    without.ridge[-1] = HELD
     for c in range(first, first + len(columns)):
-        column, given = columns[c - first], all_rows.weights
-        has_missing = _place_candidate(column, given, X, weights)
-        targets = Targets(all_rows.codes, weights[:n] if has_missing else given, all_rows.offset)
-        centring.centre[d] = _typical(X, targets.weights) if settings.has_intercept else 0.0
-        for j in range(width):
-            model.coef[0, j] = start.coef[0, j]
+        design.centre[-1] = _typical(columns[c - first], given) if settings.has_intercept else 0.0
+        has_missing = _place_candidate(columns[c - first], given, design, weights)
+        targets = Targets(all_rows.codes, weights if has_missing else given, all_rows.offset)
+        for j in range(size):
+            model.coef[0, j] = shared.model.coef[0, j]
         if has_missing and candidates.test != WALD:  # the smaller model must be of the same rows
             fit_one(design, targets, model, without, fits, c)
             if fits.passes[c] < 0:
                 continue
             fits.figures[c, 3] = fits.figures[c, 0]
         if not has_missing and candidates.test != SCORE:
-            _step_in_candidate(design, column, given, shared, settings.ridge[d], weights, sums, model.coef[0])
+            _step_in_candidate(design, shared, settings.ridge[-1], factors, sums, model.coef[0])
         fit_one(design, targets, model, by_score if candidates.test == SCORE else settings, fits, c)
 
 
-@routine
-def _typical(X: Array, weights: Array) -> float:
-    """The median of the first three values of the last column that have any weight."""
-    a = b = c = 0.0
-    count = row = 0
-    while count < 3 and row < len(X):
-        if _weight(weights, row) > 0:
-            a, b, c, count = b, c, X[row, X.shape[1] - 1], count + 1
-        row += 1
-    return max(min(a, b), min(max(a, b), c))
-
-
 @kernel
-def fit_resamples(
-    task: int, draws: Resampling, design: Dense, all_rows: Targets, shared: SharedFit, settings: Settings, fits: Fits
-) -> None:
+def fit_resamples(task: int, draws: Resampling, all_rows: Targets, shared: SharedFit, settings: Settings, fits: Fits) -> None:
     """`shared` is the fit of all the rows."""
-    n, start = len(design.X), shared.model.coef[0]
-    weights, factors, counts = np.empty(n), np.empty(n), np.empty(draws.n_units, np.int32)
-    model, gradient = with_coef(shared.model, np.empty((1, len(start)))), np.empty(len(start))
+    n, size = len(all_rows.codes), len(shared.centre)
+    design, model = by_column(shared.Z, shared.centre, n), with_coef(shared.model, np.empty((1, size)))
+    weights, factors = np.zeros(shared.weights.size), np.empty(shared.weights.shape)
+    counts, gradient = np.empty(draws.n_units, np.int32), np.empty(size)
     for at in range(task * draws.per_task, min(len(fits.passes), (task + 1) * draws.per_task)):
-        draw_weights(draws, at, counts, weights)
-        for i in range(n):  # with their own weights, the rows' gradient is balanced
-            put(factors, i, (element(weights, i) - _weight(all_rows.weights, i)) * element(shared.residuals, i))
+        draw_weights(draws, at, counts, weights[:n])
+        for i in range(0, len(weights), LANES):  # with their own weights, the rows' gradient is balanced
+            extra = load(weights, i, LANES) - load(shared.weights, i, LANES)
+            store(factors, i, extra * load(shared.residuals, i, LANES))
         _weighted_sum(design, factors, gradient)
-        for j in range(len(start)):
-            model.coef[0, j] = start[j]
-            for k in range(len(shared.inverse) if j < len(shared.inverse) else 0):
+        for j in range(size):
+            model.coef[0, j] = shared.model.coef[0, j]
+            for k in range(size):
                 model.coef[0, j] -= shared.inverse[j, k] * gradient[k]
-        fit_one(design, Targets(all_rows.codes, weights, all_rows.offset), model, settings, fits, at)
+        fit_one(design, Targets(all_rows.codes, weights[:n], all_rows.offset), model, settings, fits, at)

@@ -79,17 +79,6 @@ def centre_on_medians(X: Array, centring: Centring, sample: Array) -> None:
         centring.centre[1 + j] = select_rank(sample, count, count // 2)
 
 
-@kernel
-def _centre_on_medians(X: Array, centring: Centring, sample: Array) -> None:
-    centre_on_medians(X, centring, sample)
-
-
-def centred_on_medians(X: Array, width: int) -> Centring:
-    centring = Centring(*np.zeros((3, width)))
-    _centre_on_medians(X, centring, np.empty(PANEL_ROWS))
-    return centring
-
-
 @spliced
 def sum_all_rows(design: Any, targets: Targets, model: Any, sums: Sums) -> None:
     """One pass. It also measures the columns, unless `sums.extent` holds their extents already."""

@@ -6,12 +6,11 @@ import numpy as np
 from numba import int64
 
 from .._runtime.compile import Array, inlined, kernel, routine, spliced
-from .._runtime.simd import aligned, element, fma, load, put, select, splat, total
+from .._runtime.simd import element, fma, load, put, select, splat, total
 from .elementary import exp
 from .gram import LANES, PANEL_ROWS
-from .passes.dense import Dense, Panel
-from .passes.panels import block_count, multiply
-from .passes.tiles import BLOCK
+from .passes.by_column import ByColumn, multiply
+from .passes.dense import Panel
 
 # Of the generator SplitMix64, whose k-th number needs no earlier one.
 GOLDEN, MIX_1, MIX_2 = (np.uint64(n) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
@@ -162,6 +161,8 @@ def _squared_errors(scores: Array, labels: Array, drawn: Array, weights: Array) 
 class Judged(NamedTuple):
     """`labels` and `weights` are padded with zeros to whole panels."""
 
+    Z: Array  # as `ByColumn` holds it
+    centre: Array
     labels: Array
     weights: Array
     negatives: Array  # the rows of the first class
@@ -169,10 +170,11 @@ class Judged(NamedTuple):
 
 
 @kernel
-def judge_resamples(task: int, draws: Resampling, design: Dense, rows: Judged, coef: Array, out: Array) -> None:
+def judge_resamples(task: int, draws: Resampling, rows: Judged, coef: Array, out: Array) -> None:
     """`out` (fits, 2, 2) gets the ROC AUC and Brier's score of each fit: on its resample, and on all rows."""
-    n, values = len(design.X), aligned(np.empty((block_count(design) + 1, BLOCK)))
-    labels, weights, negatives, positives = rows
+    Z, centre, labels, weights, negatives, positives = rows
+    n = len(negatives) + len(positives)
+    design = ByColumn(Z, centre, n, Z, Z)  # scores need no scratch
     scores, drawn = np.empty((len(labels) // PANEL_ROWS, 1, PANEL_ROWS)), np.zeros(len(labels))
     counts, flat, count = np.empty(draws.n_units, np.int32), scores.ravel(), len(negatives)
     room, whole = count + 2 * LANES, 0.0
@@ -181,7 +183,7 @@ def judge_resamples(task: int, draws: Resampling, design: Dense, rows: Judged, c
         whole += weights[row]
     for at in range(task * draws.per_task, min(len(coef), (task + 1) * draws.per_task)):
         for first in range(0, n, PANEL_ROWS):
-            panel = Panel(first, min(PANEL_ROWS, n - first), values)
+            panel = Panel(first, min(PANEL_ROWS, n - first), Z)
             multiply(design, panel, coef[at : at + 1], scores[first // PANEL_ROWS])
         _draw_weights(draws, at, counts, drawn[:n])
         low, high = np.inf, -np.inf

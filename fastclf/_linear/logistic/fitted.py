@@ -58,7 +58,7 @@ class LogisticModel(LogisticStatistics):
         counted = None if data.trials is None else Labelled.read(data, len(as_array(data.y, "y")))
         weights = data.sample_weight if counted is None else counted.weights
         design, rows = Design.learn(data.X, DesignOptions.of(self), weights)
-        labelled, is_whole = Labelled.read(data, len(rows)), classes is None
+        labelled, is_whole = Labelled.read(data, len(rows), self.n_jobs), classes is None
         tally = labelled.tally(data)
         classes = classes or weigh_classes(tally.labels, tally.totals, self.class_weight)
         design, matrix = design.complete(rows, labelled.weights, penalised=penalised)

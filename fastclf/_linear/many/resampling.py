@@ -14,7 +14,6 @@ from fastclf._core.targets import warn_if_misaligned
 from fastclf._data.input.groups import split_groups
 from fastclf._linear.inference.coefficient_table import INTERCEPT
 from fastclf.kernels._linear import many as kernels
-from fastclf.kernels._linear.gram import PANEL_ROWS
 from fastclf.kernels._linear.resamples import Judged, Resampling, draw_weights, judge_resamples
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import run_tasks, thread_count
@@ -88,12 +87,12 @@ def _fit_all(study: Study, draws: Resampling, whole: Any) -> tuple[Outcomes, Arr
     theta, sides = np.full((count, study.size), np.nan), np.zeros(outcomes.coef.shape)
     with progress(count, "resamples") as advance:
         if study.is_compiled and not (whole._record.separated.any() or whole._record.aliased.any()):
-            rows, settings, work = study.dense_rows(), study.settings(), n * study.row_work
-            start = study.shared_fit(whole._theta.ravel(), rows)
+            settings, work = study.settings(), n * study.row_work
+            start = study.shared_fit(whole._theta.ravel())
             settings = settings._replace(limits=settings.limits._replace(decrement=DRAW_DECREMENT))
             for span in chunks(np.full(count, work), thread_count(n_jobs)):
                 own = kernels.Fits(*(part[span] for part in fits))
-                args = (draws._replace(seeds=draws.seeds[span]), rows, study.targets(), start, settings, own)
+                args = (draws._replace(seeds=draws.seeds[span]), study.targets(), start, settings, own)
                 tasks = -(-len(own.passes) // draws.per_task)
                 run_tasks(kernels.fit_resamples, tasks, args, work=len(own.passes) * work / 4, n_jobs=n_jobs)
                 advance(int((own.passes >= 0).sum()))
@@ -116,19 +115,17 @@ def _fit_all(study: Study, draws: Resampling, whole: Any) -> tuple[Outcomes, Arr
 
 def _corrected_measures(study: Study, draws: Resampling, whole: Any, theta: Array) -> Array:
     """Harrell's: each measure on all the rows, less the mean of how much a resample flatters its own fit."""
-    rows, n = study.dense_rows(), len(study.y)
+    (Z, centre), n = study.laid_out(), len(study.y)
     is_fitted = ~np.isnan(theta[:, 0])
     theta, seeds = (
         np.vstack([whole._theta, theta[is_fitted]]),
         np.append(draws.seeds[:1], draws.seeds[is_fitted]),
     )
-    coef, measures = np.zeros((len(theta), len(rows.centring.centre))), np.empty((len(theta), 2, 2))
-    coef[:, : study.size] = theta
-    coef[:, 0] += np.einsum("ij,j", coef[:, 1:], rows.centring.centre[1:])
-    labels, weights = np.zeros((2, -(-n // PANEL_ROWS) * PANEL_ROWS))
-    labels[:n], weights[:n] = study.y, 1 if study.weights is None else study.weights
-    judged = Judged(labels, weights, np.flatnonzero(study.y == 0), np.flatnonzero(study.y))
-    args = (draws._replace(seeds=seeds), rows, judged, coef, measures)
+    coef, measures = theta.copy(), np.empty((len(theta), 2, 2))
+    coef[:, 0] += np.einsum("ij,j", coef[:, 1:], centre[1:])
+    by_class = np.flatnonzero(study.y == 0), np.flatnonzero(study.y)
+    judged = Judged(Z, centre, *study.padded_targets().reshape(2, -1), *by_class)
+    args = (draws._replace(seeds=seeds), judged, coef, measures)
     work = len(coef) * n * study.row_work / 8
     run_tasks(judge_resamples, -(-len(coef) // draws.per_task), args, work=work, n_jobs=study.design.n_jobs)
     optimism = (measures[1:, 0] - measures[1:, 1]).mean(axis=0) if is_fitted.any() else math.nan

@@ -36,7 +36,7 @@ from .shared import TASK_WORK, Study, complete_study_rows, own_copy
 
 TESTS = {"wald": kernels.WALD, "score": kernels.SCORE, "lr": kernels.RATIO}
 BLOCK_BYTES = 32 << 20  # of the candidates that are copied at once
-MIN_PER_TASK = 8  # candidates, that share one copy of the covariates
+MIN_PER_TASK = 16  # candidates, that share one copy of the covariates
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -170,8 +170,7 @@ class _Screen:
                 "test='score' needs a model of X that is not separated, and has few terms. Use 'lr'."
             )
         if self.is_compiled:
-            self._rows = self.study.dense_rows()
-            self._start = self.study.shared_fit(base._theta.ravel()[np.append(True, is_kept)], self._rows)
+            self._start = self.study.shared_fit(base._theta.ravel()[np.append(True, is_kept)])
 
     def _fit_compiled(self, block: Array, span: slice) -> Array:
         """Returns the positions in the block of those that are left."""
@@ -183,7 +182,7 @@ class _Screen:
         candidates = kernels.Candidates(
             block.ravel("K"), row_step, column_step, count, per_task, TESTS[self.test]
         )
-        args = (candidates, self._rows, study.targets(), self._start, study.settings(), fits)
+        args = (candidates, study.targets(), self._start, study.settings(), fits)
         run_tasks(
             kernels.fit_candidates,
             -(-count // per_task),

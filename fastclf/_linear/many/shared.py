@@ -18,7 +18,7 @@ from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.rows import Rows
 from fastclf._data.design.scaling import column_moments
-from fastclf._linear.algebra.packing import DensePacking, centred_gram
+from fastclf._linear.algebra.packing import DensePacking
 from fastclf._linear.algebra.cholesky import damped_factor, invert
 from fastclf._linear.prediction import probabilities_of
 from fastclf._linear.inference.given_rows import GivenRows, only_rows
@@ -28,8 +28,9 @@ from fastclf._linear.logistic.estimator import LogisticRegression
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.term_options import bounds_of, penalty_factors_of
 from fastclf.kernels._linear import many as kernels
-from fastclf.kernels._linear.newton import Limits, centred_on_medians
-from fastclf.kernels._linear.passes.dense import Dense
+from fastclf.kernels._linear.newton import Limits
+from fastclf.kernels._linear.gram import PANEL_ROWS
+from fastclf.kernels._runtime.simd import aligned_empty
 from fastclf.kernels._linear.passes.links import Binary, Squares
 from fastclf.kernels._linear.passes.logistic import Targets
 from fastclf.kernels._runtime.compile import Array
@@ -139,33 +140,40 @@ class Study(NamedTuple):
         return Targets(self.y, np.empty(0) if self.weights is None else self.weights, np.empty((0, 1)))
 
     def link(self) -> Binary | Squares:
-        coef = np.zeros((1, DensePacking(self.size - 1).width))
+        coef = np.zeros((1, self.size))
         return Squares(coef) if self.classes is None else Binary(coef)
 
-    def shared_fit(self, theta: Array, rows: Dense) -> kernels.SharedFit:
+    def laid_out(self) -> tuple[Array, Array]:
+        """The rows as `ByColumn` holds them, and their centre."""
+        n, d = self.matrix.shape
+        require_memory(24 * n * d, f"{n:,} dense rows of {d:,} terms", "Use fewer terms.")
+        Z, centre = aligned_empty((-(-n // PANEL_ROWS) * (1 + d), PANEL_ROWS), np.float64), np.empty(1 + d)
+        X = np.ascontiguousarray(dense(self.matrix), np.float64)
+        kernels.lay_out(X, np.arange(n), self.design.has_intercept, Z, centre)
+        return Z, centre
+
+    def shared_fit(self, theta: Array) -> kernels.SharedFit:
         """`theta` has the coefficients of the first terms, in the design's units."""
-        size, model, centre = len(theta), self.link(), rows.centring.centre[1 : len(theta)]
+        (Z, centre), size, model = self.laid_out(), len(theta), self.link()
         model.coef[0, :size] = theta
-        model.coef[0, 0] += np.einsum("j,j", theta[1:], centre)
-        X = rows.X[:, : size - 1] - centre
-        means = np.einsum("ij,j", X, theta[1:]) + model.coef[0, 0]
-        curvatures = np.ones(len(X))
+        model.coef[0, 0] += np.einsum("j,j", theta[1:], centre[1:size])
+        panels = Z.reshape(-1, self.size, PANEL_ROWS)[:, :size]
+        means = np.einsum("pji,j->pi", panels, model.coef[0, :size])
+        curvatures, labels, weights = np.ones(means.shape), *self.padded_targets()
         if self.classes is not None:
-            means = probabilities_of(means[:, None])[:, 1]
+            means = probabilities_of(means.reshape(-1, 1))[:, 1].reshape(means.shape)
             curvatures = means * (1 - means)
-        curvatures *= 1 if self.weights is None else self.weights
-        hessian = centred_gram(X, np.empty((len(X), 0)), np.zeros(size - 1), curvatures, self.design.n_jobs)
+        hessian = np.einsum("pji,pki->jk", panels * (curvatures * weights)[:, None], panels)
         ridge = np.append(0 if self.design.has_intercept else kernels.HELD, self.settings().ridge[1:size])
         inverse = invert(damped_factor(hessian + np.diag(ridge))[0])
-        return kernels.SharedFit(model, means - self.y, curvatures, inverse)
+        return kernels.SharedFit(Z, centre, model, weights, means - labels, curvatures, inverse)
 
-    def dense_rows(self) -> Dense:
-        n, d = self.matrix.shape
-        require_memory(16 * n * d, f"{n:,} dense rows of {d:,} terms", "Use fewer terms.")
-        X = np.ascontiguousarray(dense(self.matrix), np.float64)
-        centring = centred_on_medians(X, DensePacking(d).width)
-        centring.centre[:] *= self.design.has_intercept
-        return Dense(X, centring)
+    def padded_targets(self) -> Array:
+        """The labels and the weights, each as (panels, PANEL_ROWS)."""
+        n = len(self.y)
+        both = np.zeros((2, -(-n // PANEL_ROWS) * PANEL_ROWS))
+        both[0, :n], both[1, :n] = self.y, 1 if self.weights is None else self.weights
+        return both.reshape(2, -1, PANEL_ROWS)
 
     def fit_alone(self, rows: Array | slice = slice(None), weights: Array | None = None) -> Any:
         """By the estimator's own solver, with any such `weights`. None if the rows lack a second class."""

@@ -1,6 +1,6 @@
 """The passes of a logistic fit. Each reads X once, a panel at a time, and keeps nothing of its size.
 
-`design` is `Dense`, `Sparse` or `Levels`, and `model` is `Binary` or `Softmax`: only the pair in use is
+`design` is `Dense`, `Sparse`, `Levels` or `ByColumn`, and `model` is a link: only the pair in use is
 compiled. Each task adds to its own slot of the sums, and the caller adds the slots in order.
 """
 

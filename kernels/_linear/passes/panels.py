@@ -8,7 +8,8 @@ from typing import Any
 
 from ..._runtime.compile import Array, by_type
 from ..gram import LANES, PANEL_ROWS, Share
-from . import dense, levels, sparse
+from . import by_column, dense, levels, sparse
+from .by_column import ByColumn
 from .dense import Panel
 from .levels import Levels
 from .links import Softmax
@@ -20,7 +21,7 @@ def block_count(design: Any) -> int:
     return len(design.centring.gain) // LANES
 
 
-@block_count.register(Sparse)
+@block_count.register(Sparse, ByColumn)
 def _(design: Any) -> int:
     return 1
 
@@ -63,6 +64,11 @@ def _(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
     sparse.multiply(design, panel, coef, scores)
 
 
+@multiply.register(ByColumn)
+def _(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
+    by_column.multiply(design, panel, coef, scores)
+
+
 @multiply.register(Levels)
 def _(design: Any, panel: Panel, coef: Array, scores: Array) -> None:
     multiply(design.dense, panel, coef, scores)
@@ -90,6 +96,11 @@ def add_rows(design: Any, model: Any, panel: Panel, factors: Array, sums: Array)
 @add_rows.register(Sparse)
 def _(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> None:
     sparse.add_rows(design, panel, factors, sums, False)
+
+
+@add_rows.register(ByColumn)
+def _(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> None:
+    by_column.add_rows(design, panel, factors, sums)
 
 
 @add_rows.register(Levels)
@@ -121,6 +132,11 @@ def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, shar
     sparse.add_gram(design, panel, weights, gram)
 
 
+@add_outer_products.register(ByColumn)
+def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
+    by_column.add_gram(design, panel, weights, gram)
+
+
 @add_outer_products.register(Levels)
 def _(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
     dense.add_gram(design.dense, panel, weights, strip, gram, share)
@@ -138,6 +154,11 @@ def widen_extent(design: Any, panel: Panel, extent: Array) -> None:
 def _(design: Any, panel: Panel, extent: Array) -> None:
     extent[0] = 1.0
     sparse.widen_extent(design, panel, extent)
+
+
+@widen_extent.register(ByColumn)
+def _(design: Any, panel: Panel, extent: Array) -> None:
+    by_column.widen_extent(design, panel, extent)
 
 
 @widen_extent.register(Levels)
