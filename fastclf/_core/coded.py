@@ -1,5 +1,6 @@
 """A design matrix whose categories are integer codes, so that its indicators take no memory."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -106,7 +107,10 @@ class Coded:
 
     def toarray(self) -> Array:
         dense = np.zeros(self.shape)
-        dense[:, self.layout.numeric] = self.numbers
+        numeric = self.layout.numeric
+        ends = [0, *(1 + np.flatnonzero(np.diff(numeric) > 1)).tolist(), len(numeric)]
+        for start, stop in itertools.pairwise(ends if len(numeric) else ()):  # runs copy far sooner
+            dense[:, numeric[start] : numeric[stop - 1] + 1] = self.numbers[:, start:stop]
         for codes, terms in self._categories():
             rows = np.flatnonzero(codes >= 0)
             dense[rows, terms.start + codes[rows]] = 1

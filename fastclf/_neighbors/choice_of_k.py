@@ -158,7 +158,9 @@ class CrossValidated(VotingModel):
                 is_train = fold.is_train[best.rows[own]]
                 has_enough = is_train.sum(axis=1) >= largest
                 own = own[has_enough]
-                nearest = keep_first(Best(best.distances[own], best.rows[own]), is_train[has_enough], largest, self.n_jobs)
+                nearest = keep_first(
+                    Best(best.distances[own], best.rows[own]), is_train[has_enough], largest, self.n_jobs
+                )
                 errors[1] += self._losses(nearest, block.start + own, fold.class_factors) / fold.size
                 fold.is_waiting[block.start + own] = False
         parts = Subsets(X, [DesignOptions.of(self)] if self._design.encoding.categories else [])

@@ -159,7 +159,9 @@ class Search(NamedTuple):
             else:
                 found = Best(graph.distances[block], graph.rows[block])
                 if self._drops_self:
-                    found = keep_first(found, found.rows != self.stored.positions(start, stop)[:, None], k, self.n_jobs)
+                    found = keep_first(
+                        found, found.rows != self.stored.positions(start, stop)[:, None], k, self.n_jobs
+                    )
                 best.distances[:], best.rows[:] = found
             self._refuse_undefined(best, range(start, stop))
             if self.stored.distance.name == "precomputed" and (best.rows == NO_ROW).any():

@@ -112,7 +112,9 @@ def interleave(columns: Mapping[int, Array], out: Array, n_jobs: int | None = 1)
 def in_c_order(X: Array, n_jobs: int | None) -> Array:
     """A copy of a float matrix, each of whose columns lies side by side."""
     positions, out = np.arange(X.shape[1]), np.empty(X.shape, X.dtype)
-    _copy_columns(Columns(X.ctypes.data + positions * X.strides[1], positions, np.empty(0, X.dtype)), out, n_jobs)
+    _copy_columns(
+        Columns(X.ctypes.data + positions * X.strides[1], positions, np.empty(0, X.dtype)), out, n_jobs
+    )
     return out
 
 

@@ -10,9 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.members import Members
-from .._runtime.compile import Array, by_type, chosen_by_types, kernel, routine, spliced
-from .._runtime.simd import CACHE_LINE, convert, element, fma, item_bytes, largest, maximum, load, load_first, prefetch, put, select, splat, store, total
+from .._runtime.compile import Array, by_type, chosen_by_types, kernel, routine
 from .._runtime.ranks import select_rank
+from .._runtime.simd import (
+    CACHE_LINE,
+    convert,
+    element,
+    fma,
+    item_bytes,
+    largest,
+    load,
+    load_first,
+    maximum,
+    prefetch,
+    put,
+    select,
+    splat,
+    store,
+    total,
+)
 from .factors import cholesky
 from .gram import LANES, PANEL_ROWS
 from .newton import GAVE_UP, Limits, Workspace, fill, minimise, new_workspace, sum_all_rows
@@ -127,7 +143,10 @@ def _own_ridge(design: ByColumn, weights: Array, settings: Settings, mass: float
         ridge[j] = settings.ridge[j]
         if settings.is_indicator[j]:
             row = 0
-            while row < n and (element(Z, place(design, row, j)) + design.centre[j]) * _weight(weights, row) == 0:
+            while (
+                row < n
+                and (element(Z, place(design, row, j)) + design.centre[j]) * _weight(weights, row) == 0
+            ):
                 row += 1
             if row == n:
                 ridge[j] = HELD
@@ -148,7 +167,9 @@ def _squared_scores(design: ByColumn, targets: Targets, model: Any, sandwich: in
         for j in range(len(design.centre)):
             score += element(design.Z, place(design, row, j)) * model.coef[0, j]
         residual = _residual(model, score, targets.codes[row])
-        out[row] = residual * residual * weight * (weight if sandwich == SAMPLING else 1.0) / _link(model, 0.5)[1]
+        out[row] = (
+            residual * residual * weight * (weight if sandwich == SAMPLING else 1.0) / _link(model, 0.5)[1]
+        )
 
 
 @routine
@@ -276,7 +297,9 @@ def fit_groups(
             put(weights, i, element(all_rows.weights, element(members, i)))
         lay_out(X, members, settings.has_intercept, Z, centre)
         model.coef[0, 0] = math.nan
-        fit_one(by_column(Z, centre, n), Targets(labels, weights, all_rows.offset), model, settings, fits, group)
+        fit_one(
+            by_column(Z, centre, n), Targets(labels, weights, all_rows.offset), model, settings, fits, group
+        )
 
 
 class Candidates(NamedTuple):
@@ -329,7 +352,9 @@ def _place_candidate(column: Array, given: Array, design: ByColumn, weights: Arr
 
 
 @routine
-def _step_in_candidate(design: ByColumn, shared: SharedFit, ridge: float, factors: Array, sums: Array, theta: Array) -> None:
+def _step_in_candidate(
+    design: ByColumn, shared: SharedFit, ridge: float, factors: Array, sums: Array, theta: Array
+) -> None:
     """Newton's first step from the shared fit, unless it is so long that it needs a line search."""
     last = len(design.centre) - 1
     slopes = extents = splat(0.0, LANES)
@@ -365,9 +390,14 @@ def fit_candidates(
     weights, factors, sums = np.empty(n), np.empty(shared.weights.shape), np.empty(size)
     columns = np.empty((min(candidates.per_task, candidates.total - first), n), candidates.values.dtype)
     _copy_candidates(candidates, first, columns)
-    model, one_step = with_coef(shared.model, np.empty((1, size))), Limits(1, math.inf, math.inf, settings.limits.pivot)
+    model, one_step = (
+        with_coef(shared.model, np.empty((1, size))),
+        Limits(1, math.inf, math.inf, settings.limits.pivot),
+    )
     by_score = Settings(settings.ridge, settings.is_indicator, False, settings.has_intercept, ROWS, one_step)
-    without = Settings(settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits)
+    without = Settings(
+        settings.ridge.copy(), settings.is_indicator, False, settings.has_intercept, ROWS, settings.limits
+    )
     without.ridge[-1] = HELD
     for c in range(first, first + len(columns)):
         design.centre[-1] = _typical(columns[c - first], given) if settings.has_intercept else 0.0
@@ -386,7 +416,9 @@ def fit_candidates(
 
 
 @kernel
-def fit_resamples(task: int, draws: Resampling, all_rows: Targets, shared: SharedFit, settings: Settings, fits: Fits) -> None:
+def fit_resamples(
+    task: int, draws: Resampling, all_rows: Targets, shared: SharedFit, settings: Settings, fits: Fits
+) -> None:
     """`shared` is the fit of all the rows."""
     n, size = len(all_rows.codes), len(shared.centre)
     design, model = by_column(shared.Z, shared.centre, n), with_coef(shared.model, np.empty((1, size)))

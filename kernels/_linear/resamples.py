@@ -70,7 +70,9 @@ def _bucket(score: float, low: float, scale: float, count: int) -> int:
 
 
 @spliced
-def _rank(scores: Array, rows: Array, drawn: Array, weights: Array, low: float, scale: float, ranked: _Ranked) -> None:
+def _rank(
+    scores: Array, rows: Array, drawn: Array, weights: Array, low: float, scale: float, ranked: _Ranked
+) -> None:
     """By a counting sort into a bucket for each row. Only a crowded bucket is sorted within."""
     n, starts, width = len(rows), ranked.starts, len(ranked.scores)
     for bucket in range(n + 1):
@@ -178,7 +180,9 @@ def judge_resamples(task: int, draws: Resampling, rows: Judged, coef: Array, out
     scores, drawn = np.empty((len(labels) // PANEL_ROWS, 1, PANEL_ROWS)), np.zeros(len(labels))
     counts, flat, count = np.empty(draws.n_units, np.int32), scores.ravel(), len(negatives)
     room, whole = count + 2 * LANES, 0.0
-    ranked = _Ranked(np.empty(count + 1, np.int32), np.full(room, np.inf), np.zeros((2, room)), np.empty((2, room)))
+    ranked = _Ranked(
+        np.empty(count + 1, np.int32), np.full(room, np.inf), np.zeros((2, room)), np.empty((2, room))
+    )
     for row in positives:
         whole += weights[row]
     for at in range(task * draws.per_task, min(len(coef), (task + 1) * draws.per_task)):
@@ -195,4 +199,7 @@ def judge_resamples(task: int, draws: Resampling, rows: Judged, coef: Array, out
         errors = _squared_errors(flat, labels, drawn, weights)
         for side, positive in enumerate((errors[2], whole)):
             negative = ranked.below[side, count]
-            out[at, side, 0], out[at, side, 1] = pairs[side] / (positive * negative), errors[side] / (positive + negative)
+            out[at, side, 0], out[at, side, 1] = (
+                pairs[side] / (positive * negative),
+                errors[side] / (positive + negative),
+            )

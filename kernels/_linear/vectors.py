@@ -19,7 +19,9 @@ MIRROR_ROWS = 32
 def _dot_part(task: int, rows: Array, vector: Array, parts: Array) -> None:
     left = task * TASK_COLUMNS
     for k in range(len(rows)):
-        parts[task, k] = dot(rows, k * len(vector) + left, vector, left, min(TASK_COLUMNS, len(vector) - left))
+        parts[task, k] = dot(
+            rows, k * len(vector) + left, vector, left, min(TASK_COLUMNS, len(vector) - left)
+        )
 
 
 @kernel
@@ -43,7 +45,9 @@ def add_rows(factors: Array, rows: Array, vector: Array, n_jobs: int | None) -> 
     if rows.size < MIN_SHARED_SIZE:
         vector += np.einsum("k,kj", factors, rows)
     else:
-        run_tasks(_add_part, -(-len(vector) // TASK_COLUMNS), (factors, rows, vector), work=rows.size, n_jobs=n_jobs)
+        run_tasks(
+            _add_part, -(-len(vector) // TASK_COLUMNS), (factors, rows, vector), work=rows.size, n_jobs=n_jobs
+        )
 
 
 def sum_slots(slots: Array, n_jobs: int | None) -> Array:
@@ -75,5 +79,7 @@ def symmetric(lower: Array, size: int, n_jobs: int | None = 1) -> Array:
         return np.where(positions[:, None] >= positions, lower, lower.swapaxes(-1, -2))
     out = np.empty((*lower.shape[:-2], size, size))
     for at in np.ndindex(lower.shape[:-2]):
-        run_tasks(_mirror_rows, -(-size // MIRROR_ROWS), (lower[at], out[at]), work=2 * size * size, n_jobs=n_jobs)
+        run_tasks(
+            _mirror_rows, -(-size // MIRROR_ROWS), (lower[at], out[at]), work=2 * size * size, n_jobs=n_jobs
+        )
     return out

@@ -178,7 +178,11 @@ def search_leaves(task: int, search: GroupSearch, metric: Metric, X: Array, Q: A
     d, depth = X.shape[1], best.rows.shape[1] + (len(search.own) > 0)
     span, lanes = ROUGH_LANES * max(1, SPAN_VALUES // (ROUGH_LANES * d)), 8 * LEAF_LANES // item_bytes(Q)
     listed, leaves = np.empty(span, np.int64), aligned(np.zeros((span * d // lanes + 1, lanes), Q.dtype))
-    point, sums, spill = np.empty(d, Q.dtype), np.empty(span + LEAF_LANES, Q.dtype), np.empty(LEAF_LANES, Q.dtype)
+    point, sums, spill = (
+        np.empty(d, Q.dtype),
+        np.empty(span + LEAF_LANES, Q.dtype),
+        np.empty(LEAF_LANES, Q.dtype),
+    )
     for s in range(element(search.edges, task), element(search.edges, task + 1)):
         first, stop, top, bottom = _bounds(search, s)
         _clear_all(search, first, stop, best)
@@ -192,7 +196,9 @@ def search_leaves(task: int, search: GroupSearch, metric: Metric, X: Array, Q: A
                 for i in range(0, count, lanes):
                     store(sums, i, rough_sums(metric, point, leaves, i * d, lanes))
                 store(sums, count, convert(splat(np.inf, LEAF_LANES), Q.dtype))
-                bound = from_reduced(metric, with_margin(point, _bound_on_smallest(sums, count, depth, spill)))
+                bound = from_reduced(
+                    metric, with_margin(point, _bound_on_smallest(sums, count, depth, spill))
+                )
                 limit = with_margin(point, reduced_limit(metric, min(bound, worst(best, query))))
                 for i in range(0, count, LEAF_LANES):
                     hits = bits(load(sums, i, LEAF_LANES) <= limit) & (1 << min(count - i, LEAF_LANES)) - 1

@@ -12,12 +12,12 @@ import numpy as np
 from fastclf._core.arrays import Matrix
 from fastclf._core.coded import Coded, TermLayout
 from fastclf.kernels._linear.gram import ENTRY_WORK, LANES, Centring, padded
-from fastclf.kernels._linear.vectors import symmetric
 from fastclf.kernels._linear.passes.cross_products import packed_gram
 from fastclf.kernels._linear.passes.dense import Dense, dense_width
 from fastclf.kernels._linear.passes.levels import Levels
 from fastclf.kernels._linear.passes.logistic import sum_products
 from fastclf.kernels._linear.passes.sparse import Sparse, sum_binary_products
+from fastclf.kernels._linear.vectors import symmetric
 from fastclf.kernels._runtime.compile import Array, Kernel
 
 from .bordered import Bordered

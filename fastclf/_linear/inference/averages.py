@@ -26,6 +26,7 @@ from .estimates import NOT_ESTIMABLE, SHIFTED, Estimates, RowModel, deviations, 
 from .results import Equations
 
 NEGLIGIBLE = 1e-6  # of an average's largest derivative; those in a separated term's own rows are near 1e-11
+_ONE_SLOPE = np.ones((1, 1))
 
 
 class Setting(NamedTuple):
@@ -133,19 +134,20 @@ class ScoredRows:
 
     def derivative(self, terms: Array, slopes: Array | None) -> Sums:
         """Of a logistic model. `slopes` (rows, terms) are those of the design's `terms`; None is one of 1."""
-        model, used = self.model, np.zeros(self.model.theta.shape[1])
-        coef = model.theta[:, 1 + terms]
+        model, used, columns = self.model, np.zeros(self.model.theta.shape[1]), 1 + terms
+        coef = model.theta.take(columns, axis=1)
         if slopes is None and len(coef) == 1:  # then all such derivatives are multiples of one
             direct, gradient = self._of_unit_slope
-            value, gradient, slopes = coef[0, 0] * direct, coef[0, 0] * gradient, np.ones((1, 1))
+            value, gradient, slopes = coef[0, 0] * direct, coef[0, 0] * gradient, _ONE_SLOPE
         else:
             slopes = np.ones((len(self.p), 1)) if slopes is None else slopes
             value, gradient = self._of_slopes(slopes @ coef.T)
             direct, slopes = np.tensordot(self.jacobian, slopes, (0, 0)), slopes[self.weights > 0]
-        gradient[..., 1 + terms] += direct
-        used[1 + terms] = slopes.any(axis=0)
-        count = np.count_nonzero(sums_not_estimable(model.null_direction, 1 + terms, slopes))
-        return Sums(value, gradient, used, count + self._n_not_estimable)
+        gradient[..., columns] += direct
+        used[columns], count = slopes.any(axis=0), self._n_not_estimable
+        if model.null_direction is not None:
+            count += np.count_nonzero(sums_not_estimable(model.null_direction, columns, slopes))
+        return Sums(value, gradient, used, count)
 
 
 class EncodedBlock(NamedTuple):
@@ -205,7 +207,7 @@ class Averager(NamedTuple):
         shapes = (modelled,), (modelled, equations, size), (size,), ()
         totals = Sums(*(np.zeros((count, *shape)) for shape in shapes))
         stored = rows.encoding.n_terms if is_sparse(rows.table) else self.model.design.stored_width
-        for start, stop in rows.spans(BLOCK_ELEMENTS // (modelled * equations + stored)):
+        for start, stop in rows.spans(2 * BLOCK_ELEMENTS // (modelled * equations + stored)):
             for position, sums in of_block(EncodedBlock(slice(start, stop), rows.read(start, stop), self)):
                 for total, part in zip(totals, sums, strict=True):
                     total[position] += part

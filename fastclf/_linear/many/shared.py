@@ -18,22 +18,22 @@ from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.rows import Rows
 from fastclf._data.design.scaling import column_moments
-from fastclf._linear.algebra.packing import DensePacking
 from fastclf._linear.algebra.cholesky import damped_factor, invert
-from fastclf._linear.prediction import probabilities_of
+from fastclf._linear.algebra.packing import DensePacking
 from fastclf._linear.inference.given_rows import GivenRows, only_rows
 from fastclf._linear.inference.record import COVARIANCES
 from fastclf._linear.least_squares.regression import LinearRegression
 from fastclf._linear.logistic.estimator import LogisticRegression
+from fastclf._linear.prediction import probabilities_of
 from fastclf._linear.solver.penalty import Penalty
 from fastclf._linear.term_options import bounds_of, penalty_factors_of
 from fastclf.kernels._linear import many as kernels
-from fastclf.kernels._linear.newton import Limits
 from fastclf.kernels._linear.gram import PANEL_ROWS
-from fastclf.kernels._runtime.simd import aligned_empty
+from fastclf.kernels._linear.newton import Limits
 from fastclf.kernels._linear.passes.links import Binary, Squares
 from fastclf.kernels._linear.passes.logistic import Targets
 from fastclf.kernels._runtime.compile import Array
+from fastclf.kernels._runtime.simd import aligned_empty
 
 MAX_COMPILED_TERMS = 200  # with more, Python is no part of the time, and the estimators have better methods
 MAX_PASSES = 25  # Newton's method takes more only where the classes are nearly separated

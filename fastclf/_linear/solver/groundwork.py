@@ -93,7 +93,10 @@ class Groundwork:
 
     def subsample(self, stride: int, least: int) -> Likelihood | None:
         """One row in `stride`, weighted to stand for all. None if some class has fewer than `least` there."""
-        rows, totals = self.training.source.every(stride, self.likelihood.reader.n_jobs), self.training.class_totals
+        rows, totals = (
+            self.training.source.every(stride, self.likelihood.reader.n_jobs),
+            self.training.class_totals,
+        )
         weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
         if np.bincount(rows.codes, weights > 0, len(totals)).min() < least:
             return None

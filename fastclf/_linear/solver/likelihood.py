@@ -143,7 +143,9 @@ def _sampled_blocks(
         curvature = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
         rows, weights = draw_in_proportion(curvature.ravel()[:n], share * n)
         if len(rows):  # at even odds, each row's second derivative is a quarter of its weight
-            drawn = Block(rows_of(block.matrix, rows, reader.n_jobs), np.zeros(len(rows), np.int32), 4 * weights)
+            drawn = Block(
+                rows_of(block.matrix, rows, reader.n_jobs), np.zeros(len(rows), np.int32), 4 * weights
+            )
             sums = _block_sums(reader, np.zeros((1, size)), _class_pairs(1), drawn)
             blocks[k] = sums.packing.unpack_grams(sums.grams, reader.n_jobs)[0]
 
@@ -214,7 +216,9 @@ class Likelihood:
     def derivatives(self, theta: Array, with_hessian: bool) -> Derivatives:
         pairs = _class_pairs(len(theta)) if with_hessian else _NO_PAIRS
         sums = self.sums(theta, pairs)
-        hessian = sums.packing.hessian(sums.grams, pairs, len(theta), self.reader.n_jobs) if with_hessian else None
+        hessian = (
+            sums.packing.hessian(sums.grams, pairs, len(theta), self.reader.n_jobs) if with_hessian else None
+        )
         return Derivatives(sums.loss, sums.gradient, hessian)
 
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:

@@ -29,7 +29,9 @@ class RowSpace:
         source: Any = ground.training.source
         self._X, self._reader, self._units = source.block.matrix, ground.likelihood.reader, units
         products = self._products_of_rows()
-        self._lower = factor(products if np.isfinite(products).all() else np.zeros(products.shape), n_jobs=self._reader.n_jobs)
+        self._lower = factor(
+            products if np.isfinite(products).all() else np.zeros(products.shape), n_jobs=self._reader.n_jobs
+        )
         rows = InMemory(source.block._replace(matrix=self._lower))
         self.training = ground.training._replace(source=rows, n_terms=len(self._X))
 

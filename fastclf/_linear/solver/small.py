@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastclf._linear.algebra.packing import DensePacking
-from fastclf.kernels._linear.vectors import symmetric
 from fastclf.kernels._linear.newton import Limits, minimise_from_python, new_workspace
 from fastclf.kernels._linear.passes.links import Binary
+from fastclf.kernels._linear.vectors import symmetric
 
 from .basis import WELL_CONDITIONED
 from .groundwork import Groundwork

@@ -21,7 +21,11 @@ def stays_sparse(matrix: Matrix, distance: Distance) -> bool:
     if isinstance(matrix, np.ndarray):
         return False
     is_coded = isinstance(matrix, Coded)
-    if is_coded and matrix.layout.widths.sum() <= MAX_DENSE_INDICATORS + INDICATORS_PER_NUMBER * matrix.numbers.shape[1]:
+    if (
+        is_coded
+        and matrix.layout.widths.sum()
+        <= MAX_DENSE_INDICATORS + INDICATORS_PER_NUMBER * matrix.numbers.shape[1]
+    ):
         return False
     takes_sparse = not distance.by_scipy and distance.traits(matrix.shape[1]).sparse_size is not None
     if not (takes_sparse or is_coded):

@@ -1,6 +1,5 @@
 """An index that compiled code can hold: the one route that the planner would build for single queries."""
 
-
 import numpy as np
 
 from fastclf.kernels._backend.index import Codes, Index, Parts, hold

@@ -142,7 +142,9 @@ class Projection(Filter):
         narrow -= narrow.mean(axis=0)
         return narrow[:HELD_OUT_ROWS], narrow[-count:]
 
-    def _best_plan(self, queries: Array, rows: Array, directions: Array, k: int, batch: int, total: float) -> Plan:
+    def _best_plan(
+        self, queries: Array, rows: Array, directions: Array, k: int, batch: int, total: float
+    ) -> Plan:
         n, d = len(self.X), self.space.columns
         plans: list[Any] = []
         for format, count, crowd in _crowds(queries, rows, directions):
@@ -179,7 +181,9 @@ class Projection(Filter):
             if self._is_even():
                 return math.inf
             planned = max(queries, MIN_PLANNED_QUERIES)
-            self.adopt(self._make_plan(k, queries, math.inf) if is_lasting else self._make_plan(k, planned, planned))
+            self.adopt(
+                self._make_plan(k, queries, math.inf) if is_lasting else self._make_plan(k, planned, planned)
+            )
         return self.prior_effort(k)
 
     def build(self, n_jobs: int | None) -> Any:

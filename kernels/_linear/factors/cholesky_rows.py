@@ -47,7 +47,9 @@ def _factor_to_diagonal(lower: Array, top: int, last: int, left: int, tolerance:
 
 
 @routine
-def _factor_block(lower: Array, tolerance: float, block: int, end: int, start: int, stop: int, products: Array) -> None:
+def _factor_block(
+    lower: Array, tolerance: float, block: int, end: int, start: int, stop: int, products: Array
+) -> None:
     """Columns `start` to `stop` of rows `block` to `end`. Their earlier columns are done."""
     for left in range(start, stop, TILE_COLUMNS):
         for top in range(block, end, TILE_ROWS):

@@ -122,7 +122,9 @@ def _(design: Any, model: Any, panel: Panel, factors: Array, sums: Array) -> Non
 
 
 @by_type
-def add_outer_products(design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share) -> None:
+def add_outer_products(
+    design: Any, panel: Panel, weights: Array, strip: Array, gram: Array, share: Share
+) -> None:
     """The lower triangle of `gram` gains Z' diag(weights) Z. Only dense rows can take a part of the tiles."""
     dense.add_gram(design, panel, weights, strip, gram, share)
 
