@@ -90,10 +90,11 @@ def all_or_nothing(fit: Method) -> Method:
     return _exclusive(cast(Method, fit_draft))
 
 
-@functools.lru_cache(64)
+_signature = functools.lru_cache(64)(inspect.signature)
+
+
 def defaults_of(cls: type) -> dict[str, Any]:
-    """Never change the result: it is shared."""
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
+    parameters = list(_signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
     return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 

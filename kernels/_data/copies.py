@@ -23,8 +23,9 @@ def take_rows(X: Array, rows: Array | slice, n_jobs: int | None) -> Array:
     """`X[rows]`, in C order. An array of `rows` holds positions from 0."""
     is_run = isinstance(rows, slice) and rows.step in (None, 1)
     count = len(range(len(X))[rows] if isinstance(rows, slice) else rows)
+    is_mask = not isinstance(rows, slice) and rows.dtype == bool
     is_plain = X.ndim == 2 and X.flags.c_contiguous and X.dtype in (np.float32, np.float64)
-    if is_run or not is_plain or count * X.shape[1] < MIN_SHARED_SIZE or getattr(rows, "dtype", int) != int:
+    if is_run or not is_plain or count * X.shape[1] < MIN_SHARED_SIZE or is_mask:
         return np.ascontiguousarray(X[rows])
     rows = np.arange(*rows.indices(len(X))) if isinstance(rows, slice) else np.ascontiguousarray(rows)
     out, height = np.empty((count, X.shape[1]), X.dtype), max(1, TASK_ELEMENTS // X.shape[1])

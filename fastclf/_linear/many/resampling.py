@@ -124,7 +124,8 @@ def _corrected_measures(study: Study, draws: Resampling, whole: Any, theta: Arra
     coef, measures = theta.copy(), np.empty((len(theta), 2, 2))
     coef[:, 0] += np.einsum("ij,j", coef[:, 1:], centre[1:])
     by_class = np.flatnonzero(study.y == 0), np.flatnonzero(study.y)
-    judged = Judged(Z, centre, *study.padded_targets().reshape(2, -1), *by_class)
+    labels, weights = study.padded_targets().reshape(2, -1)
+    judged = Judged(Z, centre, labels, weights, *by_class)
     args = (draws._replace(seeds=seeds), judged, coef, measures)
     work = len(coef) * n * study.row_work / 8
     run_tasks(judge_resamples, -(-len(coef) // draws.per_task), args, work=work, n_jobs=study.design.n_jobs)

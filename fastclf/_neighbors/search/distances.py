@@ -25,8 +25,6 @@ _ALIASES = {
 }
 _NAMES = (*DECLARATIONS, "precomputed")
 _NEEDED = {"mahalanobis": "VI", "seuclidean": "V"}  # in `metric_params`
-# Models of format 1 had SciPy sum these, and weighted Minkowski. Its rounding may order near ties otherwise.
-_ONCE_BY_SCIPY = ("braycurtis", "canberra", "correlation", "mahalanobis", "seuclidean", "sqeuclidean")
 _NOT_PLACES = "metric='haversine' needs two columns: latitude, then longitude, in radians."
 
 
@@ -126,7 +124,7 @@ class Distance(NamedTuple):
     def export(self) -> dict[str, Any]:
         options = dict(self.options)
         p = options.pop("p") if self.name == "minkowski" else None
-        return {"name": self.name, "p": p, "options": options or None, "by_scipy": self.by_scipy}
+        return {"name": self.name, "p": p, "options": options or None}
 
     @classmethod
     def restore(cls, state: State) -> Self:
@@ -136,9 +134,4 @@ class Distance(NamedTuple):
         )
         p = state.value("p", float, int) if name == "minkowski" else 2
         state.require(p > 0, "has a 'p' that is not positive")
-        distance = cls.parse(name, p, state.value("options", dict) if state.has("options") else None)
-        could_be_scipy = name in _ONCE_BY_SCIPY or (
-            name == "minkowski" and (p < 1 or "w" in distance.options)
-        )
-        was_scipy = state.value("by_scipy", bool) if state.has("by_scipy") else True
-        return distance._replace(by_scipy=True) if could_be_scipy and was_scipy else distance
+        return cls.parse(name, p, state.value("options", dict) if state.has("options") else None)
