@@ -35,7 +35,7 @@ EMULATED := $(ROUTES:%='tests/neighbors/search/test_routes.py::test_a_route_neve
 	tests/neighbors/search/test_storage.py::test_sparse_rows_with_common_and_rare_columns \
 	tests/linear/logistic/test_reference.py tests/io/test_model_file.py tests/kernels/test_threads.py
 
-.PHONY: help demo test test-engines test-oldest test-old-pyarrow test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
+.PHONY: help demo test test-portable test-engines test-oldest test-old-pyarrow test-arm test-windows lint wheel check-wheel check-install bench bench-quick compare report clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -47,6 +47,9 @@ demo: $(VENV)/has-demo ## kNN on iris, a logistic table, and a million predictio
 
 test: $(VENV)/has-test ## the tests; ARGS='tests/linear -x' goes to pytest
 	$(PYTEST) -q $(PARALLEL) $(ARGS)
+
+test-portable: $(VENV)/has-test ## the kernels again, compiled for a generic processor and with every index checked
+	$(PYTEST) -q $(PARALLEL) tests/portable $(ARGS)
 
 test-engines: $(VENV)/has-engines ## the tests that need PostgreSQL and Spark, which it installs and starts
 	bash .ci/install-servers $(VENV)

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 
 import fastclf
@@ -51,6 +52,24 @@ def common_calls():
     words = sparse.random_array((5000, 3000), density=0.01, format="csr", rng=rng)
     linear_models(words, rng)
     yield neighbours(words, rng, metric="cosine")
+    yield from production_calls(rng)
+
+
+def production_calls(rng):
+    n = 300_000
+    X, groups = rng.normal(size=(n, 6)), rng.integers(0, 500, n)
+    y, plain = (X[:, 0] > rng.logistic(size=n)).astype(int), fastclf.LogisticRegression(penalty=None)
+    fastclf.fit_groups(plain, X, y, by=groups).predict_proba(X, by=groups)
+    fastclf.screen_features(plain, X[:5000], y[:5000], rng.integers(0, 3, (5000, 80), np.int8))
+    fastclf.bootstrap(plain, X[:5000], y[:5000], n=50)
+    frame = pl.DataFrame(X).with_columns(store=pl.Series([f"store {group}" for group in groups]))
+    model = fastclf.LogisticRegression(penalty=None, bounds={"column_0": (0, None)}).fit(frame, y)
+    model.summary(), fastclf.with_predictions(model, frame.lazy(), proba=True, reasons=2).collect()
+    search = fastclf.NearestNeighbors().fit(X.astype(np.float32), by=groups).remove([3, 4])
+    yield search.kneighbors(X[:5000].astype(np.float32), by=groups[:5000])
+    search = fastclf.NearestNeighbors(radius=0.05).fit(X[:, :3]).prepare()
+    search.radius_neighbors_graph()
+    yield search.kneighbors(X[:1, :3], where=y == 1)
 
 
 def one_search():

@@ -45,6 +45,16 @@ def test_the_checks_of_a_table(name):
     assert job.faults(data, {OURS: right, "scikit-learn": peer, "wrong": wrong}).keys() == {"wrong"}
 
 
+@pytest.mark.parametrize(
+    "name", ["fit-groups", "screen", "bootstrap", "logit-bounds", "fixed-effects", "score-polars"]
+)
+def test_the_checks_of_many_fits_and_of_scores(name):
+    job = WORKLOADS[name].job
+    data = job.source.load(0.01)
+    right = job.digest(job.ours(data)())
+    assert job.faults(data, {OURS: right, "peer": right * 1.3}).keys() == {"peer"}
+
+
 def test_memory_is_judged_where_a_workload_promises_less():
     timings = {OURS: Timing("done", 1, 300_000_000), "glum": Timing("done", 5, 200_000_000)}
     rows = report.overview({"table-fit": Result(timings, None)})

@@ -94,3 +94,20 @@ def test_curse_of_dimensionality(run):
 def test_backend(run):
     one_fit, local_fits = run("backend")["losses"].values()
     assert local_fits < 0.8 * one_fit
+
+
+def test_scorecard(run):
+    shown = run("scorecard")
+    slopes = dict(zip(shown["model"].terms_, shown["model"].coef_[0], strict=True))
+    assert slopes["income"] < slopes["cards"] == 0 < slopes["late_payments"]
+    assert shown["from_sql"].proba_True.tolist() == pytest.approx(
+        shown["scored"].proba_True.tolist(), abs=1e-9
+    )
+    assert shown["scored"].query("prediction").reason_1.mode()[0] == "late_payments"
+
+
+def test_service(run):
+    shown = run("service")
+    assert shown["own"][0] == {"row": 20_000, "name": "the new contract"}
+    assert {shown["customers"][found["row"]] for found in shown["other"]} == {"globex"}
+    assert shown["later"][:2] == shown["own"][1:]

@@ -6,8 +6,9 @@ import subprocess
 import sys
 from typing import Any
 
+from .. import serving
 from ..data import Observations
-from . import Benchmark
+from . import SCALE, Benchmark
 
 MODULES = {"KNeighborsClassifier": "sklearn.neighbors", "LogisticRegression": "sklearn.linear_model"}
 FIRST_PREDICTION = """
@@ -106,3 +107,16 @@ class ColdBatch(Benchmark):
 
     def timeraw_first_batch(self, columns: int) -> tuple[str, str]:
         return FIRST_BATCH.format(columns=columns), EMPTY_CACHE
+
+
+class Serving(Benchmark):
+    unit = "ratio"
+
+    def track_tail_over_median(self) -> float:
+        return serving.latency(SCALE)["99.9th percentile over median"]
+
+    def track_changed_over_fresh(self) -> float:
+        return serving.churn(SCALE)["query over a fresh fit's"]
+
+    def track_masked_over_unmasked(self) -> float:
+        return serving.masks(SCALE)["masked over unmasked, one query"]

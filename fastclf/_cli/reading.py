@@ -33,14 +33,14 @@ def naming_files(runs: Sequence[GoodRows], first_row: int = 0) -> Iterator[None]
             if position < len(table):
                 path, number = batch.locate(int(numbers[position]) - batch.first_row)
                 where = f"{path}, row {number}, column {error.column!r}"
-                raise ValueError(f"{where}: {error.problem.rstrip(',')}. {error.cure}") from None
+                raise ValueError(f"{where}: {error.problem.rstrip(',')}. {error.hint}") from None
             position -= len(table)
         raise
 
 
 def cell_at_fault(error: CellError, row: int, batch: RawBatch, columns: ColumnReader) -> BadCell:
     """For a cell that only the model can tell is bad, as when its power overflows. `row` is in the batch."""
-    reason = f"{error.problem}. {error.cure}"
+    reason = f"{error.problem}. {error.hint}"
     for number, column in enumerate(columns.chosen):
         if error.column in (column.name, number):
             value = batch.columns[column.position][row].as_py()

@@ -24,17 +24,17 @@ _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 class CellError(ValueError):
     """One cell cannot be used. `row` counts from 0; `column` is a name or a position."""
 
-    def __init__(self, problem: str, row: int, column: str | int | None, cure: str) -> None:
-        super().__init__(problem, row, column, cure)
-        self.problem, self.row, self.column, self.cure = problem, row, column, cure
+    def __init__(self, problem: str, row: int, column: str | int | None, hint: str) -> None:
+        super().__init__(problem, row, column, hint)
+        self.problem, self.row, self.column, self.hint = problem, row, column, hint
 
     def __str__(self) -> str:
         column = "" if self.column is None else f"column {self.column!r}, "
-        return f"{self.problem} in {column}row {self.row}. {self.cure}"
+        return f"{self.problem} in {column}row {self.row}. {self.hint}"
 
     def within(self, part: str) -> "CellError":
         """The same error, saying which part of the input its row is counted in."""
-        return CellError(f"In {part}: {self.problem}", self.row, self.column, self.cure)
+        return CellError(f"In {part}: {self.problem}", self.row, self.column, self.hint)
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def counted_from(first_row: int) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        raise CellError(error.problem, first_row + error.row, error.column, error.cure) from None
+        raise CellError(error.problem, first_row + error.row, error.column, error.hint) from None
 
 
 class Place(NamedTuple):
@@ -53,20 +53,20 @@ class Place(NamedTuple):
     columns: Sequence[str | int] | None = None
     first_row: int = 0
 
-    def error(self, position: Sequence[int], found: str, cure: str) -> CellError:
+    def error(self, position: Sequence[int], found: str, hint: str) -> CellError:
         index = int(position[1]) if len(position) > 1 else None
         column = index if self.columns is None else self.columns[index or 0]
         return CellError(
-            f"Input {self.argument} contains {found}", self.first_row + int(position[0]), column, cure
+            f"Input {self.argument} contains {found}", self.first_row + int(position[0]), column, hint
         )
 
     def missing_error(self, position: Sequence[int], found: str) -> CellError:
-        cure = "Fill or drop the missing values"
+        hint = "Fill or drop the missing values"
         if self.argument == "X":
-            cure += ", or fit with missing='impute' (missing='drop' leaves rows out of the fit only)"
+            hint += ", or fit with missing='impute' (missing='drop' leaves rows out of the fit only)"
         elif self.argument == "y":
-            cure += ", or fit with missing='drop'"
-        return self.error(position, found, cure + ".")
+            hint += ", or fit with missing='drop'"
+        return self.error(position, found, hint + ".")
 
     def repeated(self, width: int) -> "Place":
         """For the values of one column, spread over this many."""
@@ -148,9 +148,9 @@ def _objects_as_floats(array: Array, place: Place) -> Array:
     for position, value in np.ndenumerate(array):
         if isinstance(value, str | bytes):
             is_plain_table = array.ndim == 2 and place.argument == "X" and place.columns is None
-            other_cure = ", or pass a data frame to encode it" if is_plain_table else ""
+            other_hint = ", or pass a data frame to encode it" if is_plain_table else ""
             raise place.error(
-                position, f"a string, {str(value)!r},", f"Convert the column to numbers{other_cure}."
+                position, f"a string, {str(value)!r},", f"Convert the column to numbers{other_hint}."
             )
         if isinstance(value, np.timedelta64 | np.datetime64):  # `float` would give a count of unknown units
             raise TypeError(str(place.error(position, f"a {value.dtype}", "Convert it to a number first.")))
@@ -207,7 +207,7 @@ def as_csr(X: Any, argument: str) -> Matrix:
         values = as_floats(X.data, Place(argument), np.float64)
     except CellError as error:
         row = np.searchsorted(X.indptr, error.row, side="right") - 1
-        raise CellError(error.problem, int(row), int(X.indices[error.row]), error.cure) from None
+        raise CellError(error.problem, int(row), int(X.indices[error.row]), error.hint) from None
     parts = (values, np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr))
     X = csr_array(parts, shape=X.shape)
     X.has_canonical_format = True

@@ -62,11 +62,11 @@ def is_reordered(first: Any, second: Any) -> bool:
     return not first.equals(second) and first.isin(second).all() and second.isin(first).all()
 
 
-def warn_of_other_order(first: str, second: str, cure: str) -> None:
+def warn_of_other_order(first: str, second: str, hint: str) -> None:
     warn(
         UserWarning,
         f"{first} and {second} have the same index labels in a different order, but rows are matched by "
-        f"position. To match them by label, {cure}. If position is meant, pass {second} as an array.",
+        f"position. To match them by label, {hint}. If position is meant, pass {second} as an array.",
     )
 
 
@@ -129,8 +129,8 @@ def as_labels(y: Any, n: int, argument: str = "y", *, several: bool = False) -> 
 
 
 def _missing_label(argument: str, position: Sequence[int]) -> ValueError:
-    cure = "Drop the rows that have no label" + (", or fit with missing='drop'" if argument == "y" else "")
-    return Place(argument).error(position, "NaN (a missing label)", f"{cure}.")
+    hint = "Drop the rows that have no label" + (", or fit with missing='drop'" if argument == "y" else "")
+    return Place(argument).error(position, "NaN (a missing label)", f"{hint}.")
 
 
 def _check_objects(labels: Array, argument: str) -> None:

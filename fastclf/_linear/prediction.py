@@ -6,12 +6,15 @@ import numpy as np
 
 from fastclf._core.arrays import MAX_MAGNITUDE, Matrix, check_finite, is_ready
 from fastclf._core.coded import AVERAGED, Coded, level_effects
+from fastclf._core.memory import require_memory
 from fastclf._data.design.design import Design
 from fastclf._data.design.rows import Rows
 from fastclf.kernels._linear.predictions.probabilities import likeliest, normalise, probabilities
 from fastclf.kernels._linear.predictions.scores import predict, raw_scores
 from fastclf.kernels._linear.predictions.table_scores import make_lookups, score_record, score_table
 from fastclf.kernels._runtime.compile import Array, Kernel
+
+MANY_OUTPUTS = 16  # beyond it, the scores may dwarf the rows
 
 
 def likeliest_of(scores: Array) -> Array:
@@ -60,6 +63,9 @@ class Predictor(NamedTuple):
     def _run(self, task: Kernel, X: Any, row_shape: tuple[int, ...], dtype: type) -> Array:
         """Each quicker way gives up at an unusable cell. Only the last can name it."""
         design, encoding = self.design, self.design.encoding
+        if len(self.coef) > MANY_OUTPUTS and row_shape and (shape := getattr(X, "shape", None)):
+            what = f"{len(self.coef):,} scores for each of {shape[0]:,} rows"
+            require_memory(8 * shape[0] * len(self.coef), what, "Predict in batches.")
         if type(X) is DesignMatrix:
             checked = np.empty((X.matrix.shape[0], *row_shape), dtype)
             self._of_matrix(task, X.matrix, checked)

@@ -140,7 +140,7 @@ class StoredRows(Estimator):
         if kept is not None:
             if is_first and not len(kept):
                 raise ValueError(
-                    "Every row has a gap or no target, so missing='drop' leaves none. Use 'impute'."
+                    "Every row has a missing value or no target, so missing='drop' leaves none. Use 'impute'."
                 )
             X = take_rows(X if is_first or isinstance(X, np.ndarray) else self._rows(X).table, kept)
             groups = groups and groups.take(kept)

@@ -29,11 +29,11 @@ def check_weights(weights: Any, metric: Any = None) -> None:
         )
 
 
-def _require_votes(weights: Array, numbers: range | Array, cure: str) -> None:
+def _require_votes(weights: Array, numbers: range | Array, hint: str) -> None:
     if (silent := np.flatnonzero(~weights.any(axis=1))).size:
         raise ValueError(
             f"All neighbors of some sample is getting zero weights: row {numbers[silent[0]]} has no vote. "
-            + cure
+            + hint
         )
 
 
@@ -102,8 +102,8 @@ class Ballot(NamedTuple):
         if not factors:
             return self.weights
         votes: Any = math.prod(factors, start=self.weights if self.weights.size else 1.0)
-        cure = "Give more rows a vote_weight and class_weight above 0, or use more neighbours."
-        _require_votes(votes[:, :fewest], self.numbers, cure)
+        hint = "Give more rows a vote_weight and class_weight above 0, or use more neighbours."
+        _require_votes(votes[:, :fewest], self.numbers, hint)
         return votes
 
 

@@ -29,7 +29,9 @@ class TrialRows:
         for asked in set(dropping):
             self.is_judged &= complete_rows(X, y, asked)
         if not self.is_judged.any():
-            raise ValueError("Every row has a gap or no target, so missing='drop' leaves none. Use 'impute'.")
+            raise ValueError(
+                "Every row has a missing value or no target, so missing='drop' leaves none. Use 'impute'."
+            )
         self._is_used = self.is_judged if len(dropping) == len(options) else np.ones(n, bool)
         self._used = np.flatnonzero(self._is_used)
         if len(self._used) == n:

@@ -126,7 +126,9 @@ class Trial:
                 X_train = subsets.take(train, columns)
             on_train.append(self._losses(fitted, X_train, train).mean if with_train else math.nan)
         if not on_validation:
-            raise ValueError("Every validation row has a gap or no target, which missing='drop' leaves out.")
+            raise ValueError(
+                "Every validation row has a missing value or no target, which missing='drop' leaves out."
+            )
         return self._summed(np.array(on_train), np.array(on_validation))
 
     def _losses(self, fitted: Any, X: Any, rows: Array) -> _Losses:
@@ -153,7 +155,7 @@ class Trial:
         folds = "on held-out rows" if len(fold_errors) == 1 else f"the mean of {len(rows):,} folds"
         n = int(self._rows.is_judged.sum())
         if n < len(self.y):
-            folds += f", without the {len(self.y) - n:,} rows that have a gap or no target"
+            folds += f", without the {len(self.y) - n:,} rows that have a missing value or no target"
         return Errors(
             train_error=float(on_train[is_scored].mean()),
             validation_error=float(means.mean()),
@@ -165,12 +167,12 @@ class Trial:
         )
 
     def _report_unscored(self, is_scored: Array) -> None:
-        cure = "Use fewer folds, or scoring='log_loss'."
+        hint = "Use fewer folds, or scoring='log_loss'."
         if not is_scored.any():
-            raise ValueError(f"A ROC AUC needs two classes in a fold, but no fold has them. {cure}")
+            raise ValueError(f"A ROC AUC needs two classes in a fold, but no fold has them. {hint}")
         if not is_scored.all():
             count = f"{np.sum(~is_scored):,} of the {len(is_scored):,} folds"
-            warn(UserWarning, f"A ROC AUC needs two classes in a fold, so {count} are left out. {cure}")
+            warn(UserWarning, f"A ROC AUC needs two classes in a fold, so {count} are left out. {hint}")
 
     def check_choice(self, chosen: Errors) -> None:
         """Warn if the error rate had nothing to choose by."""

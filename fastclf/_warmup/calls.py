@@ -16,6 +16,9 @@ from fastclf._linear.least_squares.ridge import Ridge
 from fastclf._linear.least_squares.ridge_cv import RidgeCV
 from fastclf._linear.logistic.estimator import LogisticRegression
 from fastclf._linear.logistic.estimator_cv import LogisticRegressionCV
+from fastclf._linear.many.groups import fit_groups
+from fastclf._linear.many.resampling import bootstrap
+from fastclf._linear.many.screening import screen_features
 from fastclf._neighbors.cross_validation import KNeighborsClassifierCV
 from fastclf._neighbors.pairwise import pairwise_distances
 from fastclf._neighbors.search.costs import MAX_LEAF_COLUMNS
@@ -28,7 +31,9 @@ from fastclf._neighbors.search.space import Space
 from fastclf._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from fastclf._neighbors.unsupervised import NearestNeighbors
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
+from fastclf.kernels._data.copies import as_int32, ones, take_rows
 from fastclf.kernels._data.interleave import interleave
+from fastclf.kernels._data.text_views import Views, number_cells
 from fastclf.kernels._neighbors.heap import empty_best, merge_parts
 from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array
@@ -77,6 +82,9 @@ def dense_logistic(dtype: Any) -> None:
             _logistic(X[:n], labels[:n], standardize=True)
             _logistic(np.asfortranarray(X[:n]), labels[:n], penalty=None).summary()
     _logistic(X, y > 0, penalty=None).marginal_effects(X)
+    _logistic(X, y > 0, penalty=None, positive=True).summary()
+    LogisticRegression(penalty=None, n_jobs=THREADS).fit(X, y > 0, clusters=np.arange(len(X)) % 50).summary()
+    take_rows(X, np.arange(len(X)), THREADS), as_int32(np.arange(X.size), THREADS), ones(X.size, THREADS)
 
 
 def wide_logistic(dtype: Any) -> None:
@@ -85,10 +93,9 @@ def wide_logistic(dtype: Any) -> None:
         for labels in _labels(y):
             _logistic(X, labels, C=0.01)
             _logistic(X, labels, penalty="l1", C=0.05)
-    _logistic(X, np.arange(len(X)) % 32, C=0.01)  # enough classes for passes in float32
     _logistic(X.repeat(2, axis=1), y > 0, l1_ratio=0.999, C=0.05)  # twin columns need a Hessian in float64
     LogisticRegressionCV(Cs=2, cv=2, n_jobs=THREADS).fit(X[:, :8], y > 0)
-    _logistic(X[:, :100], y > 0, penalty=None).summary()  # enough terms for the tiled inverse
+    _logistic(X.repeat(2, axis=1), y > 0).summary()  # enough terms for threads to share the factorisation
 
 
 def least_squares(dtype: Any) -> None:
@@ -112,12 +119,37 @@ def tables(dtype: Any) -> None:
         for labels in _labels(y):
             _logistic(table, labels, standardize=True).predict_proba(record)
         _logistic(table, y > 0, penalty=None).summary()
+        _logistic(table, y > 0, positive=True).average_predictions(table, {"x0": [0, 1]})
         for model in (LinearRegression(n_jobs=THREADS), Ridge(n_jobs=THREADS)):
             model.fit(table, y).predict(table), model.predict(record)
     short = {name: column[:200] for name, column in table.items()}  # is copied, rather than read in place
     _logistic(short, y[:200] > 0)
     table["x0"][0] = np.nan
     _logistic(table, y > 0, missing="impute")
+
+
+def many_fits(estimator: type[LogisticRegression | LinearRegression]) -> None:
+    X, y = _rows(np.float64, 400, 3)
+    model = estimator(n_jobs=THREADS)
+    y = y > 0 if estimator is LogisticRegression else y
+    for rows in (X, X.astype(np.float32)):
+        groups = np.arange(len(X)) % 2
+        fit_groups(model, rows, y, by=groups).predict(rows, by=groups)
+    for candidates in (X[::-1], (X[::-1] > 0).view(np.int8)):
+        screen_features(model, X, y, candidates)
+    bootstrap(model, X, y, n=2)
+
+
+def text_views() -> None:
+    """As for a long column of Polars's text."""
+    number_cells(Views(np.zeros((1, 2), np.uint64), np.empty(0, np.uint8), 0, np.empty(0, np.int64)), THREADS)
+
+
+def serving(metric: str, dtype: Any) -> None:
+    X, _ = _rows(dtype, 300, 4)
+    groups = np.arange(len(X)) % 3
+    model = NearestNeighbors(metric=metric, n_jobs=THREADS).fit(X, by=groups).remove([0])
+    model.kneighbors(X, by=groups), model.kneighbors(X[:1], by=groups[:1]), model.radius_neighbors()
 
 
 def _sparse_rows(dtype: Any, n: int, d: int) -> tuple[Any, Array]:
@@ -133,7 +165,6 @@ def sparse_models(dtype: Any) -> None:
         for labels in _labels(y):
             _logistic(X, labels)
             _logistic(X, labels, penalty="l1")
-        _logistic(X, y > 0, penalty="l1", max_iter=30)  # too few to try coordinate descent first
         Ridge(n_jobs=THREADS).fit(X, y).predict(X)
 
 
@@ -198,5 +229,7 @@ def steps() -> list[Callable[[], None]]:
         listed += [(searches, "cosine", dtype, {}), (least_squares, dtype), (wide_logistic, dtype)]
         listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
     listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,)]
+    listed += [(many_fits, LogisticRegression), (many_fits, LinearRegression), (text_views,)]
+    listed += [(serving, metric, dtype) for metric in MAIN_METRICS for dtype in FLOATS]
     listed += [(searches, *metric) for metric in OTHER_METRICS]
     return [functools.partial(function, *args) for function, *args in listed]

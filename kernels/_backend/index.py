@@ -98,8 +98,8 @@ def _scan(codes: Codes, metric: Metric, X: Array, Q: Array, best: Best) -> None:
     pack_panels(int64(0), tiles, codes.grid, codes.coding, Q, np.arange(m), Packed(words, starts), slacks)
     for at in range(m):
         slacks[at] = codes.slack_growth * slacks[at] + codes.slack
-    _, stretch, _, power, factor, max_ceiling, headroom = codes.bound
-    bound = Bound(np.ones(m), stretch, slacks, power, factor, max_ceiling, headroom)
+    _, stretch, _, power, factor, max_threshold, headroom = codes.bound
+    bound = Bound(np.ones(m), stretch, slacks, power, factor, max_threshold, headroom)
     screen = ByteScreen(np.empty((0, 0), np.int8), np.empty((0, 0), np.int8), 0.0, np.empty(0))
     split, efforts = Split(tiles * TILE_QUERIES, int64(1), every_row()), np.empty((1, m))
     queries, task, (_, _, norm, rows, panels) = Packed(_for_broadcast(words), starts), int64(0), codes[:5]

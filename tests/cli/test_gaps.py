@@ -94,7 +94,7 @@ def test_a_declared_level_without_rows_is_scored(run, patients):
     assert len(table_of(run("predict m new.csv"))) == 200
 
 
-def test_each_refusal_names_its_cure(run, gappy):
+def test_each_refusal_names_its_hint(run, gappy):
     assert "--set missing=impute" in run(f"{FIT} gappy.csv").err
     assert "--set unknown=average" in run("predict heart.fastclf gappy.csv").err
     gappy.replace("Riga", "Oslo").to_csv("gappy.csv", index=False)

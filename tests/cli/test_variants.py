@@ -1,4 +1,4 @@
-"""Files as people save them give the result of the clean file, or a message with the cure."""
+"""Files as people save them give the result of the clean file, or a message with the hint."""
 
 import gzip
 import re
@@ -111,13 +111,13 @@ def test_a_variant_needs_no_option(run, patients, name):
 
 @pytest.mark.parametrize("name", CURED)
 def test_a_variant_names_the_option_that_cures_it(run, patients, name):
-    change, cure = CURED[name]
+    change, hint = CURED[name]
     write_variant(change)
     for command in (FIT, PREDICT):
         status, out, err = run(f"{command} variant.csv")
         assert (status, out) == (1, "")
-        assert cure.split()[0] in err
-    assert_reads_as_the_clean_file(run, cure)
+        assert hint.split()[0] in err
+    assert_reads_as_the_clean_file(run, hint)
 
 
 @pytest.mark.parametrize("name", REFUSED)

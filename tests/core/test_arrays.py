@@ -117,10 +117,10 @@ def test_a_sparse_index_out_of_range_never_reaches_a_kernel(kind):
         (2**63 - 1, "float64 cannot hold", "Subtract an offset"),
     ],
 )
-def test_a_bad_cell_is_named_with_its_cure(container, value, found, cure):
+def test_a_bad_cell_is_named_with_its_hint(container, value, found, hint):
     X = VALUES.astype(type(value))
     X[2, 1] = value
-    with pytest.raises(ValueError, match=f"{found}.* column 1, row 2. {cure}"):
+    with pytest.raises(ValueError, match=f"{found}.* column 1, row 2. {hint}"):
         read(container(X))
 
 

@@ -71,7 +71,10 @@ def test_a_model_comes_back_the_same(path, name, carry):
     model = fitted(name)
     copy = carry(model, path)
     assert (type(copy), answers(copy)) == (type(model), answers(model))
-    np.testing.assert_equal(public_attributes(copy), public_attributes(model))
+    expected = public_attributes(model)
+    if name == "KNeighborsRegressor-groups":  # the names of removed rows are not saved
+        expected["ids_"] = np.where(np.isin(np.arange(len(model.ids_)), model.rows_), model.ids_, "")
+    np.testing.assert_equal(public_attributes(copy), expected)
 
 
 def assert_same(found, expected):
@@ -247,3 +250,18 @@ def test_an_edited_header_is_refused_or_gives_a_model_that_works(path, name):
         with contextlib.suppress(ValueError, TypeError):  # a column may have another name or kind now
             answers(model)
     assert n_refused > 100
+
+
+@pytest.mark.parametrize("unknown", ["raise", "average"])
+@pytest.mark.parametrize(
+    "estimator", [fastclf.LogisticRegression, fastclf.Ridge, fastclf.KNeighborsRegressor]
+)
+def test_no_file_or_pickle_holds_a_pooled_level(path, estimator, unknown):
+    addresses = [f"person{row}@example.org" for row in range(300)] + ["shared"] * 100
+    rows, y = {"address": addresses}, np.arange(400) % 2
+    model = estimator(min_level_count=20, unknown=unknown).fit(rows, y)
+    fastclf.save(model, path)
+    for content in (path.read_bytes(), pickle.dumps(model)):
+        assert b"shared" in content
+        assert b"example.org" not in content and "example".encode("utf-32-le") not in content
+    assert fastclf.load(path).predict(rows).tolist() == model.predict(rows).tolist()

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from fastclf import LogisticRegression
 from fastclf._linear.solver import chosen_columns as columns
-from fastclf._linear.solver.likelihood import Likelihood, Reader
+from fastclf._linear.solver.likelihood import Likelihood, Standardiser
 from fastclf._linear.solver.objective import Objective
 from fastclf._linear.solver.source import Block, InMemory
 from tests.linear.logistic.fits import observations
@@ -22,7 +22,7 @@ def test_rows_that_join_in_two_lots(n, d, classes, dtype, error):
     X, weights = rng.normal(size=(n, d)), rng.uniform(0.5, 2, n)
     block, outputs = Block(X, rng.integers(0, classes, n, np.int32), weights), 1 if classes == 2 else classes
     theta = rng.normal(size=(outputs, 1 + d)) / np.sqrt(d)
-    likelihood = Likelihood(InMemory(block), Reader(np.zeros(d), np.ones(d), None))
+    likelihood = Likelihood(InMemory(block), Standardiser(np.zeros(d), np.ones(d), None))
     likelihood.derivatives(theta, False)
     copies = columns.Copies(likelihood, block)
     copies.hessian_dtype = dtype

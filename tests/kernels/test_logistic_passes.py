@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_max_ulp
 from scipy import sparse
 from scipy.special import log_softmax
 
-from fastclf._linear.solver.likelihood import Likelihood, Reader
+from fastclf._linear.solver.likelihood import Likelihood, Standardiser
 from fastclf._linear.solver.source import Block, InMemory
 from fastclf.kernels._linear.elementary import exp, log1p
 from fastclf.kernels._runtime.compile import kernel
@@ -42,7 +42,7 @@ def numerical_derivative(function, theta):
 def test_derivatives(form, outputs, n, d):
     rng = np.random.default_rng(n)
     X = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.6)
-    reader = Reader(np.zeros(d), np.ones(d), 1)
+    standardiser = Standardiser(np.zeros(d), np.ones(d), 1)
     if form == "csr":
         matrix, numeric = sparse.csr_array(X), []
     elif form == "coded":
@@ -51,11 +51,11 @@ def test_derivatives(form, outputs, n, d):
         numeric = matrix.layout.numeric
     else:
         matrix, numeric = X.astype(form), np.arange(d)
-    reader.centre[numeric], reader.gain[numeric] = rng.random((2, len(numeric)))
+    standardiser.centre[numeric], standardiser.gain[numeric] = rng.random((2, len(numeric)))
     codes, weights = rng.integers(max(2, outputs), size=n, dtype=np.int32), rng.random(n) if d % 2 else None
     offset, (theta, vector) = rng.normal(size=(n, outputs)), rng.normal(size=(2, outputs, 1 + d))
-    likelihood = Likelihood(InMemory(Block(matrix, codes, weights, offset)), reader)
-    Z = reader.explicit(matrix) @ np.eye(1 + d)
+    likelihood = Likelihood(InMemory(Block(matrix, codes, weights, offset)), standardiser)
+    Z = standardiser.explicit(matrix) @ np.eye(1 + d)
 
     def loss(theta):
         scores = Z @ theta.T + offset

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 import fastclf
@@ -120,12 +119,10 @@ def test_the_inner_product_is_negated_and_takes_a_negative_radius():
         fastclf.KNeighborsClassifier(1, weights="distance", metric="inner_product").fit(X, y)
 
 
-def test_a_model_saved_when_scipy_summed_its_metric_keeps_those_sums(tmp_path):
+def test_a_model_saved_when_scipy_summed_its_metric_gets_the_kernels():
     X, Q = rows_and_queries("tenths", 200, 20, 11)
     state = fastclf.NearestNeighbors(n_neighbors=200, metric="sqeuclidean").fit(X).__getstate__()
-    del state["fitted"]["metric"]["by_scipy"]
+    state["fitted"]["metric"]["by_scipy"] = True
     old = fastclf.NearestNeighbors()
     old.__setstate__(state)
-    fastclf.save(old, tmp_path / "model")
-    for model in (old, fastclf.load(tmp_path / "model")):
-        assert_array_equal(model.kneighbors(Q)[1], cdist(Q, X, "sqeuclidean").argsort(kind="stable"))
+    assert_array_equal(old.kneighbors(Q), naive.kneighbors(X, Q, 200, "sqeuclidean"))

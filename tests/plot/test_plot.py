@@ -63,7 +63,7 @@ def test_other_columns_are_held_at_their_median_or_mode(ax, frame):
     along, drawn = ax.lines[0].get_data()
     held = pd.DataFrame({"kind": "b", "x": along, "z": np.median(X[:, 1]), "flag": True})
     assert drawn == pytest.approx(model.predict_proba(held)[:, 1])
-    assert np.array_equal(ax.collections[0].get_offsets(), np.column_stack([X[:, 0], TWO == "yes"]))
+    assert np.array_equal(ax.collections[-1].get_offsets(), np.column_stack([X[:, 0], TWO == "yes"]))
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "probability of yes")
 
 
@@ -186,3 +186,44 @@ def test_without_matplotlib_the_error_names_the_extra():
     code = "import sys; sys.modules['matplotlib'] = None; import fastclf; fastclf.plot"
     stderr = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "'plot' extra" in stderr
+
+
+PEOPLE = pd.DataFrame({"age": rng.uniform(20, 80, 3000), "sex": rng.choice(["f", "m"], 3000)})
+IS_ILL = rng.logistic(size=3000) < PEOPLE.age / 30 + (PEOPLE.sex == "m") - 5.5
+
+
+def test_a_rare_outcome_gets_an_axis_of_its_own_size_and_a_curve_for_each_level(ax):
+    model = fastclf.LogisticRegression(penalty=None).fit(PEOPLE, IS_ILL)
+    plot.probability_curve(model, PEOPLE, IS_ILL, feature="age", by="sex", ax=ax)
+    for line, sex in zip(ax.lines, "fm", strict=True):
+        rows = pd.DataFrame({"age": line.get_xdata(), "sex": sex})
+        assert line.get_ydata() == pytest.approx(model.predict_proba(rows)[:, 1])
+    assert ax.get_ylim()[1] < 0.3
+    assert legend(ax) == ["sex = f", "sex = m", "95% interval"]
+
+
+def test_crude_shares_are_told_from_adjusted_ones(ax):
+    model = fastclf.LogisticRegression(penalty=None).fit(PEOPLE, IS_ILL)
+    plot.probability_curve(model, PEOPLE, IS_ILL, feature="sex", ax=ax)
+    assert legend(ax) == ["adjusted, by the model", "95% interval", "observed, not adjusted"]
+
+
+@pytest.mark.parametrize("draw", [plot.calibration, plot.precision_recall, plot.roc_curve])
+def test_the_curves_of_two_models_can_be_named(ax, draw):
+    for name, C in {"weak": 1e-3, "$free$": np.inf}.items():
+        draw(fastclf.LogisticRegression(C=C).fit(X, TWO), X, TWO, name=name, ax=ax)
+    assert [text.split()[0].rstrip(":,") for text in legend(ax)] == ["weak", r"\$free\$"]
+
+
+def test_a_forest_plot_leaves_out_a_splines_basis(ax):
+    model = fastclf.LogisticRegression(penalty=None, formula="spline(age, 3) + sex").fit(PEOPLE, IS_ILL)
+    plot.coefficients(model, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["sex[m]"]
+
+
+def test_a_path_is_drawn_in_the_units_that_were_penalised(ax):
+    rows = X[:, :1] * 1000
+    path = fastclf.logistic_path(rows, TWO, 5, standardize=True)
+    plot.path(path, ax=ax)
+    drawn = max((line.get_ydata() for line in ax.lines), key=len)
+    assert sorted(drawn) == pytest.approx(sorted(path.coef[:, 0, 0] * rows.std()))

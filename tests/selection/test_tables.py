@@ -100,6 +100,6 @@ def test_a_category_is_drawn_at_each_level_in_the_models_order(convert):
     assert [label.get_text() for label in ax.get_xticklabels()] == order
     assert ax.lines[0].get_ydata() == pytest.approx(model.predict_proba(held)[:, 1])
     observed = (LABELS == "yes").groupby(table.town, observed=True).mean()
-    assert ax.collections[0].get_offsets()[:, 1].tolist() == pytest.approx(observed.tolist())
+    assert ax.collections[-1].get_offsets()[:, 1].tolist() == pytest.approx(observed.tolist())
     along = fastclf.plot.probability_curve(model, convert(table), feature="age", ax=Figure().subplots())
     assert np.isfinite(along.lines[0].get_xydata()).all()

@@ -36,9 +36,9 @@ def first_highest(scores: Array, axis: int = -1) -> Any:
     return np.where(np.isnan(scores), -np.inf, scores).argmax(axis=axis)
 
 
-def warn_of_majority(who: str, label: Any, cure: str) -> None:
+def warn_of_majority(who: str, label: Any, hint: str) -> None:
     warn(
         UserWarning,
         f"{who} predicts the commonest class, {label!r}, for all or nearly all rows, so counting mistakes "
-        f"cannot tell good candidates from bad. Judge their probabilities, with {cure}.",
+        f"cannot tell good candidates from bad. Judge their probabilities, with {hint}.",
     )

@@ -3,11 +3,11 @@
     table -> encoding -> scaling -> expansion by degree -> design matrix
                       -> formula -> scaling ------------->
 
-    options    what the estimator's parameters ask for
-    survey     counts and sums of a table, which add up over its batches
-    encoding   what was learned of each column: its levels (`categories`), its mean, its width as a list
-    rows       a table matched to an encoding, and read in blocks
-    gaps       `missing="drop"`
+    options            what the estimator's parameters ask for
+    column_statistics  counts and sums of a table, which add up over its batches
+    encoding           what was learned of each column: its levels (`categories`), its mean, or its width
+    rows               a table matched to an encoding, and read in blocks
+    complete_rows      `missing="drop"`
 
 A design matrix is a dense array, a CSR array, or for a table with categories a `Coded`.
 """

@@ -28,19 +28,21 @@ STARTS_WITH_NUMBER = r"^\W*\d"
 
 
 class Totals(NamedTuple):
-    """Of some numeric columns, over the cells that are not gaps."""
+    """Of some numeric columns, over the cells that are not missing."""
 
     sums: Array
     masses: Array
-    has_gaps: Array
+    has_missing: Array
 
     @property
     def means(self) -> Array:
-        """0 for a column of nothing but gaps."""
+        """0 for a column of nothing but missing values."""
         return np.divide(self.sums, self.masses, out=np.zeros(len(self.sums)), where=self.masses > 0)
 
     def plus(self, other: "Totals") -> "Totals":
-        return Totals(self.sums + other.sums, self.masses + other.masses, self.has_gaps | other.has_gaps)
+        return Totals(
+            self.sums + other.sums, self.masses + other.masses, self.has_missing | other.has_missing
+        )
 
 
 def _dense_totals(values: Array, weights: Array | None, place: Place) -> Totals:
@@ -49,32 +51,34 @@ def _dense_totals(values: Array, weights: Array | None, place: Place) -> Totals:
     for top in range(0, len(values), height):
         here = place._replace(first_row=place.first_row + top)
         block = as_floats(values[top : top + height], here, np.float64)
-        is_gap = np.isnan(block)
-        filled = np.where(is_gap, 0.0, block) if is_gap.any() else block
+        is_missing = np.isnan(block)
+        filled = np.where(is_missing, 0.0, block) if is_missing.any() else block
         if not max(filled.max(initial=0), -filled.min(initial=0)) <= MAX_MAGNITUDE:
             check_finite(filled, here)
         if weights is None:
-            sums, masses = filled.sum(axis=0), len(block) - np.count_nonzero(is_gap, axis=0)
+            sums, masses = filled.sum(axis=0), len(block) - np.count_nonzero(is_missing, axis=0)
         else:
             sums, masses = (
-                np.einsum("i,ij", weights[top : top + height], part) for part in (filled, ~is_gap)
+                np.einsum("i,ij", weights[top : top + height], part) for part in (filled, ~is_missing)
             )
-        totals = totals.plus(Totals(sums, masses, np.asarray(is_gap.any(axis=0))))
+        totals = totals.plus(Totals(sums, masses, np.asarray(is_missing.any(axis=0))))
     return totals
 
 
 def _sparse_totals(matrix: Any, weights: Array | None) -> Totals:
-    (n, d), is_gap = matrix.shape, np.isnan(matrix.data)
+    (n, d), is_missing = matrix.shape, np.isnan(matrix.data)
     weights = np.ones(n) if weights is None else weights
     by_entry = np.repeat(weights, np.diff(matrix.indptr))
-    sums = np.bincount(matrix.indices[~is_gap], (by_entry * matrix.data)[~is_gap], d)
-    lost, gaps = (np.bincount(matrix.indices[is_gap], part, d) for part in (by_entry[is_gap], None))
-    return Totals(np.nan_to_num(sums, posinf=0, neginf=0), weights.sum() - lost, gaps > 0)
+    sums = np.bincount(matrix.indices[~is_missing], (by_entry * matrix.data)[~is_missing], d)
+    lost, missing = (
+        np.bincount(matrix.indices[is_missing], part, d) for part in (by_entry[is_missing], None)
+    )
+    return Totals(np.nan_to_num(sums, posinf=0, neginf=0), weights.sum() - lost, missing > 0)
 
 
 @dataclass
-class ColumnSurvey:
-    """`rows` and `weights` count the levels of a category. Its gaps, or an empty column's, are under None."""
+class ColumnStatistics:
+    """`rows` and `weights` count a category's levels. Missing values, in an empty column too, are None."""
 
     kind: Kind
     rows: Counter[Any] = field(default_factory=Counter)
@@ -87,7 +91,7 @@ class ColumnSurvey:
     def is_category(self) -> bool:
         return self.kind in (Kind.TEXT, Kind.CATEGORICAL)
 
-    def add(self, other: "ColumnSurvey", label: Any) -> None:
+    def add(self, other: "ColumnStatistics", label: Any) -> None:
         if self.kind is Kind.EMPTY:
             self.kind, self.width, self.totals = other.kind, other.width, other.totals
         elif other.kind is not Kind.EMPTY:
@@ -103,25 +107,27 @@ class ColumnSurvey:
         self.declared |= other.declared
 
     @property
-    def has_gaps(self) -> bool:
-        return None in self.rows or (self.totals is not None and bool(self.totals.has_gaps.any()))
+    def has_missing(self) -> bool:
+        return None in self.rows or (self.totals is not None and bool(self.totals.has_missing.any()))
 
 
-def _survey_column(
+def _column_statistics(
     cells: Cells, weights: Array | None, imputes: bool, declared: list[Any] | None, as_category: bool
-) -> ColumnSurvey:
-    survey = ColumnSurvey(Kind.CATEGORICAL if as_category or declared is not None else cells.kind())
-    if survey.kind is Kind.LIST:
+) -> ColumnStatistics:
+    statistics = ColumnStatistics(Kind.CATEGORICAL if as_category or declared is not None else cells.kind())
+    if statistics.kind is Kind.LIST:
         lists = cells.lists()
-        survey.width = lists.shape[1]
-        survey.totals = _dense_totals(lists, weights, cells.place.repeated(survey.width)) if imputes else None
-        survey.kind = Kind.LIST if survey.width else Kind.EMPTY
-    if survey.kind is Kind.EMPTY:
+        statistics.width = lists.shape[1]
+        statistics.totals = (
+            _dense_totals(lists, weights, cells.place.repeated(statistics.width)) if imputes else None
+        )
+        statistics.kind = Kind.LIST if statistics.width else Kind.EMPTY
+    if statistics.kind is Kind.EMPTY:
         mass = len(cells) if weights is None else float(weights.sum())
-        return ColumnSurvey(Kind.EMPTY, Counter({None: len(cells)}), {None: mass})
-    if survey.is_category:
+        return ColumnStatistics(Kind.EMPTY, Counter({None: len(cells)}), {None: mass})
+    if statistics.is_category:
         values, positions = cells.factorize()
-        if as_category:  # a gap turns a column of whole codes into floats
+        if as_category:  # a missing value turns a column of whole codes into floats
             values = [
                 int(value) if type(value) is float and value.is_integer() else value for value in values
             ]
@@ -130,49 +136,51 @@ def _survey_column(
         masses = rows if weights is None else np.bincount(slots, weights, len(rows))
         for value, count, mass in zip([None, *values], rows.tolist(), masses.tolist(), strict=True):
             if count:
-                survey.rows[value] += count
-                survey.weights[value] = survey.weights.get(value, 0.0) + mass
-        survey.declared = dict.fromkeys(declared or cells.declared() or ())
-    elif imputes and survey.kind is not Kind.LIST:
-        survey.totals = _dense_totals(cells.numbers()[:, None], weights, cells.place)
-    return survey
+                statistics.rows[value] += count
+                statistics.weights[value] = statistics.weights.get(value, 0.0) + mass
+        statistics.declared = dict.fromkeys(declared or cells.declared() or ())
+    elif imputes and statistics.kind is not Kind.LIST:
+        statistics.totals = _dense_totals(cells.numbers()[:, None], weights, cells.place)
+    return statistics
 
 
 @dataclass
-class Survey:
-    """A frame has a survey for each column, and an array one `totals` for all. Totals are only to impute."""
+class TableStatistics:
+    """A frame has them for each column, and an array one `totals` for all. Totals are only to impute."""
 
     n_rows: int
     n_columns: int
     names: list[str] | None = None
-    columns: list[ColumnSurvey] | None = None
+    columns: list[ColumnStatistics] | None = None
     totals: Totals | None = None
     is_boolean: bool = False  # of an array
     formula: ParsedFormula | None = None
     choice: ColumnChoice | None = None
 
     @classmethod
-    def of(cls, training: TrainingTable, options: DesignOptions, weights: Array | None) -> "Survey":
+    def of(cls, training: TrainingTable, options: DesignOptions, weights: Array | None) -> "TableStatistics":
         table, formula, choice, as_categories, is_named = training
-        survey, imputes = cls(*table.shape), options.missing == "impute"
-        survey.formula, survey.choice = formula, choice
+        statistics, imputes = cls(*table.shape), options.missing == "impute"
+        statistics.formula, statistics.choice = formula, choice
         if isinstance(table, Frame):
-            survey.names = table.names() if is_named else None
-            survey.columns = [
-                _survey_column(table.column(j), weights, imputes, table.declared.get(j), j in as_categories)
-                for j in range(survey.n_columns)
+            statistics.names = table.names() if is_named else None
+            statistics.columns = [
+                _column_statistics(
+                    table.column(j), weights, imputes, table.declared.get(j), j in as_categories
+                )
+                for j in range(statistics.n_columns)
             ]
         elif isinstance(table, np.ndarray):
-            survey.is_boolean = table.dtype.kind == "b"
-            survey.totals = _dense_totals(table, weights, Place()) if imputes else None
+            statistics.is_boolean = table.dtype.kind == "b"
+            statistics.totals = _dense_totals(table, weights, Place()) if imputes else None
         elif imputes:
-            survey.totals = _sparse_totals(table, weights)
-        return survey
+            statistics.totals = _sparse_totals(table, weights)
+        return statistics
 
     @classmethod
-    def merged(cls, surveys: Iterable["Survey"]) -> "Survey":
+    def merged(cls, parts: Iterable["TableStatistics"]) -> "TableStatistics":
         """Of batches with the same columns. The first that has rows is changed."""
-        with_rows = (survey for survey in surveys if survey.n_rows)
+        with_rows = (statistics for statistics in parts if statistics.n_rows)
         whole = next(with_rows, None)
         if whole is None:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
@@ -242,7 +250,9 @@ def _is_number(text: str) -> bool:
     return False
 
 
-def _refuse_numbers_as_text(column: ColumnSurvey, texts: list[str], label: Any, cells: Cells | None) -> None:
+def _refuse_numbers_as_text(
+    column: ColumnStatistics, texts: list[str], label: Any, cells: Cells | None
+) -> None:
     """One stray cell must not turn a numeric column into a category for each value."""
     with_digits = list(filter(re.compile(STARTS_WITH_NUMBER).match, texts))
     words = set(texts) - {text for text in with_digits if _is_number(text)}
@@ -252,9 +262,9 @@ def _refuse_numbers_as_text(column: ColumnSurvey, texts: list[str], label: Any, 
     if are_most_words and not are_quantities:
         return
     strays = words or set(texts)
-    cure = "Convert the column to numbers, or to a categorical type if its values are codes."
+    hint = "Convert the column to numbers, or to a categorical type if its values are codes."
     if cells is None:
-        raise ValueError(f"Input X holds numbers as text, with {min(strays)!r} in column {label!r}. {cure}")
+        raise ValueError(f"Input X holds numbers as text, with {min(strays)!r} in column {label!r}. {hint}")
     values, positions = cells.factorize()
     row = int(np.array([value in strays for value in (*values, None)])[positions].argmax())
-    raise CellError(f"Input X holds numbers as text, with {values[positions[row]]!r}", row, label, cure)
+    raise CellError(f"Input X holds numbers as text, with {values[positions[row]]!r}", row, label, hint)

@@ -1,4 +1,4 @@
-"""`missing="drop"`: a fit to the rows that have a target and no gap."""
+"""`missing="drop"`: a fit to the rows that have a target and no missing value."""
 
 import contextlib
 import dataclasses
@@ -22,7 +22,7 @@ from .training_table import TrainingTable
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _numeric_gaps(values: Array, place: Place) -> Array:
+def _missing_numbers(values: Array, place: Place) -> Array:
     """Which rows of a matrix have one. Infinity is refused even in a row that would be left out."""
     found, height = np.empty(len(values), bool), max(1, BLOCK_ELEMENTS // max(1, values.shape[1]))
     for top in range(0, len(values), height):
@@ -34,21 +34,21 @@ def _numeric_gaps(values: Array, place: Place) -> Array:
     return found
 
 
-def _column_gaps(cells: Cells) -> Array:
+def _missing_cells(cells: Cells) -> Array:
     kind = cells.kind()
     if kind in (Kind.TEXT, Kind.CATEGORICAL):
         levels, positions = cells.factorize()
         return np.array([level is None for level in (*levels, None)])[positions]
     values = cells.lists() if kind is Kind.LIST else cells.numbers()[:, None]
-    return _numeric_gaps(values, cells.place.repeated(values.shape[1]))
+    return _missing_numbers(values, cells.place.repeated(values.shape[1]))
 
 
-def _target_gaps(y: Any) -> Array:
+def _missing_targets(y: Any) -> Array:
     values = y.data if np.ma.isMaskedArray(y) else as_array(y, "y")
-    gaps = np.vectorize(is_missing, [bool])(values) if values.dtype.kind == "O" else values != values
+    missing = np.vectorize(is_missing, [bool])(values) if values.dtype.kind == "O" else values != values
     if np.ma.isMaskedArray(y):
-        gaps |= y.mask
-    return np.asarray(gaps.any(axis=tuple(range(1, gaps.ndim))))
+        missing |= y.mask
+    return np.asarray(missing.any(axis=tuple(range(1, missing.ndim))))
 
 
 def complete_rows(X: Any, y: Any, options: DesignOptions) -> Array:
@@ -66,20 +66,24 @@ def complete_rows_after_fit(model: Any, X: Any, y: Any) -> Array:
 
 
 def _complete(table: Any, y: Any) -> Array:
-    has_gap = np.zeros(table.shape[0], bool)
+    has_missing = np.zeros(table.shape[0], bool)
     if isinstance(table, Frame):
         for j in range(table.shape[1]):
-            has_gap |= _column_gaps(table.column(j))
+            has_missing |= _missing_cells(table.column(j))
     elif is_sparse(table):
         is_nan = np.isnan(table.data)
         filled = (np.where(is_nan, 0, table.data), table.indices, table.indptr)
         check_finite(type(table)(filled, table.shape), Place())
-        has_gap[np.searchsorted(table.indptr, np.flatnonzero(is_nan), side="right") - 1] = True
+        has_missing[np.searchsorted(table.indptr, np.flatnonzero(is_nan), side="right") - 1] = True
     else:
-        has_gap = _numeric_gaps(table, Place())
-    if y is not None and not is_sparse(y) and (lacks_target := _target_gaps(y)).shape == has_gap.shape:
-        has_gap |= lacks_target
-    return ~has_gap
+        has_missing = _missing_numbers(table, Place())
+    if (
+        y is not None
+        and not is_sparse(y)
+        and (lacks_target := _missing_targets(y)).shape == has_missing.shape
+    ):
+        has_missing |= lacks_target
+    return ~has_missing
 
 
 @contextlib.contextmanager
@@ -88,7 +92,7 @@ def counted_among(rows: Array) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        raise CellError(error.problem, int(rows[error.row]), error.column, error.cure) from None
+        raise CellError(error.problem, int(rows[error.row]), error.column, error.hint) from None
 
 
 def take_alongside(values: Any, is_kept: Array, argument: str) -> Any:
@@ -117,7 +121,9 @@ def on_complete_rows(fit: Method) -> Method:
         if is_kept.all():
             return fit(self, *args, **kwargs)
         if not is_kept.any():
-            raise ValueError("Every row has a gap or no target, so missing='drop' leaves none. Use 'impute'.")
+            raise ValueError(
+                "Every row has a missing value or no target, so missing='drop' leaves none. Use 'impute'."
+            )
         cv = getattr(self, "cv", None)
         if hasattr(cv, "test_fold") or (isinstance(cv, Iterable) and not isinstance(cv, str)):
             raise ValueError("cv lists rows by position, which missing='drop' changes. Drop the rows first.")

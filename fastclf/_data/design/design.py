@@ -17,7 +17,7 @@ from fastclf._data.input.frames import INDEX_NAME, Frame
 from fastclf._data.input.tables import BLOCK_ELEMENTS
 from fastclf.kernels._runtime.compile import Array
 
-from .column_statistics import Survey
+from .column_statistics import TableStatistics
 from .encoding import Encoding
 from .expansion import Expansion, check_size, count_terms
 from .formula_terms import Formula, with_references
@@ -38,9 +38,9 @@ class WholeTerm(NamedTuple):
     positions: Array
 
 
-def survey_table(X: Any, options: DesignOptions, weights: Array | None = None) -> Survey:
+def statistics_table(X: Any, options: DesignOptions, weights: Array | None = None) -> TableStatistics:
     """Of one batch of a table, for `Design.from_survey(Survey.merged(...))`."""
-    return Survey.of(TrainingTable.open(X, options, allow_empty=True), options, weights)
+    return TableStatistics.of(TrainingTable.open(X, options, allow_empty=True), options, weights)
 
 
 def _warn_of_saved_index(names: list[str], formula: str | None) -> None:
@@ -52,7 +52,7 @@ def _warn_of_saved_index(names: list[str], formula: str | None) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """`learn` or `from_survey` finds the encoding. `complete`, or the `with_` methods, add the rest.
+    """`learn` or `from_statistics` finds the encoding. `complete`, or the `with_` methods, add the rest.
 
     A linear model is fitted to unscaled terms: there `scaling` sets only the units of a penalty.
     """
@@ -71,7 +71,7 @@ class Design:
             isinstance(table, Frame) or options.missing == "impute" or options.formula is not None
         )
         weights = as_weights(sample_weight, table.shape[0]) if counts_weights else None
-        design = cls.from_survey(Survey.of(training, options, weights), options, table)
+        design = cls.from_statistics(TableStatistics.of(training, options, weights), options, table)
         rows = Rows(table, design.encoding, options.n_jobs)
         if design.formula is not None and design.formula.learned_factors:
             arguments = [design.formula.basis_arguments(rows.read(*span), span[0]) for span in rows.spans()]
@@ -79,15 +79,15 @@ class Design:
         return design, rows
 
     @classmethod
-    def from_survey(cls, survey: Survey, options: DesignOptions, table: Any = None) -> Self:
+    def from_statistics(cls, statistics: TableStatistics, options: DesignOptions, table: Any = None) -> Self:
         """If its formula has splines or polynomials, `with_bases` must follow."""
-        encoding, parsed = Encoding.from_survey(survey, options, table), survey.formula
+        encoding, parsed = Encoding.from_statistics(statistics, options, table), statistics.formula
         _warn_of_saved_index(encoding.names or [], options.formula)
         if parsed is None:
             if encoding.n_terms == 0:
                 raise ValueError("Every column of X is a category with only one level.")
             return cls(encoding, options)
-        encoding = with_references(replace(encoding, source=survey.choice), parsed)
+        encoding = with_references(replace(encoding, source=statistics.choice), parsed)
         options = options._replace(intercept=options.intercept and parsed.intercept)
         formula = Formula.resolve(parsed, encoding, options.intercept)
         if not (formula.n_terms or options.intercept):

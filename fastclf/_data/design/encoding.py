@@ -13,7 +13,7 @@ from fastclf._data.input.cells import Kind
 from fastclf.kernels._runtime.compile import Array
 
 from .categories import REFUSED, Category
-from .column_statistics import Survey
+from .column_statistics import TableStatistics
 from .options import DesignOptions
 from .training_table import ColumnChoice
 
@@ -24,7 +24,7 @@ MAX_LIST_WIDTH = 1 << 24  # keeps a damaged file from asking for all the memory
 class Encoding:
     """A column is one number unless it is among `categories` or `lists`. Columns go by their positions.
 
-    Each column's terms stand in its place: its number, numbers or indicators, then any mark of its gaps.
+    Each column's terms stand in its place: its numbers or indicators, then any mark of missing values.
     """
 
     n_columns: int
@@ -32,21 +32,23 @@ class Encoding:
     categories: dict[int, Category] = field(default_factory=dict)
     lists: dict[int, int] = field(default_factory=dict)  # their widths
     booleans: Sequence[int] = ()
-    marked: frozenset[int] = frozenset()  # the columns that have a term which marks their gaps
+    marked: frozenset[int] = frozenset()  # the columns that have a term which marks their missing values
     fills: Array | None = None  # for each term, what replaces a missing value. NaN refuses it, and None all
     source: ColumnChoice | None = None
 
     @classmethod
-    def from_survey(cls, survey: Survey, options: DesignOptions, table: Any = None) -> Self:
+    def from_statistics(cls, statistics: TableStatistics, options: DesignOptions, table: Any = None) -> Self:
         """`table` lets an error name a row."""
-        imputes, columns = options.missing == "impute", survey.columns
+        imputes, columns = options.missing == "impute", statistics.columns
         if columns is None:
-            booleans = range(survey.n_columns if survey.is_boolean else 0)
-            if survey.totals is None:
-                return cls(survey.n_columns, booleans=booleans)
-            gaps = np.flatnonzero(survey.totals.has_gaps & options.is_linear)
-            fills = np.insert(survey.totals.means, gaps + 1, 0.0)
-            return cls(survey.n_columns, booleans=booleans, marked=frozenset(gaps.tolist()), fills=fills)
+            booleans = range(statistics.n_columns if statistics.is_boolean else 0)
+            if statistics.totals is None:
+                return cls(statistics.n_columns, booleans=booleans)
+            missing = np.flatnonzero(statistics.totals.has_missing & options.is_linear)
+            fills = np.insert(statistics.totals.means, missing + 1, 0.0)
+            return cls(
+                statistics.n_columns, booleans=booleans, marked=frozenset(missing.tolist()), fills=fills
+            )
 
         categories: dict[int, Category] = {}
         marked, parts = set(), []
@@ -56,17 +58,19 @@ class Encoding:
                 has_reference = (
                     options.is_linear and not options.formula and (options.intercept or categories)
                 )
-                categories[j] = survey.category(j, options, bool(has_reference), table)
+                categories[j] = statistics.category(j, options, bool(has_reference), table)
                 parts.append(np.zeros(categories[j].width))
             elif imputes:
                 parts.append(np.zeros(1) if column.totals is None else column.totals.means)
-                if options.is_linear and column.has_gaps:
+                if options.is_linear and column.has_missing:
                     marked.add(j)
                     parts.append(np.zeros(1))
         lists = {j: column.width for j, column in enumerate(columns) if column.kind is Kind.LIST}
         flags = [j for j, column in enumerate(columns) if column.kind is Kind.BOOLEAN]
         all_fills = np.concatenate(parts) if imputes else None
-        return cls(survey.n_columns, survey.names, categories, lists, flags, frozenset(marked), all_fills)
+        return cls(
+            statistics.n_columns, statistics.names, categories, lists, flags, frozenset(marked), all_fills
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -120,7 +124,7 @@ class Encoding:
 
     @functools.cached_property
     def is_mark(self) -> Array:
-        """For each term, whether it marks the gaps of a numeric column."""
+        """For each term, whether it marks the missing values of a numeric column."""
         is_mark, marked = np.zeros(self.n_terms, bool), list(self.marked)
         is_mark[self.starts[marked] + self.widths[marked] - 1] = True
         return is_mark

@@ -50,13 +50,13 @@ def _ways_among(n_numbers: int, degree: int) -> list[int]:
 
 def check_size(encoding: Encoding, degree: int, n_rows: int) -> None:
     """Refuse an expansion that is too large to name, or to hold for `n_rows` rows at once."""
-    cure = "Lower the degree, or use fewer columns."
+    hint = "Lower the degree, or use fewer columns."
     count = count_terms(encoding, degree)
     what = f"degree={degree} expands {encoding.n_terms:,} columns to {count:,} terms"
     if count > MAX_TERMS:
         size = f"{8 * count * n_rows // 10**9:,} GB for {n_rows:,} rows"
-        raise ValueError(f"{what} ({size}), more than the limit of {MAX_TERMS:,} terms. {cure}")
-    require_memory(8 * count * n_rows, f"{what}, which for {n_rows:,} rows", cure)
+        raise ValueError(f"{what} ({size}), more than the limit of {MAX_TERMS:,} terms. {hint}")
+    require_memory(8 * count * n_rows, f"{what}, which for {n_rows:,} rows", hint)
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,8 +92,8 @@ class CodedFactor:
             row = int(is_usable.argmin())
             cell = columns.number(self.column)[row]
             found = f"{cell:g}, for which {spelled(self.expression)} is {values[row]:g},"
-            cure = "Change the formula, or drop the row."
-            raise CellError(f"Input X contains {found}", columns.first_row + row, self.column, cure)
+            hint = "Change the formula, or drop the row."
+            raise CellError(f"Input X contains {found}", columns.first_row + row, self.column, hint)
         return values
 
     def values(self, columns: EncodedColumns) -> Array:

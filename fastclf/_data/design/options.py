@@ -23,7 +23,7 @@ class DesignOptions(NamedTuple):
     unknown: str = "raise"
     min_level_count: int = 1
     standardize: bool = False
-    is_linear: bool = False  # a linear model has reference levels, and terms that mark gaps
+    is_linear: bool = False  # a linear model has reference levels, and terms that mark missing values
     intercept: bool = False
     degree: int = 1
     formula: str | None = None

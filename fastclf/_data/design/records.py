@@ -39,12 +39,12 @@ class RecordReader:
         for name, fill, is_marked in self._numeric:
             value = record.get(name, ())
             kind = type(value)
-            is_gap = value is None or (kind in FLOATS and value != value)
-            if is_gap and fill is not None:
+            is_missing = value is None or (kind in FLOATS and value != value)
+            if is_missing and fill is not None:
                 value = fill
             elif kind not in FLOATS and not (kind in INTEGERS and abs(int(value)) <= MAX_EXACT_INTEGER):
                 return None
-            numbers += (value, is_gap) if is_marked else (value,)
+            numbers += (value, is_missing) if is_marked else (value,)
         for name, category, start in self._categorical:
             value = record.get(name, ())
             if type(value) not in LEVELS:

@@ -34,7 +34,7 @@ class Rows:
         """Later input, matched to the fitted columns by name where both have names, else by position."""
         names, source = encoding.names, encoding.source
         lists = [encoding.labels[j] for j in encoding.lists]
-        table = open_table(X, argument, names=names, lists=lists, allow_gaps=encoding.fills is not None)
+        table = open_table(X, argument, names=names, lists=lists, allow_missing=encoding.fills is not None)
         if type(table) is Frame:
             if names is None:
                 if are_records(X) and table.names() is not None and encoding.n_columns:
@@ -165,11 +165,11 @@ class Rows:
             if encoding.fills is None:
                 parts.append(values)
                 continue
-            is_gap, first = np.isnan(values), encoding.starts[j]
+            is_missing, first = np.isnan(values), encoding.starts[j]
             fills = encoding.fills[first : first + (width or 1)]
-            parts.append(np.where(is_gap, fills, values) if is_gap.any() else values)
+            parts.append(np.where(is_missing, fills, values) if is_missing.any() else values)
             if j in encoding.marked:
-                parts.append(is_gap if width is None else is_gap.any(axis=1))
+                parts.append(is_missing if width is None else is_missing.any(axis=1))
         return parts
 
     def _read_frame(self, start: int, stop: int) -> Matrix:
@@ -224,18 +224,18 @@ def _lay_side_by_side(parts: list[Array], out: Array, n_jobs: int | None) -> Non
 
 def _impute_dense(matrix: Array, encoding: Encoding) -> Array:
     assert encoding.fills is not None
-    is_gap, marked = np.isnan(matrix), np.array(sorted(encoding.marked), np.int64)
-    if not marked.size and not is_gap.any():
+    is_missing, marked = np.isnan(matrix), np.array(sorted(encoding.marked), np.int64)
+    if not marked.size and not is_missing.any():
         return matrix
-    filled = np.where(is_gap, encoding.fills[encoding.starts], matrix)
-    return np.ascontiguousarray(np.insert(filled, marked + 1, is_gap[:, marked], axis=1))
+    filled = np.where(is_missing, encoding.fills[encoding.starts], matrix)
+    return np.ascontiguousarray(np.insert(filled, marked + 1, is_missing[:, marked], axis=1))
 
 
 def _impute_sparse(matrix: Any, encoding: Encoding) -> Any:
     assert encoding.fills is not None
-    is_gap, terms = np.isnan(matrix.data), encoding.starts[matrix.indices]
-    values = np.where(is_gap, encoding.fills[terms], matrix.data)
-    marks = np.flatnonzero(is_gap & (encoding.widths[matrix.indices] > 1))  # each follows its entry
+    is_missing, terms = np.isnan(matrix.data), encoding.starts[matrix.indices]
+    values = np.where(is_missing, encoding.fills[terms], matrix.data)
+    marks = np.flatnonzero(is_missing & (encoding.widths[matrix.indices] > 1))  # each follows its entry
     starts = matrix.indptr + np.searchsorted(marks, matrix.indptr)
     parts = np.insert(values, marks + 1, 1.0), np.insert(terms, marks + 1, terms[marks] + 1), starts
     return type(matrix)(parts, (matrix.shape[0], encoding.n_terms))

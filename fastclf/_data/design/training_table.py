@@ -45,7 +45,7 @@ class TrainingTable(NamedTuple):
 
     @classmethod
     def open(cls, X: Any, options: DesignOptions, *, allow_empty: bool = False) -> Self:
-        table = open_table(X, allow_gaps=options.missing != "raise")
+        table = open_table(X, allow_missing=options.missing != "raise")
         check_shape(table.shape, "X", allow_empty=allow_empty)
         names = table.names() if isinstance(table, Frame) else None
         if names is not None:

@@ -25,11 +25,11 @@ class Kind(enum.Enum):
     TEXT = "text"
     CATEGORICAL = "categories"
     LIST = "lists"
-    EMPTY = "only gaps"
+    EMPTY = "only missing values"
 
 
 class Factorized(NamedTuple):
-    """Row i holds `values[positions[i]]`. A position of -1 is a gap, and a value may be unused."""
+    """Row i holds `values[positions[i]]`. A position of -1 is a missing value, and a value may be unused."""
 
     values: list[Any]
     positions: Array  # of signed integers
@@ -63,7 +63,7 @@ class Cells:
         return self.array[0]
 
     def numbers(self) -> Array:
-        """Values that `float_type` holds exactly, with NaN for a gap. Most columns are not copied."""
+        """Values that `float_type` holds exactly, with NaN where missing. Most columns are not copied."""
         raise NotImplementedError
 
     def declared(self) -> list[Any] | None:
@@ -81,11 +81,11 @@ class Cells:
         return self._factorized
 
     def flattened(self) -> tuple[Array, "Cells"]:
-        """The length of each row's list, -1 for a gap; and the lists' elements, end to end."""
+        """The length of each row's list, -1 for a missing value; and the lists' elements, end to end."""
         raise self._wrong_type("lists of numbers")
 
     def lists(self, width: int | None = None) -> Array:
-        """(rows, width), with NaN for a gap. By default the width is that of the first list."""
+        """(rows, width), with NaN for a missing value. By default the width is that of the first list."""
         lengths, elements = self.flattened()
         is_present = lengths >= 0
         if width is None:
@@ -99,11 +99,11 @@ class Cells:
         values = elements.numbers().reshape(np.count_nonzero(is_present), width)
         if is_present.all():
             return values
-        with_gaps = np.full((len(self), width), np.nan)
-        with_gaps[is_present] = values
-        return with_gaps
+        with_missing = np.full((len(self), width), np.nan)
+        with_missing[is_present] = values
+        return with_missing
 
-    def _with_gaps(self, values: Array, lacks: Array) -> Array:
+    def _with_missing(self, values: Array, lacks: Array) -> Array:
         values = exact_numbers(values, self.place)
         return np.where(lacks, np.nan, values.astype(np.float64)) if lacks.any() else values
 
@@ -203,7 +203,7 @@ class PandasNullable(Cells):
 
     def numbers(self) -> Array:
         dtype = self.array.dtype.numpy_dtype
-        return self._with_gaps(self.array.to_numpy(dtype, na_value=dtype.type(0)), self.array.isna())
+        return self._with_missing(self.array.to_numpy(dtype, na_value=dtype.type(0)), self.array.isna())
 
     def distinct(self, n_jobs: int | None = 1) -> Factorized:
         positions, values = self.array.factorize()
@@ -308,7 +308,7 @@ class ArrowCells(Cells):
         if not array.null_count:
             return exact_numbers(array.to_numpy(), self.place)
         zero = False if types.is_boolean(array.type) else 0
-        return self._with_gaps(array.fill_null(zero).to_numpy(), array.is_null().to_numpy())
+        return self._with_missing(array.fill_null(zero).to_numpy(), array.is_null().to_numpy())
 
     def declared(self) -> list[Any] | None:
         if self.kind() is not Kind.CATEGORICAL:
@@ -370,7 +370,7 @@ class PolarsCells(Cells):
             return self._as_objects().numbers()
         if not series.null_count():
             return exact_numbers(series.to_numpy(), self.place)
-        return self._with_gaps(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+        return self._with_missing(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
 
     def declared(self) -> list[Any] | None:
         import polars as pl

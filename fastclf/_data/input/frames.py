@@ -208,7 +208,9 @@ def open_records(X: Any, argument: str, names: Collection[str] | None, lists: Co
         label = labels[position]
         for row, record in enumerate(() if is_dict else X):
             if not isinstance(record, Mapping) or label not in record:
-                raise CellError(f"Input {argument} has no cell", row, label, "Give it one; None is a gap.")
+                raise CellError(
+                    f"Input {argument} has no cell", row, label, "Give it one; None is a missing value."
+                )
         cells = _python_cells(X[label]) if is_dict else [record[label] for record in X]
         return NumpyCells(np.fromiter(cells, object, len(cells)), Place(argument, (label,)))
 

@@ -23,13 +23,13 @@ def open_table(
     *,
     names: Collection[str] | None = None,
     lists: Collection[str] = (),
-    allow_gaps: bool = False,
+    allow_missing: bool = False,
 ) -> Any:
     """`names` are the keys of records that count, and `lists` those of them whose cells are lists."""
     if type(X) is Frame or (type(X) is np.ndarray and X.ndim != 1):
         return X
     if isinstance(X, WithLevels):
-        table = open_table(X.frame, argument, names=names, lists=lists, allow_gaps=allow_gaps)
+        table = open_table(X.frame, argument, names=names, lists=lists, allow_missing=allow_missing)
         if X.levels:
             table.declared = X.levels
         return table
@@ -40,7 +40,7 @@ def open_table(
         X = {name: [] for name in names}
     if are_records(X):
         return open_records(X, argument, names, lists)
-    if allow_gaps and np.ma.is_masked(X):
+    if allow_missing and np.ma.is_masked(X):
         return np.where(X.mask, np.nan if X.dtype.kind == "f" else None, X.data)
     frame = None if isinstance(X, np.ndarray | list | tuple) else open_frame(X, argument)
     return as_matrix(X, argument) if frame is None else frame

@@ -11,7 +11,7 @@ import numpy as np
 from dask.base import tokenize
 
 from fastclf._core.parameters import check_integer
-from fastclf._data.design.column_statistics import Survey
+from fastclf._data.design.column_statistics import TableStatistics
 from fastclf._data.design.design import Design
 from fastclf._data.design.input_faults import BadRows
 from fastclf._data.design.options import DesignOptions
@@ -26,7 +26,7 @@ from .ballots import ClassVote, FinishedSearch, MeanVote, NoVote
 from .lazy_scores import in_partition
 from .partitions import Partitions, compute_each
 from .row_order import SHUFFLE, is_reordered_each_run
-from .shards import Found, Shard, encoded, encoded_good_rows, make_shard, merge, moments, survey
+from .shards import Found, Shard, encoded, encoded_good_rows, make_shard, merge, moments, statistics
 from .tasks import named, task
 
 FAN_IN = 8  # results merged by one task, so that no worker holds those of every shard
@@ -68,9 +68,9 @@ class ShardedNeighbors:
         if distance.name == "precomputed":
             raise ValueError("Precomputed distances cannot be sharded. Fit in memory, or name the metric.")
         options, batches = DesignOptions.of(estimator), partitions.batches(y, vote_weight, "vote_weight")
-        found = compute_each(functools.partial(survey, options, self._kind_of_vote.learn), batches)
-        lengths = [part.survey.n_rows for part in found]
-        design = Design.from_survey(Survey.merged(part.survey for part in found), options)
+        found = compute_each(functools.partial(statistics, options, self._kind_of_vote.learn), batches)
+        lengths = [part.statistics.n_rows for part in found]
+        design = Design.from_statistics(TableStatistics.merged(part.statistics for part in found), options)
         self._vote = self._kind_of_vote.of(estimator, [part.learned for part in compress(found, lengths)])
         self._dropped = np.concatenate([part.dropped for part in found])
         self._has_row_numbers = not is_reordered_each_run(partitions.X)

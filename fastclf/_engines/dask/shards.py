@@ -12,9 +12,9 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from fastclf._core.arrays import Matrix, is_sparse
-from fastclf._data.design.column_statistics import Survey
+from fastclf._data.design.column_statistics import TableStatistics
 from fastclf._data.design.complete_rows import complete_rows
-from fastclf._data.design.design import Design, survey_table
+from fastclf._data.design.design import Design, statistics_table
 from fastclf._data.design.input_faults import BadRows, bad_rows
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.scaling import Scaling, partial_moments
@@ -95,16 +95,16 @@ def encoded_good_rows(design: Design, name: str, X: Any) -> tuple[Matrix, BadRow
 
 
 class Surveyed(NamedTuple):
-    survey: Survey  # of the rows that a fit uses
+    statistics: TableStatistics  # of the rows that a fit uses
     learned: Any  # from their targets; None if there are no such rows
     dropped: Array  # the numbers of the others
 
 
-def survey(options: DesignOptions, learn: Callable[[Any], Any], whole: Batch) -> Surveyed:
+def statistics(options: DesignOptions, learn: Callable[[Any], Any], whole: Batch) -> Surveyed:
     with usable_rows(options, whole) as (batch, n_dropped):
         if is_sparse(batch.X):
             raise TypeError("Shards take dense rows. Convert the blocks with .toarray(), or fit in memory.")
-        found = survey_table(batch.X, options)
+        found = statistics_table(batch.X, options)
         dropped = np.flatnonzero(~complete_rows(whole.X, whole.y, options) if n_dropped else [])
         return Surveyed(found, learn(batch.y) if found.n_rows else None, whole.first_row + dropped)
 

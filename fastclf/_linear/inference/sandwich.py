@@ -16,7 +16,7 @@ from fastclf._core.arrays import Matrix, as_array
 from fastclf._core.coded import Coded
 from fastclf._core.targets import as_labels, encode_labels
 from fastclf._linear.algebra.bordered import Bordered
-from fastclf._linear.solver.likelihood import Likelihood, Reader
+from fastclf._linear.solver.likelihood import Likelihood, Standardiser
 from fastclf._linear.solver.source import Block, InMemory
 from fastclf.kernels._runtime.compile import Array
 
@@ -37,7 +37,7 @@ class RowScores(NamedTuple):
     factors: Array  # what multiplies its score
     curvature: Array  # of the loss in the linear predictor, for one equation
     clusters: Array | None  # (rows,) or (rows, 2)
-    reader: Reader  # makes Z of the matrix
+    standardiser: Standardiser  # makes Z of the matrix
     whitening: Array | None = None  # then multiplies a dense Z, whose columns are nearly collinear
 
     def apply(self, function: Callable[["RowScores"], Any]) -> list[Any]:
@@ -53,7 +53,7 @@ class RowScores(NamedTuple):
         for top in range(0, len(self.counts), height):
             by_row = (None if field is None else field[top : top + height] for field in self[:-2])
             piece = RowScores._make([*by_row, *self[-2:]])
-            Z = self.reader.explicit(piece.matrix)
+            Z = self.standardiser.explicit(piece.matrix)
             yield piece, Z if self.whitening is None else Z @ self.whitening
 
     def scores(self, Z: Any, multipliers: Array) -> Any:
@@ -123,7 +123,7 @@ def _row_meat(bread: Covariance, power: float, rows: RowScores) -> Any:
     if rows.residuals.shape[1] == 1 and rows.whitening is None:  # a Gram matrix, which has a compiled pass
         weights = np.square(2 * multipliers * rows.residuals[:, 0])  # which `gram` divides by 4
         block = Block(rows.matrix, np.zeros(len(weights), np.int32), weights)
-        return Likelihood(InMemory(block), rows.reader).gram()
+        return Likelihood(InMemory(block), rows.standardiser).gram()
     parts = (piece.scores(Z, piece.factors) for piece, Z in rows._replace(factors=multipliers).pieces())
     return _total(scores.T @ scores for scores in parts)
 

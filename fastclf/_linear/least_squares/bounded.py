@@ -8,8 +8,8 @@ from fastclf._core.arrays import is_sparse
 from fastclf._core.memory import require_memory
 from fastclf.kernels._runtime.compile import Array
 
-from .qr import FirstPass, LinearProblem, Triangle, factorise
-from .solutions import LinearSolution, solve_tall, triangle_sums, uncentred
+from .qr import FirstPass, LinearProblem, RFactor, factorise
+from .solutions import LinearSolution, r_factor_sums, solve_tall, uncentred
 
 NEGLIGIBLE = 1e-9  # of a gradient or a pivot, where columns have a length of 1
 
@@ -21,21 +21,21 @@ def constrained_solution(
     if is_sparse(problem.X):
         require_memory(8 * math.prod(problem.X.shape), "The dense X that bounds or penalty_factor need", "")
         problem = problem._replace(X=problem.X.toarray())
-    triangle = factorise(triangle_sums(problem, sums), penalty)
+    r_factor = factorise(r_factor_sums(problem, sums), penalty)
     if bounds is None:
-        return solve_tall(problem, triangle, penalised=True)._replace(triangle=triangle)
+        return solve_tall(problem, r_factor, penalised=True)._replace(r_factor=r_factor)
     d, box = problem.X.shape[1], np.column_stack([[-np.inf, np.inf], bounds])
-    upper, projected = triangle.lower.T, triangle.projected
+    upper, projected = r_factor.lower.T, r_factor.projected
     centred = np.array([_within(upper, side, box) for side in projected])
     at_limit = ((centred == box[0]) | (centred == box[1])).any(axis=0)
-    rss = triangle.unexplained + np.square(projected - centred @ upper.T).sum(axis=1)
-    total = triangle.unexplained + np.square(projected[:, 1:]).sum(axis=1)
-    centred[:, 0] += triangle.centre[d:]
-    theta = np.array([uncentred(row, triangle.centre[:d]) for row in centred])
+    rss = r_factor.unexplained + np.square(projected - centred @ upper.T).sum(axis=1)
+    total = r_factor.unexplained + np.square(projected[:, 1:]).sum(axis=1)
+    centred[:, 0] += r_factor.centre[d:]
+    theta = np.array([uncentred(row, r_factor.centre[:d]) for row in centred])
     solution = LinearSolution(theta, rss, np.maximum(total - rss, 0), at_limit=at_limit)
     # Each output would hold other terms, and need a factor of its own.
-    if len(theta) == 1 and (rest := _without(triangle, at_limit, centred[0])) is not None:
-        return solution._replace(triangle=rest)
+    if len(theta) == 1 and (rest := _without(r_factor, at_limit, centred[0])) is not None:
+        return solution._replace(r_factor=rest)
     return solution._replace(
         singular=np.linalg.svd(upper[1:, 1:], compute_uv=False)[: (upper.diagonal()[1:] > 0).sum()]
     )
@@ -63,13 +63,13 @@ def _within(upper: Array, side: Array, box: Array) -> Array:
     return x
 
 
-def _without(triangle: Triangle, at_limit: Array, x: Array) -> Triangle | None:
+def _without(r_factor: RFactor, at_limit: Array, x: Array) -> RFactor | None:
     """The factor of the terms that are not held. None if those that are used are collinear."""
-    upper = triangle.lower.T
+    upper = r_factor.lower.T
     is_used = ~at_limit & ((upper.diagonal() > 0) | (x != 0))
     orthogonal, own = np.linalg.qr(upper[:, is_used])
     if (abs(own.diagonal()) <= NEGLIGIBLE * np.hypot.reduce(own, axis=0)).any():
         return None
     lower = np.zeros(upper.shape)
     lower[:, is_used] = upper.T @ orthogonal * np.sign(own.diagonal()) * ~at_limit[:, None]
-    return triangle._replace(lower=np.tril(lower))
+    return r_factor._replace(lower=np.tril(lower))

@@ -2,12 +2,12 @@
 
 Write the numeric columns and the targets as D B + E, where D is the constant and the indicators, and E is
 orthogonal to them. D holds only 0 and 1, so Cholesky's factor L of its Gram matrix is accurate. All the
-risk of lost digits is in E, which is narrow, and is reduced by reflections to a triangle R. Then
+risk of lost digits is in E, which is narrow, and is reduced by reflections to an R factor R. Then
 
     | L'  L'B |
     | 0    R  |
 
-is the triangle for the columns in that order, and plane rotations put them back in the order of the terms.
+is the R factor for the columns in that order, and plane rotations put them back in the order of the terms.
 """
 
 from typing import Any

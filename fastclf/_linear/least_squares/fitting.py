@@ -104,9 +104,9 @@ class LeastSquaresModel(LinearModel):
         return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 
     def _warn_of_collinear(self, solution: LinearSolution) -> None:
-        if solution.triangle is None:
+        if solution.r_factor is None:
             return
-        kept = solution.triangle.lower.diagonal()[1:] > 0
+        kept = solution.r_factor.lower.diagonal()[1:] > 0
         if not (kept := kept if solution.at_limit is None else kept | solution.at_limit[1:]).all():
             terms = [term for term, is_kept in zip(self.terms_, kept, strict=True) if not is_kept]
             listed = ", ".join(terms[:10]) + (f" and {len(terms) - 10:,} more" if len(terms) > 10 else "")

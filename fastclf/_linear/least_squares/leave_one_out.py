@@ -10,7 +10,7 @@ from fastclf.kernels._runtime.compile import Array
 
 from .coded_ridge import CodedRidge
 from .qr import MAX_GRAM_LOSS, FirstPass, LinearProblem, factorise
-from .solutions import triangle_sums
+from .solutions import r_factor_sums
 from .wide import Spectrum
 
 ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
@@ -32,7 +32,7 @@ def leave_one_out_errors(
     if len(alphas) and problem.is_wide:
         yield from errors_when_wide(problem, Spectrum.of(problem, scale, alphas.min()), alphas)
     elif len(alphas):
-        yield from _errors_when_tall(problem, triangle_sums(problem, sums), scale, alphas)
+        yield from _errors_when_tall(problem, r_factor_sums(problem, sums), scale, alphas)
 
 
 def _principal_axes(lower: Array, projected: Array, alpha: float) -> tuple[Array, Array, Array]:
@@ -57,11 +57,11 @@ def _errors_when_tall(
 ) -> Iterator[Array]:
     """The residual over 1 - leverage. Along the principal axes both are sums of shrunken parts."""
     X, Y, weights, intercept, _, _ = problem
-    (n, d), triangle = X.shape, factorise(sums, None)
-    first = np.concatenate([triangle.lower[1:, 0], triangle.projected[:, 0]])
-    mean = triangle.centre + (first / triangle.lower[0, 0] if intercept else 0)
-    lower = triangle.lower[1:, 1:] / scale[:, None]
-    axes, variances, along = _principal_axes(lower, triangle.projected[:, 1:].T, alphas.min())
+    (n, d), r_factor = X.shape, factorise(sums, None)
+    first = np.concatenate([r_factor.lower[1:, 0], r_factor.projected[:, 0]])
+    mean = r_factor.centre + (first / r_factor.lower[0, 0] if intercept else 0)
+    lower = r_factor.lower[1:, 1:] / scale[:, None]
+    axes, variances, along = _principal_axes(lower, r_factor.projected[:, 1:].T, alphas.min())
     axes = axes / scale[:, None]
     for batch in np.array_split(alphas, min(len(alphas), -(-len(alphas) * Y.size // ERRORS_AT_ONCE))):
         shrink = 1 / (variances[:, None] + batch)

@@ -84,7 +84,7 @@ class FirstPass:
         return centre, householder.triangulate(X, Y, centring, weights, n_jobs)
 
 
-class Triangle(NamedTuple):
+class RFactor(NamedTuple):
     """Row and column 0 are the intercept's. A term that is absent or aliased has a column of zeros."""
 
     centre: Array  # of [X | Y]
@@ -110,12 +110,12 @@ def _sample_median(columns: Array) -> Array:
     return sample[len(sample) // 2]
 
 
-def require_triangle_memory(problem: LinearProblem) -> None:
+def require_r_factor_memory(problem: LinearProblem) -> None:
     terms = problem.X.shape[1]
-    cure = "Use fewer, or a sparse Ridge."
+    hint = "Use fewer, or a sparse Ridge."
     if isinstance(problem.X, Coded):
-        cure = "Pool rare levels with min_level_count, or use Ridge."
-    require_memory(6 * 8 * (1 + terms + problem.Y.shape[1]) ** 2, f"Least squares on {terms:,} terms", cure)
+        hint = "Pool rare levels with min_level_count, or use Ridge."
+    require_memory(6 * 8 * (1 + terms + problem.Y.shape[1]) ** 2, f"Least squares on {terms:,} terms", hint)
 
 
 def first_pass(problem: LinearProblem) -> FirstPass:
@@ -123,7 +123,7 @@ def first_pass(problem: LinearProblem) -> FirstPass:
     X, Y, weights, intercept, _, n_jobs = problem
     size, is_coded = 1 + X.shape[1] + Y.shape[1], isinstance(X, Coded)
     if not is_coded:
-        require_triangle_memory(problem)
+        require_r_factor_memory(problem)
     centre = _centre_of(problem, _sample_median) if intercept else np.zeros(size - 1)
     if is_coded or len(X) * size**2 >= MIN_GRAM_WORK:
         sums = centred_gram(X, Y, centre, weights, n_jobs)
@@ -143,27 +143,27 @@ def moments(problem: LinearProblem, sums: FirstPass | None) -> tuple[Array, Arra
     return column_moments(problem.X, problem.weights, problem.n_jobs)
 
 
-def factorise(sums: FirstPass, penalty: Array | None) -> Triangle:
+def factorise(sums: FirstPass, penalty: Array | None) -> RFactor:
     """`penalty` multiplies the square of each term's coefficient. Where it is 0, a term may be aliased.
 
     None is for a caller that adds a penalty of its own later, and so keeps every term.
     """
-    require_triangle_memory(sums.problem)
-    triangle = None if sums.gram is None else _by_cholesky(sums, penalty)
-    return triangle or _by_reflections(sums, penalty)
+    require_r_factor_memory(sums.problem)
+    r_factor = None if sums.gram is None else _by_cholesky(sums, penalty)
+    return r_factor or _by_reflections(sums, penalty)
 
 
-def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> Triangle:
+def _split(centre: Array, lower: Array, size: int, by_reflections: bool) -> RFactor:
     """From the factor of [1 | X | Y], of which the first `size` columns are terms."""
     unexplained = np.square(lower[size:, size:]).sum(axis=1)
     if not np.isfinite(lower).all():
         raise ValueError("The weighted sums of squares of X and y overflow. Rescale them, or the weights.")
-    return Triangle(
+    return RFactor(
         centre, lower[:size, :size].copy(), lower[size:, :size].copy(), unexplained, by_reflections
     )
 
 
-def _by_cholesky(sums: FirstPass, penalty: Array | None) -> Triangle | None:
+def _by_cholesky(sums: FirstPass, penalty: Array | None) -> RFactor | None:
     problem, centre = sums.problem, sums.centre
     size = 1 + problem.X.shape[1]
     if isinstance(sums.gram, Bordered):  # nested categories are common, and this finds them far sooner
@@ -181,13 +181,13 @@ def _by_cholesky(sums: FirstPass, penalty: Array | None) -> Triangle | None:
     rounding = problem.precision * np.abs(centre[: size - 1]) * lower[0, 0]
     if (lower.diagonal()[1:size] < 100 * rounding).any():  # a term may vary by rounding alone
         return None
-    triangle = _split(centre, lower, size, by_reflections=False)
+    r_factor = _split(centre, lower, size, by_reflections=False)
 
     def solve(sides: Array) -> Array:
-        cholesky.solve(triangle.lower, sides)
+        cholesky.solve(r_factor.lower, sides)
         return sides
 
-    return triangle if inverse_norm(solve, norms) <= MAX_GRAM_LOSS else None
+    return r_factor if inverse_norm(solve, norms) <= MAX_GRAM_LOSS else None
 
 
 def inverse_norm(solve: Callable[[Array], Array], norms: Array) -> float:
@@ -199,7 +199,7 @@ def inverse_norm(solve: Callable[[Array], Array], norms: Array) -> float:
         return float(np.linalg.norm(vectors, axis=1).max())
 
 
-def _by_reflections(sums: FirstPass, penalty: Array | None) -> Triangle:
+def _by_reflections(sums: FirstPass, penalty: Array | None) -> RFactor:
     problem, (centre, upper) = sums.problem, sums.reflected
     d, size = problem.X.shape[1], 1 + len(centre)
     if penalty is not None and penalty.any():

@@ -38,8 +38,8 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
     standardize : bool
         Store `mean_` and `scale_`. It changes the fit only by the units in which a least norm is measured.
     missing : {"raise", "impute", "drop"}, default="raise"
-        "impute" gives a numeric gap the training mean and a term that marks it, and makes a category's
-        gaps a level. "drop" leaves rows with a gap or no target out of the fit.
+        "impute" gives a missing number the training mean and a term that marks it, and gives a category
+        a level for it. "drop" leaves rows with a missing value or no target out of the fit.
     unknown : {"raise", "average"}, default="raise"
         "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
     min_level_count : int, default=1
@@ -138,17 +138,17 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
     def _fit_posed(self, problem: LinearProblem, is_flat: bool, clusters: Array | None) -> Self:
         """With `is_flat`, `coef_` has no axis for the only output."""
         weights = problem.weights
-        theta, rss, explained, triangle, singular, at_limit = self._solve(
+        theta, rss, explained, r_factor, singular, at_limit = self._solve(
             problem, np.zeros(problem.Y.shape[1])
         )
         self._set_coefficients(theta[0] if is_flat else theta)
         assert rss is not None and explained is not None
         figures = Figures(float(problem.mass), rss, explained, singular=singular)
         no_terms = aliased = np.zeros(1 + self._n_terms, bool)
-        if triangle is not None:
-            figures = figures._replace(centre=triangle.centre[: self._n_terms].copy(), lower=triangle.lower)
-            aliased = np.append(False, triangle.lower.diagonal()[1:] == 0)
-        if triangle is None or not problem.intercept or at_limit is not None:
+        if r_factor is not None:
+            figures = figures._replace(centre=r_factor.centre[: self._n_terms].copy(), lower=r_factor.lower)
+            aliased = np.append(False, r_factor.lower.diagonal()[1:] == 0)
+        if r_factor is None or not problem.intercept or at_limit is not None:
             figures = figures._replace(means=column_moments(problem.X, weights, self.n_jobs)[0])
         n_weighted = len(problem.Y) if weights is None else np.count_nonzero(weights)
         record = FitRecord(
@@ -162,8 +162,8 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
             separated=no_terms[None],
         )
         check_covariance(record)
-        if record.is_robust and triangle is not None:
-            record, robust = robust_covariances(problem, theta, triangle, record, clusters)
+        if record.is_robust and r_factor is not None:
+            record, robust = robust_covariances(problem, theta, r_factor, record, clusters)
             figures = figures._replace(robust=robust)
         self._set_figures(record, figures)
         return self

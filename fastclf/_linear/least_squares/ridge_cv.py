@@ -164,8 +164,8 @@ class RidgeCV(LeastSquaresModel, Regressor):
         folds = make_folds(self.cv, X, Y[:, 0] if Y.shape[1] == 1 else Y, stratify=False, groups=groups)
         scores = np.zeros((len(alphas), Y.shape[1]))
         if self.scoring in (None, "r2") and all(len(fold.validation) == 1 for fold in folds):
-            cure = "Use cv=None, which leaves one out, or scoring='neg_mean_squared_error'."
-            warn(UserWarning, f"R² cannot tell the alphas apart on folds of one row. {cure}")
+            hint = "Use cv=None, which leaves one out, or scoring='neg_mean_squared_error'."
+            warn(UserWarning, f"R² cannot tell the alphas apart on folds of one row. {hint}")
         for fold in folds:
             train, held_out = (
                 Observed(subsets.take(rows), Y[rows], None if weights is None else weights[rows])

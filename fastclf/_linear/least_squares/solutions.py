@@ -19,10 +19,10 @@ from .qr import (
     MAX_GRAM_LOSS,
     FirstPass,
     LinearProblem,
-    Triangle,
+    RFactor,
     factorise,
     first_pass,
-    require_triangle_memory,
+    require_r_factor_memory,
 )
 from .sparse_ridge import MAX_ITERATED_CONDITION, NormalEquations, by_lsqr
 from .wide import Spectrum, dual_ridge
@@ -31,7 +31,7 @@ MIN_DUAL_ROWS = 200  # the spectrum of fewer takes a few milliseconds
 MAX_DENSIFIED_ELEMENTS = 1 << 22  # a sparse X this small is solved directly, unless iteration is safe
 # Ridge on codes is solved directly if its packed Gram matrix is no larger than the first, or if even a
 # triangle has no more terms than the second. Two categories of many thousand levels are iterated.
-MAX_PACKED_CELLS, MAX_TRIANGLE_TERMS = 1 << 23, 3000
+MAX_PACKED_CELLS, MAX_FACTOR_TERMS = 1 << 23, 3000
 
 
 class LinearSolution(NamedTuple):
@@ -40,8 +40,8 @@ class LinearSolution(NamedTuple):
     theta: Array
     rss: Array | None = None
     explained: Array | None = None  # the sum of squares that the terms explain, beyond the intercept
-    triangle: Triangle | None = None
-    singular: Array | None = None  # the singular values, where there is no triangle
+    r_factor: RFactor | None = None
+    singular: Array | None = None  # the singular values, where there is no R factor
     at_limit: Array | None = None  # (1 + terms,), for a fit within bounds
 
 
@@ -49,7 +49,7 @@ def starting_sums(problem: LinearProblem) -> FirstPass | None:
     """Check X. Returns the sums that a direct solution starts from, if they are worth having."""
     X = problem.X
     if isinstance(X, Coded):
-        has_sums = X.shape[1] <= MAX_TRIANGLE_TERMS or math.prod(packing_of(X).gram_shape) <= MAX_PACKED_CELLS
+        has_sums = X.shape[1] <= MAX_FACTOR_TERMS or math.prod(packing_of(X).gram_shape) <= MAX_PACKED_CELLS
     else:
         has_sums = not is_sparse(X) and not problem.is_wide
     if has_sums:
@@ -58,9 +58,9 @@ def starting_sums(problem: LinearProblem) -> FirstPass | None:
     return None
 
 
-def triangle_sums(problem: LinearProblem, sums: FirstPass | None) -> FirstPass:
-    """For a problem that needs a triangle, whatever its size."""
-    require_triangle_memory(problem)
+def r_factor_sums(problem: LinearProblem, sums: FirstPass | None) -> FirstPass:
+    """For a problem that needs an R factor, whatever its size."""
+    require_r_factor_memory(problem)
     return sums or first_pass(problem)
 
 
@@ -77,7 +77,7 @@ def solutions(
         is_coded_ridge = isinstance(X, Coded) and alpha > 0
         if is_coded_ridge and (ridge := CodedRidge.solve(sums, alpha * scale**2)):
             yield LinearSolution(ridge.theta)
-        elif is_coded_ridge and X.shape[1] > MAX_TRIANGLE_TERMS:
+        elif is_coded_ridge and X.shape[1] > MAX_FACTOR_TERMS:
             yield from _sparse_solutions(problem._replace(X=X.tocsr()), np.array([alpha]), scale)
         elif suits_dual and (theta := dual_ridge(problem, scale, alpha)) is not None:
             yield LinearSolution(theta)
@@ -85,7 +85,7 @@ def solutions(
             spectrum = spectrum or Spectrum.of(problem, scale, alphas.min())
             yield LinearSolution(spectrum.theta(alpha), *spectrum.sums_of_squares(), singular=spectrum.values)
         else:
-            sums = triangle_sums(problem, sums)
+            sums = r_factor_sums(problem, sums)
             yield solve_tall(problem, factorise(sums, alpha * scale**2), penalised=alpha > 0)
 
 
@@ -109,19 +109,19 @@ def uncentred(theta: Array, centre: Array) -> Array:
     return np.concatenate([[theta[0] - (theta[1:] * centre).sum()], theta[1:]])
 
 
-def solve_tall(problem: LinearProblem, triangle: Triangle, *, penalised: bool) -> LinearSolution:
+def solve_tall(problem: LinearProblem, r_factor: RFactor, *, penalised: bool) -> LinearSolution:
     d = problem.X.shape[1]
-    theta, rss = triangle.projected.copy(), triangle.unexplained.copy()
-    explained = np.square(triangle.projected[:, 1:]).sum(axis=1)
+    theta, rss = r_factor.projected.copy(), r_factor.unexplained.copy()
+    explained = np.square(r_factor.projected[:, 1:]).sum(axis=1)
     for k, row in enumerate(theta):
-        cholesky.substitute_backward(triangle.lower, row)
-        row[0] += triangle.centre[d + k]
-        row[:] = uncentred(row, triangle.centre[:d])
+        cholesky.substitute_backward(r_factor.lower, row)
+        row[0] += r_factor.centre[d + k]
+        row[:] = uncentred(row, r_factor.centre[:d])
         # The Gram matrix gives the residual as a difference, which a close fit leaves with few digits.
-        is_close = rss[k] * MAX_GRAM_LOSS < np.square(triangle.projected[k]).sum()
-        if not penalised and (triangle.by_reflections or is_close):
-            rss[k] = _refine(problem, problem.Y[:, k].copy(), triangle, row)
-    return LinearSolution(theta) if penalised else LinearSolution(theta, rss, explained, triangle)
+        is_close = rss[k] * MAX_GRAM_LOSS < np.square(r_factor.projected[k]).sum()
+        if not penalised and (r_factor.by_reflections or is_close):
+            rss[k] = _refine(problem, problem.Y[:, k].copy(), r_factor, row)
+    return LinearSolution(theta) if penalised else LinearSolution(theta, rss, explained, r_factor)
 
 
 def _exact_gradient(problem: LinearProblem, y: Array, centre: Array, theta: Array) -> tuple[Array, float]:
@@ -140,20 +140,20 @@ def _exact_gradient(problem: LinearProblem, y: Array, centre: Array, theta: Arra
     return gradient, squares
 
 
-def _refine(problem: LinearProblem, y: Array, triangle: Triangle, theta: Array) -> float:
-    """Newton steps on `theta`, with an exact gradient and the triangle's Hessian. Returns the RSS.
+def _refine(problem: LinearProblem, y: Array, r_factor: RFactor, theta: Array) -> float:
+    """Newton steps on `theta`, with an exact gradient and the R factor's Hessian. Returns the RSS.
 
     Even reflections leave an error of the squared condition number times the residual. These remove it.
     """
-    centre, rss = triangle.centre[: len(theta) - 1], 0.0
+    centre, rss = r_factor.centre[: len(theta) - 1], 0.0
 
     def correction() -> Array:
         nonlocal rss
         gradient, squares = _exact_gradient(problem, y, centre, theta)
         step = gradient.copy()
-        cholesky.solve(triangle.lower, step[None])
+        cholesky.solve(r_factor.lower, step[None])
         rss = max(0.0, squares - float((gradient * step).sum()))
         return uncentred(step, centre)
 
-    refine(theta, correction, np.hypot.reduce(triangle.lower, axis=1))
+    refine(theta, correction, np.hypot.reduce(r_factor.lower, axis=1))
     return rss

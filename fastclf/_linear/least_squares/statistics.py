@@ -41,11 +41,11 @@ from fastclf._linear.inference.sandwich import RowScores, counts_and_factors, me
 from fastclf._linear.inference.statistics import Statistics
 from fastclf._linear.inference.wald import chi_squared
 from fastclf._linear.solver.basis import Coordinates
-from fastclf._linear.solver.likelihood import Reader
+from fastclf._linear.solver.likelihood import Standardiser
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import LeastSquaresModel
-from .qr import LinearProblem, Triangle
+from .qr import LinearProblem, RFactor
 
 ROWS_AT_ONCE = 1 << 14  # whose residuals are made from a centred copy
 
@@ -122,24 +122,24 @@ def _inverse_root(lower: Array) -> Array:
 
 
 def robust_covariances(
-    problem: LinearProblem, theta: Array, triangle: Triangle, record: FitRecord, clusters: Array | None
+    problem: LinearProblem, theta: Array, r_factor: RFactor, record: FitRecord, clusters: Array | None
 ) -> tuple[FitRecord, list[Covariance]]:
     """Also counts the clusters, in the record."""
-    X, (n, d), root = problem.X, problem.X.shape, _inverse_root(triangle.lower)
-    reader = Reader(triangle.centre[:d], np.ones(d), problem.n_jobs)
+    X, (n, d), root = problem.X, problem.X.shape, _inverse_root(r_factor.lower)
+    standardiser = Standardiser(r_factor.centre[:d], np.ones(d), problem.n_jobs)
     blocks = (X[top : top + ROWS_AT_ONCE] for top in range(0, n, ROWS_AT_ONCE))
-    fitted = np.concatenate([centred_product(block, reader.centre, theta[:, 1:].T) for block in blocks])
-    residuals = problem.Y - (theta[:, 0] + theta[:, 1:] @ reader.centre) - fitted
+    fitted = np.concatenate([centred_product(block, standardiser.centre, theta[:, 1:].T) for block in blocks])
+    residuals = problem.Y - (theta[:, 0] + theta[:, 1:] @ standardiser.centre) - fitted
     counts, factors = counts_and_factors(
         record, np.ones(n) if problem.weights is None else problem.weights, None
     )
     # Nearly collinear columns are first made orthogonal, since the meat squares their condition number.
-    whitening = root if triangle.by_reflections and isinstance(X, np.ndarray) else None
+    whitening = root if r_factor.by_reflections and isinstance(X, np.ndarray) else None
     bread = DenseCovariance(root @ root.T if whitening is None else np.eye(root.shape[1]))
     covariances: list[Covariance] = []
     for column in residuals.T:
-        rows = RowScores(X, column[:, None], counts, factors, np.ones(n), clusters, reader, whitening)
-        meat, n_clusters = meat_of(rows.apply, record, bread, (triangle.lower.diagonal() > 0).sum())
+        rows = RowScores(X, column[:, None], counts, factors, np.ones(n), clusters, standardiser, whitening)
+        meat, n_clusters = meat_of(rows.apply, record, bread, (r_factor.lower.diagonal() > 0).sum())
         covariances.append(
             bread.sandwich(meat) if whitening is None else FactoredCovariance(root, meat.matrix())
         )

@@ -64,8 +64,8 @@ class LogisticRegression(LogisticModel):
     formula : str, optional
         The terms, in R's notation, such as ``"age + sex * smoker + spline(bmi, 4)"``.
     missing : {"raise", "impute", "drop"}, default="raise"
-        "impute" gives a numeric gap the training mean and a term that marks it, and makes a category's
-        gaps a level. "drop" leaves rows with a gap or no target out of the fit.
+        "impute" gives a missing number the training mean and a term that marks it, and gives a category
+        a level for it. "drop" leaves rows with a missing value or no target out of the fit.
     unknown : {"raise", "average"}, default="raise"
         "average" sends a new level to the pooled one, or else gives it each level's share of the rows.
     min_level_count : int, default=1

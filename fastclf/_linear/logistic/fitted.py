@@ -173,10 +173,10 @@ class LogisticModel(LogisticStatistics):
 
     def _warn_unconverged(self, solution: Solution) -> None:
         result = solution.result
-        cure = "Increase max_iter." if result.n_iter >= self.max_iter else "A stronger penalty may help."
+        hint = "Increase max_iter." if result.n_iter >= self.max_iter else "A stronger penalty may help."
         message = (
             f"The Newton solver did not converge after {result.n_iter} iterations: its distance from the "
-            f"optimum is {result.progress.error:.1e}, and tol is {self.tol:g}. {cure}"
+            f"optimum is {result.progress.error:.1e}, and tol is {self.tol:g}. {hint}"
         )
         warn(ConvergenceWarning, message)
 

@@ -67,12 +67,12 @@ def is_users_own(scoring: Any) -> bool:
 
 def scored_folds(scores: Array) -> Array:
     """A mask of the rows of `scores` (folds, candidates) that have any. The others say nothing."""
-    is_scored, cure = ~np.all(np.isnan(scores), axis=1), "Use fewer folds, or scoring='neg_log_loss'."
+    is_scored, hint = ~np.all(np.isnan(scores), axis=1), "Use fewer folds, or scoring='neg_log_loss'."
     if not is_scored.any():
-        raise ValueError(f"scoring gave NaN in every fold, as it may where a fold lacks a class. {cure}")
+        raise ValueError(f"scoring gave NaN in every fold, as it may where a fold lacks a class. {hint}")
     if not is_scored.all():
         count = f"{np.sum(~is_scored):,} of the {len(scores):,} folds"
-        warn(UserWarning, f"scoring gave NaN in {count}, so the choice rests on the others. {cure}")
+        warn(UserWarning, f"scoring gave NaN in {count}, so the choice rests on the others. {hint}")
     return is_scored
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastclf._core.arrays import Matrix, as_array, check_finite, counted_from, is_sparse
 from fastclf._core.coded import Coded, dense
-from fastclf._data.design.column_statistics import Survey
+from fastclf._data.design.column_statistics import TableStatistics
 from fastclf._data.design.complete_rows import complete_rows, counted_among, take_alongside
-from fastclf._data.design.design import Design, survey_table
+from fastclf._data.design.design import Design, statistics_table
 from fastclf._data.design.expansion import check_size
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.scaling import partial_moments
@@ -48,11 +48,11 @@ def _labelled(batch: Batch) -> Labelled:
     return Labelled.read(batch._replace(sample_weight=None), n)._replace(sample_weights=np.zeros(n))
 
 
-def _survey(options: DesignOptions, whole: Batch) -> tuple[Survey, Tally]:
+def _statistics(options: DesignOptions, whole: Batch) -> tuple[TableStatistics, Tally]:
     with usable_rows(options, whole) as (batch, n_dropped):
         labelled = _labelled(batch)
-        survey = survey_table(batch.X, options, labelled.weights)
-        return survey, labelled.tally(batch, n_dropped)
+        statistics = statistics_table(batch.X, options, labelled.weights)
+        return statistics, labelled.tally(batch, n_dropped)
 
 
 def _checked(design: Design, batch: Batch) -> Matrix:
@@ -90,12 +90,12 @@ def learn_design(map_batches: MapBlocks, options: DesignOptions, penalised: bool
     """In one pass; with one more for splines, and one to standardize or expand."""
     tallies = []
 
-    def surveys() -> Iterator[Survey]:
-        for survey, tally in map_batches(functools.partial(_survey, options)):
+    def parts() -> Iterator[TableStatistics]:
+        for statistics, tally in map_batches(functools.partial(_statistics, options)):
             tallies.append(tally)
-            yield survey
+            yield statistics
 
-    design = Design.from_survey(Survey.merged(surveys()), options)
+    design = Design.from_statistics(TableStatistics.merged(parts()), options)
     whole = functools.reduce(Tally.plus, tallies)
     if design.formula is not None and design.formula.learned_factors:
         share = KNOT_SAMPLE_ROWS / whole.n_rows

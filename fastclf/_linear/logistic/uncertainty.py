@@ -25,7 +25,7 @@ from fastclf._linear.inference.sandwich import RowScores, counts_and_factors, me
 from fastclf._linear.prediction import probabilities_of
 from fastclf._linear.solver.basis import Coordinates
 from fastclf._linear.solver.directions import BorderedFactored
-from fastclf._linear.solver.likelihood import Reader
+from fastclf._linear.solver.likelihood import Standardiser
 from fastclf._linear.solver.newton import SAFE_REACH
 from fastclf._linear.solver.problem import Problem, Solution
 from fastclf._linear.solver.source import Block
@@ -98,7 +98,7 @@ def separated_terms(solution: Solution, to_original: LinearMap) -> Array:
     """(equations, size): those that a direction of unbounded ascent moves by more than rounding."""
     rows, size = max(1, len(solution.theta) - 1), solution.theta.shape[1]
     result, separated = solution.result, np.zeros((rows, size), bool)
-    if result.ran_off and not len(solution.unbounded):  # all that is known is where the fit was heading
+    if result.diverged and not len(solution.unbounded):  # all that is known is where the fit was heading
         reaches = (abs(result.step) * solution.objective.extent).max(axis=0)
         separated |= (reaches > result.progress.error * SAFE_REACH / 4) | (result.progress.decrement > 1e-3)
     if solution.one_outcome is not None:
@@ -153,8 +153,10 @@ def _count_parameters(solution: Solution, record: FitRecord, inverse: Covariance
     )
 
 
-def _row_scores(record: FitRecord, reader: Reader, theta: Array, block: Block) -> RowScores:
-    scores = centred_product(block.matrix, reader.centre, (theta[:, 1:] * reader.gain).T) + theta[:, 0]
+def _row_scores(record: FitRecord, standardiser: Standardiser, theta: Array, block: Block) -> RowScores:
+    scores = (
+        centred_product(block.matrix, standardiser.centre, (theta[:, 1:] * standardiser.gain).T) + theta[:, 0]
+    )
     p = probabilities_of(np.ascontiguousarray(scores if block.offset is None else scores + block.offset))
     weights, curvature = np.ones(len(p)) if block.weights is None else block.weights, p[:, 0] * p[:, 1]
     if block.counts is None:
@@ -163,14 +165,14 @@ def _row_scores(record: FitRecord, reader: Reader, theta: Array, block: Block) -
         p[own] = -p.sum(axis=1)
         by_class = None if record.class_factors is None else record.class_factors[block.codes]
         counts, factors = counts_and_factors(record, weights, by_class)
-        return RowScores(block.matrix, p[:, 1:], counts, factors, curvature, block.clusters, reader)
+        return RowScores(block.matrix, p[:, 1:], counts, factors, curvature, block.clusters, standardiser)
     # The failures and the successes of a row each stand for their share of it, and have its whole residual.
     share, trials = block.counts.T
     part = np.where(block.codes == 1, share, 1 - share)
     counts, factors = counts_and_factors(record, weights / part, trials)
     residuals = (1 - share) * p[:, 1] - share * p[:, 0]
     return RowScores(
-        block.matrix, residuals[:, None], counts * part, factors, curvature, block.clusters, reader
+        block.matrix, residuals[:, None], counts * part, factors, curvature, block.clusters, standardiser
     )
 
 
@@ -183,7 +185,7 @@ def _on_scores(
 def _sandwich(solution: Solution, record: FitRecord, bread: Covariance) -> tuple[Covariance, tuple[int, ...]]:
     """Also counts the clusters."""
     likelihood, outputs = solution.objective.likelihood, len(solution.theta)
-    scores_of = functools.partial(_row_scores, record, likelihood.reader, solution.result.theta)
+    scores_of = functools.partial(_row_scores, record, likelihood.standardiser, solution.result.theta)
     n_parameters = max(1, outputs - 1) * (solution.basis.kept.sum() - record.at_limit.sum())
 
     def map_scores(function: Callable[[RowScores], Any]) -> Any:
@@ -209,7 +211,7 @@ def _measured(problem: Problem, solution: Solution, record: FitRecord) -> tuple[
             )
         return None if omitted else matrix
 
-    coordinates, direction = Coordinates(basis.reader.centre, basis.reader.gain), None
+    coordinates, direction = Coordinates(basis.standardiser.centre, basis.standardiser.gain), None
     if record.aliased.any() and not omitted and problem.gram is not None:
         direction = null_direction(problem.gram, bool(basis.kept[0]), coordinates)
     if omitted:

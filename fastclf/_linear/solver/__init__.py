@@ -2,7 +2,7 @@
 
     plan         chooses a fit's methods, by their `costs`
        |
-    problem      carries them out. `groundwork` holds what fits of the same rows share
+    problem      carries them out. `shared_state` holds what fits of the same rows share
        |
     methods      each chooses a basis, an objective and a `start`
        |             separation, one_outcome and firth build on the same loop

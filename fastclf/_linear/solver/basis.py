@@ -11,7 +11,7 @@ from fastclf._linear.algebra.cholesky import factor, restrict
 from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 
-from .likelihood import Likelihood, Reader
+from .likelihood import Likelihood, Standardiser
 from .source import Block
 
 MEDIAN_ROWS = 64  # a centre need only be within a spread or so of the true median
@@ -34,7 +34,9 @@ def _medians(rows: Array, is_centred: bool) -> tuple[Array, Array]:
     return centre, deviations[np.arange(len(columns)), (n_zeros + n - 1) // 2]
 
 
-def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None) -> Reader:
+def choose_standardiser(
+    sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None
+) -> Standardiser:
     """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
     rows, terms = packing_of(sample.matrix).numeric_part(sample.matrix)
     if sample.weights is not None and sample.weights.any():
@@ -42,7 +44,7 @@ def choose_reader(sample: Block, has_intercept: bool, max_gain: Array | float, n
     centre, spread = np.zeros((2, sample.matrix.shape[1]))
     centre[terms], spread[terms] = _medians(rows[:: -(-len(rows) // MEDIAN_ROWS)], has_intercept)
     gain = np.ldexp(1.0, -np.maximum(np.frexp(spread)[1], -1000))  # 1 where there is no spread
-    return Reader(centre, np.minimum(gain, max_gain), n_jobs)
+    return Standardiser(centre, np.minimum(gain, max_gain), n_jobs)
 
 
 class Coordinates(NamedTuple):
@@ -88,27 +90,27 @@ class Rotation(NamedTuple):
 class Basis(NamedTuple):
     """The fit's columns are Z `rotation`. Columns that are not `kept` have coefficients of zero."""
 
-    reader: Reader
+    standardiser: Standardiser
     kept: Array
     rotation: Rotation | None = None  # keeps the constant, and indicators that are held as codes
 
     def to_design(self, theta: Array) -> Array:
         """A linear map of the last axis, to coefficients of the columns of X."""
-        coordinates = Coordinates(self.reader.centre, self.reader.gain)
+        coordinates = Coordinates(self.standardiser.centre, self.standardiser.gain)
         return coordinates.to_design(theta if self.rotation is None else self.rotation.times(theta))
 
     def from_design(self, theta: Array) -> Array:
         theta = theta * self.kept
-        theta[:, 0] += np.einsum("kj,j", theta[:, 1:], self.reader.centre)
-        theta[:, 1:] /= self.reader.gain
+        theta[:, 0] += np.einsum("kj,j", theta[:, 1:], self.standardiser.centre)
+        theta[:, 1:] /= self.standardiser.gain
         return theta if self.rotation is None else self.rotation.solve(theta) * self.kept
 
     def apply(self, likelihood: Likelihood) -> Likelihood:
         if self.rotation is None:
             return likelihood
-        d = len(self.reader.gain)
-        source = likelihood.pieces().lazily(functools.partial(_rotate, self.reader, self.rotation))
-        return Likelihood(source, Reader(np.zeros(d), np.ones(d), self.reader.n_jobs))
+        d = len(self.standardiser.gain)
+        source = likelihood.pieces().lazily(functools.partial(_rotate, self.standardiser, self.rotation))
+        return Likelihood(source, Standardiser(np.zeros(d), np.ones(d), self.standardiser.n_jobs))
 
     def apply_to_ridge(self, ridge: Array | None) -> Array | None:
         if ridge is None or self.rotation is None:
@@ -117,8 +119,8 @@ class Basis(NamedTuple):
         return (matrix.T * ridge) @ matrix
 
 
-def _rotate(reader: Reader, rotation: Rotation, block: Block) -> Block:
-    matrix, Z = block.matrix, reader.explicit(block.matrix)
+def _rotate(standardiser: Standardiser, rotation: Rotation, block: Block) -> Block:
+    matrix, Z = block.matrix, standardiser.explicit(block.matrix)
     if isinstance(matrix, Coded):
         numbers = np.ascontiguousarray(Z @ rotation.take(1 + matrix.layout.numeric))
         return block._replace(matrix=dataclasses.replace(matrix, numbers=numbers))
@@ -152,8 +154,8 @@ def conditioned_basis(likelihood: Likelihood, gram: Array, columns: Array, is_pe
     if not is_penalised:
         return _full_rank_basis(likelihood, gram, columns)
     if is_well_conditioned(gram, columns):
-        return Basis(likelihood.reader, columns)
-    return Basis(likelihood.reader, columns, orthogonalising(gram, columns, gram[0, 0]))
+        return Basis(likelihood.standardiser, columns)
+    return Basis(likelihood.standardiser, columns, orthogonalising(gram, columns, gram[0, 0]))
 
 
 def _full_rank_basis(likelihood: Likelihood, gram: Array, columns: Array) -> Basis:
@@ -162,11 +164,11 @@ def _full_rank_basis(likelihood: Likelihood, gram: Array, columns: Array) -> Bas
     if ((unexplained > 0) & (unexplained <= WELL_CONDITIONED)).any():
         # A Gram matrix squares the condition number, so look again at columns that are nearly orthogonal.
         rotation = orthogonalising(gram, columns, gram[0, 0])
-        rotated = Basis(likelihood.reader, columns, rotation).apply(likelihood).gram()
+        rotated = Basis(likelihood.standardiser, columns, rotation).apply(likelihood).gram()
         spread = gram.diagonal() - columns[0] * gram[0] ** 2 / gram[0, 0]
         least = COLLINEAR * np.maximum(spread, 0) * rotation.diagonal() ** 2
         unexplained = _unexplained(rotated - np.diag(least), columns)
     kept[columns] = unexplained > 0
     if not kept.any() or is_well_conditioned(gram, kept):
-        return Basis(likelihood.reader, kept)
-    return Basis(likelihood.reader, kept, orthogonalising(gram, kept, gram[0, 0]))
+        return Basis(likelihood.standardiser, kept)
+    return Basis(likelihood.standardiser, kept, orthogonalising(gram, kept, gram[0, 0]))

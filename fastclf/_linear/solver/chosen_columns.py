@@ -49,7 +49,7 @@ class Copies:
 
     def __init__(self, likelihood: Likelihood, block: Block) -> None:
         self.likelihood, self.block = likelihood, block
-        size = 1 + len(likelihood.reader.gain)
+        size = 1 + len(likelihood.standardiser.gain)
         self.padded_rows = -(-len(block.codes) // PANEL_ROWS) * PANEL_ROWS
         width = self.padded_rows + 2 * LANES  # the gap keeps one row of the columns out of one cache set
         self.values = np.zeros((min(size, MAX_COPIED_BYTES // (8 * width)), width))
@@ -73,14 +73,14 @@ class Copies:
         return self._slots[columns]
 
     def _copy(self, columns: Array, target: Array) -> None:
-        matrix, n, reader = self.block.matrix, len(self.block.codes), self.likelihood.reader
+        matrix, n, standardiser = self.block.matrix, len(self.block.codes), self.likelihood.standardiser
         if columns[0] == 0:
             target[0, :n], columns, target = 1.0, columns[1:], target[1:]
         terms = columns - 1
-        centre, gain = reader.centre[terms], reader.gain[terms]
+        centre, gain = standardiser.centre[terms], standardiser.gain[terms]
         if isinstance(matrix, np.ndarray):
             args = (matrix, terms, centre, gain, target)
-            run_tasks(gather, -(-n // GATHERED_ROWS), args, work=16 * target.size, n_jobs=reader.n_jobs)
+            run_tasks(gather, -(-n // GATHERED_ROWS), args, work=16 * target.size, n_jobs=standardiser.n_jobs)
         else:
             target[:, :n] = (self._by_column[:, terms].T.toarray() - centre[:, None]) * gain[:, None]
 
@@ -114,7 +114,9 @@ class ColumnObjective:
         state = np.empty((outputs + (outputs > 1), rows))
         fitted = Fitted(np.empty(tasks), np.empty((tasks, count)), np.zeros((outputs, rows)), state)
         args = (TASK_ROWS, self.chosen, theta[0], self._targets, self._link, fitted)
-        run_tasks(column_derivatives, tasks, args, work=work / 8, n_jobs=self.copies.likelihood.reader.n_jobs)
+        run_tasks(
+            column_derivatives, tasks, args, work=work / 8, n_jobs=self.copies.likelihood.standardiser.n_jobs
+        )
         self._latest = theta, fitted.residuals
         loss, pull = float(fitted.loss.sum()), self.ridge * theta
         value = loss + dot(theta, pull) / 2 + dot(self.lasso, abs(theta))
@@ -197,7 +199,7 @@ class ColumnCurvature:
         args = (longest_first, np.array(runs, np.int64), chosen, self._state, self._like, self._model.hessian)
         work = self._state.shape[1] * len(places) * count / 8
         run_tasks(
-            hessian_rows, len(groups), args, work=work, n_jobs=objective.copies.likelihood.reader.n_jobs
+            hessian_rows, len(groups), args, work=work, n_jobs=objective.copies.likelihood.standardiser.n_jobs
         )
         entries = np.arange(first, count)
         self._model.hessian[entries, entries] += objective.ridge[places]

@@ -25,13 +25,13 @@ def conditioned_basis(likelihood: Likelihood, gram: Bordered, columns: Array, is
     """`gram` includes any ridge. Without one, collinear columns are left out."""
     # A rotation would make a ridge a dense matrix.
     if (is_penalised and len(columns) > MAX_PENALISED_SIZE) or is_well_conditioned(gram, columns):
-        return Basis(likelihood.reader, columns)
+        return Basis(likelihood.standardiser, columns)
     numeric = 1 + likelihood.source.every(1 << 62).matrix.layout.numeric
     kept = columns if is_penalised else _independent(likelihood, gram, columns, numeric)
     numeric = numeric[kept[numeric]]
     if not len(numeric) or is_well_conditioned(gram, kept):
-        return Basis(likelihood.reader, kept)
-    return Basis(likelihood.reader, kept, _orthogonalising(gram, kept, numeric))
+        return Basis(likelihood.standardiser, kept)
+    return Basis(likelihood.standardiser, kept, _orthogonalising(gram, kept, numeric))
 
 
 def _residuals(gram: Bordered, columns: Array, numeric: Array) -> tuple[Array, Array]:
@@ -62,14 +62,14 @@ def _independent(likelihood: Likelihood, gram: Bordered, columns: Array, numeric
     indicators, diagonal = columns.copy(), gram.diagonal()
     indicators[numeric] = False
     spread = np.maximum(diagonal - columns[0] * gram.rows(np.array([0]))[0] ** 2 / diagonal[0], 0)
-    counts = Likelihood(likelihood.source.lazily(_counted_once), likelihood.reader).gram()
+    counts = Likelihood(likelihood.source.lazily(_counted_once), likelihood.standardiser).gram()
     relations = indicator_relations(counts, indicators)
     kept = columns & ~last_terms(relations, np.sqrt(counts.diagonal()))
     if not len(numeric) or is_well_conditioned(gram, kept):
         return kept
     # A Gram matrix squares the condition number, so look again at columns that are nearly orthogonal.
     rotation = _orthogonalising(gram, kept, numeric)
-    rotated = Basis(likelihood.reader, kept, rotation).apply(likelihood).gram()
+    rotated = Basis(likelihood.standardiser, kept, rotation).apply(likelihood).gram()
     coefficients, left = _residuals(rotated, kept, numeric)
     least = COLLINEAR * spread[numeric] * rotation.diagonal()[numeric] ** 2
     is_kept = factor(left - np.diag(least), COLLINEAR).diagonal() > 0

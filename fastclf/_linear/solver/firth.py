@@ -11,7 +11,7 @@ from fastclf._linear.algebra.bordered import leverages
 from fastclf.kernels._runtime.compile import Array
 
 from .directions import BorderedFactored, Factored, Secants, factored
-from .likelihood import Likelihood, Reader, class_probabilities
+from .likelihood import Likelihood, Standardiser, class_probabilities
 from .newton import Point
 from .objective import Objective
 from .source import Block, InMemory
@@ -33,12 +33,14 @@ def _invert(information: Factored, free: Array) -> tuple[Leverages, float]:
     return functools.partial(_quadratic_forms, inverse), 2 * float(np.log(information.lower.diagonal()).sum())
 
 
-def _leverage_sums(reader: Reader, theta: Array, forms: Leverages, block: Block) -> tuple[Array, Any]:
+def _leverage_sums(
+    standardiser: Standardiser, theta: Array, forms: Leverages, block: Block
+) -> tuple[Array, Any]:
     """The gradient and Hessian of made-up rows: half of each row's leverage, added to each class."""
-    Z = reader.explicit(block.matrix)
+    Z = standardiser.explicit(block.matrix)
     q, p = class_probabilities(block, Z, theta).T
     leverage = p * q * forms(Z) * (1 if block.weights is None else block.weights)
-    made_up = Likelihood(InMemory(block._replace(weights=leverage)), reader)
+    made_up = Likelihood(InMemory(block._replace(weights=leverage)), standardiser)
     return (leverage * (p - q) / 2) @ Z, made_up.derivatives(theta, True).hessian
 
 
@@ -55,7 +57,7 @@ class FirthObjective(Objective):
             return Point(theta, loss, np.inf, gradient, plain)
         forms, log_determinant = _invert(plain, self.free[0])
         added_gradient, added_hessian = self.likelihood.pieces().total(
-            functools.partial(_leverage_sums, self.likelihood.reader, theta, forms)
+            functools.partial(_leverage_sums, self.likelihood.standardiser, theta, forms)
         )
         curvature = factored(information + added_hessian, self.free)
         curvature.secants = self._secants

@@ -25,7 +25,7 @@ MIN_BUSY_SHARE = 0.55  # of the threads, if each takes whole classes
 SPACING_ROUNDS = 4  # each hands on the draws that heavy positions cannot use
 
 
-class Reader(NamedTuple):
+class Standardiser(NamedTuple):
     """How a block becomes Z = [1 | (X - centre) * gain].
 
     Sparse columns and indicators need a centre of 0 and a gain of 1.
@@ -65,21 +65,27 @@ class BlockSums(NamedTuple):
     packing: Packing
 
 
-def is_usable(reader: Reader, extent: Array) -> bool:
+def is_usable(standardiser: Standardiser, extent: Array) -> bool:
     """Whether columns of Z with these largest magnitudes are sure to come from values that are allowed."""
-    return bool((extent[1:] / reader.gain + abs(reader.centre) <= MAX_MAGNITUDE).all())
+    return bool((extent[1:] / standardiser.gain + abs(standardiser.centre) <= MAX_MAGNITUDE).all())
 
 
-def check_survey(reader: Reader, block: Block, sums: Array, extent: Array) -> None:
+def check_columns(standardiser: Standardiser, block: Block, sums: Array, extent: Array) -> None:
     """Refuse the block's unusable values, if a pass's sums or extents show a sign of any."""
-    if not (np.isfinite(sums).all() and is_usable(reader, extent)):
-        check_finite(block.matrix, block.place, reader.n_jobs)
+    if not (np.isfinite(sums).all() and is_usable(standardiser, extent)):
+        check_finite(block.matrix, block.place, standardiser.n_jobs)
 
 
 def _block_sums(
-    reader: Reader, theta: Array, pairs: Array, block: Block, *, survey: bool = False, keep: bool = False
+    standardiser: Standardiser,
+    theta: Array,
+    pairs: Array,
+    block: Block,
+    *,
+    measure: bool = False,
+    keep: bool = False,
 ) -> BlockSums:
-    """With `survey`, also measure the columns and refuse unusable values. With `keep`, fill `states`."""
+    """With `measure`, also measure the columns and refuse unusable values. With `keep`, fill `states`."""
     outputs, n, packing = len(theta), len(block.codes), packing_of(block.matrix)
     model, width, work = packed_model(packing, theta), packing.width, packing.row_work(outputs, len(pairs))
     splits = list(rounds(n, work, 8 * (width * outputs + len(pairs) * math.prod(packing.gram_shape))))
@@ -89,25 +95,27 @@ def _block_sums(
         np.zeros((slots, outputs, width)),
         pairs,
         np.zeros((slots, len(pairs), *packing.gram_shape)),
-        np.zeros((slots, width if survey else 0)),
-        np.zeros((slots, 1, width if survey else 0)),
+        np.zeros((slots, width if measure else 0)),
+        np.zeros((slots, 1, width if measure else 0)),
         np.empty((-(-n // PANEL_ROWS) if keep else 0, outputs + (outputs > 1), PANEL_ROWS)),
     )
     targets = targets_of(block, outputs)
-    design = packing.design(block.matrix, reader.centre, reader.gain)
+    design = packing.design(block.matrix, standardiser.centre, standardiser.gain)
     for split in splits:
         if len(pairs) and packing.storage == "dense":
             plain = packing.row_work(outputs, 0)
-            split = split.among(thread_count(reader.n_jobs), work - plain, plain)
+            split = split.among(thread_count(standardiser.n_jobs), work - plain, plain)
         args = (split, design, targets, model, sums)
-        run_tasks(sum_derivatives, split.slots * split.parts, args, work=n * work / 4, n_jobs=reader.n_jobs)
-    gradient = packing.unpack(sum_slots(sums.gradient, reader.n_jobs))
+        run_tasks(
+            sum_derivatives, split.slots * split.parts, args, work=n * work / 4, n_jobs=standardiser.n_jobs
+        )
+    gradient = packing.unpack(sum_slots(sums.gradient, standardiser.n_jobs))
     extent = totals = np.empty(0)
-    if survey:
+    if measure:
         extent = packing.unpack(sums.extent.max(axis=0, keepdims=True))[0]
         totals = packing.unpack(sums.totals.sum(axis=0))[0]
-        check_survey(reader, block, gradient, extent)
-    loss, grams = float(sums.loss.sum()), sum_slots(sums.grams, reader.n_jobs)
+        check_columns(standardiser, block, gradient, extent)
+    loss, grams = float(sums.loss.sum()), sum_slots(sums.grams, standardiser.n_jobs)
     return BlockSums(loss, gradient, grams, extent, totals, sums.states, packing)
 
 
@@ -117,37 +125,43 @@ def _merge(a: BlockSums, b: BlockSums) -> BlockSums:
     return a._replace(loss=loss, gradient=gradient, grams=grams, extent=extent, totals=totals)
 
 
-def _block_hessian(reader: Reader, theta: Array, states: Array | None, block: Block) -> ImplicitGram:
+def _block_hessian(
+    standardiser: Standardiser, theta: Array, states: Array | None, block: Block
+) -> ImplicitGram:
     if states is None:
-        states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
-    return ImplicitGram(block.matrix, reader.centre, reader.gain, states, len(theta), reader.n_jobs)
+        states = _block_sums(standardiser, theta, _NO_PAIRS, block, keep=True).states
+    return ImplicitGram(
+        block.matrix, standardiser.centre, standardiser.gain, states, len(theta), standardiser.n_jobs
+    )
 
 
-def _block_product(reader: Reader, theta: Array, vector: Array | None, block: Block) -> tuple[Array]:
+def _block_product(
+    standardiser: Standardiser, theta: Array, vector: Array | None, block: Block
+) -> tuple[Array]:
     """The Hessian at `theta` times a vector; or without one, its borders."""
-    hessian = _block_hessian(reader, theta, None, block)
+    hessian = _block_hessian(standardiser, theta, None, block)
     return (hessian.borders() if vector is None else hessian.times(vector),)
 
 
 def _sampled_blocks(
-    reader: Reader, theta: Array, states: Array | None, share: float, block: Block
+    standardiser: Standardiser, theta: Array, states: Array | None, share: float, block: Block
 ) -> tuple[Array]:
     """Each class's own block of the Hessian, from the rows that add most to it."""
     if states is None:
-        states = _block_sums(reader, theta, _NO_PAIRS, block, keep=True).states
+        states = _block_sums(standardiser, theta, _NO_PAIRS, block, keep=True).states
     n, (outputs, size) = len(block.codes), theta.shape
-    blocks, threads = np.zeros((outputs, size, size)), class_threads(outputs, size, reader.n_jobs)
-    reader = reader._replace(n_jobs=1) if threads > 1 else reader
+    blocks, threads = np.zeros((outputs, size, size)), class_threads(outputs, size, standardiser.n_jobs)
+    standardiser = standardiser._replace(n_jobs=1) if threads > 1 else standardiser
 
     def fill(k: int) -> None:
         curvature = states[:, k] if outputs == 1 else states[:, outputs] * states[:, k] * (1 - states[:, k])
         rows, weights = draw_in_proportion(curvature.ravel()[:n], share * n)
         if len(rows):  # at even odds, each row's second derivative is a quarter of its weight
             drawn = Block(
-                rows_of(block.matrix, rows, reader.n_jobs), np.zeros(len(rows), np.int32), 4 * weights
+                rows_of(block.matrix, rows, standardiser.n_jobs), np.zeros(len(rows), np.int32), 4 * weights
             )
-            sums = _block_sums(reader, np.zeros((1, size)), _class_pairs(1), drawn)
-            blocks[k] = sums.packing.unpack_grams(sums.grams, reader.n_jobs)[0]
+            sums = _block_sums(standardiser, np.zeros((1, size)), _class_pairs(1), drawn)
+            blocks[k] = sums.packing.unpack_grams(sums.grams, standardiser.n_jobs)[0]
 
     map_on_threads(fill, range(outputs), threads)
     return (blocks,)
@@ -197,8 +211,8 @@ class Operator(NamedTuple):
 class Likelihood:
     """Its first pass checks the rows, and finds the largest magnitude and the sum of each column of Z."""
 
-    def __init__(self, source: BlockSource, reader: Reader) -> None:
-        self.source, self.reader = source, reader
+    def __init__(self, source: BlockSource, standardiser: Standardiser) -> None:
+        self.source, self.standardiser = source, standardiser
         self.extent = self.totals = np.empty(0)
 
     @property
@@ -206,10 +220,10 @@ class Likelihood:
         return self.totals / self.totals[0]
 
     def sums(self, theta: Array, pairs: Array, keep: bool = False) -> BlockSums:
-        survey = not self.extent.size
-        function = functools.partial(_block_sums, self.reader, theta, pairs, survey=survey, keep=keep)
+        measure = not self.extent.size
+        function = functools.partial(_block_sums, self.standardiser, theta, pairs, measure=measure, keep=keep)
         sums = functools.reduce(_merge, self.source.map(function))
-        if survey:
+        if measure:
             self.extent, self.totals = sums.extent, sums.totals
         return sums
 
@@ -217,42 +231,46 @@ class Likelihood:
         pairs = _class_pairs(len(theta)) if with_hessian else _NO_PAIRS
         sums = self.sums(theta, pairs)
         hessian = (
-            sums.packing.hessian(sums.grams, pairs, len(theta), self.reader.n_jobs) if with_hessian else None
+            sums.packing.hessian(sums.grams, pairs, len(theta), self.standardiser.n_jobs)
+            if with_hessian
+            else None
         )
         return Derivatives(sums.loss, sums.gradient, hessian)
 
     def implicit_derivatives(self, theta: Array) -> tuple[Derivatives, Operator]:
-        source, reader = self.source, self.reader
+        source, standardiser = self.source, self.standardiser
         sums = self.sums(theta, _NO_PAIRS, isinstance(source, InMemory))
         states = sums.states if isinstance(source, InMemory) else None
 
         def run(vector: Array | None = None) -> Array:
-            return source.total(functools.partial(_block_product, reader, theta, vector))[0]
+            return source.total(functools.partial(_block_product, standardiser, theta, vector))[0]
 
         def blocks(share: float) -> Array:
-            return source.total(functools.partial(_sampled_blocks, reader, theta, states, share))[0]
+            return source.total(functools.partial(_sampled_blocks, standardiser, theta, states, share))[0]
 
         operator = Operator(run, run, blocks)
         if isinstance(source, InMemory):
-            hessian = _block_hessian(reader, theta, states, source.block)
+            hessian = _block_hessian(standardiser, theta, states, source.block)
             operator = Operator(hessian.times, hessian.borders, blocks, states)
         return Derivatives(sums.loss, sums.gradient, None), operator
 
     def gram(self) -> Any:
         """Z'WZ / 4, which is the Hessian of two classes at even odds."""
-        plain = Likelihood(self.source.lazily(_without_offset), self.reader)
-        sums = plain.sums(np.zeros((1, 1 + len(self.reader.gain))), _class_pairs(1))
+        plain = Likelihood(self.source.lazily(_without_offset), self.standardiser)
+        sums = plain.sums(np.zeros((1, 1 + len(self.standardiser.gain))), _class_pairs(1))
         self.extent, self.totals = plain.extent, plain.totals
-        return sums.packing.hessian(sums.grams, _class_pairs(1), 1, self.reader.n_jobs)
+        return sums.packing.hessian(sums.grams, _class_pairs(1), 1, self.standardiser.n_jobs)
 
     def with_columns(self, columns: Array) -> "Likelihood":
         """Of the model with only these columns of X, in ascending order."""
-        reader = Reader(self.reader.centre[columns], self.reader.gain[columns], self.reader.n_jobs)
-        return Likelihood(self.source.changed(functools.partial(_with_columns, columns)), reader)
+        standardiser = Standardiser(
+            self.standardiser.centre[columns], self.standardiser.gain[columns], self.standardiser.n_jobs
+        )
+        return Likelihood(self.source.changed(functools.partial(_with_columns, columns)), standardiser)
 
     def pieces(self, outputs: int = 1) -> BlockSource:
         """For a pass in NumPy that holds `outputs` copies of a piece's Z."""
-        return self.source.in_pieces(outputs * (1 + len(self.reader.gain)))
+        return self.source.in_pieces(outputs * (1 + len(self.standardiser.gain)))
 
 
 def _without_offset(block: Block) -> Block:

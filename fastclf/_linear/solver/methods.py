@@ -10,13 +10,13 @@ from fastclf.kernels._runtime.compile import Array
 from .basis import Basis
 from .coordinates import CoordinateObjective
 from .firth import FirthObjective
-from .groundwork import Groundwork
 from .newton import NewtonResult, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .one_outcome import OneOutcomeLevels
 from .penalty import Penalty
 from .preconditioner import Preconditioner
 from .separation import Maximum, maximise
+from .shared_state import SharedState
 from .small import fit_small
 from .source import InMemory
 from .sparse_softmax import SparseSoftmax
@@ -62,42 +62,42 @@ def finite(basis: Basis, objective: Objective, result: NewtonResult) -> Solution
     return Solution(result.theta, basis, objective, result, np.empty((0, *objective.free.shape)))
 
 
-def hessian_objective(ground: Groundwork, penalty: Penalty) -> tuple[Objective, Basis]:
-    ridge, lasso = ground.strengths(penalty)
-    basis = ground.plain_basis if penalty.has_lasso else ground.conditioned_basis(ridge)
-    free = np.tile(basis.kept, (ground.outputs, 1))
-    if ground.outputs > 1:
+def hessian_objective(shared: SharedState, penalty: Penalty) -> tuple[Objective, Basis]:
+    ridge, lasso = shared.strengths(penalty)
+    basis = shared.plain_basis if penalty.has_lasso else shared.conditioned_basis(ridge)
+    free = np.tile(basis.kept, (shared.outputs, 1))
+    if shared.outputs > 1:
         free[0, : len(basis.kept) if lasso is None else 1] = False
     if not free.any():
         raise ValueError("Every column of X is zero and there is no intercept: nothing can be fitted.")
-    likelihood = basis.apply(ground.likelihood)
+    likelihood = basis.apply(shared.likelihood)
     if penalty.firth:
         return FirthObjective(likelihood, free), basis
-    cost = ground.costs.hessian_in_passes if basis.rotation is None else 1.0
+    cost = shared.costs.hessian_in_passes if basis.rotation is None else 1.0
     return Objective(likelihood, free, basis.apply_to_ridge(ridge), lasso, cost), basis
 
 
 def compiled_newton(
-    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
+    shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping
 ) -> Solution | None:
-    found = fit_small(ground, penalty, stopping)
-    return found and finite(ground.plain_basis, *found)
+    found = fit_small(shared, penalty, stopping)
+    return found and finite(shared.plain_basis, *found)
 
 
-def newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
-    objective, basis = hessian_objective(ground, penalty)
+def newton(shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    objective, basis = hessian_objective(shared, penalty)
     is_likelihood = not penalty.shrinks and not penalty.firth
-    if is_likelihood and stopping.max_iter and (levels := OneOutcomeLevels.find(ground, objective)):
-        maximum = levels.maximise(objective, null_model(ground)[0], stopping)
+    if is_likelihood and stopping.max_iter and (levels := OneOutcomeLevels.find(shared, objective)):
+        maximum = levels.maximise(objective, null_model(shared)[0], stopping)
         return _of_maximum(maximum, basis)._replace(one_outcome=levels.signs != 0)
     if stopping.max_iter == 0 and warm is None:
         start = Start(objective.at(np.zeros(objective.free.shape), True))
-    elif warm is None and not penalty.firth and (stages := tempering_stages(ground)) > 1:
-        start = tempered_start(ground, objective, stages, stopping)
+    elif warm is None and not penalty.firth and (stages := tempering_stages(shared)) > 1:
+        start = tempered_start(shared, objective, stages, stopping)
     elif penalty.firth or basis.rotation is not None:
-        start = plain_start(ground, objective, basis, warm)
+        start = plain_start(shared, objective, basis, warm)
     else:
-        start = borrowing_start(ground, objective, warm)
+        start = borrowing_start(shared, objective, warm)
     if not is_likelihood:
         return finite(basis, objective, minimise(objective, start.point, stopping, start.borrowed))
     return _of_maximum(maximise(objective, start.point, stopping, start.borrowed), basis)
@@ -107,23 +107,23 @@ def _of_maximum(maximum: Maximum, basis: Basis) -> Solution:
     return Solution(maximum.theta, basis, maximum.objective, maximum.result, maximum.unbounded)
 
 
-def bounded_newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+def bounded_newton(shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     """For two classes. A rotation would mix the bounds of the columns, so there is none."""
-    (ridge, lasso), box = ground.strengths(penalty), ground.box
+    (ridge, lasso), box = shared.strengths(penalty), shared.box
     assert box is not None
-    basis = ground.plain_basis if penalty.shrinks else ground.conditioned_basis(None)._replace(rotation=None)
-    free, cost = basis.kept[None], ground.costs.hessian_in_passes
+    basis = shared.plain_basis if penalty.shrinks else shared.conditioned_basis(None)._replace(rotation=None)
+    free, cost = basis.kept[None], shared.costs.hessian_in_passes
     within = Objective(
-        ground.likelihood, free, ridge, np.zeros(free.size) if lasso is None else lasso, cost, box
+        shared.likelihood, free, ridge, np.zeros(free.size) if lasso is None else lasso, cost, box
     )
-    start = borrowing_start(ground, within, warm)
+    start = borrowing_start(shared, within, warm)
     result = minimise(within, start.point, stopping, start.borrowed)
     # A step to a bound arrives there but for rounding.
     is_at = np.isfinite(box) & (abs(result.theta - box) <= BOUND_ROUNDING * abs(box))
     at_limit = is_at.any(axis=0) & basis.kept
     solution = finite(basis, within, result)
-    if lasso is None and (stopping.ends_exact or result.ran_off) and (free & ~at_limit).any():
-        inside = Objective(ground.likelihood, free & ~at_limit, ridge, None, cost)
+    if lasso is None and (stopping.ends_exact or result.diverged) and (free & ~at_limit).any():
+        inside = Objective(shared.likelihood, free & ~at_limit, ridge, None, cost)
         # The last step may yet be moving a coefficient to its bound, or the last Hessian be an old one.
         is_known = result.point.curvature is not None and not result.step[0, at_limit].any()
         known = within.without_penalty(result.point)
@@ -143,40 +143,40 @@ def bounded_newton(ground: Groundwork, penalty: Penalty, warm: Warm | None, stop
 
 
 def newton_cg(
-    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping, lbfgs_steps: int = 0
+    shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping, lbfgs_steps: int = 0
 ) -> Solution:
-    basis = ground.plain_basis
+    basis = shared.plain_basis
     objective = WideObjective(
-        ground.likelihood,
-        np.tile(basis.kept, (ground.outputs, 1)),
-        *ground.strengths(penalty),
+        shared.likelihood,
+        np.tile(basis.kept, (shared.outputs, 1)),
+        *shared.strengths(penalty),
         tol=stopping.tol,
-        preconditioner=Preconditioner(ground.costs, basis.reader.n_jobs),
+        preconditioner=Preconditioner(shared.costs, basis.standardiser.n_jobs),
         quasi_newton_steps=lbfgs_steps,
     )
     if stopping.max_iter == 0 and warm is None:
         point = objective.at(np.zeros(objective.free.shape), True)
     elif lbfgs_steps and warm is None:
-        point = lbfgs_start(ground, objective).point
+        point = lbfgs_start(shared, objective).point
     else:
-        point = plain_start(ground, objective, basis, warm).point
+        point = plain_start(shared, objective, basis, warm).point
     if penalty.shrinks:
         return finite(basis, objective, minimise(objective, point, stopping))
-    return finite(basis, objective, _minimise_or_diverge(ground, objective, point, stopping))
+    return finite(basis, objective, _minimise_or_diverge(shared, objective, point, stopping))
 
 
-def lbfgs(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
-    return newton_cg(ground, penalty, warm, stopping, QUASI_NEWTON_STEPS)
+def lbfgs(shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+    return newton_cg(shared, penalty, warm, stopping, QUASI_NEWTON_STEPS)
 
 
 def _minimise_or_diverge(
-    ground: Groundwork, objective: Objective, point: Point, stopping: Stopping
+    shared: SharedState, objective: Objective, point: Point, stopping: Stopping
 ) -> NewtonResult:
     """Once all rows together lose less than one does at even odds, each is on its own side.
 
     Doubling the coefficients then beats Newton's steps, which add only 1 to the margins.
     """
-    even_odds = math.log(2) * ground.training.class_totals.sum() / ground.training.n_rows
+    even_odds = math.log(2) * shared.training.class_totals.sum() / shared.training.n_rows
 
     def stretched(point: Point) -> Point:
         if point.loss >= even_odds:
@@ -188,13 +188,15 @@ def _minimise_or_diverge(
     if result.point.loss >= (stopping.negligible_loss or 0):
         return result
     # In the loss's exponential tail the decrement is 1, however short a stale preconditioner makes the step.
-    return result._replace(converged=False, ran_off=True, progress=result.progress._replace(decrement=1.0))
+    return result._replace(converged=False, diverged=True, progress=result.progress._replace(decrement=1.0))
 
 
-def sparse_newton_cg(ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
+def sparse_newton_cg(
+    shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping
+) -> Solution:
     """For an L2 penalty, more than two classes, and sparse rows in memory. Empty columns get slopes of 0."""
-    basis, classes, source = ground.plain_basis, ground.outputs, ground.training.source
-    free, (ridge, _) = np.tile(basis.kept, (classes, 1)), ground.strengths(penalty)
+    basis, classes, source = shared.plain_basis, shared.outputs, shared.training.source
+    free, (ridge, _) = np.tile(basis.kept, (classes, 1)), shared.strengths(penalty)
     assert ridge is not None and isinstance(source, InMemory)
     block: Any = source.block
     used = np.append(True, np.bincount(block.matrix.indices, minlength=len(ridge) - 1) > 0)
@@ -203,9 +205,9 @@ def sparse_newton_cg(ground: Groundwork, penalty: Penalty, warm: Warm | None, st
     else:
         block = block._replace(matrix=block.matrix[:, used[1:]])
     function = SparseSoftmax(
-        block, classes, ridge[used], bool(basis.kept[0]), stopping.tol, basis.reader.n_jobs
+        block, classes, ridge[used], bool(basis.kept[0]), stopping.tol, basis.standardiser.n_jobs
     )
-    starts = [null_model(ground)[0], *([] if warm is None else [warm.theta(basis, free)])]
+    starts = [null_model(shared)[0], *([] if warm is None else [warm.theta(basis, free)])]
     start = min(
         (function.at(function.padded(theta[:, used]), True) for theta in starts),
         key=lambda point: point.value,
@@ -215,17 +217,17 @@ def sparse_newton_cg(ground: Groundwork, penalty: Penalty, warm: Warm | None, st
     for whole, part in zip(wholes, (result.point.theta, result.point.gradient, result.step), strict=True):
         whole[:, used] = part[:classes]
     result = result._replace(point=Point(theta, result.point.loss, result.point.value, gradient), step=step)
-    return finite(basis, Objective(ground.likelihood, free, ridge), result)
+    return finite(basis, Objective(shared.likelihood, free, ridge), result)
 
 
 def coordinate_descent(
-    ground: Groundwork, penalty: Penalty, warm: Warm | None, stopping: Stopping
+    shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping
 ) -> Solution:
     """For a lasso, two classes, and sparse rows in memory."""
-    basis, columns = ground.plain_basis, ground.by_column
+    basis, columns = shared.plain_basis, shared.by_column
     objective = CoordinateObjective(
-        ground.likelihood, basis.kept[None], *ground.strengths(penalty), columns=columns, tol=stopping.tol
+        shared.likelihood, basis.kept[None], *shared.strengths(penalty), columns=columns, tol=stopping.tol
     )
-    result = minimise(objective, plain_start(ground, objective, basis, warm).point, stopping)
+    result = minimise(objective, plain_start(shared, objective, basis, warm).point, stopping)
     converged = result.converged and result.point.curvature.is_solved
     return finite(basis, objective, result._replace(converged=converged))

@@ -7,15 +7,15 @@ from fastclf._linear.algebra.cholesky import factor
 from fastclf._linear.algebra.packing import packing_of
 
 from .basis import WELL_CONDITIONED
-from .groundwork import Groundwork, Training
+from .shared_state import SharedState, Training
 from .source import InMemory
 
 SPARE_TERMS = 16  # beyond one for each row, so that a few constant or repeated ones do no harm
 
 
-def narrowed(ground: Groundwork) -> Training | None:
+def narrowed(shared: SharedState) -> Training | None:
     """The same rows with only their first terms, if those are few and leave nothing to the others."""
-    training, source, reader = ground.training, ground.training.source, ground.likelihood.reader
+    training, source, standardiser = shared.training, shared.training.source, shared.likelihood.standardiser
     if not isinstance(source, InMemory) or training.bounds is not None:
         return None
     block, count = source.block, training.n_rows + SPARE_TERMS
@@ -23,9 +23,9 @@ def narrowed(ground: Groundwork) -> Training | None:
     while count + SPARE_TERMS < training.n_terms:
         matrix = packing_of(block.matrix).with_columns(block.matrix, np.arange(count))
         X = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-        Z = ((X - reader.centre[:count]) * reader.gain[:count])[rows]
-        if factor(Z @ Z.T + ground.columns[0], WELL_CONDITIONED).diagonal().all():
-            check_finite(block.matrix, block.place, reader.n_jobs)
+        Z = ((X - standardiser.centre[:count]) * standardiser.gain[:count])[rows]
+        if factor(Z @ Z.T + shared.columns[0], WELL_CONDITIONED).diagonal().all():
+            check_finite(block.matrix, block.place, standardiser.n_jobs)
             return training._replace(source=InMemory(block._replace(matrix=matrix)), n_terms=count)
         count *= 2
     return None

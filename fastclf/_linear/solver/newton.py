@@ -85,7 +85,7 @@ class NewtonResult(NamedTuple):
     progress: Progress
     n_iter: int
     converged: bool
-    ran_off: bool = False
+    diverged: bool = False
 
     @property
     def theta(self) -> Array:
@@ -131,9 +131,9 @@ def minimise(
         is_close = progress.error <= stopping.tol or progress.decrement <= NOISE_DECREMENT
         is_stalled = is_exact and STALLED_RATE * last_exact <= progress.decrement <= SMALL_DECREMENT
         converged = is_stalled or (is_close and (is_exact or not stopping.ends_exact))
-        ran_off = not converged and _is_running_off(point, progress, stopping)
-        if converged or ran_off or iterations >= stopping.max_iter:
-            return NewtonResult(point, step, progress, iteration, converged, ran_off)
+        diverged = not converged and _is_diverging(point, progress, stopping)
+        if converged or diverged or iterations >= stopping.max_iter:
+            return NewtonResult(point, step, progress, iteration, converged, diverged)
         last_exact = progress.decrement if is_exact else last_exact
 
         if age == 0:
@@ -163,7 +163,7 @@ def _measure(function: Function, point: Point, step: Array, slope: float) -> Pro
     return Progress(decrement, max(decrement, float(reaches.max()) / SAFE_REACH), reach)
 
 
-def _is_running_off(point: Point, progress: Progress, stopping: Stopping) -> bool:
+def _is_diverging(point: Point, progress: Progress, stopping: Stopping) -> bool:
     """Whether steps stay long while they gain next to nothing."""
     if stopping.negligible_loss is None or point.curvature is None:
         return False

@@ -127,7 +127,7 @@ class Objective:
         if self.ridge is not None:
             hessian = self._with_ridge(hessian, self.ridge)
         return (
-            Factored(hessian, self.free, self.likelihood.reader.n_jobs)
+            Factored(hessian, self.free, self.likelihood.standardiser.n_jobs)
             if self.lasso is None
             else Proximal(hessian, self.free, self.lasso, self.damping, self.box)
         )
@@ -175,7 +175,7 @@ class WideObjective(Objective):
     giving_up: float | None = None  # see ProximalGradients
 
     def __post_init__(self) -> None:
-        self._secants = Secants(self.likelihood.reader.n_jobs)
+        self._secants = Secants(self.likelihood.standardiser.n_jobs)
 
     def at(self, theta: Array, with_curvature: bool) -> Point:
         (loss, gradient, _), operator = self.likelihood.implicit_derivatives(theta)

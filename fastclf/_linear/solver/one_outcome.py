@@ -13,11 +13,11 @@ import numpy as np
 from fastclf._core.coded import Coded
 from fastclf.kernels._runtime.compile import Array
 
-from .groundwork import Groundwork
-from .likelihood import Likelihood, Reader
+from .likelihood import Likelihood, Standardiser
 from .newton import Stopping
 from .objective import Objective
 from .separation import DECIDED, Maximum, distance_needed, flat_directions, maximise_limit, spread
+from .shared_state import SharedState
 from .source import Block
 
 
@@ -34,14 +34,14 @@ class OneOutcomeLevels(NamedTuple):
     terms: slice  # of the category, in Z
 
     @classmethod
-    def find(cls, ground: Groundwork, objective: Objective) -> Self | None:
-        typical = ground.costs.typical
-        if ground.outputs > 1 or not isinstance(typical, Coded):
+    def find(cls, shared: SharedState, objective: Objective) -> Self | None:
+        typical = shared.costs.typical
+        if shared.outputs > 1 or not isinstance(typical, Coded):
             return None
         category, free = int(typical.layout.widths.argmax()), objective.free[0]
         first, width = 1 + int(typical.layout.starts[category]), int(typical.layout.widths[category])
         terms = slice(first, first + width)
-        counts = ground.training.source.total(functools.partial(_class_counts, category, 1 + width))[0]
+        counts = shared.training.source.total(functools.partial(_class_counts, category, 1 + width))[0]
         is_seen = counts.reshape(-1, 2) > 0
         # The reference level moves by the constant against all the others.
         can_move = np.append(free[0] and free[terms].all(), free[terms])
@@ -56,22 +56,22 @@ class OneOutcomeLevels(NamedTuple):
         offset = DECIDED * self._of_rows(block)[:, None]
         return block._replace(offset=offset if block.offset is None else offset + block.offset)
 
-    def _distance(self, reader: Reader, direction: Array, theta: Array, block: Block) -> float:
+    def _distance(self, standardiser: Standardiser, direction: Array, theta: Array, block: Block) -> float:
         pieces = block.take(np.flatnonzero(self._of_rows(block))).pieces(len(self.signs))
-        return max((distance_needed(reader, direction, theta, piece) for piece in pieces), default=0.0)
+        return max((distance_needed(standardiser, direction, theta, piece) for piece in pieces), default=0.0)
 
     def maximise(self, objective: Objective, theta: Array, stopping: Stopping) -> Maximum:
         """Its `unbounded` leaves out the directions of single levels."""
         likelihood, direction = objective.likelihood, self.signs[None].copy()
         direction[0, self.terms] -= self.signs[0]
         free = objective.free & np.append(True, self.signs[1:] == 0)
-        remaining = Likelihood(likelihood.source.changed(self._decided), likelihood.reader)
+        remaining = Likelihood(likelihood.source.changed(self._decided), likelihood.standardiser)
         objective = dataclasses.replace(objective, likelihood=remaining, free=free)
         # Without these rows, other terms may have nothing left to determine them.
         flat = spread(flat_directions(remaining.derivatives(theta, True).hessian, free).T, free)
         limit = maximise_limit(objective, flat, theta, stopping)
         distances = likelihood.source.map(
-            functools.partial(self._distance, likelihood.reader, direction, limit.theta)
+            functools.partial(self._distance, likelihood.standardiser, direction, limit.theta)
         )
         return limit._replace(
             theta=limit.theta + max(distances) * direction, unbounded=np.concatenate([flat, limit.unbounded])

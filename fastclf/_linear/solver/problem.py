@@ -15,7 +15,6 @@ from . import methods
 from .basis import Basis
 from .continuation import kkt_ratios
 from .directions import Factored
-from .groundwork import Groundwork, Training
 from .kept_rows import kept_copy
 from .likelihood import Derivatives
 from .methods import Solution
@@ -26,6 +25,7 @@ from .penalty import Penalty
 from .plan import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE, Method, Request, Stage, is_too_wide, plan
 from .row_space import RowSpace
 from .screening import null_gradient
+from .shared_state import SharedState, Training
 from .source import Block, InMemory
 from .start import Warm, fit_intercepts, null_model
 from .working_sets import WorkingSets
@@ -38,7 +38,7 @@ CHEAP_MARGIN = 1e-3  # on tol, where further digits cost next to nothing
 VECTORS_HELD = 20  # about so many copies of the coefficients are alive at once, in the leanest method
 
 # The row space and working sets keep their state from fit to fit, and so are methods of `Problem`.
-_METHODS: dict[Method, Callable[[Groundwork, Penalty, Warm | None, Stopping], Solution | None]] = {
+_METHODS: dict[Method, Callable[[SharedState, Penalty, Warm | None, Stopping], Solution | None]] = {
     Method.COMPILED_NEWTON: methods.compiled_newton,
     Method.NEWTON: methods.newton,
     Method.BOUNDED_NEWTON: methods.bounded_newton,
@@ -81,42 +81,47 @@ class Problem:
         classes = len(training.class_totals)
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
         require_memory(8 * VECTORS_HELD * count, f"Fitting {count:,} coefficients", "Use fewer.")
-        self._ground = Groundwork(training, *self._settings)
-        self.is_wide = training.bounds is None and is_too_wide(self._ground.costs, penalty_scale is not None)
+        self._shared = SharedState(training, *self._settings)
+        self.is_wide = training.bounds is None and is_too_wide(self._shared.costs, penalty_scale is not None)
+        if (
+            self.is_wide and self._shared.costs.in_memory
+        ):  # a line search holds the probabilities at two points
+            rows = training.n_rows
+            require_memory(16 * rows * classes, f"Fitting {classes:,} classes to {rows:,} rows", "Use fewer.")
         self._reduced: _Reduced | None = None
         self._sets: WorkingSets | None = None
         self._n_fits = 1  # of the present path
 
     def narrow(self) -> None:
         """For unpenalised fits: leave out the terms after those that span the rows, as collinear."""
-        if self._ground.costs.n_slopes <= MAX_UNPENALISED_SIZE and (fewer := narrowed(self._ground)):
-            self._ground = Groundwork(fewer, *self._settings)
+        if self._shared.costs.n_slopes <= MAX_UNPENALISED_SIZE and (fewer := narrowed(self._shared)):
+            self._shared = SharedState(fewer, *self._settings)
 
     def detached(self) -> "Problem | None":
         """The same problem on a copy of the rows, if there is room. The caller may then change its own."""
         source, (has_intercept, penalty_scale, n_jobs) = self.training.source, self._settings
         assert isinstance(source, InMemory)
-        if (kept := kept_copy(source, self._ground.costs, n_jobs)) is None:
+        if (kept := kept_copy(source, self._shared.costs, n_jobs)) is None:
             return None
         training = self.training._replace(source=kept)
         problem = Problem(training, has_intercept, penalty_scale, self._stopping, n_jobs)
-        surveyed, likelihood = self._ground.likelihood, problem._ground.likelihood
-        likelihood.extent, likelihood.totals = surveyed.extent, surveyed.totals
+        measured, likelihood = self._shared.likelihood, problem._shared.likelihood
+        likelihood.extent, likelihood.totals = measured.extent, measured.totals
         return problem
 
     def objective(self, penalty: Penalty) -> tuple[Objective, Basis]:
         """The one that has a Hessian."""
-        return methods.hessian_objective(self._ground, penalty)
+        return methods.hessian_objective(self._shared, penalty)
 
     def means(self) -> Array:
         """The weighted mean of each term, after a fit."""
-        likelihood, mass = self._ground.likelihood, self.training.class_totals.sum()
+        likelihood, mass = self._shared.likelihood, self.training.class_totals.sum()
         if likelihood.totals.size != 1 + self.training.n_terms:  # it had passes of its own, or left terms out
             return self.training.source.total(_weighted_sums)[0] / mass
-        return likelihood.totals[1:] / mass / likelihood.reader.gain + likelihood.reader.centre
+        return likelihood.totals[1:] / mass / likelihood.standardiser.gain + likelihood.standardiser.centre
 
     def null_loss(self) -> float:
-        return fit_intercepts(self._ground)[1]
+        return fit_intercepts(self._shared)[1]
 
     def unpenalised_fit(self) -> Solution | None:
         """Of the terms whose penalty factor is 0, alone. Where an infinite penalty leaves the fit."""
@@ -125,29 +130,29 @@ class Problem:
             terms := np.flatnonzero(training.penalty_factors == 0)
         ):
             return None
-        source = self._ground.likelihood.with_columns(terms).source
+        source = self._shared.likelihood.with_columns(terms).source
         bounds = None if training.bounds is None else training.bounds[:, terms]
         fewer = training._replace(source=source, n_terms=len(terms), penalty_factors=None, bounds=bounds)
         try:
             return Problem(fewer, has_intercept, None, Stopping(1e-8, 100), n_jobs).solve(Penalty())
         except CellError:  # it would name the wrong column
-            self._ground.likelihood.derivatives(null_model(self._ground)[0], False)
+            self._shared.likelihood.derivatives(null_model(self._shared)[0], False)
             raise
 
     def entry_C(self, l1_ratio: float) -> float:
         """The largest C that leaves every penalised term at zero."""
-        ground, factors, box = self._ground, self.training.penalty_factors, self._ground.box
+        shared, factors, box = self._shared, self.training.penalty_factors, self._shared.box
         if (alone := self.unpenalised_fit()) is None:
-            gradient = null_gradient(ground.likelihood, fit_intercepts(ground)[0])
+            gradient = null_gradient(shared.likelihood, fit_intercepts(shared)[0])
         else:
-            coefficients = np.zeros((ground.outputs, len(ground.columns)))
+            coefficients = np.zeros((shared.outputs, len(shared.columns)))
             coefficients[:, np.append(True, factors == 0)] = alone.coefficients
-            gradient = ground.likelihood.derivatives(
-                ground.plain_basis.from_design(coefficients), False
+            gradient = shared.likelihood.derivatives(
+                shared.plain_basis.from_design(coefficients), False
             ).gradient
         if box is not None:  # a term does not enter in a direction that is barred
             gradient = gradient * np.where(gradient > 0, box[0] < 0, box[1] > 0)
-        _, lasso = ground.strengths(Penalty(1.0, l1_ratio))
+        _, lasso = shared.strengths(Penalty(1.0, l1_ratio))
         assert lasso is not None
         ratio = float(kkt_ratios(gradient, lasso).max(initial=0))
         return 1 / ratio if ratio > 0 else 1.0
@@ -155,16 +160,16 @@ class Problem:
     @property
     def gram(self) -> Array | Bordered | None:
         """Of the columns of Z. It is there after any fit that found some of them collinear."""
-        return self._ground.gram
+        return self._shared.gram
 
     def warm_start(self, solution: Solution) -> Warm:
         is_separated = len(solution.unbounded) or solution.one_outcome is not None
         is_plain = solution.basis.rotation is None and not is_separated and not solution.n_omitted
         derivatives = solution.objective.without_penalty(solution.result.point) if is_plain else None
-        return Warm(solution.coefficients, derivatives, self._ground.signature)
+        return Warm(solution.coefficients, derivatives, self._shared.signature)
 
     def solve(self, penalty: Penalty, warm: Warm | None = None) -> Solution:
-        omitted = self.training.n_terms - self._ground.training.n_terms
+        omitted = self.training.n_terms - self._shared.training.n_terms
         return next(self.path([penalty], None if omitted else warm))._replace(n_omitted=omitted)
 
     def path(self, penalties: Sequence[Penalty], warm: Warm | None = None) -> Iterator[Solution]:
@@ -178,23 +183,23 @@ class Problem:
             yield solution
 
     def stages(self, penalty: Penalty, is_warm: bool = False) -> list[Stage]:
-        ground = self._ground
+        shared = self._shared
         given = self.training.bounds is not None, self.training.penalty_factors is not None
-        request = Request(self.is_wide, self._stopping.ends_exact, bool(ground.columns[0]), is_warm, *given)
-        return plan(ground.costs, penalty, request)
+        request = Request(self.is_wide, self._stopping.ends_exact, bool(shared.columns[0]), is_warm, *given)
+        return plan(shared.costs, penalty, request)
 
     def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:
         """For the coefficients of a solution that `awaits_hessian`."""
         unknown = Derivatives(np.nan, np.empty(0), None)  # so that no sample's Hessian is tried first
         with _quietly():
-            warm = Warm(coefficients, unknown, self._ground.signature)
-            return methods.newton(self._ground, penalty, warm, self._stopping_for(penalty))
+            warm = Warm(coefficients, unknown, self._shared.signature)
+            return methods.newton(self._shared, penalty, warm, self._stopping_for(penalty))
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
         tol, max_iter, ends_exact, _ = self._stopping
         may_separate = not penalty.shrinks and not penalty.firth
         return Stopping(
-            tol * CHEAP_MARGIN if self._ground.is_cheap else tol,
+            tol * CHEAP_MARGIN if self._shared.is_cheap else tol,
             max_iter,
             ends_exact and not penalty.has_lasso,
             1e-9 * self.training.class_totals.sum() if may_separate else None,
@@ -215,7 +220,7 @@ class Problem:
             elif stage.method is Method.WORKING_SETS:
                 found = self._by_working_sets(penalty, warm, stopping, has_crawled=len(stages) > 1)
             else:
-                found = _METHODS[stage.method](self._ground, penalty, warm, stopping)
+                found = _METHODS[stage.method](self._shared, penalty, warm, stopping)
             if found is None:  # it gave up, and leaves the start as it was
                 continue
             solution, n_iter = found, min(whole.max_iter, n_iter + found.result.n_iter)
@@ -231,19 +236,19 @@ class Problem:
     def _by_working_sets(
         self, penalty: Penalty, warm: Warm | None, stopping: Stopping, has_crawled: bool
     ) -> Solution:
-        self._sets = self._sets or WorkingSets(self._ground, warm, self._n_fits, has_crawled=has_crawled)
-        return methods.finite(self._ground.plain_basis, *self._sets.fit(penalty, stopping))
+        self._sets = self._sets or WorkingSets(self._shared, warm, self._n_fits, has_crawled=has_crawled)
+        return methods.finite(self._shared.plain_basis, *self._sets.fit(penalty, stopping))
 
     def _in_row_space(self, penalty: Penalty, warm: Warm | None) -> Solution | None:
         """This is quicker than going on from a `warm` start, unless that is at the optimum already."""
-        ground, basis = self._ground, self._ground.plain_basis
+        shared, basis = self._shared, self._shared.plain_basis
         if self._reduced is None:
             no_steps = Stopping(self._stopping.tol, max_iter=0)
-            if warm and methods.newton_cg(ground, penalty, warm, no_steps).result.converged:
+            if warm and methods.newton_cg(shared, penalty, warm, no_steps).result.converged:
                 return None
             has_intercept, penalty_scale, n_jobs = self._settings
             assert penalty_scale is not None
-            space, units = RowSpace(ground, penalty_scale), np.ones(self.training.n_rows)
+            space, units = RowSpace(shared, penalty_scale), np.ones(self.training.n_rows)
             stopping = self._stopping._replace(tol=self._stopping.tol * REDUCED_MARGIN)
             self._reduced = _Reduced(space, Problem(space.training, has_intercept, units, stopping, n_jobs))
         space, problem, earlier = self._reduced

@@ -15,8 +15,8 @@ from fastclf.kernels._linear.factors.cholesky import substitute_backward
 from fastclf.kernels._linear.passes.cross_products import cross_products
 from fastclf.kernels._runtime.compile import Array
 
-from .groundwork import Groundwork
 from .screening import centred_products
+from .shared_state import SharedState
 from .source import InMemory
 
 CHUNK_CELLS = 1 << 20  # of A, that exist at one time: 8 MB
@@ -25,15 +25,16 @@ CHUNK_CELLS = 1 << 20  # of A, that exist at one time: 8 MB
 class RowSpace:
     """`training` has the rows of L. `units` are the penalty's, for each column of X."""
 
-    def __init__(self, ground: Groundwork, units: Array) -> None:
-        source: Any = ground.training.source
-        self._X, self._reader, self._units = source.block.matrix, ground.likelihood.reader, units
+    def __init__(self, shared: SharedState, units: Array) -> None:
+        source: Any = shared.training.source
+        self._X, self._standardiser, self._units = source.block.matrix, shared.likelihood.standardiser, units
         products = self._products_of_rows()
         self._lower = factor(
-            products if np.isfinite(products).all() else np.zeros(products.shape), n_jobs=self._reader.n_jobs
+            products if np.isfinite(products).all() else np.zeros(products.shape),
+            n_jobs=self._standardiser.n_jobs,
         )
         rows = InMemory(source.block._replace(matrix=self._lower))
-        self.training = ground.training._replace(source=rows, n_terms=len(self._X))
+        self.training = shared.training._replace(source=rows, n_terms=len(self._X))
 
     @property
     def is_usable(self) -> bool:
@@ -41,7 +42,7 @@ class RowSpace:
         return bool(0 < abs(self._lower).max() <= MAX_MAGNITUDE)
 
     def _products_of_rows(self) -> Array:
-        (n, d), centre = self._X.shape, self._reader.centre
+        (n, d), centre = self._X.shape, self._standardiser.centre
         products, width = np.zeros((n, n)), max(n, CHUNK_CELLS // n)
         for columns in (slice(left, left + width) for left in range(0, d, width)):
             part = self._X[:, columns] - centre[columns]
@@ -54,6 +55,6 @@ class RowSpace:
         multipliers = reduced[:, 1:].copy()
         for row in multipliers:
             substitute_backward(self._lower, row)
-        centre = self._reader.centre
-        slopes = centred_products(self._X, centre, multipliers, self._reader.n_jobs) / self._units**2
+        centre = self._standardiser.centre
+        slopes = centred_products(self._X, centre, multipliers, self._standardiser.n_jobs) / self._units**2
         return np.column_stack([reduced[:, 0] - np.einsum("kj,j", slopes, centre), slopes])

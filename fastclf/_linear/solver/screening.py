@@ -10,7 +10,7 @@ from fastclf.kernels._linear.passes.screening import MAX_SPAN, ROW_GROUP, WIDTH,
 from fastclf.kernels._runtime.compile import Array, Kernel
 from fastclf.kernels._runtime.threads import run_tasks, thread_count
 
-from .likelihood import Likelihood, check_survey, class_probabilities
+from .likelihood import Likelihood, check_columns, class_probabilities
 from .source import InMemory
 
 LEVELS = 32_000  # of a rounded copy, on each side of zero
@@ -44,9 +44,9 @@ def centred_products(
 
 def null_gradient(likelihood: Likelihood, theta: Array) -> Array:
     """At a `theta` that has only intercepts. It may be the likelihood's first pass."""
-    source, reader = likelihood.source, likelihood.reader
+    source, standardiser = likelihood.source, likelihood.standardiser
     is_dense = isinstance(source, InMemory) and isinstance(source.block.matrix, np.ndarray)
-    if not is_dense or len(reader.gain) <= MAX_PANEL_COLUMNS:
+    if not is_dense or len(standardiser.gain) <= MAX_PANEL_COLUMNS:
         return likelihood.derivatives(theta, False).gradient
     block: Any = cast(InMemory, source).block
     n = len(block.codes)
@@ -55,10 +55,16 @@ def null_gradient(likelihood: Likelihood, theta: Array) -> Array:
     factors = np.vstack([errors.T[-len(theta) :], np.ones(n)]) * (
         1 if block.weights is None else block.weights
     )
-    extent = np.zeros(len(reader.gain))
-    products = centred_products(block.matrix, reader.centre, factors, reader.n_jobs, extent) * reader.gain
-    sums, extent = np.column_stack([factors.sum(axis=1), products]), np.append(1.0, extent * reader.gain)
-    check_survey(reader, block, sums, extent)
+    extent = np.zeros(len(standardiser.gain))
+    products = (
+        centred_products(block.matrix, standardiser.centre, factors, standardiser.n_jobs, extent)
+        * standardiser.gain
+    )
+    sums, extent = (
+        np.column_stack([factors.sum(axis=1), products]),
+        np.append(1.0, extent * standardiser.gain),
+    )
+    check_columns(standardiser, block, sums, extent)
     likelihood.extent, likelihood.totals = extent, sums[-1]
     return sums[:-1]
 
@@ -73,7 +79,7 @@ class GradientScreen:
 
     def gradient(self, residuals: Array) -> Array:
         """Z' residuals, or values near it that are never smaller in magnitude."""
-        X, reader = self._X, self._likelihood.reader
+        X, standardiser = self._X, self._likelihood.standardiser
         is_due = self._passes_until_copy == 0 and len(X) <= MAX_ROUNDED_ROWS
         self._passes_until_copy -= 1
         if is_due and MIN_ROUNDED_BYTES < X.nbytes < memory_limit():
@@ -81,16 +87,18 @@ class GradientScreen:
         gradient = np.empty((len(residuals), 1 + X.shape[1]))
         gradient[:, 0] = residuals.sum(axis=1)
         if self._rounded is None:
-            gradient[:, 1:] = centred_products(X, reader.centre, residuals, reader.n_jobs) * reader.gain
+            gradient[:, 1:] = (
+                centred_products(X, standardiser.centre, residuals, standardiser.n_jobs) * standardiser.gain
+            )
         else:
             gradient[:, 1:] = self._overestimate(self._rounded, residuals)
         return gradient
 
     def _round(self) -> Array:
-        reader, extent = self._likelihood.reader, self._likelihood.extent[1:]
-        scale = np.where(extent > 0, LEVELS / extent * reader.gain, 0.0)
+        standardiser, extent = self._likelihood.standardiser, self._likelihood.extent[1:]
+        scale = np.where(extent > 0, LEVELS / extent * standardiser.gain, 0.0)
         rounded = np.empty(self._X.shape, np.int16)
-        _run_by_columns(quantise, self._X, (reader.centre, scale, rounded), reader.n_jobs)
+        _run_by_columns(quantise, self._X, (standardiser.centre, scale, rounded), standardiser.n_jobs)
         return rounded
 
     def _overestimate(self, rounded: Array, residuals: Array) -> Array:
@@ -98,7 +106,7 @@ class GradientScreen:
         unit = abs(residuals).max(axis=1, keepdims=True) + 1e-300
         factors = (residuals / unit).astype(np.float32)
         no_centre = np.zeros(rounded.shape[1], np.float32)
-        products = centred_products(rounded, no_centre, factors, self._likelihood.reader.n_jobs)
+        products = centred_products(rounded, no_centre, factors, self._likelihood.standardiser.n_jobs)
         levels_off = 1 + LEVELS * (len(rounded) + 2) * float(np.finfo(np.float32).epsneg)
         error = levels_off * abs(factors).sum(axis=1, keepdims=True, dtype=np.float64)
         return (products + np.copysign(error, products)) * (unit / LEVELS) * self._likelihood.extent[1:]

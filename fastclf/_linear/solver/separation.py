@@ -20,7 +20,7 @@ from fastclf._linear.algebra.bordered import Bordered
 from fastclf._linear.algebra.cholesky import restrict
 from fastclf.kernels._runtime.compile import Array
 
-from .likelihood import Likelihood, Reader
+from .likelihood import Likelihood, Standardiser
 from .newton import Curvature, NewtonResult, Point, Progress, Stopping, minimise
 from .objective import Objective
 from .source import Block
@@ -50,10 +50,10 @@ def maximise(
     """The maximum of an unpenalised likelihood of full rank, or a finite point that is close to its limit."""
     result = minimise(objective, start, stopping, borrowed)
     is_cut_short = (
-        not (result.converged or result.ran_off) and stopping.max_iter <= result.n_iter < FEW_ITERATIONS
+        not (result.converged or result.diverged) and stopping.max_iter <= result.n_iter < FEW_ITERATIONS
     )
     found = None if result.is_finite_minimum or is_cut_short else _find_direction(objective, result)
-    if found is None and result.ran_off:
+    if found is None and result.diverged:
         rest = stopping._replace(max_iter=stopping.max_iter - result.n_iter, negligible_loss=None)
         further = minimise(objective, result.point, rest)
         result = further._replace(n_iter=result.n_iter + further.n_iter)
@@ -63,10 +63,10 @@ def maximise(
 
     direction, flat = found
     likelihood, theta = objective.likelihood, result.point.theta
-    decide = functools.partial(_without_separated, likelihood.reader, direction)
-    remaining = Likelihood(likelihood.source.changed(decide), likelihood.reader)
+    decide = functools.partial(_without_separated, likelihood.standardiser, direction)
+    remaining = Likelihood(likelihood.source.changed(decide), likelihood.standardiser)
     limit = maximise_limit(dataclasses.replace(objective, likelihood=remaining), flat, theta, stopping)
-    needs = functools.partial(distance_needed, likelihood.reader, direction, limit.theta)
+    needs = functools.partial(distance_needed, likelihood.standardiser, direction, limit.theta)
     return Maximum(
         limit.theta + max(likelihood.pieces().map(needs)) * direction,
         limit.objective,
@@ -112,30 +112,30 @@ def _clear_margins(block: Block, Z: Array, direction: Array) -> Array:
     return np.where(abs(margins) > MARGIN_NOISE * abs(direction).max(), margins, 0.0)
 
 
-def _offsets(reader: Reader, offset_of: Callable[[Block, Any], Array], block: Block) -> Array:
+def _offsets(standardiser: Standardiser, offset_of: Callable[[Block, Any], Array], block: Block) -> Array:
     """`offset_of(piece, Z)` for all of a block, whose own Z might not fit in memory."""
-    pieces = block.pieces(1 + len(reader.gain))
-    offsets = [offset_of(piece, reader.explicit(piece.matrix)) for piece in pieces]
+    pieces = block.pieces(1 + len(standardiser.gain))
+    offsets = [offset_of(piece, standardiser.explicit(piece.matrix)) for piece in pieces]
     return np.concatenate(offsets) if offsets else np.empty((0, 1))
 
 
-def _without_separated(reader: Reader, direction: Array, block: Block) -> Block:
+def _without_separated(standardiser: Standardiser, direction: Array, block: Block) -> Block:
     def offset_of(piece: Block, Z: Any) -> Array:
         separated = _clear_margins(piece, Z, direction) > 0
         offset = _deciding(separated & _comparisons(piece, len(direction))[0], len(direction))
         return offset if piece.offset is None else offset + piece.offset
 
-    return block._replace(offset=_offsets(reader, offset_of, block))
+    return block._replace(offset=_offsets(standardiser, offset_of, block))
 
 
-def distance_needed(reader: Reader, direction: Array, theta: Array, block: Block) -> float:
-    Z, (counted, head_start) = reader.explicit(block.matrix), _comparisons(block, len(theta))
+def distance_needed(standardiser: Standardiser, direction: Array, theta: Array, block: Block) -> float:
+    Z, (counted, head_start) = standardiser.explicit(block.matrix), _comparisons(block, len(theta))
     separated = counted & (_clear_margins(block, Z, direction) > 0)
     shortfall = FINAL_MARGIN - head_start - _margins(block, Z @ theta.T)
     return float(np.max(shortfall[separated] / _margins(block, Z @ direction.T)[separated], initial=0))
 
 
-def _only_close_comparisons(reader: Reader, theta: Array, step: Array, block: Block) -> Block:
+def _only_close_comparisons(standardiser: Standardiser, theta: Array, step: Array, block: Block) -> Block:
     """At zero coefficients, its Hessian is flat in just the directions that move no close comparison."""
 
     def offset_of(piece: Block, Z: Any) -> Array:
@@ -145,7 +145,7 @@ def _only_close_comparisons(reader: Reader, theta: Array, step: Array, block: Bl
         dropped = (~counted | is_won | is_rising) & (np.arange(counted.shape[1]) != piece.codes[:, None])
         return _deciding(dropped, len(theta))
 
-    return block._replace(weights=None, offset=_offsets(reader, offset_of, block))
+    return block._replace(weights=None, offset=_offsets(standardiser, offset_of, block))
 
 
 def flat_directions(gram: Array | Bordered, free: Array) -> Array:
@@ -172,10 +172,10 @@ def spread(vectors: Array, free: Array) -> Array:
 
 
 def _doubtful_comparisons(
-    reader: Reader, direction: Array, probe: Array, block: Block
+    standardiser: Standardiser, direction: Array, probe: Array, block: Block
 ) -> tuple[int, Array, Array]:
     """How many comparisons `probe` moves; and the margins and rows of the worst under `direction`."""
-    Z, outputs = reader.explicit(block.matrix), len(direction)
+    Z, outputs = standardiser.explicit(block.matrix), len(direction)
     movable = _comparisons(block, outputs)[0] & (_clear_margins(block, Z, probe) != 0)
     margins = _clear_margins(block, Z, direction)
     rows, rivals = np.nonzero(movable & (margins <= 0))
@@ -193,9 +193,11 @@ def _find_direction(objective: Objective, result: NewtonResult) -> tuple[Array, 
     first. If that fails some comparisons, a linear programme over those finds a better one, and so on.
     """
     likelihood, free, theta = objective.likelihood, objective.free, result.point.theta
-    reader, pieces = likelihood.reader, likelihood.pieces(len(free))
-    close = likelihood.source.lazily(functools.partial(_only_close_comparisons, reader, theta, result.step))
-    gram = Likelihood(close, reader).derivatives(np.zeros(theta.shape), True).hessian
+    standardiser, pieces = likelihood.standardiser, likelihood.pieces(len(free))
+    close = likelihood.source.lazily(
+        functools.partial(_only_close_comparisons, standardiser, theta, result.step)
+    )
+    gram = Likelihood(close, standardiser).derivatives(np.zeros(theta.shape), True).hessian
     if not np.isfinite(gram.diagonal()).all():
         return None
     flat = flat_directions(gram, free)
@@ -206,7 +208,7 @@ def _find_direction(objective: Objective, result: NewtonResult) -> tuple[Array, 
             break
         direction = spread(flat @ (flat.T @ heading), free)
         probe = spread(flat @ np.random.default_rng(0).uniform(1, 2, flat.shape[1]), free)  # a generic one
-        scan = functools.partial(_doubtful_comparisons, reader, direction, probe)
+        scan = functools.partial(_doubtful_comparisons, standardiser, direction, probe)
         movable, margins, vectors = 0, np.empty(0), np.empty((0, *free.shape))
         for count, more_margins, more_vectors in pieces.map(scan):
             margins = np.concatenate([margins, more_margins])

@@ -8,11 +8,11 @@ from fastclf.kernels._linear.passes.links import Binary
 from fastclf.kernels._linear.vectors import symmetric
 
 from .basis import WELL_CONDITIONED
-from .groundwork import Groundwork
 from .likelihood import Derivatives, is_usable, targets_of
 from .newton import NewtonResult, Stopping, minimise
 from .objective import Objective
 from .penalty import Penalty
+from .shared_state import SharedState
 from .source import InMemory
 from .start import null_model
 
@@ -21,21 +21,21 @@ CLOSE = 1e-8  # a decrement from which one step reaches rounding error
 
 
 def fit_small(
-    ground: Groundwork, penalty: Penalty, stopping: Stopping
+    shared: SharedState, penalty: Penalty, stopping: Stopping
 ) -> tuple[Objective, NewtonResult] | None:
     """The minimum in the plain basis. None unless the problem is small, dense and without any difficulty."""
-    source, size = ground.training.source, len(ground.columns)
-    is_plain = ground.outputs == 1 and ground.columns[0] and not penalty.firth and not penalty.has_lasso
+    source, size = shared.training.source, len(shared.columns)
+    is_plain = shared.outputs == 1 and shared.columns[0] and not penalty.firth and not penalty.has_lasso
     is_dense = isinstance(source, InMemory) and isinstance(source.block.matrix, np.ndarray)
-    if not (is_plain and is_dense and stopping.max_iter > 2 * MAX_STEPS and ground.is_cheap):
+    if not (is_plain and is_dense and stopping.max_iter > 2 * MAX_STEPS and shared.is_cheap):
         return None
     assert isinstance(source, InMemory)
-    block, likelihood, packing = source.block, ground.likelihood, DensePacking(size - 1)
-    reader, ridge = likelihood.reader, ground.strengths(penalty)[0]
-    model = Binary(packing.pack(null_model(ground)[0]))
+    block, likelihood, packing = source.block, shared.likelihood, DensePacking(size - 1)
+    standardiser, ridge = likelihood.standardiser, shared.strengths(penalty)[0]
+    model = Binary(packing.pack(null_model(shared)[0]))
     work = new_workspace(size, packing.width)
     steps = minimise_from_python(
-        packing.design(block.matrix, reader.centre, reader.gain),
+        packing.design(block.matrix, standardiser.centre, standardiser.gain),
         targets_of(block, 1),
         model,
         np.zeros(size) if ridge is None else ridge,
@@ -43,10 +43,10 @@ def fit_small(
         work,
     )
     sums = work.sums
-    if steps < 0 or not is_usable(reader, sums.extent[0, :size]):
+    if steps < 0 or not is_usable(standardiser, sums.extent[0, :size]):
         return None
     likelihood.extent, likelihood.totals = sums.extent[0, :size], sums.totals[0, 0, :size]
-    objective = Objective(likelihood, ground.columns[None].copy(), ridge)
+    objective = Objective(likelihood, shared.columns[None].copy(), ridge)
     found = Derivatives(float(sums.loss[0]), sums.gradient[0, :, :size], symmetric(sums.grams[0, 0], size))
     result = minimise(objective, objective.point(packing.unpack(model.coef), found), stopping)
     if not (result.converged and (penalty.shrinks or result.is_finite_minimum)):

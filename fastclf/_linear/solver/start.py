@@ -14,11 +14,11 @@ from fastclf.kernels._runtime.compile import Array
 from .basis import Basis
 from .costs import MIN_ROWS_PER_COEFFICIENT, MIN_SAMPLE_ROWS
 from .firth import FirthObjective
-from .groundwork import Groundwork
 from .likelihood import Derivatives, Likelihood
 from .newton import Curvature, Point, Stopping, minimise
 from .objective import Objective, WideObjective
 from .preconditioner import Preconditioner
+from .shared_state import SharedState
 from .source import Block
 
 # A sample's solution is a few percent from the true one, so more digits of it would be wasted.
@@ -48,77 +48,77 @@ class Start(NamedTuple):
     borrowed: Curvature | None = None  # stands in for the point's own, if it has none
 
 
-def null_model(ground: Groundwork) -> tuple[Array, float]:
+def null_model(shared: SharedState) -> tuple[Array, float]:
     """The best intercepts alone, and their loss. Neither takes an offset into account."""
-    totals = ground.training.class_totals.tolist()
-    mass, has_intercept = sum(totals), ground.columns[0]
+    totals = shared.training.class_totals.tolist()
+    mass, has_intercept = sum(totals), shared.columns[0]
     logs = [math.log(max(total / mass, 1e-30) if has_intercept else 1 / len(totals)) for total in totals]
-    theta = np.zeros((ground.outputs, len(ground.columns)))
-    theta[:, 0] = [log - logs[0] for log in logs[-ground.outputs :]]
+    theta = np.zeros((shared.outputs, len(shared.columns)))
+    theta[:, 0] = [log - logs[0] for log in logs[-shared.outputs :]]
     return theta, -math.fsum(map(operator.mul, totals, logs))
 
 
-def fit_intercepts(ground: Groundwork) -> tuple[Array, float]:
+def fit_intercepts(shared: SharedState) -> tuple[Array, float]:
     """The same, with any offset taken into account."""
-    theta, loss = null_model(ground)
-    if not ground.training.has_offset:
+    theta, loss = null_model(shared)
+    if not shared.training.has_offset:
         return theta, loss
-    free = np.ones((ground.outputs, 1), bool)
-    free[0] = ground.outputs == 1
-    objective = Objective(ground.likelihood.with_columns(np.arange(0)), free)
+    free = np.ones((shared.outputs, 1), bool)
+    free[0] = shared.outputs == 1
+    objective = Objective(shared.likelihood.with_columns(np.arange(0)), free)
     point = objective.at(theta[:, :1], True)
-    if ground.columns[0]:
+    if shared.columns[0]:
         point = minimise(objective, point, Stopping(1e-10, 200)).point
     theta[:, :1] = point.theta
     return theta, point.loss
 
 
-def plain_start(ground: Groundwork, objective: Objective, basis: Basis, warm: Warm | None) -> Start:
+def plain_start(shared: SharedState, objective: Objective, basis: Basis, warm: Warm | None) -> Start:
     """At the earlier fit, unless the null model is better."""
-    return _unless_null_is_better(ground, objective, warm and warm.theta(basis, objective.free))
+    return _unless_null_is_better(shared, objective, warm and warm.theta(basis, objective.free))
 
 
 def _unless_null_is_better(
-    ground: Groundwork, objective: Objective, theta: Array | None, borrowed: Curvature | None = None
+    shared: SharedState, objective: Objective, theta: Array | None, borrowed: Curvature | None = None
 ) -> Start:
-    null, null_value = null_model(ground)
+    null, null_value = null_model(shared)
     null = objective.feasible(null)
     if theta is not None:
         point = objective.at(objective.feasible(theta), borrowed is None)
-        if ground.training.has_offset or null[:, 1:].any() or isinstance(objective, FirthObjective):
+        if shared.training.has_offset or null[:, 1:].any() or isinstance(objective, FirthObjective):
             null_value = objective.at(null, False).value
         if point.value <= null_value:
             return Start(point, borrowed)
     return Start(objective.at(null, True))
 
 
-def tempering_stages(ground: Groundwork) -> int:
+def tempering_stages(shared: SharedState) -> int:
     """More than 1 if the weights are so uneven that a few rows, too few for the coefficients, hold most."""
-    weights = ground.typical_weights
+    weights = shared.typical_weights
     if weights is None or not weights.any():
         return 1
     weights = np.sort(weights[weights > 0]) / weights.max()
-    effective_rows = ground.training.n_rows * weights.mean() ** 2 / np.mean(weights**2)
-    if effective_rows > EVEN_ROWS_PER_COEFFICIENT * ground.outputs * len(ground.columns):
+    effective_rows = shared.training.n_rows * weights.mean() ** 2 / np.mean(weights**2)
+    if effective_rows > EVEN_ROWS_PER_COEFFICIENT * shared.outputs * len(shared.columns):
         return 1
     spread = weights[-1] / max(weights[len(weights) // 10], 1 / MAX_SPREAD)
     return max(1, math.ceil(math.log(spread, SPREAD_PER_STAGE)))
 
 
-def tempered_start(ground: Groundwork, objective: Objective, stages: int, stopping: Stopping) -> Start:
+def tempered_start(shared: SharedState, objective: Objective, stages: int, stopping: Stopping) -> Start:
     """From fits whose weights grow more uneven by stages.
 
     A heavy row that is well predicted adds nothing to the Hessian, until a step runs into it and is cut
     short. Meeting such rows one at a time takes hundreds of steps.
     """
-    theta, likelihood, weights = np.zeros(objective.free.shape), objective.likelihood, ground.typical_weights
+    theta, likelihood, weights = np.zeros(objective.free.shape), objective.likelihood, shared.typical_weights
     assert weights is not None
     middle = float(np.median(weights[weights > 0]))
     for stage in range(1, stages):
         source = likelihood.source.changed(functools.partial(_tempered, middle, stage / stages))
-        milder = dataclasses.replace(objective, likelihood=Likelihood(source, likelihood.reader))
+        milder = dataclasses.replace(objective, likelihood=Likelihood(source, likelihood.standardiser))
         result = minimise(milder, milder.at(theta, True), stopping._replace(tol=STAGE_TOL, ends_exact=False))
-        if result.ran_off:
+        if result.diverged:
             break
         theta = result.point.theta
     return Start(objective.at(theta, True))
@@ -130,45 +130,45 @@ def _tempered(middle: float, power: float, block: Block) -> Block:
     )
 
 
-def borrowing_start(ground: Groundwork, objective: Objective, warm: Warm | None) -> Start:
+def borrowing_start(shared: SharedState, objective: Objective, warm: Warm | None) -> Start:
     """For a likelihood in the plain basis. Borrows a Hessian where one is at hand."""
-    null = objective.feasible(null_model(ground)[0])
-    if warm is None and ground.sample is None:
-        if ground.gram is None or ground.outputs > 1 or ground.training.has_offset or null[:, 1:].any():
+    null = objective.feasible(null_model(shared)[0])
+    if warm is None and shared.sample is None:
+        if shared.gram is None or shared.outputs > 1 or shared.training.has_offset or null[:, 1:].any():
             return Start(objective.at(null, True))
-        hessian = ground.gram / math.cosh(null[0, 0] / 2) ** 2  # since all rows have the same odds
+        hessian = shared.gram / math.cosh(null[0, 0] / 2) ** 2  # since all rows have the same odds
         return Start(objective.at(null, False)._replace(curvature=objective.curvature(hessian)))
 
-    theta = null if warm is None else objective.feasible(warm.theta(ground.plain_basis, objective.free))
-    known = warm.derivatives if warm and np.array_equal(warm.signature, ground.signature) else None
+    theta = null if warm is None else objective.feasible(warm.theta(shared.plain_basis, objective.free))
+    known = warm.derivatives if warm and np.array_equal(warm.signature, shared.signature) else None
     borrowed = None
     if known is not None and objective.hessian_cost > 1:
         # Without a Hessian this is the second fit of a path, and one of all the rows will serve the rest.
         theta, borrowed = (theta, None) if known.hessian is None else objective.step_from(theta, known)
-    elif (sample := ground.sample) is not None:
+    elif (sample := shared.sample) is not None:
         # A fraction of a row for each column keeps a level that is rare in the sample from diverging.
-        weight = sample.stride * ground.training.class_totals.sum() / ground.training.n_rows
+        weight = sample.stride * shared.training.class_totals.sum() / shared.training.n_rows
         prior = 0.01 * weight * np.maximum(sample.likelihood.extent, 1.0) ** 2
         ridge = prior if objective.ridge is None else prior + objective.ridge
         on_sample = dataclasses.replace(objective, likelihood=sample.likelihood, ridge=ridge)
         theta = theta if warm else _fit_sample(on_sample, theta, SAMPLE_STOPPING)
         borrowed = on_sample.at(theta, True).curvature
-    return _unless_null_is_better(ground, objective, theta, borrowed)
+    return _unless_null_is_better(shared, objective, theta, borrowed)
 
 
-def lbfgs_start(ground: Groundwork, objective: WideObjective) -> Start:
+def lbfgs_start(shared: SharedState, objective: WideObjective) -> Start:
     """The first steps from the null model are the least accurate, so they are taken on a sample."""
-    costs, theta = ground.costs._replace(n_rows=ground.costs.n_rows // LBFGS_STRIDE), None
+    costs, theta = shared.costs._replace(n_rows=shared.costs.n_rows // LBFGS_STRIDE), None
     is_large = costs.in_memory and costs.n_rows >= max(MIN_SAMPLE_ROWS, MIN_ROWS_PER_COEFFICIENT * costs.size)
-    if is_large and (likelihood := ground.subsample(LBFGS_STRIDE, 1)):
+    if is_large and (likelihood := shared.subsample(LBFGS_STRIDE, 1)):
         on_sample = dataclasses.replace(  # a stronger ridge keeps so few rows from being overfitted
             objective,
             likelihood=likelihood,
             ridge=None if objective.ridge is None else LBFGS_STRIDE * objective.ridge,
             preconditioner=Preconditioner(costs, 1, blocks=False),
         )
-        theta = _fit_sample(on_sample, null_model(ground)[0], LBFGS_STOPPING)
-    return _unless_null_is_better(ground, objective, theta)
+        theta = _fit_sample(on_sample, null_model(shared)[0], LBFGS_STOPPING)
+    return _unless_null_is_better(shared, objective, theta)
 
 
 def _fit_sample(on_sample: Objective, theta: Array, stopping: Stopping) -> Array:

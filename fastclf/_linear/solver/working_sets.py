@@ -14,12 +14,12 @@ from fastclf.kernels._runtime.compile import Array
 from .chosen_columns import ColumnObjective, Copies, hessian_work
 from .continuation import kkt_ratios, next_factor, room
 from .costs import CHEAP_WORK
-from .groundwork import Groundwork
 from .interior import minimise_from_within
 from .newton import NewtonResult, Point, Progress, Stopping, minimise
 from .objective import Objective, WideObjective
 from .penalty import Penalty
 from .screening import GradientScreen, null_gradient
+from .shared_state import SharedState
 from .source import InMemory
 from .start import Warm, null_model
 
@@ -46,16 +46,16 @@ class WorkingSets:
     """Fits one lasso after another, keeping the columns that it has copied."""
 
     def __init__(
-        self, ground: Groundwork, warm: Warm | None, n_fits: int = 1, *, has_crawled: bool = False
+        self, shared: SharedState, warm: Warm | None, n_fits: int = 1, *, has_crawled: bool = False
     ) -> None:
         """If another first-order method `has_crawled`, proximal gradients are not tried."""
-        self.ground, likelihood = ground, ground.likelihood
+        self.shared, likelihood = shared, shared.likelihood
         self._failed: set[_Method] = {"proximal"} if has_crawled else set()
-        self._free = np.tile(ground.columns, (ground.outputs, 1))
-        if ground.outputs > 1:  # only the differences of the intercepts matter
+        self._free = np.tile(shared.columns, (shared.outputs, 1))
+        if shared.outputs > 1:  # only the differences of the intercepts matter
             self._free[0, 0] = False
-        self._theta, null_loss = null_model(ground)
-        theta = None if warm is None else warm.theta(ground.plain_basis, self._free)
+        self._theta, null_loss = null_model(shared)
+        theta = None if warm is None else warm.theta(shared.plain_basis, self._free)
         if theta is not None and (there := likelihood.derivatives(theta, False)).loss <= null_loss:
             self._theta, self._gradient = theta, there.gradient
         else:
@@ -69,7 +69,7 @@ class WorkingSets:
 
     def fit(self, penalty: Penalty, stopping: Stopping) -> tuple[Objective, NewtonResult]:
         """The gradient in the result may be an overestimate: see `GradientScreen`."""
-        ridge, lasso = self.ground.strengths(penalty)
+        ridge, lasso = self.shared.strengths(penalty)
         assert lasso is not None
         factor, result = math.inf, None
         while factor > 1 or result is None:
@@ -79,19 +79,19 @@ class WorkingSets:
                 factor, result = 1.0, self._fit_from_within(penalty, stopping)
         gradient = self._gradient if ridge is None else self._gradient + ridge * self._theta
         point = Point(self._theta, result.point.loss, result.point.value, gradient)
-        objective = Objective(self.ground.likelihood, self._free, ridge, lasso)
+        objective = Objective(self.shared.likelihood, self._free, ridge, lasso)
         return objective, result._replace(point=point, step=np.zeros(self._theta.shape))
 
     @property
     def _centred_gradient(self) -> Array:
         """Without an intercept, the gradient of a column far from zero mostly shows that the fit is loose."""
-        if self.ground.columns[0]:
+        if self.shared.columns[0]:
             return self._gradient
-        return self._gradient - self._gradient[:, :1] * self.ground.likelihood.means
+        return self._gradient - self._gradient[:, :1] * self.shared.likelihood.means
 
     def _fit_penalty(self, penalty: Penalty, stopping: Stopping, is_last: bool) -> NewtonResult | None:
         """Its iterations are those of its slowest set. None if it is time for interior points."""
-        whole = Objective(self.ground.likelihood, self._free, *self.ground.strengths(penalty))
+        whole = Objective(self.shared.likelihood, self._free, *self.shared.strengths(penalty))
         lasso = whole.lasso
         assert lasso is not None
         working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
@@ -130,7 +130,7 @@ class WorkingSets:
 
     def _fit_from_within(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
         """None if interior points fail and a Hessian can take over. They then leave the fit as it was."""
-        _, lasso = self.ground.strengths(penalty)
+        _, lasso = self.shared.strengths(penalty)
         assert lasso is not None
         before, is_working = (self._theta, self._gradient), self._theta.any(axis=0) | (lasso == 0)
         ratios = kkt_ratios(self._gradient, lasso).max(axis=0)
@@ -139,7 +139,7 @@ class WorkingSets:
             columns = np.flatnonzero(is_working)
             objective = self._objective_of(columns, penalty, "proximal", stopping, False)
             result = minimise_from_within(objective, self._theta[:, columns], stopping)
-            if not result.converged and self.ground.outputs * len(columns) <= MAX_HESSIAN_SIZE:
+            if not result.converged and self.shared.outputs * len(columns) <= MAX_HESSIAN_SIZE:
                 self._failed.add("interior")
                 self._theta, self._gradient = before
                 return None
@@ -150,7 +150,7 @@ class WorkingSets:
 
     def _methods(self, working: Array, columns: Array, may_copy: bool, is_far: bool) -> list[_Method]:
         """Those that have room, the quickest first."""
-        costs = self.ground.costs.with_columns(columns[1:] - 1)
+        costs = self.shared.costs.with_columns(columns[1:] - 1)
         by_products = PRODUCTS_PER_HESSIAN * (costs.of_pass() + 2 * CHEAP_WORK)
         by_products /= FAR_HESSIAN_COST if is_far else 1
         by_hessian = costs.of_hessian if costs.outputs * costs.size <= MAX_HESSIAN_SIZE else math.inf
@@ -178,7 +178,7 @@ class WorkingSets:
         self._theta = np.zeros(self._theta.shape)
         self._theta.flat[working] = result.theta[0]
         if self._screen is None:
-            self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
+            self._gradient = self.shared.likelihood.derivatives(self._theta, False).gradient
         else:
             self._gradient = self._screen.gradient(part.residuals(result.point))
         return result
@@ -187,10 +187,10 @@ class WorkingSets:
         self, columns: Array, penalty: Penalty, method: _Method, rule: Stopping, may_give_up: bool
     ) -> Objective:
         """In every output's coefficient of these columns, of which the first is the constant."""
-        likelihood, free = self.ground.likelihood.with_columns(columns[1:] - 1), self._free[:, columns]
-        ridge, lasso = (None if part is None else part[columns] for part in self.ground.strengths(penalty))
+        likelihood, free = self.shared.likelihood.with_columns(columns[1:] - 1), self._free[:, columns]
+        ridge, lasso = (None if part is None else part[columns] for part in self.shared.strengths(penalty))
         if method == "hessian":
-            cost = self.ground.costs.with_columns(columns[1:] - 1).hessian_in_passes
+            cost = self.shared.costs.with_columns(columns[1:] - 1).hessian_in_passes
             return Objective(likelihood, free, ridge, lasso, cost)
         giving_up = rule.max_iter if may_give_up else None
         return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, giving_up=giving_up)
@@ -206,4 +206,4 @@ class WorkingSets:
         self._theta[:, columns] = theta
         if len(theta) > 1:
             self._theta[:, 0] -= self._theta[0, 0]
-        self._gradient = self.ground.likelihood.derivatives(self._theta, False).gradient
+        self._gradient = self.shared.likelihood.derivatives(self._theta, False).gradient

@@ -127,10 +127,10 @@ class CodedRows(NamedTuple):
         return cls(coder, rows, panels, Slack.join(slacks), screen, screen_slack)
 
     def bound(self, scales: Array, as_query: Array | float) -> Bound:
-        """What turns a distance from each query into a ceiling on scores."""
+        """What turns a distance from each query into a threshold on scores."""
         format, slacks = self.coder.format, np.asarray(as_query + self.slack.as_row)
         headroom = 0.0 if format.rows.rounds else 2 * (len(self.coder.grid.origin) + 4) * ROUNDOFF
-        power, limit = 2 if format.rows.squares else 1, float(format.max_ceiling)
+        power, limit = 2 if format.rows.squares else 1, float(format.max_threshold)
         return Bound(scales, self.slack.stretch, slacks, power, float(format.factor), limit, headroom)
 
     def encode(self, queries: Points, scales: Array, n_jobs: int | None) -> CodedQueries:

@@ -30,7 +30,7 @@ class Format(NamedTuple):
     low: float
     high: float
     factor: float  # a score is this times the code distance, squared if the coding `squares`
-    max_ceiling: float
+    max_threshold: float
     used: float = 1.0  # the share of the codes that the sample covers; the rest is for the tails
     pace: float = 1.0  # the time of a step of the tile, over the usual one
 
@@ -55,7 +55,7 @@ class Format(NamedTuple):
 
     def grid(self, spread: Spread, normalizes: bool) -> Quantizer:
         if self.rows.rounds:
-            longest = math.sqrt(self.max_ceiling / self.factor) if self.rows.squares else math.inf
+            longest = math.sqrt(self.max_threshold / self.factor) if self.rows.squares else math.inf
             origin, scale = spread.grid(self.used * (self.high - self.low), self.used * longest)
         else:
             origin, scale = spread.median.copy(), 1 / spread.width
@@ -81,7 +81,7 @@ MANHATTAN_BYTES = Format(
     np.int64, _coding(np.int8, False, 1, 128), _coding(np.int8, False, 1, 128), -128, 127, 1, 2**52
 )
 if HAS_QUAD_GAPS:  # in two instructions, or three
-    MANHATTAN_BYTES = MANHATTAN_BYTES._replace(word=np.uint32, max_ceiling=2**31 - 2, pace=1.4)
+    MANHATTAN_BYTES = MANHATTAN_BYTES._replace(word=np.uint32, max_threshold=2**31 - 2, pace=1.4)
 MANHATTAN_FLOATS = FLOATS._replace(
     rows=_coding(np.float32, False), queries=_coding(np.float32, False), pace=1.4
 )

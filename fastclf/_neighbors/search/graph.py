@@ -1,7 +1,7 @@
 """The neighbours of all the rows among themselves, from the codes of a filter, with each pair scanned once.
 
 The rows are partitioned into blocks of similar ones. A row's own block then holds most of its neighbours, so
-its ceiling is tight before it meets the others, and the candidates of two blocks share the cache.
+its threshold is tight before it meets the others, and the candidates of two blocks share the cache.
 """
 
 import itertools

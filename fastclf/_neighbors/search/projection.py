@@ -39,7 +39,7 @@ DEVIATIONS_IN_WIDTH = 7  # of the widest of many normal columns, in a sample
 class Plan(NamedTuple):
     cycles: float  # for each query, with its share of the build
     format: Format
-    crowd: float  # the candidates for each row that is truly within reach
+    false_positives: float  # the candidates for each row that is truly within reach
     directions: Array  # (columns, count)
 
 
@@ -70,7 +70,7 @@ def _squared_distances(A: Array, B: Array) -> Array:
     return squares
 
 
-def _crowds(queries: Array, rows: Array, directions: Array) -> Iterator[tuple[Format, int, float]]:
+def _false_positives(queries: Array, rows: Array, directions: Array) -> Iterator[tuple[Format, int, float]]:
     """For each format and count: the rows that a query's codes cannot tell from its nearest, on average."""
     reaches = np.sqrt(np.maximum(_squared_distances(queries, rows).min(axis=1, keepdims=True), 0))
     queries, rows = queries @ directions, rows @ directions
@@ -116,11 +116,11 @@ class Projection(Filter):
     def prior_effort(self, k: int) -> float:
         if self._plan is None:
             return 3 * super().prior_effort(k)
-        return super().prior_effort(k) + self._crowd_cycles(self._plan.crowd, k)
+        return super().prior_effort(k) + self._false_positives_cycles(self._plan.false_positives, k)
 
-    def _crowd_cycles(self, crowd: float, k: int) -> float:
+    def _false_positives_cycles(self, false_positives: float, k: int) -> float:
         """A scan's early guesses reach about three times as many rows as it needs."""
-        return min(len(self.X), crowd * (2.5 * k + 7)) * (
+        return min(len(self.X), false_positives * (2.5 * k + 7)) * (
             HIT_CYCLES + (self.screen_cycles or self.measure_cycles)
         )
 
@@ -147,11 +147,15 @@ class Projection(Filter):
     ) -> Plan:
         n, d = len(self.X), self.space.columns
         plans: list[Any] = []
-        for format, count, crowd in _crowds(queries, rows, directions):
+        for format, count, false_positives in _false_positives(queries, rows, directions):
             if n * count * format.rows.dtype.itemsize <= self._room or not plans:
                 building = n * costs.projecting(d, count) / total
-                cycles = n * format.scan_cycles(count, batch) + self._crowd_cycles(crowd, k) + building
-                plans.append(Plan(cycles, format, crowd, directions[:, :count]))
+                cycles = (
+                    n * format.scan_cycles(count, batch)
+                    + self._false_positives_cycles(false_positives, k)
+                    + building
+                )
+                plans.append(Plan(cycles, format, false_positives, directions[:, :count]))
         return min(plans, key=lambda plan: plan.cycles)
 
     def _make_plan(self, k: int, batch: int, total: float) -> Plan:

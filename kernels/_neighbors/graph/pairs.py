@@ -15,7 +15,7 @@ from ..._runtime.prefetch import prefetch_row
 from ..._runtime.simd import element, put
 from ..heap import offer, worst
 from ..scan.screen import squared_code_distance
-from ..scan.shortlist import HIT_CYCLES, Scan, ceiling_for, screen_limit_for
+from ..scan.shortlist import HIT_CYCLES, Scan, screen_limit_for, threshold_for
 from ..scan.tile import TILE_QUERIES
 from ..scope import Scope, allows
 
@@ -61,9 +61,9 @@ def note_hits(hits: Hits, count: int, masks: Array, first_query: int, first_row:
 @inlined
 def tighten(search: Scan, state: RowLimits, position: int) -> None:
     distance = worst(search.best, position)
-    ceiling = ceiling_for(search, position, distance)
-    if ceiling <= search.bound.max_ceiling and element(state.efforts, position) <= search.costs.budget:
-        put(state.limits, position, int(ceiling) + 1)
+    threshold = threshold_for(search, position, distance)
+    if threshold <= search.bound.max_threshold and element(state.efforts, position) <= search.costs.budget:
+        put(state.limits, position, int(threshold) + 1)
         put(state.screen_limits, position, screen_limit_for(search, position, distance))
     else:
         put(state.limits, position, 0)

@@ -1,8 +1,8 @@
 """All rows against themselves, with each pair compared once: one tile serves its rows and its columns.
 
 The rows lie in blocks, and each starts with the exact answer from its own block. A task then joins two
-blocks, and nothing else touches either meanwhile. It keeps a pair whose score is within the ceiling of
-either row. A ceiling always belongs to a k-th distance that was measured, so nothing here is guessed.
+blocks, and nothing else touches either meanwhile. It keeps a pair whose score is within the threshold of
+either row. A threshold always belongs to a k-th distance that was measured, so nothing here is guessed.
 """
 
 from typing import NamedTuple

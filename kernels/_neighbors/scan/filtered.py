@@ -6,8 +6,8 @@ in phases that multiply the rows seen by PHASE_GROWTH, and the guess is sharpene
 guess proves too small, or that keeps too many rows, reports an infinite effort, and the caller answers it
 another way. Every other answer is exact.
 
-A row is discarded in only two places, both against a query's ceiling: by `scan_panels` and by `rerank`. Only
-`rerank` lowers a ceiling, to that of min(guess, k-th distance), and `_report` checks the guess.
+A row is discarded in only two places, both against a query's threshold: by `scan_panels` and by `rerank`.
+Only `rerank` lowers a threshold, to that of min(guess, k-th distance), and `_report` checks the guess.
 """
 
 import math
@@ -68,7 +68,7 @@ def _safe_rank(k: int, share: float) -> int:
 def _is_active(lists: Shortlists, local: int) -> bool:
     highest = GAVE_UP
     for i in range(local, local + TILE_QUERIES):
-        highest = max(highest, element(lists.ceilings, i))
+        highest = max(highest, element(lists.thresholds, i))
     return highest >= 0
 
 
@@ -111,18 +111,18 @@ def _set_bias(search: Scan, task: _Task, lists: Shortlists, local: int) -> None:
 @inlined
 def _start(search: Scan, task: _Task, lists: Shortlists) -> None:
     """Empty lists and no guesses. The spare queries of the last tile have given up."""
-    highest = 0.0 if search.bound.headroom else search.bound.max_ceiling
+    highest = 0.0 if search.bound.headroom else search.bound.max_threshold
     for local in range(len(lists.counts)):
         put(lists.counts, local, 0)
         put(lists.guesses, local, math.inf)
         put(lists.efforts, local, 0.0)
-        put(lists.ceilings, local, highest if local < task.queries else GAVE_UP)
+        put(lists.thresholds, local, highest if local < task.queries else GAVE_UP)
         _set_bias(search, task, lists, local)
 
 
 @spliced
 def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: int, sets: int) -> None:
-    """Set each query's guess and ceiling from its seeds. The scan finds those again."""
+    """Set each query's guess and threshold from its seeds. The scan finds those again."""
     best = search.best
     rank = _safe_rank(best.rows.shape[1], seeded / task.panels)
     lane_sets = np.empty(seeded, np.int64)
@@ -132,7 +132,7 @@ def _guess(search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, seeded: i
         if HAS_AMX and search.costs.uses_amx and local % BAND == 0:
             multiply_band(tiles.bands, local // BAND, tiles.panels.words, task.top, task.top + seeded)
         if local % TILE_QUERIES == 0:
-            seed(tiles, lists, local, task.top, lane_sets, sets, search.bound.max_ceiling)
+            seed(tiles, lists, local, task.top, lane_sets, sets, search.bound.max_threshold)
         clear(best, heap, task.radius)
         rerank(search, lists, local, task.first + local, heap, rank, rank)
         put(lists.guesses, local, min(element(lists.guesses, local), worst(best, heap)))
@@ -157,7 +157,7 @@ def _make_room(search: Scan, task: _Task, lists: Shortlists, local: int, rank: i
 def _scan_phase(
     search: Scan, task: _Task, tiles: Tiles, lists: Shortlists, top: int, bottom: int, rank: int
 ) -> None:
-    """Shortlist every row of these panels whose score is within a query's ceiling."""
+    """Shortlist every row of these panels whose score is within a query's threshold."""
     _, words, width = tiles.panels.words.shape
     span = SPAN_PANELS if search.costs.uses_amx else max(1, L2_SPAN_BYTES // (words * PANEL_BYTES))
     for start in range(top, bottom, span):
@@ -177,7 +177,7 @@ def _end_phase(search: Scan, task: _Task, lists: Shortlists, rank: int, is_last:
     """Sharpen the guesses. After the last phase, measure all that is left."""
     quota = lists.scores.shape[1] if is_last else rank
     for local in range(task.queries):
-        if element(lists.ceilings, local) >= 0:
+        if element(lists.thresholds, local) >= 0:
             rerank(search, lists, local, task.first + local, task.first_heap + local, quota, rank)
             if not is_last:
                 _set_bias(search, task, lists, local)
@@ -188,7 +188,9 @@ def _report(best: Best, task: _Task, lists: Shortlists, efforts: Array) -> None:
     """An answer is exact if its query never gave up, and its k-th distance is within the guess."""
     for local in range(task.queries):
         heap = task.first_heap + local
-        is_exact = element(lists.ceilings, local) >= 0 and worst(best, heap) <= element(lists.guesses, local)
+        is_exact = element(lists.thresholds, local) >= 0 and worst(best, heap) <= element(
+            lists.guesses, local
+        )
         put(efforts, heap, element(lists.efforts, local) if is_exact else math.inf)
         finish(best, heap)
 

@@ -47,22 +47,22 @@ class Tiles(NamedTuple):
 
 @routine
 def set_bias(bound: Bound, budget: float, lists: Shortlists, local: int, own_start: float) -> None:
-    """Set the query's bias from its ceiling, or have it give up."""
-    ceiling = element(lists.ceilings, local)
-    if not 0 <= ceiling <= bound.max_ceiling or element(lists.efforts, local) > budget:
-        put(lists.ceilings, local, GAVE_UP)
+    """Set the query's bias from its threshold, or have it give up."""
+    threshold = element(lists.thresholds, local)
+    if not 0 <= threshold <= bound.max_threshold or element(lists.efforts, local) > budget:
+        put(lists.thresholds, local, GAVE_UP)
         put(lists.counts, local, 0)
         put(lists.biases, local, int(own_start) + 1)
     elif bound.headroom:
-        put(lists.biases, local, -ceiling * (1 + bound.headroom))
+        put(lists.biases, local, -threshold * (1 + bound.headroom))
     else:
-        put(lists.biases, local, int(own_start) - int(ceiling) - 1)
+        put(lists.biases, local, int(own_start) - int(threshold) - 1)
 
 
 @inlined
-def _zero_score(tiles: Tiles, ceiling: float) -> float:
-    """The score of a lane that holds 0, under the bias that `set_bias` set for this ceiling."""
-    return ceiling if tiles.is_float else np.floor(ceiling) + 1
+def _zero_score(tiles: Tiles, threshold: float) -> float:
+    """The score of a lane that holds 0, under the bias that `set_bias` set for this threshold."""
+    return threshold if tiles.is_float else np.floor(threshold) + 1
 
 
 @inlined
@@ -117,7 +117,7 @@ def seed(
         keep_lowest(tile, tiles.lanes, tiles.marks, turn * width, size, panel, element(lane_sets, panel))
         turn = turn + 1 if turn + 1 < sets else 0
     for i in range(TILE_QUERIES):
-        threshold, highest, count = element(lists.ceilings, local + i), 0.0, 0
+        threshold, highest, count = element(lists.thresholds, local + i), 0.0, 0
         if not threshold >= 0:
             continue
         base, query = _zero_score(tiles, threshold), tiles.first + local + i
@@ -131,7 +131,7 @@ def seed(
             put(lists.positions, (local + i) * capacity + count, position)
             highest, count = max(highest, score), count + 1
         put(lists.counts, local + i, count)
-        put(lists.ceilings, local + i, highest)
+        put(lists.thresholds, local + i, highest)
 
 
 @routine
@@ -147,9 +147,9 @@ def scan_panels(tiles: Tiles, lists: Shortlists, local: int, top: int, start: in
         while hit_queries:
             i = trailing_zeros(hit_queries)
             hit_queries &= hit_queries - 1
-            ceiling, before = element(lists.ceilings, local + i), element(lists.counts, local + i)
-            base = _zero_score(tiles, ceiling)
-            hits, count = element(tiles.masks, i) if ceiling >= 0 else 0, before
+            threshold, before = element(lists.thresholds, local + i), element(lists.counts, local + i)
+            base = _zero_score(tiles, threshold)
+            hits, count = element(tiles.masks, i) if threshold >= 0 else 0, before
             while hits:
                 lane = trailing_zeros(hits)
                 hits &= hits - 1

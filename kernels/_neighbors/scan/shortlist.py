@@ -1,7 +1,7 @@
 """The rows that a scan could not rule out, waiting to be measured.
 
 A candidate's score is a lower bound on its distance, in the units of the codes. Measuring the best scores
-first tightens the query's ceiling early, and most of the others then never need measuring.
+first tightens the query's threshold early, and most of the others then never need measuring.
 """
 
 import math
@@ -27,7 +27,7 @@ class Bound(NamedTuple):
     slacks: Array
     power: int  # a score is at most `factor * code distance ** power`
     factor: float
-    max_ceiling: float  # that a word can represent
+    max_threshold: float  # that a word can represent
     headroom: float  # the relative error of a sum of float32; 0 for integers
 
 
@@ -57,8 +57,8 @@ class Shortlists(NamedTuple):
     positions: Array  # (queries, capacity)
     counts: Array
     guesses: Array  # distances beyond which rows are ignored, to be checked against the final k-th
-    ceilings: Array  # the highest score that could matter; -inf for a query that has given up
-    biases: Array  # added to a lane, makes it negative just when the score is under the ceiling
+    thresholds: Array  # the highest score that could matter; -inf for a query that has given up
+    biases: Array  # added to a lane, makes it negative just when the score is under the threshold
     efforts: Array  # cycles spent on candidates
     spare_scores: Array
     spare_positions: Array
@@ -72,7 +72,7 @@ def _reach(search: Scan, query: int, distance: float) -> float:
 
 
 @inlined
-def ceiling_for(search: Scan, query: int, distance: float) -> float:
+def threshold_for(search: Scan, query: int, distance: float) -> float:
     """The highest score of a row within `distance` of the query."""
     bound = search.bound
     radius = bound.stretch * _reach(search, query, distance) + element(bound.slacks, query)
@@ -90,12 +90,12 @@ def screen_limit_for(search: Scan, query: int, distance: float) -> float:
 
 
 @routine
-def _order_by_score(lists: Shortlists, start: int, count: int, ceiling: float) -> None:
+def _order_by_score(lists: Shortlists, start: int, count: int, threshold: float) -> None:
     """Copy a shortlist to the spare arrays, in roughly rising order."""
-    buckets, lowest = lists.buckets, ceiling
+    buckets, lowest = lists.buckets, threshold
     for at in range(start, start + count):
         lowest = min(lowest, element(lists.scores, at))
-    per_score = SCORE_BUCKETS / (ceiling - lowest + 1e-300)
+    per_score = SCORE_BUCKETS / (threshold - lowest + 1e-300)
     for bucket in range(SCORE_BUCKETS + 2):
         put(buckets, bucket, 0)
     for at in range(start, start + count):
@@ -132,15 +132,15 @@ def rerank(search: Scan, lists: Shortlists, local: int, query: int, heap: int, q
     """
     X, best, d = search.X, search.best, search.X.shape[1]
     start, count = local * lists.positions.shape[1], element(lists.counts, local)
-    guess, ceiling = element(lists.guesses, local), element(lists.ceilings, local)
-    _order_by_score(lists, start, count, ceiling)
+    guess, threshold = element(lists.guesses, local), element(lists.thresholds, local)
+    _order_by_score(lists, start, count, threshold)
     codes, limit = search.screen.rows, min(guess, worst(best, heap))
     lead = min(8, max(1, PREFETCH_BYTES // (codes.shape[1] or d * item_bytes(X))))
     screen_limit = screen_limit_for(search, query, limit)
     kept = examined = measured = fetched = 0
     for at in range(count):
         score, position = element(lists.spare_scores, at), element(lists.spare_positions, at)
-        if examined < quota and score <= ceiling:
+        if examined < quota and score <= threshold:
             while fetched < min(count, at + 1 + min(lead, quota - examined - 1)):
                 ahead = element(lists.spare_positions, fetched)
                 prefetch_row(codes, ahead) if len(codes) else prefetch_row(X, element(search.rows, ahead))
@@ -152,8 +152,8 @@ def rerank(search: Scan, lists: Shortlists, local: int, query: int, heap: int, q
             ):
                 offer(best, heap, measure(search.metric, search.Q, query * d, X, row * d, d), row)
                 limit = min(guess, worst(best, heap))
-                ceiling, screen_limit = (
-                    ceiling_for(search, query, limit),
+                threshold, screen_limit = (
+                    threshold_for(search, query, limit),
                     screen_limit_for(search, query, limit),
                 )
                 measured += 1
@@ -161,11 +161,11 @@ def rerank(search: Scan, lists: Shortlists, local: int, query: int, heap: int, q
         else:
             put(lists.scores, start + kept, score)
             put(lists.positions, start + kept, position)
-            kept += score <= ceiling
+            kept += score <= threshold
     if rank < best.rows.shape[1]:
         guess = min(guess, _ranked_distance(best, heap, rank, lists.spare_scores))
     put(lists.counts, local, kept)
     put(lists.guesses, local, guess)
-    put(lists.ceilings, local, ceiling_for(search, query, min(guess, worst(best, heap))))
+    put(lists.thresholds, local, threshold_for(search, query, min(guess, worst(best, heap))))
     effort = examined * search.costs.screen_cycles + measured * search.costs.measure_cycles
     put(lists.efforts, local, element(lists.efforts, local) + effort)

@@ -183,7 +183,7 @@ def test_categories_list_the_reference_first_and_added_levels_last():
     assert not hasattr(Ridge(), "categories_")
 
 
-def test_a_pooled_level_is_known_and_a_new_one_names_its_cure():
+def test_a_pooled_level_is_known_and_a_new_one_names_its_hint():
     model = Ridge(min_level_count=2).fit(pd.DataFrame({"c": list("aabbxy")}), np.arange(6))
     assert model.predict({"c": "x"}) == model.predict({"c": "y"})
     with pytest.raises(ValueError, match=r"unknown category 'z' in column 'c', row 0.*unknown='average'"):

@@ -251,7 +251,7 @@ def test_a_contrast_names_a_term_that_is_not_there():
         mle().contrast({"town[Olso]": 1})
 
 
-def test_fractional_weights_under_a_sandwich_name_the_cure():
+def test_fractional_weights_under_a_sandwich_name_the_hint():
     model = LogisticRegression(penalty=None, covariance="HC0")
     assert "covariance='sampling'" in repr(model.fit(X, TWO, X.dose).summary())
     assert "sampling" not in repr(model.fit(X, TWO, X.dose.round()).summary())

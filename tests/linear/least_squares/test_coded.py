@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from fastclf import CollinearityWarning, LinearRegression, Ridge, RidgeClassifier, RidgeCV
 from fastclf._linear.algebra import packing
-from fastclf._linear.least_squares import qr as triangle
+from fastclf._linear.least_squares import qr as r_factor
 from fastclf._linear.least_squares import solutions
 from tests.coded import TABLES
 
@@ -98,8 +98,8 @@ def test_ridge_cv(table, cv):
 
 def test_folds_form_one_gram_matrix_each(monkeypatch):
     frame, _, Y, _ = frame_and_twin("plain")
-    passes, centred_gram = [], triangle.centred_gram
-    monkeypatch.setattr(triangle, "centred_gram", lambda *args: passes.append(1) or centred_gram(*args))
+    passes, centred_gram = [], r_factor.centred_gram
+    monkeypatch.setattr(r_factor, "centred_gram", lambda *args: passes.append(1) or centred_gram(*args))
     RidgeCV(np.geomspace(0.1, 100, 7), cv=4).fit(frame, Y[:, 0])
     assert len(passes) == 4 + 1
 
@@ -107,7 +107,7 @@ def test_folds_form_one_gram_matrix_each(monkeypatch):
 def test_two_huge_categories_are_solved_by_iteration(monkeypatch):
     frame, twin, Y, weights = frame_and_twin("nested")
     monkeypatch.setattr(solutions, "MAX_PACKED_CELLS", 1)
-    monkeypatch.setattr(solutions, "MAX_TRIANGLE_TERMS", 1)
+    monkeypatch.setattr(solutions, "MAX_FACTOR_TERMS", 1)
     assert_allclose(Ridge().fit(frame, Y, weights).coef_, Ridge().fit(twin, Y, weights).coef_, atol=1e-8)
     assert_allclose(RidgeCV().fit(frame, Y).best_score_, RidgeCV().fit(twin, Y).best_score_)
 

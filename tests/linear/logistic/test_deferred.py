@@ -78,7 +78,7 @@ def test_terms_after_those_that_span_the_rows_are_collinear(classes, monkeypatch
         return pickle.loads(pickle.dumps(model)), [warning.message.terms for warning in caught]
 
     model, named = fit()
-    monkeypatch.setattr(problem, "narrowed", lambda ground: None)
+    monkeypatch.setattr(problem, "narrowed", lambda shared: None)
     expected, expected_names = fit()
     assert named == expected_names and model.score(X, y) == 1
     assert_array_equal(model.coef_ == 0, expected.coef_ == 0)

@@ -41,10 +41,13 @@ def test_dense_rows(share, algorithm):
 
 def test_rows_are_gathered_only_for_many_queries_among_few():
     X, Q = rows_and_queries("normal", 20_000, 700, 24, dtype=np.float32)
-    index, table = make_index(X, Distance.parse("euclidean"), "brute"), naive.distances(Q, X)
-    assert check(index, Q, table, 0.7).gathered is None
-    assert check(index, Q[:1], table[:1], 0.03).gathered is None
-    assert check(index, Q, table, 0.03).gathered is not None
+    index, rng = make_index(X, Distance.parse("euclidean"), "brute"), np.random.default_rng(0)
+    for queries, share, is_gathered in [(Q, 0.7, False), (Q[:1], 0.03, False), (Q, 0.03, True)]:
+        mask, best = Mask(rng.random(len(X)) < share), empty_best(len(queries), 5)
+        index.search(queries, best, mask=mask, n_jobs=None)
+        assert (mask.gathered is not None) == is_gathered
+        distances, rows = naive.kneighbors(X[mask.allowed], queries[-20:], 5)
+        assert_same_bits([each[-20:] for each in best], (distances, np.flatnonzero(mask.allowed)[rows]))
 
 
 @pytest.mark.parametrize("share", SHARES)

@@ -110,7 +110,7 @@ def _towns(n, levels, seed=0):
 @pytest.mark.parametrize("standardize", [False, True])
 def test_many_levels_give_the_bits_of_their_indicators(metric, standardize, monkeypatch, tmp_path):
     monkeypatch.setattr(sparse_index, "BLOCK_ENTRIES", 150)
-    frame, queries = _towns(300, 70), _towns(20, 70, 1).astype({"town": object})
+    frame, queries = _towns(300, 80), _towns(20, 80, 1).astype({"town": object})
     queries.loc[::3, "town"] = "new"
     model = NearestNeighbors(metric=metric, standardize=standardize, unknown="average").fit(frame)
     assert model._index.is_sparse == (metric != "hamming")

@@ -13,7 +13,7 @@ from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 
 from . import basis, coded_basis
-from .basis import WELL_CONDITIONED, Basis, choose_reader
+from .basis import WELL_CONDITIONED, Basis, choose_standardiser
 from .costs import FitCosts
 from .likelihood import Likelihood
 from .penalty import Penalty
@@ -49,7 +49,7 @@ def _with_ridge(gram: Array | Bordered, ridge: Array | None) -> Any:
     return gram.plus_diagonal(ridge) if isinstance(gram, Bordered) else gram + np.diag(ridge)
 
 
-class Groundwork:
+class SharedState:
     """`penalty_scale` is the unit, for each term, in which a penalty acts; None promises no penalty."""
 
     def __init__(
@@ -66,11 +66,11 @@ class Groundwork:
         self.is_cheap = self.costs.is_cheap
         # A penalty in the basis grows with the square of the gain, and must not overflow.
         max_gain = math.inf if penalty_scale is None else 2.0**100 / np.minimum(penalty_scale, 1)
-        reader = choose_reader(typical, has_intercept, max_gain, n_jobs)
+        standardiser = choose_standardiser(typical, has_intercept, max_gain, n_jobs)
         self._units = np.zeros(len(self.columns))
         if penalty_scale is not None:
-            self._units[1:] = reader.gain * penalty_scale
-        self.likelihood = Likelihood(training.source, reader)
+            self._units[1:] = standardiser.gain * penalty_scale
+        self.likelihood = Likelihood(training.source, standardiser)
         self.gram: Array | Bordered | None = None  # of all the rows, once the choice of a basis has needed it
 
     def strengths(self, penalty: Penalty) -> tuple[Array | None, Array | None]:
@@ -89,19 +89,19 @@ class Groundwork:
         """(2, size): the bounds of the coefficients of Z. A gain is a power of 2, so they are exact."""
         if self.training.bounds is None:
             return None
-        return np.column_stack([[-np.inf, np.inf], self.training.bounds / self.likelihood.reader.gain])
+        return np.column_stack([[-np.inf, np.inf], self.training.bounds / self.likelihood.standardiser.gain])
 
     def subsample(self, stride: int, least: int) -> Likelihood | None:
         """One row in `stride`, weighted to stand for all. None if some class has fewer than `least` there."""
         rows, totals = (
-            self.training.source.every(stride, self.likelihood.reader.n_jobs),
+            self.training.source.every(stride, self.likelihood.standardiser.n_jobs),
             self.training.class_totals,
         )
         weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
         if np.bincount(rows.codes, weights > 0, len(totals)).min() < least:
             return None
         source = InMemory(rows._replace(weights=weights * (totals.sum() / weights.sum())))
-        return Likelihood(source, self.likelihood.reader)
+        return Likelihood(source, self.likelihood.standardiser)
 
     @functools.cached_property
     def sample(self) -> Sample | None:
@@ -124,7 +124,7 @@ class Groundwork:
 
     @property
     def plain_basis(self) -> Basis:
-        return Basis(self.likelihood.reader, self.columns)
+        return Basis(self.likelihood.standardiser, self.columns)
 
     def conditioned_basis(self, ridge: Array | None) -> Basis:
         """One in which a Hessian keeps its digits. Without a ridge, it leaves out collinear columns."""
@@ -145,5 +145,5 @@ class Groundwork:
     @property
     def signature(self) -> Array:
         """Equal for two sets of rows only if a Hessian of one is in the right units for the other."""
-        reader = self.likelihood.reader
-        return np.concatenate([self.training.class_totals, reader.centre, reader.gain])
+        standardiser = self.likelihood.standardiser
+        return np.concatenate([self.training.class_totals, standardiser.centre, standardiser.gain])

@@ -1,4 +1,7 @@
-"""The property tests again, on the portable form of each kernel and with every index checked."""
+"""The property tests again, on the portable form of each kernel and with every index checked.
+
+Each setting compiles the kernels anew, so `make test-portable` runs this folder apart from the rest.
+"""
 
 import os
 import subprocess
@@ -7,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 PROPERTY = "tests/neighbors/search/test_routes.py::test_a_route_never_discards_a_true_neighbor"
 # One for each kind of tile step, and each other finder.
 ROUTES = [
@@ -41,6 +44,18 @@ def passing(tests, **settings):
 def test_the_routes_stay_exact(setting):
     name, value = setting.split("=")
     assert f"{len(ROUTES)} passed" in passing([f"{PROPERTY}[{route}]" for route in ROUTES], **{name: value})
+
+
+@pytest.mark.parametrize("setting", ["NUMBA_CPU_NAME=generic", "NUMBA_BOUNDSCHECK=1"])
+def test_the_other_vector_kernels_stay_right(setting):
+    tests = [
+        "tests/kernels/test_shared_steps.py",
+        "tests/linear/many/test_resampling.py",
+        "tests/linear/many/test_screening.py",
+        "tests/neighbors/test_state_machine.py::test_a_model_follows_its_twin[tree-1]",
+        "tests/neighbors/test_state_machine.py::test_a_model_follows_its_twin[plain-3]",
+    ]
+    assert "skipped" not in passing(tests, **dict([setting.split("=")]))
 
 
 def test_the_matrix_unit_has_a_portable_form():
