@@ -96,6 +96,7 @@ def assert_answers(model, expected):
     [
         *((FOLDER, name) for name in EXAMPLES),
         *((FOLDER.with_name("version-2"), name) for name in EXAMPLES | MESSY_EXAMPLES),
+        *((FOLDER.with_name("version-3"), name) for name in ALL_EXAMPLES),
     ],
 )
 def test_an_earlier_file_gives_the_answers_that_it_gave(folder, name):

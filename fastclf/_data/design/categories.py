@@ -40,7 +40,6 @@ class Category:
     unknown_code: int = REFUSED
     is_exact: bool = False  # whether text must match a level in every character
     declared: list[Any] = field(default_factory=list)  # kept, pooled and absent levels, in order; not saved
-    hidden: list[Any] = field(default_factory=list)  # the text behind `hashes`, for the readers of files
 
     @functools.cached_property
     def labels(self) -> list[Any]:
@@ -78,7 +77,7 @@ class Category:
     def code_of(self) -> dict[Any, int]:
         """Of the spellings that training held of each level, and of None. `code` knows all the others."""
         codes = {level: slot - self.has_reference for slot, level in enumerate(self.levels)}
-        return codes | {value: self._matched_code(value) for value in (*self.variants, *self.hidden, None)}
+        return codes | {value: self._matched_code(value) for value in (*self.variants, None)}
 
     def knows(self, value: Any) -> bool:
         return value is not None and self.matcher.find(value) is not None
@@ -135,7 +134,7 @@ class Category:
         )
 
     def export(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*_FLAGS, *_CODES, *_OTHER_FIELDS, "hidden")}
+        return {name: getattr(self, name) for name in (*_FLAGS, *_CODES, *_OTHER_FIELDS)}
 
     @classmethod
     def restore(cls, state: State) -> Self:
@@ -149,5 +148,4 @@ class Category:
         hashes = state.array("hashes", (None,), np.uint64) if state.has("hashes") else None
         has_shares = state.has("shares") or hashes is not None or AVERAGED in codes.values()
         shares = state.array("shares", (slots,), np.float64) if has_shares else None
-        hidden = state.fields.get("hidden", [])
-        return cls(levels, hashes=hashes, variants=variants, shares=shares, hidden=hidden, **flags, **codes)
+        return cls(levels, hashes=hashes, variants=variants, shares=shares, **flags, **codes)

@@ -239,7 +239,6 @@ class TableStatistics:
             variants,
             shares=masses / (masses.sum() or 1),
             declared=[level[0] for level in ordered] + absent,
-            hidden=pooled + absent,
         ).with_policies(imputes, averages)
 
 

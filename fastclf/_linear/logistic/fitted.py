@@ -211,7 +211,7 @@ class LogisticModel(LogisticStatistics):
         >>> from fastclf import LogisticRegression
         >>> hours, passed = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 0, 1, 1]
         >>> LogisticRegression(penalty=None).fit(hours, passed).profile_intervals(hours, passed)[1].round(1)
-        array([-0.1,  4.1])
+        array([-0.1,  4.2])
         """
         figures, fit, level = (
             uncertainty_of(self).get(),

@@ -28,6 +28,7 @@ def test_a_bad_row_gets_nulls_and_says_why(engine, name):
     frames.check_bad_rows(engine, name)
 
 
+@pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 def test_cells_are_counted(engine):
     frames.check_counts(engine)
 
