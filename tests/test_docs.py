@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 import statsmodels.api as sm
 
@@ -39,6 +40,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def run(page):
+    shutil.copytree(ROOT / "examples/data", "examples/data")
     text, namespace = page.read_text(), {"__name__": "__main__"}
     for block in CODE_BLOCK.finditer(text):
         if block[1] == "python":
@@ -58,20 +60,19 @@ def test_a_pages_code_runs(page):
 
 
 def test_the_readme_shows_what_its_code_prints(capsys):
-    shutil.copytree(ROOT / "examples/data", "examples/data")
     run(README)
     assert f"```text\n{capsys.readouterr().out}```" in README.read_text()
 
 
 def test_the_recipe_for_binomial_counts_gives_the_grouped_figures():
     shown = run(ROOT / "docs/logistic.md")
-    counts = shown["counts"].reshape(2, -1).T
+    counts, summary = np.column_stack([shown["dead"], 20 - shown["dead"]]), shown["grouped"].summary()
     expected = sm.GLM(counts, sm.add_constant(shown["dose"]), sm.families.Binomial()).fit()
-    assert (shown["deviance"], shown["aic"]) == pytest.approx((expected.deviance, expected.aic))
-    assert shown["grouped"].summary().std_err == pytest.approx(expected.bse, rel=1e-5)
+    assert (summary.deviance, summary.aic) == pytest.approx((expected.deviance, expected.aic))
+    assert summary.std_err == pytest.approx(expected.bse, rel=1e-5)
 
 
-@pytest.mark.parametrize("page", [README, *MANUAL], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *MANUAL], ids=lambda page: page.name)
 def test_a_pages_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
     assert [link for link in LOCAL_LINK.findall(prose) if not (page.parent / link).exists()] == []
