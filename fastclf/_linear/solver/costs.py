@@ -20,14 +20,14 @@ WANTED_ROWS_PER_COEFFICIENT, MIN_ROWS_PER_COEFFICIENT = 100, 5
 
 
 class FitCosts(NamedTuple):
-    typical: Matrix  # a few of the rows
+    sample_rows: Matrix  # a few of the rows
     n_rows: int
     outputs: int
     in_memory: bool
 
     @property
     def size(self) -> int:
-        return 1 + self.typical.shape[1]
+        return 1 + self.sample_rows.shape[1]
 
     @property
     def n_slopes(self) -> int:
@@ -37,20 +37,20 @@ class FitCosts(NamedTuple):
     @property
     def n_factored_slopes(self) -> int:
         """Those outside the largest category, whose part of a Hessian is eliminated and not factorised."""
-        return max(1, self.outputs - 1) * (packing_of(self.typical).factored_size - 1)
+        return max(1, self.outputs - 1) * (packing_of(self.sample_rows).factored_size - 1)
 
     @property
     def storage(self) -> str:
         """One of "dense", "sparse", "coded" and "streamed"."""
-        return packing_of(self.typical).storage if self.in_memory else "streamed"
+        return packing_of(self.sample_rows).storage if self.in_memory else "streamed"
 
     @property
     def bytes_of_rows(self) -> float:
-        rows = self.typical
+        rows = self.sample_rows
         return self.n_rows * (4 + packing_of(rows).bytes_of(rows) / rows.shape[0])
 
     @property
-    def has_small_rows(self) -> bool:
+    def data_is_small(self) -> bool:
         """Beside the covariance. Then keeping them costs little, and the Hessian is most of a fit."""
         return self.bytes_of_rows <= ROWS_PER_COVARIANCE * 8 * (self.outputs * self.size) ** 2
 
@@ -65,13 +65,13 @@ class FitCosts(NamedTuple):
 
     def of_pass(self, grams: int = 0) -> float:
         """A pass over the rows that sums this many Gram matrices."""
-        return self.n_rows * packing_of(self.typical).row_work(self.outputs, grams)
+        return self.n_rows * packing_of(self.sample_rows).row_work(self.outputs, grams)
 
     @property
     def of_hessian(self) -> float:
         """Summing it and factorising it."""
         pairs = max(1, self.outputs * (self.outputs - 1) // 2)
-        dense = self.outputs * packing_of(self.typical).factored_size
+        dense = self.outputs * packing_of(self.sample_rows).factored_size
         return self.of_pass(pairs) + self.outputs * self.size * dense**2 / 2
 
     @property
@@ -92,4 +92,4 @@ class FitCosts(NamedTuple):
 
     def with_columns(self, columns: Array) -> "FitCosts":
         """Of the model with only these columns of X, in ascending order."""
-        return self._replace(typical=packing_of(self.typical).with_columns(self.typical, columns))
+        return self._replace(sample_rows=packing_of(self.sample_rows).with_columns(self.sample_rows, columns))

@@ -36,7 +36,7 @@ def _invert(information: Factored, free: Array) -> tuple[Leverages, float]:
 def _leverage_sums(
     standardiser: Standardiser, theta: Array, forms: Leverages, block: Block
 ) -> tuple[Array, Any]:
-    """The gradient and Hessian of made-up rows: half of each row's leverage, added to each class."""
+    """The gradient and Hessian of pseudo-observations: half of each row's leverage, added to each class."""
     Z = standardiser.explicit(block.matrix)
     q, p = class_probabilities(block, Z, theta).T
     leverage = p * q * forms(Z) * (1 if block.weights is None else block.weights)

@@ -27,7 +27,7 @@ def _copy_of(block: Block, n_jobs: int | None) -> Block:
 
 def kept_copy(source: InMemory, costs: FitCosts, n_jobs: int | None) -> InMemory | None:
     """None if there is no room. Threads that race for the last of it may each take it."""
-    size = 0.0 if costs.has_small_rows else costs.bytes_of_rows
+    size = 0.0 if costs.data_is_small else costs.bytes_of_rows
     if size and size + sum(_bytes_kept.copy().values()) > SHARED_ROOM * memory_limit():
         return None
     kept = InMemory(_copy_of(source.block, n_jobs))

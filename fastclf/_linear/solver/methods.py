@@ -86,7 +86,7 @@ def compiled_newton(
 
 def newton(shared: SharedState, penalty: Penalty, warm: Warm | None, stopping: Stopping) -> Solution:
     objective, basis = hessian_objective(shared, penalty)
-    is_likelihood = not penalty.shrinks and not penalty.firth
+    is_likelihood = penalty.is_none
     if is_likelihood and stopping.max_iter and (levels := OneOutcomeLevels.find(shared, objective)):
         maximum = levels.maximise(objective, null_model(shared)[0], stopping)
         return _of_maximum(maximum, basis)._replace(one_outcome=levels.signs != 0)

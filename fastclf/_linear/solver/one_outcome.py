@@ -35,7 +35,7 @@ class OneOutcomeLevels(NamedTuple):
 
     @classmethod
     def find(cls, shared: SharedState, objective: Objective) -> Self | None:
-        typical = shared.costs.typical
+        typical = shared.costs.sample_rows
         if shared.outputs > 1 or not isinstance(typical, Coded):
             return None
         category, free = int(typical.layout.widths.argmax()), objective.free[0]

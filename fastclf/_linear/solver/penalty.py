@@ -16,6 +16,14 @@ class Penalty(NamedTuple):
         return math.isfinite(self.C)
 
     @property
+    def is_none(self) -> bool:
+        return not (self.shrinks or self.firth)
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.shrinks and self.l1_ratio == 0
+
+    @property
     def has_lasso(self) -> bool:
         return self.shrinks and self.l1_ratio > 0
 

@@ -51,8 +51,8 @@ class Stage(NamedTuple):
 class Request(NamedTuple):
     """What is asked of a fit, beside its penalty."""
 
-    is_wide: bool = False  # see `is_too_wide`
-    wants_errors: bool = True  # which the fits of a path do not
+    hessian_is_too_large: bool = False  # see `has_too_many_coefficients`
+    wants_standard_errors: bool = True  # which the fits of a path do not
     has_intercept: bool = True
     is_warm: bool = False
     has_bounds: bool = False
@@ -71,29 +71,29 @@ def plan(costs: FitCosts, penalty: Penalty, request: Request) -> list[Stage]:
             return [Stage(Method.COORDINATE_DESCENT, COORDINATE_ITERATIONS), Stage(Method.WORKING_SETS)]
         return [Stage(Method.WORKING_SETS)]
 
-    if penalty.shrinks and not is_binary and storage == "sparse":
+    if penalty.is_ridge and not is_binary and storage == "sparse":
         hessian_free = Method.SPARSE_NEWTON_CG
     elif costs.of_pass() > SECANT_PASSES * costs.of_secants:
         hessian_free = Method.LBFGS
     else:
         hessian_free = Method.NEWTON_CG
-    is_plain_ridge = penalty.shrinks and not request.has_penalty_factors
+    is_plain_ridge = penalty.is_ridge and not request.has_penalty_factors
     first = [Stage(Method.ROW_SPACE)] if is_plain_ridge and _suits_row_space(costs) else []
-    if request.is_wide:
+    if request.hessian_is_too_large:
         return [*first, Stage(hessian_free)]
 
-    if penalty.shrinks and _has_expensive_hessian(costs, request.wants_errors):
-        if costs.sample_stride and not costs.has_small_rows:  # steps use the Hessian of a sample
-            return [Stage(Method.NEWTON, defers_hessian=request.wants_errors)]
+    if penalty.shrinks and _has_expensive_hessian(costs, request.wants_standard_errors):
+        if costs.sample_stride and not costs.data_is_small:  # steps use the Hessian of a sample
+            return [Stage(Method.NEWTON, defers_hessian=request.wants_standard_errors)]
         return [*first, Stage(hessian_free, _patience(costs), defers_hessian=True), Stage(Method.NEWTON)]
 
-    is_plain = is_binary and request.has_intercept and not (penalty.firth or request.is_warm)
-    if is_plain and storage == "dense" and costs.is_cheap:
+    is_plain = is_binary and request.has_intercept and not request.is_warm
+    if is_plain and (penalty.is_none or penalty.is_ridge) and storage == "dense" and costs.is_cheap:
         return [Stage(Method.COMPILED_NEWTON), Stage(Method.NEWTON)]
     return [*first, Stage(Method.NEWTON)]
 
 
-def is_too_wide(costs: FitCosts, is_penalised: bool) -> bool:
+def has_too_many_coefficients(costs: FitCosts, is_penalised: bool) -> bool:
     """For a Hessian, and so for standard errors."""
     return costs.n_factored_slopes > (MAX_PENALISED_SIZE if is_penalised else MAX_UNPENALISED_SIZE)
 
@@ -116,10 +116,10 @@ def _suits_row_space(costs: FitCosts) -> bool:
     return work < SAVED_PASSES * costs.of_pass() * (1 - n / costs.size)
 
 
-def _has_expensive_hessian(costs: FitCosts, wants_errors: bool) -> bool:
+def _has_expensive_hessian(costs: FitCosts, wants_standard_errors: bool) -> bool:
     """Beside a whole fit without one. Of streamed rows, reading them is what costs."""
-    hessians = FEW_ROWS_HESSIANS if costs.has_small_rows else 1
-    work = costs.of_hessian * (hessians if wants_errors else 1 / PATH_REUSE)
+    hessians = FEW_ROWS_HESSIANS if costs.data_is_small else 1
+    work = costs.of_hessian * (hessians if wants_standard_errors else 1 / PATH_REUSE)
     return costs.in_memory and work >= PRODUCT_PASSES * (costs.of_pass() + 2 * CHEAP_WORK)
 
 

@@ -22,7 +22,15 @@ from .narrowing import narrowed
 from .newton import Stopping
 from .objective import Objective
 from .penalty import Penalty
-from .plan import MAX_PENALISED_SIZE, MAX_UNPENALISED_SIZE, Method, Request, Stage, is_too_wide, plan
+from .plan import (
+    MAX_PENALISED_SIZE,
+    MAX_UNPENALISED_SIZE,
+    Method,
+    Request,
+    Stage,
+    has_too_many_coefficients,
+    plan,
+)
 from .row_space import RowSpace
 from .screening import null_gradient
 from .shared_state import SharedState, Training
@@ -82,9 +90,11 @@ class Problem:
         count = (1 if classes == 2 else classes) * (1 + training.n_terms)
         require_memory(8 * VECTORS_HELD * count, f"Fitting {count:,} coefficients", "Use fewer.")
         self._shared = SharedState(training, *self._settings)
-        self.is_wide = training.bounds is None and is_too_wide(self._shared.costs, penalty_scale is not None)
+        self.hessian_is_too_large = training.bounds is None and has_too_many_coefficients(
+            self._shared.costs, penalty_scale is not None
+        )
         if (
-            self.is_wide and self._shared.costs.in_memory
+            self.hessian_is_too_large and self._shared.costs.in_memory
         ):  # a line search holds the probabilities at two points
             rows = training.n_rows
             require_memory(16 * rows * classes, f"Fitting {classes:,} classes to {rows:,} rows", "Use fewer.")
@@ -139,7 +149,7 @@ class Problem:
             self._shared.likelihood.derivatives(null_model(self._shared)[0], False)
             raise
 
-    def entry_C(self, l1_ratio: float) -> float:
+    def l1_min_C(self, l1_ratio: float) -> float:
         """The largest C that leaves every penalised term at zero."""
         shared, factors, box = self._shared, self.training.penalty_factors, self._shared.box
         if (alone := self.unpenalised_fit()) is None:
@@ -185,7 +195,9 @@ class Problem:
     def stages(self, penalty: Penalty, is_warm: bool = False) -> list[Stage]:
         shared = self._shared
         given = self.training.bounds is not None, self.training.penalty_factors is not None
-        request = Request(self.is_wide, self._stopping.ends_exact, bool(shared.columns[0]), is_warm, *given)
+        request = Request(
+            self.hessian_is_too_large, self._stopping.ends_exact, bool(shared.columns[0]), is_warm, *given
+        )
         return plan(shared.costs, penalty, request)
 
     def with_own_hessian(self, penalty: Penalty, coefficients: Array) -> Solution:
@@ -197,18 +209,17 @@ class Problem:
 
     def _stopping_for(self, penalty: Penalty) -> Stopping:
         tol, max_iter, ends_exact, _ = self._stopping
-        may_separate = not penalty.shrinks and not penalty.firth
         return Stopping(
             tol * CHEAP_MARGIN if self._shared.is_cheap else tol,
             max_iter,
             ends_exact and not penalty.has_lasso,
-            1e-9 * self.training.class_totals.sum() if may_separate else None,
+            1e-9 * self.training.class_totals.sum() if penalty.is_none else None,
         )
 
     def _follow(self, stages: list[Stage], penalty: Penalty, warm: Warm | None) -> Solution:
         whole, n_iter = self._stopping_for(penalty), 0
         if whole.max_iter == 0 and self.training.bounds is None:  # no method runs: the start is only measured
-            stages = [Stage(Method.NEWTON_CG if self.is_wide else Method.NEWTON)]
+            stages = [Stage(Method.NEWTON_CG if self.hessian_is_too_large else Method.NEWTON)]
         if self._sets:  # the last fit of the path has come this far already
             stages = stages[-1:]
         for stage in stages:
@@ -218,7 +229,7 @@ class Problem:
             if stage.method is Method.ROW_SPACE:
                 found = self._in_row_space(penalty, warm)
             elif stage.method is Method.WORKING_SETS:
-                found = self._by_working_sets(penalty, warm, stopping, has_crawled=len(stages) > 1)
+                found = self._by_working_sets(penalty, warm, stopping, after_slow_descent=len(stages) > 1)
             else:
                 found = _METHODS[stage.method](self._shared, penalty, warm, stopping)
             if found is None:  # it gave up, and leaves the start as it was
@@ -234,9 +245,11 @@ class Problem:
         )
 
     def _by_working_sets(
-        self, penalty: Penalty, warm: Warm | None, stopping: Stopping, has_crawled: bool
+        self, penalty: Penalty, warm: Warm | None, stopping: Stopping, after_slow_descent: bool
     ) -> Solution:
-        self._sets = self._sets or WorkingSets(self._shared, warm, self._n_fits, has_crawled=has_crawled)
+        self._sets = self._sets or WorkingSets(
+            self._shared, warm, self._n_fits, after_slow_descent=after_slow_descent
+        )
         return methods.finite(self._shared.plain_basis, *self._sets.fit(penalty, stopping))
 
     def _in_row_space(self, penalty: Penalty, warm: Warm | None) -> Solution | None:

@@ -106,7 +106,7 @@ class SharedState:
     @functools.cached_property
     def sample(self) -> Sample | None:
         """For a Hessian. None if its rows would be too few, or nearly miss a class or a level."""
-        stride, rarest = self.costs.sample_stride, packing_of(self.costs.typical).rarest_share
+        stride, rarest = self.costs.sample_stride, packing_of(self.costs.sample_rows).rarest_share
         if not stride or rarest * self.training.n_rows < stride * MIN_LEVEL_ROWS:
             return None
         try:
@@ -132,7 +132,7 @@ class SharedState:
             diagonal = self.training.class_totals.sum() / 4 * self.likelihood.extent**2
             if (ridge > WELL_CONDITIONED * diagonal)[1:].all():
                 return self.plain_basis
-        bases, sample = coded_basis if isinstance(self.costs.typical, Coded) else basis, self.sample
+        bases, sample = coded_basis if isinstance(self.costs.sample_rows, Coded) else basis, self.sample
         if sample is not None and bases.is_well_conditioned(_with_ridge(sample.gram, ridge), self.columns):
             return self.plain_basis  # columns that are independent in some of the rows are so in all
         if self.gram is None:

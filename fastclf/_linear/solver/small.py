@@ -23,12 +23,8 @@ CLOSE = 1e-8  # a decrement from which one step reaches rounding error
 def fit_small(
     shared: SharedState, penalty: Penalty, stopping: Stopping
 ) -> tuple[Objective, NewtonResult] | None:
-    """The minimum in the plain basis. None unless the problem is small, dense and without any difficulty."""
+    """The minimum in the plain basis, or None at any difficulty."""
     source, size = shared.training.source, len(shared.columns)
-    is_plain = shared.outputs == 1 and shared.columns[0] and not penalty.firth and not penalty.has_lasso
-    is_dense = isinstance(source, InMemory) and isinstance(source.block.matrix, np.ndarray)
-    if not (is_plain and is_dense and stopping.max_iter > 2 * MAX_STEPS and shared.is_cheap):
-        return None
     assert isinstance(source, InMemory)
     block, likelihood, packing = source.block, shared.likelihood, DensePacking(size - 1)
     standardiser, ridge = likelihood.standardiser, shared.strengths(penalty)[0]
@@ -39,7 +35,7 @@ def fit_small(
         targets_of(block, 1),
         model,
         np.zeros(size) if ridge is None else ridge,
-        Limits(1 + MAX_STEPS, min(stopping.tol, CLOSE), np.inf, WELL_CONDITIONED),
+        Limits(1 + min(MAX_STEPS, stopping.max_iter), min(stopping.tol, CLOSE), np.inf, WELL_CONDITIONED),
         work,
     )
     sums = work.sums
@@ -48,7 +44,8 @@ def fit_small(
     likelihood.extent, likelihood.totals = sums.extent[0, :size], sums.totals[0, 0, :size]
     objective = Objective(likelihood, shared.columns[None].copy(), ridge)
     found = Derivatives(float(sums.loss[0]), sums.gradient[0, :, :size], symmetric(sums.grams[0, 0], size))
-    result = minimise(objective, objective.point(packing.unpack(model.coef), found), stopping)
+    rest = stopping._replace(max_iter=stopping.max_iter - steps)
+    result = minimise(objective, objective.point(packing.unpack(model.coef), found), rest)
     if not (result.converged and (penalty.shrinks or result.is_finite_minimum)):
         return None
     return objective, result._replace(n_iter=steps + result.n_iter)

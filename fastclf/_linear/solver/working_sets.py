@@ -46,11 +46,11 @@ class WorkingSets:
     """Fits one lasso after another, keeping the columns that it has copied."""
 
     def __init__(
-        self, shared: SharedState, warm: Warm | None, n_fits: int = 1, *, has_crawled: bool = False
+        self, shared: SharedState, warm: Warm | None, n_fits: int = 1, *, after_slow_descent: bool = False
     ) -> None:
-        """If another first-order method `has_crawled`, proximal gradients are not tried."""
+        """If another first-order method `after_slow_descent`, proximal gradients are not tried."""
         self.shared, likelihood = shared, shared.likelihood
-        self._failed: set[_Method] = {"proximal"} if has_crawled else set()
+        self._failed: set[_Method] = {"proximal"} if after_slow_descent else set()
         self._free = np.tile(shared.columns, (shared.outputs, 1))
         if shared.outputs > 1:  # only the differences of the intercepts matter
             self._free[0, 0] = False
@@ -76,7 +76,7 @@ class WorkingSets:
             factor = next_factor(self._theta, self._centred_gradient, lasso, factor)
             result = self._fit_penalty(penalty._replace(C=penalty.C / factor), stopping, is_last=factor == 1)
             if result is None:  # interior points need no continuation
-                factor, result = 1.0, self._fit_from_within(penalty, stopping)
+                factor, result = 1.0, self._fit_by_interior_points(penalty, stopping)
         gradient = self._gradient if ridge is None else self._gradient + ridge * self._theta
         point = Point(self._theta, result.point.loss, result.point.value, gradient)
         objective = Objective(self.shared.likelihood, self._free, ridge, lasso)
@@ -128,7 +128,7 @@ class WorkingSets:
         ratios.flat[working] = 0
         return ratios
 
-    def _fit_from_within(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
+    def _fit_by_interior_points(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
         """None if interior points fail and a Hessian can take over. They then leave the fit as it was."""
         _, lasso = self.shared.strengths(penalty)
         assert lasso is not None

@@ -46,7 +46,11 @@ def direct_method(traits: Traits, queries: int, rows: int, share: float = 1.0) -
 def table_method(traits: Traits, queries: int, rows: int, columns: int) -> Method:
     """For a table of all pairs."""
     method = direct_method(traits, queries, rows)
-    return "leaves" if method == "quartets" and traits.has_leaves and columns <= MAX_LEAF_COLUMNS else method
+    return (
+        "leaves"
+        if method == "quartets" and traits.has_leaf_kernel and columns <= MAX_LEAF_COLUMNS
+        else method
+    )
 
 
 def keeping(n: int, k: int) -> float:
@@ -60,7 +64,7 @@ def direct(traits: Traits, X: Array, queries: int, k: int, share: float = 1.0) -
     if direct_method(traits, queries, n, share) == "quartets":
         copying = d / min(queries, QUERY_BLOCKS[1])  # each block of queries copies the rows anew
         row = (
-            12 + d / (3 if traits.has_leaves else 5) + copying
+            12 + d / (3 if traits.has_leaf_kernel else 5) + copying
         )  # a gap takes three instructions, a product one
     else:  # rows that a mask leaves far apart are each fetched on their own
         fetching = (1 - share) * (measuring(traits, X) - traits.cycles) / min(queries, QUERY_BLOCKS[1])

@@ -203,7 +203,7 @@ class GroupedIndex:
             Q = index.distance.prepare(as_sparse(Q))
             (rows, longest_row), (queries, longest_query) = self._sparse_rows, _compressed(Q)
             return kernels.search_sparse, (traits.metric, rows, queries, longest_row + longest_query)
-        task = kernels.search_leaves if traits.has_leaves and has_many_queries else kernels.search_pairs
+        task = kernels.search_leaves if traits.has_leaf_kernel and has_many_queries else kernels.search_pairs
         return task, (traits.metric, for_kernels(index.matrix), index.conform(Q))
 
     def prepare(self, n_queries: int, k: int, n_jobs: int | None) -> None:

@@ -15,10 +15,10 @@ from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._runtime.compile import Array
 
 from . import costs
+from .amortised import AmortisedBuild
 from .dense_index import DenseIndex, RowsCopy
 from .distances import Distance
 from .filters import Filter
-from .investment import Investment
 from .masks import Mask, Request
 from .merging import merge_into
 
@@ -46,7 +46,7 @@ class _Band(RowsCopy):
 class LongestFirst(DenseIndex):
     def __init__(self, matrix: Array, distance: Distance, algorithm: str) -> None:
         super().__init__(matrix, distance, algorithm)
-        self._bands = Investment()  # a list, which is empty if the lengths are alike
+        self._bands = AmortisedBuild()  # a list, which is empty if the lengths are alike
 
     def _cut_bands(self, n_jobs: int | None) -> list[_Band]:
         lengths = row_lengths(self.matrix, n_jobs)

@@ -1,7 +1,7 @@
 """Sends each batch of queries down the route that promises the least work.
 
-A route is assumed to suit the data until a pilot batch shows otherwise. Building it is an `Investment`, and
-compiling its kernels counts likewise. The queries that a route leaves unanswered go on to the more precise
+A route is assumed to suit the data until a pilot batch shows otherwise. Its building is amortised, and so is
+the compiling of its kernels. The queries that a route leaves unanswered go on to the more precise
 routes after it.
 
 Threads share a planner. One that finds a route being built, or the compiler busy when it needs it, goes
@@ -19,7 +19,7 @@ from fastclf.kernels._neighbors.scan.tile import TILE_QUERIES
 from fastclf.kernels._runtime.compile import Array, CompilerBusyError, waiting_for_compiler
 from fastclf.kernels._runtime.threads import thread_count
 
-from .investment import Investment, repays_waiting
+from .amortised import AmortisedBuild, repays_waiting
 from .masks import Request
 from .routes import Route
 
@@ -38,7 +38,7 @@ class _RouteStats(NamedTuple):
     queries: int  # observed; 0 for a guess
 
 
-class _RouteState(Investment):
+class _RouteState(AmortisedBuild):
     """A route, with what has been built and learned for it."""
 
     def __init__(self, route: Route) -> None:
@@ -162,7 +162,8 @@ class Planner:
         """What the best route would cost, with what is still to be built for it, or with all of that."""
         costs = self._costs(self._options, queries, request)
         return min(
-            cost + (option.route.build_cycles if from_scratch else option.debt(option.route.build_cycles))
+            cost
+            + (option.route.build_cycles if from_scratch else option.unpaid_cycles(option.route.build_cycles))
             for option, (cost, _) in zip(self._options, costs, strict=True)
         )
 
@@ -192,7 +193,7 @@ class Planner:
             totals, waits = [cost for cost, _ in costs], [0.0] * len(options)
             for at, option in enumerate(options):
                 if option.built is None and not is_free:
-                    totals[at] += option.debt(option.route.build_cycles)
+                    totals[at] += option.unpaid_cycles(option.route.build_cycles)
                     waits[at] = option.route.compile_cycles(self._token, request.n_jobs)
             chosen = min(range(len(options)), key=lambda at: totals[at] + waits[at])
             option, (cost, fallback) = options[chosen], costs[chosen]

@@ -173,11 +173,11 @@ class KdTree(Route):
         n, traits = len(self.X), space.traits
         self.build_cycles = costs.tree_build(n, space.columns) + n * costs.mapping(traits)
         self.copy_bytes = n * space.columns * (8 if traits.mapping else max(4, self.X.itemsize)) * 5 // 4
-        self._norm: Metric = traits.metric if traits.has_leaves else space.norm
+        self._norm: Metric = traits.metric if traits.has_leaf_kernel else space.norm
         self._last_effort = 0.0
 
     def fixed_cycles(self, queries: int, k: int) -> float:
-        rechecks = 0 if self.space.traits.has_leaves else (2 * k + 4) * self.space.traits.cycles
+        rechecks = 0 if self.space.traits.has_leaf_kernel else (2 * k + 4) * self.space.traits.cycles
         return costs.CALL_CYCLES / 2 + queries * (costs.tree_query(k) + rechecks)
 
     def prior_effort(self, k: int) -> float:
@@ -214,7 +214,7 @@ class KdTree(Route):
         self, built: Any, Q: Array, best: Best, scope: Scope, budget: float, n_jobs: int | None
     ) -> float:
         space, k, points, recheck = self.space, best.rows.shape[1], Q, None
-        if not space.traits.has_leaves:
+        if not space.traits.has_leaf_kernel:
             points, _, errors = space.of_queries(Q, n_jobs)
             slacks = np.full(len(Q), built.worst_error) + errors
             recheck = Recheck(space.traits.metric, for_kernels(self.X), Q, space.scales(Q, n_jobs), slacks)

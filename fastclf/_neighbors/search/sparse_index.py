@@ -18,9 +18,9 @@ from fastclf.kernels._neighbors.sparse.unindexed import scan_sparse
 from fastclf.kernels._runtime.compile import Array, CompilerBusyError, waiting_for_compiler
 
 from . import costs
+from .amortised import AmortisedBuild, repays_waiting
 from .distances import Distance
 from .index import Index
-from .investment import Investment, repays_waiting
 from .masks import Mask, Request
 
 COMMON_SHARE = 1 / 8  # of the rows: a column in more of them is quicker to read whole than entry by entry
@@ -71,7 +71,7 @@ class SparseIndex(Index):
         super().__init__(distance.prepare(as_sparse(matrix)), distance)
         self._traits = distance.traits(self.n_columns)
         self._rows: SparseRows | None = None
-        self._inverted = Investment()
+        self._inverted = AmortisedBuild()
         is_wide = self.n_columns > max(MAX_KEYED_COLUMNS, self.matrix.nnz)
         self._used_columns = np.append(np.unique(self.matrix.indices), self.n_columns) if is_wide else None
         self._n_keys = self.n_columns if self._used_columns is None else len(self._used_columns)
@@ -104,8 +104,8 @@ class SparseIndex(Index):
 
     def _ties(self, *sides: SparseRows) -> Ties:
         are_whole = all(rows.are_whole and rows.sizes.max(initial=0) <= MAX_WHOLE_SIZE for rows in sides)
-        gap = WHOLE_GAP if self._traits.has_leaves and are_whole else 0.0
-        return Ties(gap, self._traits.apart)
+        gap = WHOLE_GAP if self._traits.has_leaf_kernel and are_whole else 0.0
+        return Ties(gap, self._traits.disjoint_distance)
 
     def _scan_cycles(self, queries: int) -> float:
         """For each query of a batch."""
@@ -117,7 +117,7 @@ class SparseIndex(Index):
         if self._is_prepared(queries, request) and inverted.built is None:
             return None
         building = costs.inverting(self.matrix.nnz, self._n_keys)
-        could_repay = (queries + request.upcoming) * scanning > inverted.debt(building)
+        could_repay = (queries + request.upcoming) * scanning > inverted.unpaid_cycles(building)
         saving = scanning - self._inverted_cycles if could_repay else scanning
         return (
             inverted.if_repaid(self._invert, building, saving, queries, request.upcoming)

@@ -1,4 +1,4 @@
-"""What each metric supports. `DECLARATIONS` is the one place that says so; the planner only reads it."""
+"""Which routes can serve each metric. `distances.py` reads a metric's parameters, and checks its rows."""
 
 import math
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class Traits(NamedTuple):
 
     metric: Metric
     cycles: float  # roughly, to measure one pair that is in the cache
-    has_leaves: bool = False  # it is one of `gaps`, so leaves and boxes can compute it themselves
+    has_leaf_kernel: bool = False  # it is one of `gaps`, so leaves and boxes can compute it themselves
     can_be_staged: bool = False  # it is one of `staged`, so several pairs can be summed at once
     norm: int | None = None  # 1 or 2: the p-norm in which the metric has a `reach`. Scans then serve it
     is_tight: bool = False  # it rises with the Euclidean norm alone, so a projection can serve it
@@ -38,19 +38,19 @@ class Traits(NamedTuple):
     mapping: Mapping | None = None  # or between their images under this
     bits: ratios.Sets | None = None  # the metric that gives the same distances between packed rows
     sparse_size: int | None = None  # how the sparse search takes a row's size, if it serves the metric
-    apart: float = math.nan  # the distance between any rows that share no column, if there is one
+    disjoint_distance: float = math.nan  # of any two rows that share no column, if it is constant
     may_fail: bool = False  # it is undefined or infinite for some pairs
 
 
 def _lp(d: int, p: float, w: Array | None = None) -> Traits:
     if w is not None or p < 1:
         return _weighted(d, p, np.ones(d) if w is None else w)
-    has_leaves = p in (1, 2, math.inf)
+    has_leaf_kernel = p in (1, 2, math.inf)
     return Traits(
         powers.lp_metric(p, d),
-        10 + d / 2.5 if has_leaves else _power_cycles(d, p),
-        has_leaves=has_leaves,
-        can_be_staged=has_leaves,
+        10 + d / 2.5 if has_leaf_kernel else _power_cycles(d, p),
+        has_leaf_kernel=has_leaf_kernel,
+        can_be_staged=has_leaf_kernel,
         norm=1 if p == 1 else 2,
         is_tight=p == 2,
         has_tree=True,
@@ -115,7 +115,7 @@ def _of_angles(metric: Metric, cycles: float) -> Traits:
 def _cosine(d: int) -> Traits:
     metric = angles.Cosine(angles.cosine_error(d))
     return _of_angles(metric, 30 + d / 1.5)._replace(
-        in_place="products", normalizes=True, sparse_size=LENGTH, apart=1.0
+        in_place="products", normalizes=True, sparse_size=LENGTH, disjoint_distance=1.0
     )
 
 
@@ -131,7 +131,7 @@ def _inner_product(d: int) -> Traits:
         Mapping(maps.Lift(1.0), maps.Unit(False), d + 1),
     )
     return _of_angles(metric, 15 + d / 2.5)._replace(
-        in_place="products", mapping=mapping, sparse_size=LENGTH, apart=0.0
+        in_place="products", mapping=mapping, sparse_size=LENGTH, disjoint_distance=0.0
     )
 
 
@@ -142,7 +142,7 @@ def _haversine(d: int) -> Traits:
 
 def _hamming(d: int) -> Traits:
     bits = ratios.Sets(ratios.HAMMING, float(d))
-    return Traits(gaps.Hamming(float(d)), 20 + d / 2, has_leaves=True, can_be_staged=True, bits=bits)
+    return Traits(gaps.Hamming(float(d)), 20 + d / 2, has_leaf_kernel=True, can_be_staged=True, bits=bits)
 
 
 def _of_sets(name: str) -> Callable[[int], Traits]:

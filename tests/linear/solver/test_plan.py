@@ -9,7 +9,7 @@ from fastclf._core.coded import Coded, TermLayout
 from fastclf._linear.solver import problem
 from fastclf._linear.solver.costs import FitCosts
 from fastclf._linear.solver.penalty import Penalty
-from fastclf._linear.solver.plan import Request, is_too_wide, plan
+from fastclf._linear.solver.plan import Request, has_too_many_coefficients, plan
 from tests.linear.logistic.fits import observations
 
 NONE, FIRTH, L2, L1 = Penalty(), Penalty(firth=True), Penalty(1.0), Penalty(1.0, 1.0)
@@ -39,12 +39,16 @@ def one_row(storage, terms):
         ("dense", 50_000, 60, 10, L2, {}, "NEWTON*"),
         ("dense", 60_000, 784, 10, L2, {}, "LBFGS"),
         ("dense", 500, 20_000, 2, L2, {}, "ROW_SPACE LBFGS"),
+        ("dense", 300, 5000, 2, L2, {}, "ROW_SPACE NEWTON_CG"),
         ("dense", 1000, 20_000, 2, L1, {}, "WORKING_SETS"),
         ("sparse", 10**5, 50_000, 2, L2, {}, "NEWTON_CG"),
         ("sparse", 10**5, 50_000, 20, L2, {}, "SPARSE_NEWTON_CG"),
         ("sparse", 10**5, 50_000, 2, L1, {}, "COORDINATE_DESCENT WORKING_SETS"),
         ("sparse", 10**5, 50_000, 3, L1, {}, "WORKING_SETS"),
         ("coded", 500_000, 500, 2, NONE, {}, "NEWTON"),
+        ("coded", 500_000, 20_000, 2, L2, {}, "NEWTON"),
+        ("coded", 500_000, 20_000, 2, L1, {}, "WORKING_SETS"),
+        ("sparse", 5700, 600, 10, L2, {}, "SPARSE_NEWTON_CG"),
         ("streamed", 10**7, 1000, 2, L2, {}, "NEWTON"),
         ("streamed", 10**7, 1000, 2, L1, {}, "NEWTON"),
         ("streamed", 10**7, 3000, 2, L1, {}, "WORKING_SETS"),
@@ -53,7 +57,7 @@ def one_row(storage, terms):
 def test_the_stages_of_each_kind_of_fit(storage, rows, terms, classes, penalty, asked, expected):
     """A star marks a stage that defers the Hessian."""
     costs = FitCosts(one_row(storage, terms), rows, 1 if classes == 2 else classes, storage != "streamed")
-    stages = plan(costs, penalty, Request(is_too_wide(costs, penalty.shrinks), **asked))
+    stages = plan(costs, penalty, Request(has_too_many_coefficients(costs, penalty.shrinks), **asked))
     assert " ".join(stage.method.name + "*" * stage.defers_hessian for stage in stages) == expected
 
 
@@ -71,3 +75,11 @@ def test_the_stages_share_max_iter(monkeypatch):
     assert needed > 5
     with pytest.warns(ConvergenceWarning):
         assert LogisticRegression(C=100, max_iter=needed - 2).fit(X, y).n_iter_ == needed - 2
+
+
+def test_a_tiny_fit_keeps_its_method_and_its_budget_under_a_small_max_iter():
+    X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2
+    patient = LogisticRegression().fit(X, y)
+    assert np.array_equal(LogisticRegression(max_iter=8).fit(X, y).coef_, patient.coef_)
+    with pytest.warns(ConvergenceWarning):
+        assert LogisticRegression(max_iter=1).fit(X, y).n_iter_ == 1

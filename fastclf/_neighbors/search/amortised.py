@@ -19,7 +19,7 @@ def repays_waiting(saving: float, build_cycles: float = 0.0) -> bool:
     return saving > COMPILE_CYCLES or (0 < build_cycles < saving and not compiler_is_busy())
 
 
-class Investment:
+class AmortisedBuild:
     """While one thread builds it, the others go without, unless waiting is quicker."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Investment:
         self.missed_savings = 0.0  # cycles that it would have saved, had it been built
         self._builder = threading.Lock()
 
-    def debt(self, build_cycles: float) -> float:
+    def unpaid_cycles(self, build_cycles: float) -> float:
         """The part of its building that missed savings have not yet covered."""
         return max(0.0, build_cycles - self.missed_savings) if self.built is None else 0.0
 
@@ -52,7 +52,7 @@ class Investment:
         self, make: Callable[[], Any], build_cycles: float, saving: float, queries: int, upcoming: int
     ) -> Any:
         """The structure, if it is built or these and the upcoming queries repay that. Each saves `saving`."""
-        if self.built is None and (queries + upcoming) * saving > self.debt(build_cycles):
+        if self.built is None and (queries + upcoming) * saving > self.unpaid_cycles(build_cycles):
             return self.build(make, repays_waiting(queries * saving, build_cycles))
         self.missed_savings += queries * saving
         return self.built
