@@ -65,6 +65,10 @@ def _elementwise(function: Function, values: Any, argument: str) -> Any:
 def euclidean(a: Any, b: Any) -> float:
     """The Euclidean distance between two vectors of one length, with the bits that the estimators give.
 
+    Parameters
+    ----------
+    a, b : arrays of shape (columns,)
+
     Examples
     --------
     >>> from fastclf import backend
@@ -77,6 +81,10 @@ def euclidean(a: Any, b: Any) -> float:
 @when_compiled(_neighbors.manhattan)
 def manhattan(a: Any, b: Any) -> float:
     """The sum of absolute differences of two vectors of one length, with the bits that the estimators give.
+
+    Parameters
+    ----------
+    a, b : arrays of shape (columns,)
 
     Examples
     --------
@@ -115,6 +123,11 @@ def pairwise_distances(X: Any, Y: Any = None, metric: str = "euclidean") -> Arra
 @when_compiled(_neighbors.top_k)
 def top_k(values: Any, k: int) -> Array:
     """The indices of the `k` smallest values of a vector, smallest first. A tie goes to the lower index.
+
+    Parameters
+    ----------
+    values : array of shape (n,)
+    k : int
 
     Examples
     --------
@@ -211,7 +224,10 @@ def query(index: _index.Index, queries: Any, k: int) -> _neighbors.Neighbors:
 def majority_vote(labels: Any) -> Any:
     """The commonest label of a vector, or of each row of a matrix. A tie goes to the lowest label.
 
-    In compiled code the labels must be numbers or booleans.
+    Parameters
+    ----------
+    labels : array of shape (k,) or (rows, k)
+        In compiled code, numbers or booleans.
 
     Examples
     --------
@@ -235,6 +251,11 @@ def majority_vote(labels: Any) -> Any:
 def sigmoid(x: Any) -> Any:
     """1 / (1 + exp(-x)) of a number or of each element of an array. It never overflows.
 
+    Parameters
+    ----------
+    x : number or array
+        Log odds.
+
     Examples
     --------
     >>> from fastclf import backend
@@ -247,6 +268,11 @@ def sigmoid(x: Any) -> Any:
 @when_compiled(_probabilities.logit)
 def logit(p: Any) -> Any:
     """log(p / (1 - p)) of a number or of each element of an array. It is NaN outside [0, 1].
+
+    Parameters
+    ----------
+    p : number or array
+        Probabilities.
 
     Examples
     --------

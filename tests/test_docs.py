@@ -20,7 +20,7 @@ from fastclf._cli import main
 ROOT = Path(__file__).parents[1]
 README, MANUAL = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
 CODE_BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
+LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)")
 
 
 def public_objects():
@@ -73,9 +73,16 @@ def test_the_recipe_for_binomial_counts_gives_the_grouped_figures():
 
 
 @pytest.mark.parametrize("page", [README, ROOT / "CHANGELOG.md", *MANUAL], ids=lambda page: page.name)
-def test_a_pages_links_lead_to_files(page):
+def test_a_pages_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    assert [link for link in LOCAL_LINK.findall(prose) if not (page.parent / link).exists()] == []
+    for link, anchor in LOCAL_LINK.findall(prose):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (
+                link
+            )
 
 
 @pytest.mark.parametrize("public", list(public_objects()))

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -171,6 +172,9 @@ def choose_columns(
     dataset: Dataset, options: argparse.Namespace, design: DesignOptions, *, classify: bool
 ) -> Choice:
     roles = {role: dataset.find(name) for role in ROLES if (name := getattr(options, role)) is not None}
+    for first, second in itertools.combinations(roles, 2):
+        if roles[first] == roles[second]:
+            raise ValueError(f"--{first} and --{second} cannot both be {getattr(options, first)!r}.")
     offered = _offered(dataset, options, roles, design.formula)
     formula = None if design.formula is None else parse(design.formula, list(offered.values()))
     used = set(offered.values()) if formula is None else formula.columns

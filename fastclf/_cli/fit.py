@@ -34,6 +34,7 @@ from .choosing import Choice, choose_columns
 from .inputs import open_data
 from .outputs import replacing_together
 from .reading import GoodRows, good_rows, naming_files
+from .totals import LastRow
 
 STREAM_ABOVE_BYTES = 256 << 20  # of encoded rows
 COPIES_IN_MEMORY = 3  # the file's columns, their matrix, and what the model makes of that
@@ -43,7 +44,7 @@ LIKELY_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 
 def _estimator(options: argparse.Namespace) -> Any:
     settings = {"n_jobs": options.jobs, **dict(options.settings)}
-    chooses_k = not isinstance(settings.get("n_neighbors"), int)
+    chooses_k = not isinstance(settings.get("n_neighbors"), int) and options.by is None
     name = {
         "logistic": "LogisticRegression",
         "linear": "LinearRegression",
@@ -73,7 +74,7 @@ def _first_pass(
     columns, n_rows = choice.columns, 0
     seen = {j: SeenLevels(declared) for j, declared in choice.declared.items()}
     held: list[GoodRows] | None = None if options.stream else []
-    narrow_types = choice.narrow_types
+    narrow_types, last_row = choice.narrow_types, LastRow()
 
     def refuse_identifiers(least: int) -> None:
         for j in choice.guessed if model.min_level_count == 1 else ():
@@ -90,6 +91,7 @@ def _first_pass(
             levels.add(rows.table.column(j))
         narrow_types = {j: kind for j, kind in narrow_types.items() if _fits(rows.table.column(j), kind)}
         n_rows += len(rows.table)
+        last_row.add(rows)
         refuse_identifiers(CERTAIN_IDENTIFIER_LEVELS)
         size = 8 * n_rows * columns.width
         if options.model == "logistic" and options.by is None and size > STREAM_ABOVE_BYTES:
@@ -99,6 +101,7 @@ def _first_pass(
             require_memory(COPIES_IN_MEMORY * size, f"A fit to the first {n_rows:,} rows", hint)
             held.append(rows)
     refuse_identifiers(MAX_IDENTIFIER_LEVELS)
+    last_row.refuse_totals()
     for j, levels in seen.items():
         _warn_of_doubtful_levels(columns.chosen[j].name, sorted_levels(levels.cells))
     # The model finds which spellings of a feature are one level, and remembers them all.

@@ -19,7 +19,7 @@ from typing import Any, Self, TypeVar, cast
 from fastclf.kernels._runtime.threads import thread_count
 
 from .sklearn_hooks import SklearnProtocol
-from .targets import warn_if_misaligned
+from .targets import require_aligned
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Model = TypeVar("Model")
@@ -77,7 +77,7 @@ def all_or_nothing(fit: Method) -> Method:
     def fit_draft(self: "BaseEstimator", *args: Any, **kwargs: Any) -> Any:
         thread_count(1 if self.n_jobs is None else self.n_jobs)  # refuses a bad one before any work
         if self._estimator_type is not None:  # the others ignore y
-            warn_if_misaligned(**dict(zip(names, args, strict=False)) | kwargs)
+            require_aligned(**dict(zip(names, args, strict=False)) | kwargs)
         given = {name: value for name, value in self._given().items() if not name.endswith("_")}
         draft = object.__new__(type(self))
         vars(draft).update(given, _previous=self)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -39,14 +39,14 @@ def _per_row(values: Any, n: int, argument: str, several: bool) -> Array:
     return array
 
 
-def warn_if_misaligned(X: Any = None, **per_row: Any) -> None:
-    """Rows go by position. That is seldom meant where pandas objects have the same index in another order."""
+def require_aligned(X: Any = None, **per_row: Any) -> None:
+    """Rows go by position, which is in doubt where pandas objects have the same index in another order."""
     given = {"X": X, **per_row}.items()
     indexes = [(name, index) for name, each in given if (index := pandas_index(each)) is not None]
     for name, index in indexes[1:]:
         first_name, first = indexes[0]
         if is_reordered(first, index):
-            warn_of_other_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
+            refuse_other_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
 
 
 def pandas_index(values: Any) -> Any:
@@ -62,11 +62,10 @@ def is_reordered(first: Any, second: Any) -> bool:
     return not first.equals(second) and first.isin(second).all() and second.isin(first).all()
 
 
-def warn_of_other_order(first: str, second: str, hint: str) -> None:
-    warn(
-        UserWarning,
+def refuse_other_order(first: str, second: str, hint: str) -> NoReturn:
+    raise ValueError(
         f"{first} and {second} have the same index labels in a different order, but rows are matched by "
-        f"position. To match them by label, {hint}. If position is meant, pass {second} as an array.",
+        f"position. To match them by label, {hint}. If position is meant, pass {second} as an array."
     )
 
 

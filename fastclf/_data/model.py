@@ -10,7 +10,7 @@ from fastclf._core.estimator import BaseEstimator, defaults_of, snapshot
 from fastclf._core.migrations import upgraded
 from fastclf._core.scores.predictions import accuracy, r_squared
 from fastclf._core.state import FORMAT_VERSION, State, check_version
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf.kernels._runtime.compile import Array
 
 from .design.design import Design, design_of
@@ -89,8 +89,16 @@ class Classifier(Estimator):
     predict: Callable[..., Array]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose labels are all predicted correctly."""
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        """The share of rows whose labels are all predicted correctly.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        """
+        require_aligned(X, y=y, sample_weight=sample_weight)
         return accuracy(y, self.predict(X), sample_weight)
 
 
@@ -99,6 +107,14 @@ class Regressor(Estimator):
     predict: Callable[..., Array]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination R², averaged over the outputs."""
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        """The coefficient of determination R², averaged over the outputs.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        """
+        require_aligned(X, y=y, sample_weight=sample_weight)
         return r_squared(y, self.predict(X), sample_weight)

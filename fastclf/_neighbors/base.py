@@ -8,7 +8,7 @@ from fastclf._core.arrays import as_array
 from fastclf._core.estimator import all_or_nothing
 from fastclf._core.parameters import check_choice, check_integer
 from fastclf._core.sklearn_hooks import csr_type
-from fastclf._core.targets import is_reordered, pandas_index, warn_of_other_order
+from fastclf._core.targets import is_reordered, pandas_index, refuse_other_order
 from fastclf.kernels._data.copies import as_int32, ones
 from fastclf.kernels._runtime.compile import Array
 from fastclf.kernels._runtime.threads import compiling_for_threads
@@ -39,7 +39,7 @@ class NeighborsModel(StoredRows):
     def _allowed(self, where: Any) -> Array:
         """By position."""
         if is_reordered(self._row_labels, pandas_index(where)):
-            warn_of_other_order("the training rows", "where", "pass where.loc[X.index]")
+            refuse_other_order("the training rows", "where", "pass where.loc[X.index]")
         mask, by_position = as_mask(where, self._numbers.given), self._numbers.by_position
         return mask if by_position is None else mask.take(by_position)
 

@@ -39,6 +39,25 @@ def _common_type(earlier: Array, later: Array) -> np.dtype[Any]:
     return np.dtype(object)
 
 
+class IdsWithEmptySlots(np.ndarray):
+    """The ids of a model with groups. To NumPy, NO_NEIGHBOR would name the last row, in whatever group."""
+
+    def __getitem__(self, rows: Any) -> Any:
+        names = np.asarray(self)[rows]
+        if isinstance(rows, slice | tuple) or not np.any(is_empty := np.asarray(rows) == NO_NEIGHBOR):
+            return names
+        return np.where(is_empty, np.array(None), names)[()]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))
+
+
 class RowNumbers(NamedTuple):
     given: int = 0
     by_position: Array | None = None  # None while they are equal

@@ -20,7 +20,7 @@ from fastclf.kernels._runtime.compile import Array
 
 from .appending import Appender
 from .fitting import added_matrix, fit_index
-from .numbering import RowNumbers
+from .numbering import IdsWithEmptySlots, RowNumbers
 from .search.building import make_index
 from .search.distances import Distance
 from .search.groups import GroupLabels
@@ -95,7 +95,7 @@ class StoredRows(Estimator):
             segments.prepare(*self._prepared_for, self.n_jobs, earlier=self._segments)
         self._segments, self._numbers, self.n_samples_fit_ = segments, numbers, segments.n_present
         if numbers.ids is not None:
-            self.ids_ = numbers.ids
+            self.ids_ = numbers.ids.view(IdsWithEmptySlots) if self._has_groups else numbers.ids
 
     def _adopt_first(self, index: Index, groups: GroupLabels | None, numbers: RowNumbers) -> None:
         self.effective_metric_ = index.distance.name

@@ -11,7 +11,7 @@ from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice, check_threshold
 from fastclf._core.scores.predictions import accuracy, r_squared
 from fastclf._core.state import State
-from fastclf._core.targets import as_labels, warn_if_misaligned
+from fastclf._core.targets import as_labels, require_aligned
 from fastclf._data.model import Classifier, Regressor
 from fastclf.kernels._neighbors.heap import NO_ROW, Best
 from fastclf.kernels._runtime.compile import Array
@@ -291,7 +291,7 @@ class VotingClassifier(VotingModel, Classifier):
         >>> KNeighborsClassifier(1).fit([[0], [9]], ["a", "b"]).score([[1], [2]], ["a", "b"])
         0.5
         """
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight, by=by)
+        require_aligned(X, y=y, sample_weight=sample_weight, by=by)
         return accuracy(y, self.predict(X) if by is None else self.predict(X, by=by), sample_weight)
 
     def _export(self) -> dict[str, Any]:
@@ -393,7 +393,7 @@ class VotingRegressor(VotingModel, Regressor):
         >>> KNeighborsRegressor(1).fit([[0], [9]], [0, 4]).score([[1], [8]], [0, 4])
         1.0
         """
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight, by=by)
+        require_aligned(X, y=y, sample_weight=sample_weight, by=by)
         return r_squared(y, self.predict(X) if by is None else self.predict(X, by=by), sample_weight)
 
     def _export(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from fastclf._core.scores.best import warn_of_majority
 from fastclf._core.scores.class_scores import ClassScores
 from fastclf._core.scores.measures import ERROR_RATE, resolve_scoring
 from fastclf._core.scores.predictions import mistakes, squared_errors
-from fastclf._core.targets import encode_labels, warn_if_misaligned
+from fastclf._core.targets import encode_labels, require_aligned
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.subsets import Subsets
 from fastclf._data.model import Estimator
@@ -82,7 +82,7 @@ class Trial:
         if len(kinds) > 1:
             raise ValueError("The models mix classifiers and regressors, whose errors cannot be compared.")
         self._classify = kinds.pop()
-        warn_if_misaligned(X, y=y)
+        require_aligned(X, y=y)
         options = list(map(_options, models))
         # Not one for all, since C() in one model's formula makes a category of another's number.
         self._subsets = {asked: Subsets(X, [asked] if asked else ()) for asked in dict.fromkeys(options)}

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from fastclf._core.arrays import Place, as_array, as_floats, is_sparse
 from fastclf._core.scores.predictions import require_same_type
-from fastclf._core.targets import as_labels, warn_if_misaligned
+from fastclf._core.targets import as_labels, require_aligned
 from fastclf._data.input.frames import as_narwhals
 from fastclf._data.input.tables import open_table
 from fastclf.kernels._runtime.compile import Array
@@ -18,7 +18,7 @@ MARGIN = 0.05  # of a column's range, beyond its extremes
 
 
 def checked_labels(model: Any, X: Any, y: Any, n: int) -> Array:
-    warn_if_misaligned(X, y=y)
+    require_aligned(X, y=y)
     labels = as_labels(y, n)
     require_same_type(labels, model.classes_)
     return labels

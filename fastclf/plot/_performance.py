@@ -9,7 +9,7 @@ from fastclf._core.parameters import check_integer
 from fastclf._core.scores.class_scores import ClassScores
 from fastclf._core.scores.probabilities import Calibration
 from fastclf._core.scores.ranking import Ranking
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf._linear.linear_model import refuse_offset
 from fastclf._selection.estimators import require_classifier
 from fastclf._selection.evaluation import evaluate, predictions_and_labels
@@ -24,7 +24,7 @@ Z_95 = 1.959963984540054  # the normal distribution's 97.5th percentile
 def _against_the_rest(model: Any, X: Any, y: Any, name: Any, picture: str) -> list[tuple[Any, Array, Array]]:
     """Each curve's name, which rows are of its class, and their scores."""
     refuse_offset(model, picture)
-    warn_if_misaligned(X, y=y)
+    require_aligned(X, y=y)
     _, actual = predictions_and_labels(model, X, y)
     classes = list(ClassScores(model, X, actual).against_the_rest())
     if not classes:

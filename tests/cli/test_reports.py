@@ -63,3 +63,12 @@ def test_a_neighbours_model_is_not_exported(run, patients):
     run("fit patients.csv --model knn --target chd --exclude id -o knn.fastclf")
     status, out, err = run("export knn.fastclf --to sql")
     assert (status, out) == (1, "") and "KNeighborsClassifierCV" in err
+
+
+def test_votes_by_group_need_no_k_and_a_column_has_one_role(run, patients):
+    assert (
+        run("fit patients.csv --model knn --target chd --features age,ldl --by town -o k.fastclf").status == 0
+    )
+    assert fastclf.load("k.fastclf").n_neighbors == 5
+    result = run("fit patients.csv --model neighbors --features age --by town --id town -o n.fastclf")
+    assert "--id and --by cannot both be 'town'" in result.err

@@ -259,3 +259,15 @@ def test_every_form_of_a_compressed_file_is_read(run, patients, compress):
 def test_a_first_name_may_look_like_a_format_s_mark(run, patients, name):
     patients.to_csv("t.csv", index_label=name)
     assert run(f"{PREDICT} t.csv") == run(f"{PREDICT} patients.csv")
+
+
+@pytest.mark.parametrize("options", ["--target ldl --model linear", "--target chd --stream"])
+def test_a_row_of_totals_is_not_fitted(run, patients, small_batches, options):
+    table = patients[["age", "ldl", "chd"]]
+    table.to_csv("t.csv", index=False)
+    assert run(f"fit t.csv {options} -o clean.fastclf").status == 0
+    with open("t.csv", "a") as file:
+        file.write(f"{table.age.sum():.0f},{table.ldl.mean():.2f},Total\n")
+    result = run(f"fit t.csv {options} -o m.fastclf")
+    assert result.status == 1 and f"row {len(table) + 1} looks like a row of totals: its 'age'" in result.err
+    assert not Path("m.fastclf").exists()

@@ -108,7 +108,7 @@ def test_a_sparse_index_out_of_range_never_reaches_a_kernel(kind):
 
 @pytest.mark.parametrize("container", [np.array, np.asfortranarray, np.ndarray.tolist, sparse.csc_array])
 @pytest.mark.parametrize(
-    ("value", "found", "cure"),
+    ("value", "found", "hint"),
     [
         (np.nan, "NaN", "Fill or drop"),
         (-np.inf, "infinity", "Replace or drop"),

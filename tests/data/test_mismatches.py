@@ -33,40 +33,39 @@ REGRESSORS = [
 ]
 
 
-def check_warns_once(argument, call, *args, **kwargs):
-    with pytest.warns(UserWarning, match=f"and {argument} have the same index labels") as caught:
+def check_refused(argument, call, *args, **kwargs):
+    with pytest.raises(ValueError, match=f"and {argument} have the same index labels"):
         call(*args, **kwargs)
-    assert [warning.filename for warning in caught if "index labels" in str(warning.message)] == [__file__]
 
 
 @pytest.mark.parametrize("model", CLASSIFIERS + REGRESSORS, ids=repr)
 @pytest.mark.filterwarnings("ignore:.*commonest class")
-def test_a_target_in_another_order_warns(model):
-    model = clone(model)
+def test_a_target_in_another_order_is_refused(model):
+    model = clone(model).fit(X, Y)
     for call in (model.fit, model.score):
-        check_warns_once("y", call, SORTED, Y)
-    check_warns_once("y", fastclf.evaluate, model, SORTED, y=Y)
-    check_warns_once("sample_weight", model.score, X, Y, SORTED.a.abs())
+        check_refused("y", call, SORTED, Y)
+    check_refused("y", fastclf.evaluate, model, SORTED, y=Y)
+    check_refused("sample_weight", model.score, X, Y, SORTED.a.abs())
 
 
 @pytest.mark.parametrize("argument", ["sample_weight", "offset", "clusters", "groups"])
-def test_any_other_column_in_another_order_warns(argument):
+def test_any_other_column_in_another_order_is_refused(argument):
     model, column = fastclf.LogisticRegressionCV(Cs=2), (SORTED.a.rank() % 5 + 1)
-    check_warns_once(argument, model.fit, X, Y, **{argument: column})
-    check_warns_once(argument, model.fit, X.to_numpy(), Y, **{argument: column})
+    check_refused(argument, model.fit, X, Y, **{argument: column})
+    check_refused(argument, model.fit, X.to_numpy(), Y, **{argument: column})
 
 
 def test_so_do_the_functions_that_take_rows_and_targets():
     model = fastclf.LogisticRegression(penalty=None).fit(X, Y)
-    check_warns_once("offset", model.predict_proba, X, offset=SORTED.a)
-    check_warns_once("offset", model.predict_interval, X, offset=SORTED.a)
-    check_warns_once("sample_weight", model.marginal_effects, X, sample_weight=SORTED.a.abs())
-    check_warns_once("y", model.diagnostics, SORTED, Y)
-    check_warns_once("y", fastclf.cross_validation_error, model, SORTED, Y)
-    check_warns_once("y", fastclf.select_model, [model, model], SORTED, Y, scoring="brier")
-    check_warns_once("y", fastclf.select_features, model, SORTED, Y, scoring="brier")
-    check_warns_once("y", fastclf.plot.calibration, model, SORTED, Y, ax=Figure().subplots())
-    check_warns_once("y", fastclf.plot.decision_regions, model, SORTED, Y, ax=Figure().subplots())
+    check_refused("offset", model.predict_proba, X, offset=SORTED.a)
+    check_refused("offset", model.predict_interval, X, offset=SORTED.a)
+    check_refused("sample_weight", model.marginal_effects, X, sample_weight=SORTED.a.abs())
+    check_refused("y", model.diagnostics, SORTED, Y)
+    check_refused("y", fastclf.cross_validation_error, model, SORTED, Y)
+    check_refused("y", fastclf.select_model, [model, model], SORTED, Y, scoring="brier")
+    check_refused("y", fastclf.select_features, model, SORTED, Y, scoring="brier")
+    check_refused("y", fastclf.plot.calibration, model, SORTED, Y, ax=Figure().subplots())
+    check_refused("y", fastclf.plot.decision_regions, model, SORTED, Y, ax=Figure().subplots())
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,7 @@ def test_so_do_the_functions_that_take_rows_and_targets():
     ids=["text", "repeated", "two levels"],
 )
 def test_any_kind_of_index_is_compared(index):
-    check_warns_once("y", fastclf.Ridge().fit, X.set_axis(index)[::-1], Y.set_axis(index))
+    check_refused("y", fastclf.Ridge().fit, X.set_axis(index)[::-1], Y.set_axis(index))
     fastclf.Ridge().fit(X.set_axis(index), Y)
 
 

@@ -166,3 +166,10 @@ def test_an_arrays_cells_are_counted():
     model = fastclf.Ridge().fit([[0, 1], [1, 1], [2, 5]], [0, 1, 2])
     counts = fastclf.check_input(model, np.array([[np.nan, 1], [np.nan, np.inf]]))
     assert (counts.missing.tolist(), counts.unknown.tolist()) == ([2, 0], [0, 1])
+
+
+def test_levels_that_arrow_holds_as_structs_are_refused_by_name():
+    X = pd.DataFrame({"band": pd.cut(np.arange(40), 2)})
+    model = fastclf.LogisticRegression().fit(X, np.arange(40) % 2)
+    with pytest.raises(TypeError, match="Column 'band'"):
+        fastclf.with_predictions(model, pa.Table.from_pandas(X))

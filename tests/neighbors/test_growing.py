@@ -124,9 +124,19 @@ def test_signed_and_unsigned_bytes_join_in_a_model_that_can_be_saved():
     assert model.kneighbors([[0]])[0].tolist() == [[3, 5, 100, 200]]
 
 
-def test_a_mask_in_another_order_than_the_training_frame_gets_a_warning():
+def test_a_mask_in_another_order_than_the_training_frame_is_refused():
     frame = pd.DataFrame({"x": np.arange(10.0)})
     model, mask = NearestNeighbors(n_neighbors=1).fit(frame), frame.x < 3
     assert model.kneighbors(frame[-1:], where=mask)[1].tolist() == [[2]]
-    with pytest.warns(UserWarning, match="same index labels in a different order"):
+    with pytest.raises(ValueError, match="same index labels in a different order"):
         model.kneighbors(frame[-1:], where=mask.sort_values())
+
+
+@pytest.mark.parametrize("ids", [["acme-1", "globex-1", "globex-2"], [7, 8, 9]])
+def test_an_empty_slot_names_no_row_of_another_group(ids):
+    fitted = NearestNeighbors(n_neighbors=2).fit([[0.0], [1], [2]], ids=ids, by=["acme", "globex", "globex"])
+    for model in (fitted, pickle.loads(pickle.dumps(fitted))):
+        rows = model.kneighbors([[0.0], [0.0]], by=["acme", "globex"])[1]
+        assert model.ids_[rows].tolist() == [[ids[0], None], ids[1:]]
+        assert [model.ids_[row] for row in rows[0].tolist()] == [ids[0], None]
+        assert list(model.ids_) == ids and model.ids_[rows[1]].dtype == model.ids_.dtype

@@ -316,7 +316,8 @@ class ArrowCells(Cells):
         return [level for level in self.factorize().values if level is not None]
 
     def distinct(self, n_jobs: int | None = 1) -> Factorized:
-        if self.array.type.num_fields:  # lists and structs
+        kind = getattr(self.array.type, "value_type", self.array.type)  # of a dictionary
+        if self.array.type.num_fields or getattr(kind, "storage_type", kind).num_fields:  # lists and structs
             raise self._wrong_type("text")
         return _of_dictionaries(self.array.dictionary_encode())
 

@@ -8,6 +8,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from fastclf._core.coded import AVERAGED
 from fastclf._core.levels import ANY_NUMBER, level_key, loose_key
 from fastclf._data.design.categories import REFUSED, Category
@@ -53,7 +55,9 @@ class Levels(NamedTuple):
                     exact[text.strip()] = own
                 if slot(text + ZERO_WIDTH_SPACE) == own:
                     loose[" ".join(text.split())] = own
-            numbers |= {number: own for number in _numbers(level) if slot(number) == own}
+            for number in _numbers(level):  # an engine writes a float32 in its own few digits
+                if slot(number) == own or (number not in category.levels and _as_float32(number) == level):
+                    numbers[number] = own
         is_numeric = all(not isinstance(level, str) and _numbers(level) for level in category.levels)
         return cls(
             column, exact, loose, numbers, slot(None), slot("\0 no such level"), is_numeric, category.is_exact
@@ -68,6 +72,10 @@ def _spellings(level: Any) -> Iterator[str]:
     yield from {"1": ["true"], "0": ["false"], "true": ["1"], "false": ["0"]}.get(key, [])
     if key.endswith("Z") and key[:1].isdigit():
         yield from (f"{key[:-1]}+00", f"{key[:-1]}+00:00")
+
+
+def _as_float32(number: float) -> float:
+    return float(np.float32(number))
 
 
 def _numbers(level: Any) -> list[float]:

@@ -48,6 +48,8 @@ def _imputed(step: Any, flows: Sequence[Flow]) -> list[Flow]:
         raise refuse(step, f" with missing_values={step.missing_values!r}")
     kept = []
     for flow, fill in zip(flows, step.statistics_.tolist(), strict=True):
+        if fill is None:
+            raise refuse(step, " whose most frequent value is None. Write missing values as NaN")
         if is_missing(fill):  # it drops a column that had no value
             continue
         is_open = flow.fill is None and flow.category is None
@@ -107,6 +109,8 @@ def _by_column(step: Any, flows: Sequence[Flow]) -> list[Flow]:
             chosen = [names.index(each) if isinstance(each, str) else each for each in listed]
         if inputs := [flows[j] for j in np.arange(len(flows))[chosen]]:
             weight = (step.transformer_weights or {}).get(name, 1)
+            if weight == 0:
+                raise refuse(step, f" with a weight of 0 for {name!r}. Drop those columns instead")
             outputs += [flow.scaled(0, 1 / weight) for flow in followed(transformer, inputs)]
     return outputs
 

@@ -1,6 +1,6 @@
 """Opens a file in the format that its first bytes show.
 
-To add a format, write a `TableFile` and give it a line in `BINARY_FORMATS`.
+To add a format, write its reader and name it in `BINARY_FORMATS`, `BINARY_SUFFIXES` and `READABLE`.
 """
 
 import functools

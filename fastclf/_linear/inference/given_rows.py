@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf._data.design.complete_rows import complete_rows_after_fit, counted_among, take_alongside
 from fastclf._data.model import Estimator
 from fastclf.kernels._runtime.compile import Array
@@ -26,7 +26,7 @@ class GivenRows(NamedTuple):
 
 def given_rows(model: Any, X: Any, **alongside: Any) -> contextlib.AbstractContextManager[GivenRows]:
     """For a fitted model with missing="drop", the complete ones."""
-    warn_if_misaligned(X, **alongside)
+    require_aligned(X, **alongside)
     drops = isinstance(model, Estimator) and getattr(model, "missing", None) == "drop" and X is not None
     return only_rows(X, alongside, complete_rows_after_fit(model, X, alongside.get("y")) if drops else None)
 

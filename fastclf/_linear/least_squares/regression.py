@@ -19,7 +19,7 @@ from fastclf._linear.inference.sandwich import as_clusters, check_covariance
 from fastclf.kernels._runtime.compile import Array
 
 from .qr import LinearProblem
-from .statistics import Figures, LeastSquaresStatistics, robust_covariances
+from .statistics import FitStatistics, LeastSquaresStatistics, robust_covariances
 
 
 class LinearRegression(LeastSquaresStatistics, Regressor):
@@ -143,7 +143,7 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
         )
         self._set_coefficients(theta[0] if is_flat else theta)
         assert rss is not None and explained is not None
-        figures = Figures(float(problem.mass), rss, explained, singular=singular)
+        figures = FitStatistics(float(problem.mass), rss, explained, singular=singular)
         no_terms = aliased = np.zeros(1 + self._n_terms, bool)
         if r_factor is not None:
             figures = figures._replace(centre=r_factor.centre[: self._n_terms].copy(), lower=r_factor.lower)
@@ -169,5 +169,10 @@ class LinearRegression(LeastSquaresStatistics, Regressor):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The fitted mean at each row of `X`: (rows,) or (rows, outputs), as `y` was."""
+        """The fitted mean at each row of `X`: (rows,) or (rows, outputs), as `y` was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        """
         return self._predictions(X)

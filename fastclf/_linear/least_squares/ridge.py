@@ -119,7 +119,15 @@ class Ridge(_RidgeModel, Regressor):
     @all_or_nothing
     @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit one output, or one for each column of `y`. X may be sparse."""
+        """Fit one output, or one for each column of `y`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        """
         design, rows, weights = self._read(X, sample_weight)
         Y = as_numbers(y, len(rows), several=True).reshape(len(rows), -1)
         theta = self._fit_ridge(design, rows, Y, weights)
@@ -127,7 +135,12 @@ class Ridge(_RidgeModel, Regressor):
         return self
 
     def predict(self, X: Any) -> Array:
-        """(rows,) for one output, else (rows, outputs)."""
+        """The fitted mean: (rows,) for one output, else (rows, outputs).
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        """
         return self._predictions(X)
 
 
@@ -199,7 +212,16 @@ class RidgeClassifier(_RidgeModel, Classifier):
     @all_or_nothing
     @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`y` holds a label for each row, or a column of 0 and 1 for each of several labels."""
+        """Fit a regression on -1 and 1 for each class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        y : array of shape (rows,) or (rows, labels)
+            A label for each row, or a column of 0 and 1 for each of several labels.
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        """
         design, rows, weights = self._read(X, sample_weight)
         labels = as_labels(y.toarray() if is_sparse(y) else y, len(rows), several=True)
         self._is_multilabel = labels.size > len(labels)
@@ -224,11 +246,21 @@ class RidgeClassifier(_RidgeModel, Classifier):
         self.intercept_ = np.atleast_1d(self.intercept_)
 
     def decision_function(self, X: Any) -> Array:
-        """The score of each class: (rows, classes), or for two classes (rows,) for the second."""
+        """The score of each class: (rows, classes), or for two classes (rows,) for the second.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        """
         return self._predictions(X)
 
     def predict(self, X: Any) -> Array:
-        """The class of the highest score; for several labels, 1 where a score is above 0."""
+        """The class of the highest score; for several labels, 1 where a score is above 0.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        """
         scores = self._predictions(X)
         if scores.ndim > 1 and not self._is_multilabel:
             return self.classes_[scores.argmax(axis=1)]

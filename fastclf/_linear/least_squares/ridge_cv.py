@@ -98,7 +98,17 @@ class RidgeCV(LeastSquaresModel, Regressor):
     @all_or_nothing
     @on_complete_rows
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Choose `alpha_` and fit with it. `groups` goes to a `cv` splitter."""
+        """Choose `alpha_` and fit with it.
+
+        Parameters
+        ----------
+        X : array or data frame
+        y : array of shape (rows,) or (rows, outputs)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        groups : array of shape (rows,), optional
+            Labels for a `cv` splitter that keeps groups together.
+        """
         leaves_one_out = self.cv is None or (isinstance(self.cv, str) and self.cv == "loo")
         alphas = as_alphas("alphas", self.alphas, ends="()" if leaves_one_out else "[)")
         check_choice("scoring", self.scoring, (None, *by_score_name(*FOR_REGRESSORS)))
@@ -180,7 +190,12 @@ class RidgeCV(LeastSquaresModel, Regressor):
         return scores / len(folds)
 
     def predict(self, X: Any) -> Array:
-        """(rows,) for one output, else (rows, outputs)."""
+        """The fitted mean: (rows,) for one output, else (rows, outputs).
+
+        Parameters
+        ----------
+        X : array or data frame
+        """
         return self._predictions(X)
 
     def _export(self) -> dict[str, Any]:

@@ -98,7 +98,7 @@ class LeastSquaresSummary(Summary):
         return lines + self.remarks
 
 
-class Figures(NamedTuple):
+class FitStatistics(NamedTuple):
     """What a fit keeps for its statistics. The sums of squares have an entry for each output."""
 
     mass: float  # the sum of the weights
@@ -147,9 +147,9 @@ def robust_covariances(
 
 
 class LeastSquaresStatistics(LeastSquaresModel, Statistics):
-    _figures: Figures | None
+    _figures: FitStatistics | None
 
-    def _set_figures(self, record: FitRecord, figures: Figures | None) -> None:
+    def _set_figures(self, record: FitRecord, figures: FitStatistics | None) -> None:
         """None is for coefficients from another library."""
         self._record, self._figures = record, figures
         if figures is None:
@@ -160,10 +160,13 @@ class LeastSquaresStatistics(LeastSquaresModel, Statistics):
         self._variance = figures.rss * (record.n / figures.mass) / (self._df_resid or math.nan)
         self.sigma_ = self._by_output(np.sqrt(self._variance))
 
-    def _kept_figures(self) -> Figures:
+    def _kept_figures(self) -> FitStatistics:
         self._require_fitted()
         if self._figures is None:
-            raise ValueError("This model has no statistics: its coefficients come from another library.")
+            raise ValueError(
+                "This model has no statistics, contributions or reasons, which need the training rows: its "
+                "coefficients come from another library."
+            )
         return self._figures
 
     def _by_output(self, values: Array) -> Any:
@@ -386,7 +389,7 @@ class LeastSquaresStatistics(LeastSquaresModel, Statistics):
             return
         state = state.group("figures")
         rss, explained = (state.array(name, (outputs,), np.float64) for name in ("rss", "explained"))
-        figures = Figures(saved_number(state, "mass"), rss, explained)
+        figures = FitStatistics(saved_number(state, "mass"), rss, explained)
         state.require(figures.mass > 0 and min(*rss, *explained) >= 0, "has a negative count or sum")
         if state.has("singular"):
             figures = figures._replace(singular=state.array("singular", (None,), np.float64))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastclf._core.parameters import check_threshold
 from fastclf._core.scores.predictions import accuracy
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf._data.model import Classifier
 from fastclf._linear.inference.record import FitRecord
 from fastclf._linear.linear_model import LinearModel
@@ -24,7 +24,7 @@ class LogisticPredictor(LinearModel, Classifier):
         self._record.require_offset(offset)
         scores = self._scores(X)
         if offset is not None:
-            warn_if_misaligned(X, offset=offset)
+            require_aligned(X, offset=offset)
             scores += as_offset(offset, *scores.shape)
         return scores
 
@@ -115,6 +115,16 @@ class LogisticPredictor(LinearModel, Classifier):
         return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The share of rows whose label is predicted correctly. The arguments are those of `fit`."""
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        """The share of rows whose label is predicted correctly.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        offset : array or number, optional
+            Added to the log odds. It is required after a fit with one; 0 stands for none.
+        """
+        require_aligned(X, y=y, sample_weight=sample_weight)
         return accuracy(y, self.predict(X, offset=offset), sample_weight)

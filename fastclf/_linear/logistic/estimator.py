@@ -206,6 +206,13 @@ class LogisticRegression(LogisticModel):
         trials : array of shape (rows,) or number, optional
             How many trials each row's `y` is out of. Neither need be whole, so 1 makes `y` a proportion.
             The classes are then 0 and 1.
+
+        Examples
+        --------
+        >>> from fastclf import LogisticRegression
+        >>> model = LogisticRegression(penalty=None).fit([[0], [1]], [2, 15], trials=[10, 20])
+        >>> model.predict_proba([[0], [1]])[:, 1].round(2).tolist()
+        [0.2, 0.75]
         """
         penalty, data = self._penalty(), Batch(X, y, sample_weight, offset, clusters, trials)
         if _is_too_large_to_convert(X):
@@ -249,7 +256,7 @@ class LogisticRegression(LogisticModel):
                 f"but there are {training.n_terms:,}. Use a penalty."
             )
         problem = self._problem(training, penalty.shrinks)
-        if not penalty.shrinks and not penalty.firth and self._design.expansion is None:
+        if penalty.is_none and self._design.expansion is None:
             problem.narrow()
         solution = problem.solve(penalty, self._warm_start())
         if self.warm_start:

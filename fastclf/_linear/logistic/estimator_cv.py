@@ -12,7 +12,7 @@ from fastclf._core.folds import Fold, make_folds
 from fastclf._core.parameters import check_choice, check_flag, check_integer, check_list, check_number
 from fastclf._core.scores.best import first_highest
 from fastclf._core.state import State
-from fastclf._core.targets import as_labels, warn_if_misaligned
+from fastclf._core.targets import as_labels, require_aligned
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._data.design.options import DESIGN_PARAMETERS
 from fastclf._data.design.subsets import Subsets
@@ -160,7 +160,15 @@ intercept_scaling, random_state, verbose
         clusters: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Choose the penalty and fit, as `LogisticRegression.fit` does. `groups` goes to the splitter."""
+        """Choose the penalty and fit with it.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset, clusters
+            As in `LogisticRegression.fit`.
+        groups : array of shape (rows,), optional
+            Labels for a `cv` splitter that keeps groups together.
+        """
         self._check_parameters()
         check_flag("use_legacy_attributes", self.use_legacy_attributes)
         Cs, ratios = self._candidates()
@@ -281,8 +289,18 @@ intercept_scaling, random_state, verbose
         self.C_, self.l1_ratio_, self.scores_, self.coefs_paths_, self.n_iter_ = published
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The model's score on these rows, by `scoring`."""
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        """The model's score on these rows, by `scoring`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        offset : array or number, optional
+            Added to the log odds. It is required after a fit with one; 0 stands for none.
+        """
+        require_aligned(X, y=y, sample_weight=sample_weight)
         return make_scorer(self.scoring)(self, Batch(X, y, sample_weight, offset))
 
     def _export(self) -> dict[str, Any]:

@@ -145,7 +145,7 @@ class LogisticModel(LogisticStatistics):
             )
         if fit.separated.any():
             terms = self._named(fit.separated.any(axis=0))
-            verb = "appear to be" if problem.is_wide else "are"
+            verb = "appear to be" if problem.hessian_is_too_large else "are"
             suits_firth = (
                 len(self.classes_) == 2 and self._n_terms <= MAX_UNPENALISED_SIZE and not fit.has_bounds
             )

@@ -29,7 +29,7 @@ def _maximum_likelihood_fit(model: Any, role: str) -> Uncertainty:
     if not isinstance(model, LogisticStatistics):
         raise TypeError(f"compare_nested takes fastclf's logistic models, but the {role} is {model!r}.")
     figures, fit = uncertainty_of(model), model._record
-    if fit.penalty.shrinks or fit.penalty.firth:
+    if not fit.penalty.is_none:
         raise ValueError(
             f"The {role} model is penalised, so its likelihood ratio has no known distribution. Fit both "
             "with penalty=None."

@@ -11,7 +11,6 @@ from fastclf._core.printing import Table
 from fastclf._data.design.complete_rows import on_complete_rows
 from fastclf._linear.inference.coefficient_table import INTERCEPT
 from fastclf._linear.inference.results import flat
-from fastclf._linear.solver.penalty import Penalty
 from fastclf.kernels._runtime.compile import Array
 
 from .estimator import LogisticRegression
@@ -137,11 +136,11 @@ class _PathModel(LogisticRegression):
         training = self._learn_rows(Batch(X, y, sample_weight, offset), penalised=True)
         problem, Cs = self._problem(training, penalised=True, with_hessian=False), self.Cs
         if isinstance(Cs, int):
-            first = JUST_INSIDE * problem.entry_C(max(penalty.l1_ratio, MIN_RATIO))
+            first = JUST_INSIDE * problem.l1_min_C(max(penalty.l1_ratio, MIN_RATIO))
             Cs = first * np.geomspace(1, WIDE_RANGE if training.n_terms > training.n_rows else TALL_RANGE, Cs)
         order, outputs = np.argsort(Cs, kind="stable"), 1 if len(self.classes_) == 2 else len(self.classes_)
         coef, intercept = np.empty((len(Cs), outputs, training.n_terms)), np.empty((len(Cs), outputs))
-        solutions = problem.path([Penalty(float(C), penalty.l1_ratio) for C in Cs[order]])
+        solutions = problem.path([penalty._replace(C=float(C)) for C in Cs[order]])
         for place, solution in zip(order, solutions, strict=True):
             if not solution.result.converged:
                 self._warn_unconverged(solution)

@@ -8,7 +8,7 @@ from fastclf._core.arrays import Place
 from fastclf._core.errors import SeparationWarning, warn
 from fastclf._core.lazy import Lazy
 from fastclf._core.parameters import check_number
-from fastclf._core.targets import as_labels, as_weights, warn_if_misaligned
+from fastclf._core.targets import as_labels, as_weights, require_aligned
 from fastclf._data.design.design import design_of
 from fastclf._linear.inference import by_row, effects
 from fastclf._linear.inference.coefficient_table import INTERCEPT, list_terms
@@ -30,8 +30,8 @@ def uncertainty_of(model: "LogisticStatistics") -> Lazy[Uncertainty]:
     model._require_fitted()
     if model._uncertainty is None:
         raise ValueError(
-            "This model has no statistics: its coefficients are an average, as with refit=False, or come "
-            "from another library."
+            "This model has no statistics, contributions or reasons, which need the training rows: its "
+            "coefficients are an average, as with refit=False, or come from another library."
         )
     return model._uncertainty
 
@@ -177,7 +177,7 @@ class LogisticStatistics(LogisticPredictor, Statistics):
         array([[0.59, 0.86]])
         """
         self._require_two_classes("predict_interval")
-        warn_if_misaligned(X, offset=offset)
+        require_aligned(X, offset=offset)
         model, rows, separated = self._row_model("predict_interval"), self._rows(X), self._record.separated[0]
         intervals, n_shifted = by_row.probability_intervals(
             model, rows, level, self._score_offset(offset, len(rows))

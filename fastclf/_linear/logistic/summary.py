@@ -121,7 +121,7 @@ class LogisticSummary(Summary):
         count = (
             figures.n_parameters if record.has_likelihood and figures.n_parameters is not None else math.nan
         )
-        is_likelihood = not record.penalty.shrinks and not record.penalty.firth
+        is_likelihood = record.penalty.is_none
         if is_likelihood and no_ratio:
             remarks.append(f"{no_ratio}, so there is no likelihood-ratio test.")
         is_testable = is_likelihood and not no_ratio

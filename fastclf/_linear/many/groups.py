@@ -15,7 +15,7 @@ from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_threshold
 from fastclf._core.scores.predictions import accuracy, r_squared
 from fastclf._core.state import State
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf._data.design.design import design_of
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.rows import Rows
@@ -161,7 +161,15 @@ class GroupedModel(Estimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> Self:
-        """As `fit_groups`. By default, the groups are in the column that the parameter `by` names."""
+        """Fit each group afresh.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit_groups`.
+        by : array or str, optional
+            Each row's group, or the column that holds it. By default, the column that was fitted with.
+        """
         model, by = own_copy(self._unfitted(), "fit_groups"), self.by if by is None else by
         if by is None:
             raise ValueError("Pass by=, with a column's name or a label for each row.")
@@ -327,7 +335,14 @@ class GroupedClassifier(GroupedModel, Classifier):
         return probabilities_of(np.maximum(self._scores(X, by), -np.finfo(float).max / 2))
 
     def predict(self, X: Any, *, by: Any = None) -> Array:
-        """The likeliest class; or the second, where its probability is above `threshold`."""
+        """The likeliest class; or the second, where its probability is above `threshold`.
+
+        Parameters
+        ----------
+        X : array or data frame
+        by : array or str, optional
+            Each row's group, or the column that holds it. By default, the column that was fitted with.
+        """
         if self.threshold is None:
             chosen = likeliest_of(self._scores(X, by))
         else:
@@ -335,8 +350,18 @@ class GroupedClassifier(GroupedModel, Classifier):
         return self.classes_.take(chosen)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> float:
-        """The share of rows whose label is predicted correctly."""
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight, by=by)
+        """The share of rows whose label is predicted correctly.
+
+        Parameters
+        ----------
+        X : array or data frame
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        by : array or str, optional
+            Each row's group, or the column that holds it. By default, the column that was fitted with.
+        """
+        require_aligned(X, y=y, sample_weight=sample_weight, by=by)
         return accuracy(y, self.predict(X, by=by), sample_weight)
 
 
@@ -357,8 +382,18 @@ class GroupedRegressor(GroupedModel, Regressor):
         return self._scores(X, by)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> float:
-        """The coefficient of determination R², over all the groups together."""
-        warn_if_misaligned(X, y=y, sample_weight=sample_weight, by=by)
+        """The coefficient of determination R², over all the groups together.
+
+        Parameters
+        ----------
+        X : array or data frame
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        by : array or str, optional
+            Each row's group, or the column that holds it. By default, the column that was fitted with.
+        """
+        require_aligned(X, y=y, sample_weight=sample_weight, by=by)
         return r_squared(y, self.predict(X, by=by), sample_weight)
 
 

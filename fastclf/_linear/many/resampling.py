@@ -10,7 +10,7 @@ import numpy as np
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_integer, check_number
 from fastclf._core.printing import format_number
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf._data.input.groups import split_groups
 from fastclf._linear.inference.coefficient_table import INTERCEPT
 from fastclf.kernels._linear import many as kernels
@@ -52,6 +52,10 @@ def _resampling(study: Study, clusters: Any, seeds: Array) -> Resampling:
     n, weights = len(study.y), np.empty(0) if study.weights is None else study.weights
     per_task = max(1, int(TASK_WORK / (n * study.row_work)))
     if clusters is not None:
+        if np.isscalar(clusters):
+            raise ValueError(
+                f"clusters takes a label for each row, not {clusters!r}. Pass the column itself."
+            )
         groups = split_groups(np.empty((n, 0)), clusters)[1]
         groups.require_labels("clusters")
         codes = groups.sorted().codes
@@ -193,7 +197,7 @@ def bootstrap(
         check_integer("n", n, 2),
         check_number("level", level, 0, 1, ends="()"),
     )
-    warn_if_misaligned(X, y=y, clusters=clusters, sample_weight=sample_weight)
+    require_aligned(X, y=y, clusters=clusters, sample_weight=sample_weight)
     with complete_study_rows(model, X, y, clusters=clusters, sample_weight=sample_weight) as given:
         study = Study.read(model, given.X, given.alongside["y"], given.alongside["sample_weight"])[0]
         require_memory(64 * count * study.equations * study.size, f"{count:,} resamples", "Ask for fewer.")

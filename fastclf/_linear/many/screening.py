@@ -9,7 +9,7 @@ import numpy as np
 from fastclf._core.arrays import MAX_MAGNITUDE, Place, as_floats, check_finite, is_sparse
 from fastclf._core.coded import dense
 from fastclf._core.parameters import check_choice
-from fastclf._core.targets import warn_if_misaligned
+from fastclf._core.targets import require_aligned
 from fastclf._data.design.design import Design
 from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.scaling import Scaling
@@ -131,7 +131,7 @@ def _check(model: Any, test: str) -> None:
 def _require_likelihood(study: Study, test: str) -> None:
     model = study.model
     for is_so, reason in (
-        (study.penalty.shrinks or study.penalty.firth, "a penalty or firth=True: fit with penalty=None"),
+        (not study.penalty.is_none, "a penalty or firth=True: fit with penalty=None"),
         (model.covariance != "hessian", f"covariance={model.covariance!r}"),
         (getattr(model, "class_weight", None) is not None, "class_weight"),
         (study.equations > 1, "more than two classes"),
@@ -282,7 +282,7 @@ def screen_features(
     """
     model, table = own_copy(model, "screen_features"), _CandidateTable(candidates)
     _check(model, test)
-    warn_if_misaligned(X, y=y, candidates=candidates, sample_weight=sample_weight)
+    require_aligned(X, y=y, candidates=candidates, sample_weight=sample_weight)
     if X is None:
         X = np.zeros((table.n_rows, 1))
         model.set_params(formula="1")

@@ -107,7 +107,7 @@ class Study(NamedTuple):
             self.equations == 1
             and self.design.expansion is None
             and self.design.n_terms <= MAX_COMPILED_TERMS
-            and not (penalty.has_lasso or penalty.firth)
+            and (penalty.is_none or penalty.is_ridge)
             and model.covariance in SANDWICHES
             and getattr(model, "class_weight", None) is None
             and getattr(model, "max_iter", MAX_PASSES) >= MAX_PASSES

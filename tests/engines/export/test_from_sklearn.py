@@ -126,6 +126,13 @@ def test_arrays_and_models_without_steps():
     [
         ([PCA(), linear_model.Ridge()], "PCA"),
         ([SVC()], "SVC"),
+        (
+            [
+                ColumnTransformer([("a", "passthrough", [0])], transformer_weights={"a": 0}),
+                linear_model.Ridge(),
+            ],
+            "a weight of 0",
+        ),
         ([FunctionTransformer(np.sqrt), linear_model.Ridge()], "with a function"),
         ([SimpleImputer(add_indicator=True), linear_model.Ridge()], "add_indicator"),
         ([MinMaxScaler(clip=True), linear_model.Ridge()], "clip=True"),
@@ -142,3 +149,19 @@ def test_arrays_and_models_without_steps():
 def test_anything_else_is_refused_by_name(steps, message):
     with pytest.raises(ValueError, match=message):
         fastclf.from_sklearn(make_pipeline(*steps).fit(TRAIN[["dose", "grade"]], SIGNAL > 1))
+
+
+def test_float32_levels_are_found_in_sql():
+    doses = pd.DataFrame({"dose": np.float32([0.1, 0.2] * 20)})
+    theirs = make_pipeline(OneHotEncoder(handle_unknown="ignore"), linear_model.Ridge()).fit(
+        doses, SIGNAL[:40]
+    )
+    query = fastclf.to_sql(fastclf.from_sklearn(theirs), "doses")
+    assert_allclose(duckdb.sql(query).df().prediction, theirs.predict(doses), atol=1e-6)
+
+
+def test_an_imputer_that_fills_with_none_is_refused():
+    towns = pd.DataFrame({"town": [None, None, "Oslo", "Bern"] * 10}, dtype=object)
+    theirs = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(), linear_model.Ridge())
+    with pytest.raises(ValueError, match="most frequent value is None"):
+        fastclf.from_sklearn(theirs.fit(towns, SIGNAL[:40]))

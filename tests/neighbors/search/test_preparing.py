@@ -7,9 +7,9 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from scipy import sparse
 
+from fastclf._neighbors.search.amortised import AmortisedBuild
 from fastclf._neighbors.search.building import make_index
 from fastclf._neighbors.search.distances import Distance
-from fastclf._neighbors.search.investment import Investment
 from fastclf._neighbors.search.masks import Mask
 from fastclf._neighbors.search.planner import Planner
 from fastclf._neighbors.search.routes import KdTree
@@ -45,7 +45,7 @@ def test_a_prepared_index_builds_and_compiles_nothing(kind, d, storage, n_querie
     dtype = np.float32 if storage is np.asarray else np.float64
     index = make_index(storage(X.astype(dtype)), Distance.parse("euclidean"), "auto")
     index.prepare(n_queries, 5, 2)
-    for owner, name in ((Kernel, "_load_or_compile"), (Planner, "_build"), (Investment, "build")):
+    for owner, name in ((Kernel, "_load_or_compile"), (Planner, "_build"), (AmortisedBuild, "build")):
         monkeypatch.setattr(owner, name, None)
     for start in range(60):
         queries = Q[-1 - start :][: n_queries * (1 + start % 3)].astype([dtype, np.float64][start % 2])
