@@ -5,6 +5,7 @@ import copy
 import dask
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import fastclf
