@@ -110,13 +110,18 @@ def simulated(cores: int) -> Iterator[_Simulation]:
             threads, _spread_by_pool=simulation.spread, ThreadPoolExecutor=simulation.executor
         ),
     ):
-        handler = signal.signal(signal.SIGALRM, simulation.sample)
-        signal.setitimer(signal.ITIMER_REAL, SAMPLE_SECONDS, SAMPLE_SECONDS)
-        try:
-            yield simulation
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, handler)
+        yield simulation
+
+
+@contextlib.contextmanager
+def _sampled(simulation: _Simulation) -> Iterator[None]:
+    handler = signal.signal(signal.SIGALRM, simulation.sample)
+    signal.setitimer(signal.ITIMER_REAL, SAMPLE_SECONDS, SAMPLE_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
 
 
 def _seconds(run: Run) -> float:
@@ -128,9 +133,16 @@ def _seconds(run: Run) -> float:
 def _replay_once(run: Run, one_core: float, cores: int) -> Replay:
     with simulated(cores) as simulation:
         total = _seconds(run)
-    serial, sampled = total - simulation.in_tasks, simulation.serial_parts.total()
-    parts = {name: seconds / sampled for name, seconds in simulation.serial_parts.most_common(3)}
-    return Replay(one_core, one_core / (serial + simulation.in_regions), serial / total, parts)
+    serial = total - simulation.in_tasks
+    return Replay(one_core, one_core / (serial + simulation.in_regions), serial / total, {})
+
+
+def _serial_parts(run: Run, cores: int) -> dict[str, float]:
+    """From a run of its own, since the sampler's time would count as serial."""
+    with simulated(cores) as simulation, _sampled(simulation):
+        run()
+    parts = simulation.serial_parts
+    return {name: seconds / parts.total() for name, seconds in parts.most_common(3)}
 
 
 def replay(name: str, scale: float = 1, cores: int = CORES) -> Replay:
@@ -145,7 +157,8 @@ def replay(name: str, scale: float = 1, cores: int = CORES) -> Replay:
     alone()  # compiles, and loads the libraries whose threads are limited next
     with threadpool_limits(1):
         one_core = min(_seconds(alone) for _ in range(REPEATS))
-        return max((_replay_once(shared, one_core, cores) for _ in range(REPEATS)), key=lambda r: r.gain)
+        best = max((_replay_once(shared, one_core, cores) for _ in range(REPEATS)), key=lambda r: r.gain)
+        return best._replace(serial_parts=_serial_parts(shared, cores))
 
 
 def table(results: dict[str, Replay]) -> report.Rows:

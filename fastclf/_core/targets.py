@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastclf.kernels._data.copies import as_int32
+from fastclf.kernels._data.members import counts_of, look_up
 from fastclf.kernels._runtime.compile import Array
 
 from .arrays import Place, as_array, as_floats, check_finite, is_sparse
@@ -158,9 +159,9 @@ def encode_labels(labels: Array, n_jobs: int | None = 1) -> tuple[Array, Array]:
                 codes -= low
             if high - low < 2:
                 return np.arange(low, high + 1).astype(labels.dtype.newbyteorder("=")), codes
-            present = np.bincount(codes) > 0
+            present = counts_of(codes, high - low + 1, n_jobs) > 0
             if not present.all():
-                codes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
+                codes = look_up(np.cumsum(present, dtype=np.int32) - 1, codes, n_jobs)
             return (np.flatnonzero(present) + low).astype(labels.dtype.newbyteorder("=")), codes
     if kind == "O":  # sorting Python objects is slow, so sort only the distinct ones
         classes = np.fromiter(sorted(set(labels)), object)

@@ -109,7 +109,7 @@ class StoredRows(Estimator):
             raise ValueError("The model was fitted with groups, so pass by= with a label for each row.")
         if by is not None and not self._has_groups:
             raise ValueError("The model has no groups, so it takes no by=. Pass by= to fit too.")
-        return (X, None) if by is None else split_groups(X, by, self._design.encoding)
+        return (X, None) if by is None else split_groups(X, by, self.n_jobs, self._design.encoding)
 
     def _complete(self, X: Any, y: Any, groups: Groups | None) -> Array | None:
         """The rows that missing="drop" keeps, or None for all. A new row's extra columns do not count."""
@@ -131,7 +131,7 @@ class StoredRows(Estimator):
         if is_first:
             self._row_labels, self._by_column = pandas_index(X), by if isinstance(by, str) else None
             self._appender = Appender()
-            X, groups = (X, None) if by is None else split_groups(X, by)
+            X, groups = (X, None) if by is None else split_groups(X, by, self.n_jobs)
         else:
             self._refuse_precomputed("partial_fit cannot add to", "larger")
             X, groups = self._groups_of(X, by)

@@ -31,8 +31,9 @@ from fastclf._neighbors.search.space import Space
 from fastclf._neighbors.supervised import KNeighborsClassifier, KNeighborsRegressor
 from fastclf._neighbors.unsupervised import NearestNeighbors
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
-from fastclf.kernels._data.copies import as_int32, ones, take_rows
+from fastclf.kernels._data.copies import MIN_SHARED_SIZE, as_int32, ones, take_rows
 from fastclf.kernels._data.interleave import interleave
+from fastclf.kernels._data.members import SIGNED, counts_of, look_up
 from fastclf.kernels._data.text_views import Views, number_cells
 from fastclf.kernels._neighbors.heap import empty_best, merge_parts
 from fastclf.kernels._neighbors.scope import Scope
@@ -105,6 +106,7 @@ def least_squares(dtype: Any) -> None:
         model.predict(np.asfortranarray(X))
     LinearRegression(n_jobs=THREADS).fit(X + 1000 * X[:, :1], y).summary()  # so collinear as to be reflected
     LinearRegression(degree=2, n_jobs=THREADS).fit(X[:, :3], y).predict(X[:, :3])
+    Ridge(n_jobs=THREADS).fit(*_rows(dtype, 100, 400))
 
 
 def tables(dtype: Any) -> None:
@@ -140,8 +142,11 @@ def many_fits(estimator: type[LogisticRegression | LinearRegression]) -> None:
     bootstrap(model, X, y, n=2)
 
 
-def text_views() -> None:
-    """As for a long column of Polars's text."""
+def long_columns() -> None:
+    """As for Polars's text, and for the codes of any library's categories."""
+    for dtype in SIGNED:
+        codes = np.zeros(MIN_SHARED_SIZE, dtype)
+        counts_of(codes, 1, THREADS), look_up(np.zeros(1, np.int32), codes, THREADS)
     number_cells(Views(np.zeros((1, 2), np.uint64), np.empty(0, np.uint8), 0, np.empty(0, np.int64)), THREADS)
 
 
@@ -229,7 +234,7 @@ def steps() -> list[Callable[[], None]]:
         listed += [(searches, "cosine", dtype, {}), (least_squares, dtype), (wide_logistic, dtype)]
         listed += [(searches, "manhattan", dtype, {}), (tables, dtype), (votes, dtype)]
     listed += [(sparse_models, np.float64), (sparse_neighbors,), (boolean_neighbors,)]
-    listed += [(many_fits, LogisticRegression), (many_fits, LinearRegression), (text_views,)]
+    listed += [(many_fits, LogisticRegression), (many_fits, LinearRegression), (long_columns,)]
     listed += [(serving, metric, dtype) for metric in MAIN_METRICS for dtype in FLOATS]
     listed += [(searches, *metric) for metric in OTHER_METRICS]
     return [functools.partial(function, *args) for function, *args in listed]

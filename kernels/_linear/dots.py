@@ -45,6 +45,13 @@ def put_totals(sums: Any, row: int, out: Array) -> None:
     put(out, row * TILE_COLUMNS + 2, total(sums[2]))
 
 
+@inlined
+def four_rows(top: int, last: int, width: int, column: int) -> tuple[int, int, int, int]:
+    """Where a tile's rows start. Those past `last` repeat it."""
+    start, end = top * width + column, last * width + column
+    return start, min(start + width, end), min(start + 2 * width, end), min(start + 3 * width, end)
+
+
 @routine
 def dot_tile(A: Array, a: Any, B: Array, b: Any, length: int, out: Array) -> None:
     """out[r * TILE_COLUMNS + c] = the product of the rows at positions a[r] of A and b[c] of B."""

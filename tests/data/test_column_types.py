@@ -128,14 +128,14 @@ def test_any_identifier_can_stand_in_a_formula(name):
 @pytest.mark.parametrize("make", [list, np.array, pd.Series, pd.Categorical, pl.Series, pa.array])
 def test_groups_are_sorted_levels(make):
     for cells, values in [([10, 9, 10], [9, 10]), (["10.0", "9", "10"], ["9", "10"])]:
-        found = split_groups(np.zeros((3, 1)), make(cells))[1].sorted()
+        found = split_groups(np.zeros((3, 1)), make(cells), 1)[1].sorted(1)
         assert (found.labels, found.codes.tolist()) == (values, [1, 0, 1])
-    assert split_groups(np.zeros((2, 1)), make(["b", None]))[1].codes.tolist() == [0, -1]
+    assert split_groups(np.zeros((2, 1)), make(["b", None]), 1)[1].codes.tolist() == [0, -1]
 
 
 @pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_column_of_groups_is_taken_out(make):
-    features, groups = split_groups(make({"g": ["a", "b"], "x": [1, 2]}), "g")
+    features, groups = split_groups(make({"g": ["a", "b"], "x": [1, 2]}), "g", 1)
     assert groups.labels == ["a", "b"] and Ridge().fit(features, [1, 2]).terms_ == ["x"]
     with pytest.raises(ValueError, match="lacks the column 'h'"):
-        split_groups(features, "h")
+        split_groups(features, "h", 1)

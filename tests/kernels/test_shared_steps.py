@@ -12,8 +12,9 @@ from fastclf._linear.algebra.cholesky import factor, invert
 from fastclf._linear.solver.directions import SECANTS, Secants
 from fastclf._linear.solver.likelihood import Likelihood, Standardiser
 from fastclf._linear.solver.source import Block, InMemory
-from fastclf.kernels._data import copies, text_views
+from fastclf.kernels._data import copies, members, text_views
 from fastclf.kernels._data.interleave import in_c_order
+from fastclf.kernels._linear.passes.row_products import products_of_rows
 from fastclf.kernels._linear.vectors import add_rows, row_dots, sum_slots, symmetric
 from tests import naive
 
@@ -100,3 +101,27 @@ def test_text_is_numbered_where_it_lies(rng, distinct, monkeypatch):
         values, positions = PolarsCells(series, Place("X", ["text"])).factorize(3)
         assert len(set(values)) == len(values)
         assert np.array([*values, None], object)[positions].tolist() == series.to_list()
+
+
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (5, 3), (49, 1025), (101, 2300)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_of_rows(rng, n, d, dtype):
+    X, centre, gain = rng.normal(3, size=(n, d)).astype(dtype), rng.normal(3, size=d), rng.random(d)
+    products, A = products_of_rows(X, centre, gain, 5), (X - centre) * gain
+    assert_allclose(products, A @ A.T, atol=1e-10)
+    assert_array_equal(products, products_of_rows(X, centre, gain, 1))
+
+
+@pytest.mark.parametrize("n", [0, 77, copies.MIN_SHARED_SIZE + 13])
+@pytest.mark.parametrize("dtype", [*members.SIGNED, np.uint8])
+@pytest.mark.parametrize("n_jobs", [1, 5])
+def test_codes_are_counted_looked_up_and_sorted(rng, n, dtype, n_jobs):
+    lowest = -1 if dtype in members.SIGNED else 0
+    codes, table = rng.integers(lowest, 100, n, dtype), rng.integers(-9, 9, 101, np.int32)
+    slots = codes.astype(int) - lowest
+    counts = np.bincount(slots, minlength=103)
+    assert_array_equal(members.counts_of(codes, 103, n_jobs, lowest), counts)
+    assert_array_equal(members.look_up(table, codes, n_jobs), table[codes])
+    order, starts = members.members_of(slots, 103, n_jobs)
+    assert_array_equal(order, np.argsort(slots, kind="stable"))
+    assert_array_equal(starts, np.append(0, counts.cumsum()))

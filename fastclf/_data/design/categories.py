@@ -10,6 +10,7 @@ from fastclf._core.coded import AVERAGED
 from fastclf._core.levels import ExactMatcher, LevelMatcher, level_key
 from fastclf._core.state import State
 from fastclf._data.input.cells import Cells
+from fastclf.kernels._data.members import look_up
 from fastclf.kernels._runtime.compile import Array
 
 REFUSED = -3  # beside the codes of `Coded`: a cell that raises
@@ -103,7 +104,7 @@ class Category:
 
     def codes(self, cells: Cells, n_jobs: int | None = None) -> Array:
         values, positions = cells.factorize(n_jobs)
-        codes = self.lookup(values).take(positions)
+        codes = look_up(self.lookup(values), positions, n_jobs)
         if codes.min(initial=0) > REFUSED:
             return codes
         row = int(codes.argmin())

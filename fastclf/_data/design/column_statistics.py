@@ -16,6 +16,7 @@ from fastclf._data.formula.parsing import ParsedFormula
 from fastclf._data.input.cells import Cells, Kind
 from fastclf._data.input.frames import Frame
 from fastclf._data.input.tables import BLOCK_ELEMENTS
+from fastclf.kernels._data.members import counts_of
 from fastclf.kernels._runtime.compile import Array
 
 from .categories import Category
@@ -112,8 +113,9 @@ class ColumnStatistics:
 
 
 def _column_statistics(
-    cells: Cells, weights: Array | None, imputes: bool, declared: list[Any] | None, as_category: bool
+    cells: Cells, weights: Array | None, options: DesignOptions, declared: list[Any] | None, as_category: bool
 ) -> ColumnStatistics:
+    imputes = options.missing == "impute"
     statistics = ColumnStatistics(Kind.CATEGORICAL if as_category or declared is not None else cells.kind())
     if statistics.kind is Kind.LIST:
         lists = cells.lists()
@@ -126,14 +128,15 @@ def _column_statistics(
         mass = len(cells) if weights is None else float(weights.sum())
         return ColumnStatistics(Kind.EMPTY, Counter({None: len(cells)}), {None: mass})
     if statistics.is_category:
-        values, positions = cells.factorize()
+        values, positions = cells.factorize(options.n_jobs)
         if as_category:  # a missing value turns a column of whole codes into floats
             values = [
                 int(value) if type(value) is float and value.is_integer() else value for value in values
             ]
-        slots = np.add(positions, 1, dtype=np.intp)
-        rows = np.bincount(slots, minlength=len(values) + 1)
-        masses = rows if weights is None else np.bincount(slots, weights, len(rows))
+        rows = counts_of(positions, len(values) + 1, options.n_jobs, lowest=-1)
+        masses = (
+            rows if weights is None else np.bincount(np.add(positions, 1, dtype=np.intp), weights, len(rows))
+        )
         for value, count, mass in zip([None, *values], rows.tolist(), masses.tolist(), strict=True):
             if count:
                 statistics.rows[value] += count
@@ -166,7 +169,7 @@ class TableStatistics:
             statistics.names = table.names() if is_named else None
             statistics.columns = [
                 _column_statistics(
-                    table.column(j), weights, imputes, table.declared.get(j), j in as_categories
+                    table.column(j), weights, options, table.declared.get(j), j in as_categories
                 )
                 for j in range(statistics.n_columns)
             ]

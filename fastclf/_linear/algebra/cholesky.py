@@ -34,9 +34,14 @@ def factor(matrix: Array, tolerance: float = SINGULAR_PIVOT, n_jobs: int | None 
 
 
 def solve(lower: Array, side: Array) -> Array:
-    sides = np.array(side, ndmin=2)
-    cholesky.solve(lower, sides)
-    return sides[0]
+    return solve_each(lower, side[None])[0]
+
+
+def solve_each(lower: Array, sides: Array) -> Array:
+    """For each row of `sides`."""
+    solutions = np.array(sides, order="C")
+    cholesky.solve(lower, solutions)
+    return solutions
 
 
 def invert(lower: Array, n_jobs: int | None = 1) -> Array:

@@ -7,6 +7,9 @@ import numpy as np
 from fastclf._core.coded import dense
 from fastclf._core.memory import require_memory
 from fastclf._data.design.scaling import column_moments
+from fastclf._linear.algebra.cholesky import factor, solve_each
+from fastclf._linear.solver.screening import centred_products
+from fastclf.kernels._linear.passes.row_products import products_of_rows
 from fastclf.kernels._runtime.compile import Array
 
 from .qr import MAX_GRAM_LOSS, LinearProblem
@@ -14,63 +17,73 @@ from .qr import MAX_GRAM_LOSS, LinearProblem
 
 def _reflect(mirror: Array, matrix: Array) -> Array:
     """Reflect the columns of `matrix`, in place, in the plane normal to a unit vector."""
-    along = 2 * (mirror @ matrix)
+    along = 2 * np.einsum("i,ij", mirror, matrix)  # BLAS's threads would spin through the next pass
     for row, share in zip(matrix, mirror, strict=True):
         row -= share * along
     return matrix
 
 
-class _Centred(NamedTuple):
-    """The rows of positive weight. With an intercept, `mirror` has turned its direction out of Z."""
+class _Rows(NamedTuple):
+    """The rows of positive weight. They stand for Z = sqrt(W) (X - mean) / scale.
 
-    Z: Array  # sqrt(W) (X - mean) / scale, reflected, and then less its first row
+    Centred rows span one dimension fewer. `mirror` turns that direction, the intercept's, onto the first row.
+    """
+
+    X: Array
+    root: Array  # of the weights, as a column
     Y: Array  # sqrt(W) (Y - y_mean)
     mirror: Array | None
     mean: Array
     y_mean: Array
 
     @classmethod
-    def of(cls, problem: LinearProblem, scale: Array) -> Self:
+    def of(cls, problem: LinearProblem) -> Self:
         X, Y, weights, intercept, _, n_jobs = problem
         require_memory(
             4 * 8 * len(X) * X.shape[1], f"Decomposing {len(X):,} rows of {X.shape[1]:,} terms", "Use fewer."
         )
-        X = dense(X)
+        X = np.ascontiguousarray(dense(X))
         if weights is None:
             weights = np.ones(len(X))
         elif not weights.all():
             X, Y, weights = X[weights > 0], Y[weights > 0], weights[weights > 0]
-        root = np.sqrt(weights)[:, None]
+        root, mirror = np.sqrt(weights)[:, None], None
         mean, y_mean = (column_moments(part, weights, n_jobs)[0] * intercept for part in (X, Y))
-        Z, mirror = X - mean, None
-        if problem.weights is not None:
-            Z *= root
-        if (scale != 1).any():
-            Z /= scale
         if intercept:
             mirror = root[:, 0] / np.linalg.norm(root)
             mirror[0] += 1
             mirror /= np.linalg.norm(mirror)
-            Z = _reflect(mirror, Z)[1:]
-        return cls(Z, root * (Y - y_mean), mirror, mean, y_mean)
+        return cls(X, root, root * (Y - y_mean), mirror, mean, y_mean)
+
+    def reduced(self, matrix: Array) -> Array:
+        """Without the intercept's direction. `matrix` has a row for each of Z's, and is overwritten."""
+        return matrix if self.mirror is None else _reflect(self.mirror, matrix)[1:]
+
+    def restored(self, matrix: Array) -> Array:
+        """The inverse of `reduced`."""
+        if self.mirror is None:
+            return matrix
+        return _reflect(self.mirror, np.vstack([np.zeros(matrix.shape[1]), matrix]))
 
 
 def dual_ridge(problem: LinearProblem, scale: Array, alpha: float) -> Array | None:
     """The solution for one alpha, from a factor of Z Z' + alpha I. None if that loses too many digits."""
     from scipy.linalg import lapack
 
-    Z, Y, mirror, mean, y_mean = _Centred.of(problem, scale)
-    if not len(Z):
+    rows, n_jobs = _Rows.of(problem), problem.n_jobs
+    products = products_of_rows(rows.X, rows.mean, 1 / scale, n_jobs)
+    if problem.weights is not None:
+        products *= rows.root * rows.root.T
+    products = rows.reduced(np.ascontiguousarray(rows.reduced(products).T))
+    if not len(products) or not np.isfinite(products).all():
         return None
-    products = Z @ Z.T
-    products[np.diag_indices(len(Z))] += alpha
-    norm = abs(products).sum(axis=0).max()
-    upper, failure = lapack.dpotrf(products.T, overwrite_a=True)
-    if failure or not lapack.dpocon(upper, norm)[0] * MAX_GRAM_LOSS >= 1:
+    products[np.diag_indices(len(products))] += alpha
+    lower = factor(products, n_jobs=n_jobs)
+    if not lapack.dpocon(lower.T, abs(products).sum(axis=0).max())[0] * MAX_GRAM_LOSS >= 1:
         return None
-    multipliers = lapack.dpotrs(upper, Y if mirror is None else _reflect(mirror, Y)[1:])[0]
-    coef = multipliers.T @ Z / scale
-    return np.column_stack([y_mean - coef @ mean, coef])
+    multipliers = rows.root * rows.restored(solve_each(lower, rows.reduced(rows.Y).T).T)
+    coef = centred_products(rows.X, rows.mean, multipliers.T, n_jobs) / scale**2
+    return np.column_stack([rows.y_mean - np.einsum("kj,j", coef, rows.mean), coef])
 
 
 class Spectrum(NamedTuple):
@@ -90,7 +103,13 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, problem: LinearProblem, scale: Array, smallest_alpha: float) -> Self:
-        Z, Y, mirror, mean, y_mean = _Centred.of(problem, scale)
+        given = _Rows.of(problem)
+        Z = given.X - given.mean
+        if problem.weights is not None:
+            Z *= given.root
+        if (scale != 1).any():
+            Z /= scale
+        Z = given.reduced(Z)
         squares, left = np.linalg.eigh(Z @ Z.T)
         squares, left = np.maximum(squares[::-1], 0), left[:, ::-1]
         if len(Z) and squares[-1] > 0 and squares[0] <= MAX_GRAM_LOSS * (squares[-1] + smallest_alpha):
@@ -102,9 +121,8 @@ class Spectrum(NamedTuple):
             left, to_right, rows = left.T, np.eye(len(Z)), right.T
         if (scale != 1).any():
             rows /= scale
-        if mirror is not None:
-            left = _reflect(mirror, np.vstack([np.zeros(len(Z)), left]))
-        return cls(left, values, to_right, rows, left.T @ Y, mean, y_mean)
+        left = given.restored(left)
+        return cls(left, values, to_right, rows, left.T @ given.Y, given.mean, given.y_mean)
 
     def theta(self, alpha: Array | float) -> Array:
         """The ridge solution, or with `alpha` 0 the solution of least norm. Each output may have its own."""

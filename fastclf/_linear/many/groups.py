@@ -173,7 +173,7 @@ class GroupedModel(Estimator):
         model, by = own_copy(self._unfitted(), "fit_groups"), self.by if by is None else by
         if by is None:
             raise ValueError("Pass by=, with a column's name or a label for each row.")
-        X, groups = split_groups(X, by)
+        X, groups = split_groups(X, by, model.n_jobs)
         has_group = None if DesignOptions.of(model).missing != "drop" else groups.codes != NO_GROUP
         with complete_study_rows(
             model, X, y, has_group, sample_weight=sample_weight, by=groups.codes
@@ -181,14 +181,16 @@ class GroupedModel(Estimator):
             groups = groups._replace(codes=given.alongside["by"])
             groups.require_labels(by)
             study, rows = Study.read(model, given.X, given.alongside["y"], given.alongside["sample_weight"])
-        groups = groups.sorted()
+        groups = groups.sorted(model.n_jobs)
         self._adopt_design(study.design)
         self._n_dropped, self._by_column = given.n_dropped, by if isinstance(by, str) else None
         if study.classes is not None:
             self.classes_ = study.classes
             if self.threshold is not None:
                 check_threshold(self.threshold, len(study.classes))
-        self._outcomes, self._theta = _fit_all(study, members_of(groups.codes, len(groups.labels)))
+        self._outcomes, self._theta = _fit_all(
+            study, members_of(groups.codes, len(groups.labels), model.n_jobs)
+        )
         self._shares = _level_shares(rows, groups, study.weights)
         self._adopt_groups(
             np.array(groups.labels, None if len(set(map(type, groups.labels))) == 1 else object)
@@ -240,7 +242,8 @@ class GroupedModel(Estimator):
             raise ValueError(
                 "The model was fitted with by= as an array, so pass by= with a label for each row."
             )
-        X, groups = split_groups(X, self._by_column if by is None else by, self._design.encoding)
+        by, design = self._by_column if by is None else by, self._design
+        X, groups = split_groups(X, by, design.n_jobs, design.encoding)
         return X, np.array([*(self._position_of.get(key, -1) for key in groups.keys), -1])[groups.codes]
 
     def _unscorable_groups(self, X: Any) -> Array:

@@ -56,9 +56,9 @@ def _resampling(study: Study, clusters: Any, seeds: Array) -> Resampling:
             raise ValueError(
                 f"clusters takes a label for each row, not {clusters!r}. Pass the column itself."
             )
-        groups = split_groups(np.empty((n, 0)), clusters)[1]
+        groups = split_groups(np.empty((n, 0)), clusters, n_jobs=1)[1]
         groups.require_labels("clusters")
-        codes = groups.sorted().codes
+        codes = groups.sorted(n_jobs=1).codes
         if (count := int(codes.max()) + 1) < 2:
             raise ValueError("clusters has only one cluster, but resampling needs at least two.")
         return Resampling(seeds, count, count, _NO_UNITS, codes, weights, per_task)

@@ -205,5 +205,5 @@ class ColumnCurvature:
         self._model.hessian[entries, entries] += objective.ridge[places]
         self._model.damp(first, count, FLOAT32_DAMPING if self._is_float32 else objective.damping[places])
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
+    def learn(self, before: Point, after: Point) -> None:
         pass

@@ -89,7 +89,7 @@ class CoordinateDescent:
                 moved = math.nan  # the fall across a block says nothing of the sweeps' rate
         return x
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
+    def learn(self, before: Point, after: Point) -> None:
         pass
 
 

@@ -88,8 +88,10 @@ class Factored:
     def step(self, point: Point) -> Array:
         return -self.solve(point.gradient)
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
-        self.secants.add(step[self._free], gradient_change[self._free])
+    def learn(self, before: Point, after: Point) -> None:
+        self.secants.add(
+            (after.theta - before.theta)[self._free], (after.gradient - before.gradient)[self._free]
+        )
 
 
 class BorderedFactored(Factored):

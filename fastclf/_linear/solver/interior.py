@@ -164,9 +164,9 @@ class PrimalDual:
         slope = self.derivatives.gradient + barrier.ridge * (theta + step / 2) + self.operator.times(step) / 2
         return dot(step, slope) + float(corners.sum())
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
+    def learn(self, before: Point, after: Point) -> None:
         barrier, signs = self._barrier, self._barrier.signs
-        length = self._length * abs(step).max() / abs(self._step).max()
+        length = self._length * abs(after.theta - before.theta).max() / abs(self._step).max()
         barrier.is_centred = barrier.gain <= CENTRED_GAIN * barrier.gap and length >= CENTRED_LENGTH
         barrier.signs = np.clip(
             self._signs, signs - WALL_SHARE * (1 + signs), signs + WALL_SHARE * (1 - signs)

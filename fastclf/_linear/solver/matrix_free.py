@@ -54,7 +54,7 @@ class _Implicit:
     def _times(self, vector: Array) -> Array:
         return self._operator.times(vector) + self._penalty(vector)
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
+    def learn(self, before: Point, after: Point) -> None:
         pass
 
 
@@ -88,8 +88,8 @@ class QuasiNewton(_Implicit):
         may_end = abs(dot(step, point.gradient)) <= max(self._tol, SMALL_DECREMENT) ** 2 * point.value
         return -self.secants.solve(point.gradient, precondition.solve) if scale < 1 and may_end else step
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
-        self.secants.add(step, gradient_change)
+    def learn(self, before: Point, after: Point) -> None:
+        self.secants.add(after.theta - before.theta, after.gradient - before.gradient)
 
 
 @dataclass

@@ -38,7 +38,8 @@ class Curvature(Protocol):
     def step(self, point: "Point") -> Array:
         """The step to the model's minimum, given the gradient at `point`."""
 
-    def learn(self, step: Array, gradient_change: Array) -> None: ...
+    def learn(self, before: "Point", after: "Point") -> None:
+        """Improve the model by what a step has shown."""
 
 
 class Point(NamedTuple):
@@ -148,7 +149,7 @@ def minimise(
         )
         following = _line_search(function, point, step, slope, refresh)
         if following is not None:
-            curvature.learn(following.theta - point.theta, following.gradient - point.gradient)
+            curvature.learn(point, following)
         elif is_exact:
             return NewtonResult(point, step, progress, iteration, progress.decrement <= SMALL_DECREMENT)
         point = revise(following or function.at(point.theta, True))
@@ -158,7 +159,8 @@ def minimise(
 
 def _measure(function: Function, point: Point, step: Array, slope: float) -> Progress:
     decrement = math.sqrt(abs(slope) / max(point.loss, point.value, 1e-300))
-    reaches = abs(step) * function.extent
+    reaches = abs(step)
+    reaches *= function.extent
     reach = float(reaches.sum(axis=1).max()) * min(2, len(step))
     return Progress(decrement, max(decrement, float(reaches.max()) / SAFE_REACH), reach)
 

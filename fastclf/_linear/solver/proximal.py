@@ -111,9 +111,13 @@ class Proximal:
         )
         return step
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
+    def learn(self, before: Point, after: Point) -> None:
         """The BFGS update."""
-        step, change, hessian = step[self._free], gradient_change[self._free], self._model.hessian
+        step, change = (
+            (after.theta - before.theta)[self._free],
+            (after.gradient - before.gradient)[self._free],
+        )
+        hessian = self._model.hessian
         expected = np.einsum("ij,j", hessian, step)
         seen, modelled = dot(step, change), dot(step, expected)
         # A secant far from the model says that the Hessian has changed along the step, and would mislead.

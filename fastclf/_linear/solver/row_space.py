@@ -12,14 +12,12 @@ import numpy as np
 from fastclf._core.arrays import MAX_MAGNITUDE
 from fastclf._linear.algebra.cholesky import factor
 from fastclf.kernels._linear.factors.cholesky import substitute_backward
-from fastclf.kernels._linear.passes.cross_products import cross_products
+from fastclf.kernels._linear.passes.row_products import products_of_rows
 from fastclf.kernels._runtime.compile import Array
 
 from .screening import centred_products
 from .shared_state import SharedState
 from .source import InMemory
-
-CHUNK_CELLS = 1 << 20  # of A, that exist at one time: 8 MB
 
 
 class RowSpace:
@@ -28,7 +26,7 @@ class RowSpace:
     def __init__(self, shared: SharedState, units: Array) -> None:
         source: Any = shared.training.source
         self._X, self._standardiser, self._units = source.block.matrix, shared.likelihood.standardiser, units
-        products = self._products_of_rows()
+        products = products_of_rows(self._X, self._standardiser.centre, 1 / units, self._standardiser.n_jobs)
         self._lower = factor(
             products if np.isfinite(products).all() else np.zeros(products.shape),
             n_jobs=self._standardiser.n_jobs,
@@ -40,15 +38,6 @@ class RowSpace:
     def is_usable(self) -> bool:
         """Not if X holds a value that a fit refuses, or A A' is out of range."""
         return bool(0 < abs(self._lower).max() <= MAX_MAGNITUDE)
-
-    def _products_of_rows(self) -> Array:
-        (n, d), centre = self._X.shape, self._standardiser.centre
-        products, width = np.zeros((n, n)), max(n, CHUNK_CELLS // n)
-        for columns in (slice(left, left + width) for left in range(0, d, width)):
-            part = self._X[:, columns] - centre[columns]
-            part /= self._units[columns]
-            products += cross_products(part.T)
-        return products
 
     def coefficients(self, reduced: Array) -> Array:
         """From those of the columns of L to those of X. Both are (outputs, size), the intercept first."""

@@ -183,5 +183,5 @@ class _ProductCurvature:
         search.scratch[0, : function.classes] -= lost - lost.mean()
         return float(sums[:, -1].sum())
 
-    def learn(self, step: Array, gradient_change: Array) -> None:
+    def learn(self, before: Point, after: Point) -> None:
         pass

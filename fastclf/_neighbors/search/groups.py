@@ -13,7 +13,7 @@ import numpy as np
 
 from fastclf._core.arrays import Matrix
 from fastclf._core.state import State
-from fastclf.kernels._data.members import Members, members_of
+from fastclf.kernels._data.members import Members, counts_of, members_of
 from fastclf.kernels._metrics.narrow import for_kernels
 from fastclf.kernels._neighbors import groups as kernels
 from fastclf.kernels._neighbors.groups import GroupSearch
@@ -46,7 +46,7 @@ class GroupLabels(NamedTuple):
         return self._replace(codes=self.codes[rows])
 
     def without_unused(self) -> Self:
-        is_used = np.bincount(self.codes, minlength=len(self.labels)) > 0
+        is_used = counts_of(self.codes, len(self.labels), n_jobs=1) > 0
         if is_used.all():
             return self
         labels = [self.labels[code] for code in np.flatnonzero(is_used).tolist()]
@@ -104,7 +104,7 @@ class GroupedIndex:
         self._index, self.groups, self._algorithm = index, groups, algorithm
         self._own_indexes: dict[int, _OwnIndex] = {}
         self._code_of = {label: code for code, label in enumerate(groups.labels)}
-        self._members = members_of(groups.codes, len(groups.labels))
+        self._members = members_of(groups.codes, len(groups.labels), n_jobs=1)
         self._sizes = np.diff(self._members.starts)
         self._pair_cycles = math.inf  # where no kernel computes the metric
         if not index.distance.by_scipy:
@@ -151,7 +151,7 @@ class GroupedIndex:
         n_jobs: int | None,
     ) -> None:
         """As `Index.search`, with each query in the group that `by` gives it."""
-        queries, codes = members_of(by.codes, len(by.labels)), self._codes_of(by.labels)
+        queries, codes = members_of(by.codes, len(by.labels), n_jobs), self._codes_of(by.labels)
         counts = queries.starts[1:] - queries.starts[:-1]
         asking = np.flatnonzero((counts > 0) & (codes >= 0))
         cycles = counts[asking] * self._sizes[codes[asking]] * self._pair_cycles

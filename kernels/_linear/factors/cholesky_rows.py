@@ -7,24 +7,17 @@ import numpy as np
 
 from ..._runtime.compile import Array, inlined, kernel, routine
 from ..._runtime.threads import run_tasks, thread_count
-from ..dots import TILE_COLUMNS, TILE_ROWS, TILE_SIZE, add_multiple, dot, dot_tile
+from ..dots import TILE_COLUMNS, TILE_ROWS, TILE_SIZE, add_multiple, dot, dot_tile, four_rows
 
 BLOCK_ROWS = 48  # they stay in the second cache while all the other rows pass by
 MIN_SHARED_SIZE = 400  # a smaller matrix is factorised in under a millisecond
 
 
 @inlined
-def _four_rows(top: int, last: int, width: int, column: int) -> tuple[int, int, int, int]:
-    """Where a tile's rows start. Those past `last` repeat it."""
-    start, end = top * width + column, last * width + column
-    return start, min(start + width, end), min(start + 2 * width, end), min(start + 3 * width, end)
-
-
-@inlined
 def _factor_tile(lower: Array, top: int, last: int, left: int, products: Array) -> None:
     width = lower.shape[1]
     earlier = (left * width, (left + 1) * width, (left + 2) * width)
-    dot_tile(lower, _four_rows(top, last, width, 0), lower, earlier, left, products)
+    dot_tile(lower, four_rows(top, last, width, 0), lower, earlier, left, products)
     for k in range(left, left + TILE_COLUMNS):
         scale = 1 / lower[k, k] if lower[k, k] > 0 else 0.0
         for i in range(top, last + 1):
@@ -96,7 +89,7 @@ def _invert_columns(task: int, lower: Array, columns: Array) -> None:
     for top in range(block, size, TILE_ROWS):
         for left in range(block, min(end, top + TILE_ROWS), TILE_COLUMNS):
             start = min(left, top)
-            rows, mine = _four_rows(top, size - 1, size, start), _four_rows(left, end - 1, size, start)
+            rows, mine = four_rows(top, size - 1, size, start), four_rows(left, end - 1, size, start)
             dot_tile(lower, rows, columns, mine[:3], top - start, products)
             for k in range(left, min(left + TILE_COLUMNS, end)):
                 for i in range(max(top, k), min(top + TILE_ROWS, size)):
@@ -112,7 +105,7 @@ def _multiply_columns(task: int, columns: Array, inverse: Array) -> None:
     end = min(block + BLOCK_ROWS, size)
     for top in range(0, end, TILE_ROWS):
         for left in range(block, end, TILE_COLUMNS):
-            rows, mine = _four_rows(top, end - 1, size, left), _four_rows(left, end - 1, size, left)
+            rows, mine = four_rows(top, end - 1, size, left), four_rows(left, end - 1, size, left)
             dot_tile(columns, rows, columns, mine[:3], size - left, products)
             for k in range(left, min(left + TILE_COLUMNS, end)):
                 for i in range(top, min(top + TILE_ROWS, k + 1)):
