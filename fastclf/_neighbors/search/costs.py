@@ -20,6 +20,7 @@ from fastclf.kernels._runtime.simd import FLOAT32_LANES, FLOAT64_LANES, REGISTER
 from .traits import Traits
 
 CALL_CYCLES = 100_000  # of the Python around a search
+BLAS_SPIN_CYCLES = 2.5e8
 READ_BYTES_PER_CYCLE = 5  # from memory, in order: a floor under any scan of few queries
 CACHED_BYTES = 2 << 20  # rows beyond this are mostly fetched from memory to be measured
 STEP_CYCLES = 1.15 if REGISTER_BYTES == 64 else 0.6  # for one register of words against one query
@@ -107,8 +108,13 @@ def mapping(traits: Traits) -> float:
 
 
 def projecting(columns: int, components: int) -> float:
-    """One row, at one and a half vectors of products a cycle."""
-    return columns * (2 + components / (1.5 * FLOAT32_LANES))
+    """One row, at one vector of products a cycle."""
+    return columns * (2 + components / FLOAT32_LANES)
+
+
+def finding_directions(rows: int, columns: int, components: int) -> float:
+    """A projection's trial on so many rows. BLAS's threads then spin, and take cores from the build."""
+    return 12 * rows * projecting(columns, components) + BLAS_SPIN_CYCLES
 
 
 def coding(X: Array, columns: int, words: float) -> float:

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from fastclf._core.arrays import Matrix
+from fastclf.kernels._data.copies import take_rows
 from fastclf.kernels._metrics.narrow import for_kernels
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._neighbors.scan import bitsets
@@ -153,16 +154,13 @@ class RowsCopy:
         self.rows = rows
         self._index: DenseIndex | None = None
 
-    @property
-    def index(self) -> DenseIndex:
-        if self._index is None:
-            self._index = DenseIndex(self._matrix.take(self.rows, axis=0), self._distance, self._algorithm)
-        return self._index
-
     def answer(self, Q: Array, best: Best, request: Request) -> None:
         """As the whole index would, if it had no other rows."""
         k, scope = min(request.k, len(self.rows)), among(request.scope, self.rows)
         found = empty_best(len(Q), k)
-        self.index.answer(Q, found, request._replace(k=k, scope=scope))
+        if self._index is None:
+            matrix = take_rows(self._matrix, self.rows, request.n_jobs)
+            self._index = DenseIndex(matrix, self._distance, self._algorithm)
+        self._index.answer(Q, found, request._replace(k=k, scope=scope))
         best.distances[:, :k], best.rows[:, :k] = found.distances, renumbered(found.rows, self.rows)
         best.distances[:, k:], best.rows[:, k:] = scope.radius, NO_ROW

@@ -14,6 +14,7 @@ from fastclf.kernels._neighbors.scan.steps import (
     HAS_SIGNED_QUADS,
 )
 from fastclf.kernels._neighbors.scan.tile import TILE_QUERIES
+from fastclf.kernels._runtime.simd import REGISTER_BYTES
 
 from . import costs
 from .sample import Spread
@@ -68,7 +69,8 @@ def _coding(dtype: Any, squares: bool, sign: float = 1, offset: float = 0, other
 
 _QUAD_OFFSET = -1 if HAS_SIGNED_QUADS else 127  # brings minus a code into the range of the query's byte
 _QUAD_CODINGS = _coding(np.int8, True, other=_QUAD_OFFSET), _coding(np.int8, True, -1, _QUAD_OFFSET)
-BYTE_QUADS = Format(np.uint32, *_QUAD_CODINGS, -128, 127, 0.5, 2**31 - 2, pace=0.75)
+_QUAD_PACE = 0.5 if REGISTER_BYTES == 64 else 0.75
+BYTE_QUADS = Format(np.uint32, *_QUAD_CODINGS, -128, 127, 0.5, 2**31 - 2, pace=_QUAD_PACE)
 # Two products of 180 x 90 are the most that the instruction adds without saturating.
 BYTE_PAIRS = Format(
     np.int16, _coding(np.int8, True, other=90), _coding(np.int8, True, -1, 90), -90, 90, 0.5, 2**15 - 2

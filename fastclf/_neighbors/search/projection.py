@@ -29,8 +29,9 @@ FITTED_SHARE, MAX_FITTED_VALUES = 1 / 10, 1 << 22
 EVENNESS_ROWS = 48  # a thousand pairs, whose products give a mean square to within a few percent
 MAX_SOLVED_COLUMNS = 512  # up to here all the components are found; beyond, an iteration finds the leading
 FIRST_SUBSPACE, SUBSPACE_ITERATIONS = 192, 2
-PRIOR_SHARE, MAX_SHARE = 1 / 4, 3 / 4  # of the columns, as components
+PRIOR_SHARE, MAX_SHARE = 1 / 2, 3 / 4  # of the columns, as components
 MIN_UNEVENNESS = 1.5  # the columns over the dimensions that an even spread like the rows' would fill
+MORE_DIRECTIONS_GAIN = 1 / 4  # the share of a search that a second, larger trial may save
 COUNT_STEP = 32  # whole panels of directions on every processor
 MIN_PLANNED_QUERIES = 4096  # the plan lasts, so a few first queries must not decide it
 DEVIATIONS_IN_WIDTH = 7  # of the widest of many normal columns, in a sample
@@ -97,7 +98,7 @@ class Projection(Filter):
         )
         super().__init__(space, formats_for(2, prior_count)[0])
         self._use(self.format, prior_count)
-        self.build_cycles += 8 * FITTED_ROWS * self._project_cycles  # the trial
+        self.build_cycles += costs.finding_directions(FITTED_ROWS, space.columns, prior_count)
 
     def _use(self, format: Format, columns: int) -> None:
         super()._use(format, columns)
@@ -175,6 +176,8 @@ class Projection(Filter):
             if plan.directions.shape[1] < count or count == most:
                 return plan
             count = min(most, 2 * count)
+            if MORE_DIRECTIONS_GAIN * plan.cycles * total < costs.finding_directions(10 * count, d, count):
+                return plan
 
     def adopt(self, plan: Plan) -> None:
         self._use(plan.format, plan.directions.shape[1])
