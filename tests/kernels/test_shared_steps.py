@@ -14,6 +14,7 @@ from fastclf._linear.solver.likelihood import Likelihood, Standardiser
 from fastclf._linear.solver.source import Block, InMemory
 from fastclf.kernels._data import copies, members, text_views
 from fastclf.kernels._data.interleave import in_c_order
+from fastclf.kernels._linear.passes.leverages import RidgeFits, fitted_and_leverages
 from fastclf.kernels._linear.passes.row_products import products_of_rows
 from fastclf.kernels._linear.vectors import add_rows, row_dots, sum_slots, symmetric
 from tests import naive
@@ -125,3 +126,14 @@ def test_codes_are_counted_looked_up_and_sorted(rng, n, dtype, n_jobs):
     order, starts = members.members_of(slots, 103, n_jobs)
     assert_array_equal(order, np.argsort(slots, kind="stable"))
     assert_array_equal(starts, np.append(0, counts.cumsum()))
+
+
+@pytest.mark.parametrize(("n", "d", "alphas"), [(1, 1, 1), (49, 7, 2), (1003, 35, 5)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fitted_values_and_leverages(rng, n, d, alphas, dtype):
+    X = rng.normal(size=(n, d)).astype(dtype)
+    fits = RidgeFits(*(rng.random(shape) for shape in (d, (d, d), (2 * alphas, d), (alphas, d))))
+    scores, found = (X - fits.mean) @ fits.axes.T, fitted_and_leverages(X, fits, 5)
+    assert_allclose(found[0], scores @ fits.coef.T, atol=1e-10)
+    assert_allclose(found[1], scores**2 @ fits.shrink.T, atol=1e-10)
+    np.testing.assert_equal(found, fitted_and_leverages(X, fits, 1))

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastclf._core.coded import Coded, dense
 from fastclf._data.input.tables import BLOCK_ELEMENTS
+from fastclf.kernels._linear.passes.leverages import RidgeFits, fitted_and_leverages
 from fastclf.kernels._runtime.compile import Array
 
 from .coded_ridge import CodedRidge
@@ -14,9 +15,6 @@ from .solutions import r_factor_sums
 from .wide import Spectrum
 
 ERRORS_AT_ONCE = 1 << 24  # rows x outputs x alphas: 128 MB
-# In multiply-adds. BLAS's threads and ours wait for each other to stop spinning, for longer than a short job
-# takes. So that runs on one thread, in products that BLAS does not share out.
-SHORT_WORK, SERIAL_PRODUCT = 2e7, 1 << 18
 
 
 def leave_one_out_errors(
@@ -56,24 +54,23 @@ def _errors_when_tall(
     problem: LinearProblem, sums: FirstPass, scale: Array, alphas: Array
 ) -> Iterator[Array]:
     """The residual over 1 - leverage. Along the principal axes both are sums of shrunken parts."""
-    X, Y, weights, intercept, _, _ = problem
+    X, Y, weights, intercept, _, n_jobs = problem
     (n, d), r_factor = X.shape, factorise(sums, None)
     first = np.concatenate([r_factor.lower[1:, 0], r_factor.projected[:, 0]])
     mean = r_factor.centre + (first / r_factor.lower[0, 0] if intercept else 0)
     lower = r_factor.lower[1:, 1:] / scale[:, None]
     axes, variances, along = _principal_axes(lower, r_factor.projected[:, 1:].T, alphas.min())
-    axes = axes / scale[:, None]
+    axes = np.divide(axes.T, scale, order="C")
     for batch in np.array_split(alphas, min(len(alphas), -(-len(alphas) * Y.size // ERRORS_AT_ONCE))):
-        shrink = 1 / (variances[:, None] + batch)
-        coef = (shrink[:, :, None] * along[:, None]).reshape(d, -1)
+        shrink = 1 / (batch[:, None] + variances)
+        coef = np.multiply(shrink[:, None], along.T, order="C").reshape(-1, d)
+        fits = RidgeFits(mean[:d], axes, coef, shrink)
         errors, height = np.empty((len(batch), *Y.shape)), max(1, BLOCK_ELEMENTS // max(coef.shape))
-        if n * d * max(coef.shape) < SHORT_WORK:
-            height = max(1, SERIAL_PRODUCT // (d * max(coef.shape)))
         for start in range(0, n, height):
             rows = slice(start, start + height)
-            scores = (dense(X[rows]) - mean[:d]) @ axes
-            residuals = (Y[rows] - mean[d:])[:, None] - (scores @ coef).reshape(len(scores), len(batch), -1)
-            leverage = np.square(scores) @ shrink + intercept / problem.mass
+            fitted, leverage = fitted_and_leverages(np.ascontiguousarray(dense(X[rows])), fits, n_jobs)
+            residuals = (Y[rows] - mean[d:])[:, None] - fitted.reshape(len(fitted), len(batch), -1)
+            leverage += intercept / problem.mass
             leverage *= 1 if weights is None else weights[rows, None]
             errors[:, rows] = (residuals / (1 - leverage)[..., None]).swapaxes(0, 1)
         yield from errors

@@ -20,10 +20,13 @@ from fastclf._data.model import Regressor
 from fastclf.kernels._runtime.compile import Array
 
 from .fitting import LeastSquaresModel, Observed
-from .leave_one_out import SHORT_WORK, errors_when_wide, leave_one_out_errors
+from .leave_one_out import errors_when_wide, leave_one_out_errors
 from .qr import FirstPass, LinearProblem
 from .ridge import Ridge, as_alphas
 from .wide import Spectrum
+
+# Beyond so many columns LAPACK wakes its threads. They would hold up ours for longer than short work takes.
+SERIAL_COLUMNS, SHORT_WORK = 25, 1.5e8
 
 
 class RidgeCV(LeastSquaresModel, Regressor):
@@ -119,7 +122,7 @@ class RidgeCV(LeastSquaresModel, Regressor):
         y = as_numbers(y, len(rows), several=True)
         problem = self._pose(design, rows, y, weights, penalised=True)
         if leaves_one_out:
-            if len(y) * problem.X.shape[1] ** 2 < SHORT_WORK:
+            if problem.X.shape[1] > SERIAL_COLUMNS and len(y) * problem.X.shape[1] ** 2 < SHORT_WORK:
                 problem = problem._replace(n_jobs=1)
             scores, known = self._leave_one_out(problem, alphas, y.shape)
         else:
