@@ -39,6 +39,8 @@ MIN_PARALLEL_WORK = 200_000
 SLICE_SECONDS = 0.25
 FIRST_SLICE_TASKS_PER_THREAD = 4
 MAX_SLICE_GROWTH = 32
+# So many tasks on one thread are run in one call, since each return must win the GIL back.
+MIN_JOINED_TASKS = 4
 
 _NEXT, _FAILED = range(2)  # the slots of the array through which threads claim tasks
 _WORD = ir.IntType(64)
@@ -75,8 +77,11 @@ def run_tasks(task: Kernel, count: int, args: tuple[Any, ...], *, work: float, n
         _launch.compiled_for((0, 0, np.empty(2, np.int64), 0, 0, args))
     threads = min(count, thread_count(n_jobs)) if count > 1 and work >= MIN_PARALLEL_WORK else 1
     if threads == 1:
-        for index in range(count):
-            compiled.entry_point(index, *args)
+        if count >= MIN_JOINED_TASKS and work >= MIN_PARALLEL_WORK and _is_beside_other_threads():
+            _claim_and_run(compiled, 0, count, 1, args, driver=0)
+        else:
+            for index in range(count):
+                compiled.entry_point(index, *args)
         return
     callers, caller = _process.callers, threading.get_ident()
     try:
@@ -123,6 +128,11 @@ def compiling_for_threads() -> Iterator[None]:
         yield
     finally:
         _compiles_launchers.reset(token)
+
+
+def _is_beside_other_threads() -> bool:
+    """As an engine's workers are. Such a thread sees no Ctrl-C, but must not wait on another's compiling."""
+    return threading.get_ident() != threading.main_thread().ident and not compiler_is_busy()
 
 
 def _fair_share(threads: int, callers: int) -> int:
@@ -222,24 +232,32 @@ def _address(library: Any, name: str) -> int:
         return library.get_pointer_to_function(name)
 
 
+def _address_of(compiled: Any) -> int:
+    return _address(compiled.library, compiled.fndesc.llvm_func_name)
+
+
 def _spread_by_numba(compiled: Any, first: int, stop: int, threads: int, args: tuple[Any, ...]) -> float:
-    driver, address = (
-        _address(each.library, each.fndesc.llvm_func_name)
-        for each in (_drive.compiled_for((0, 0, 0)), compiled)
-    )
-    claims = np.array([first, -1], np.int64)
-    launch_args = (driver, address, claims, stop, threads, args)
-    launch = _launch.compiled_for(launch_args).entry_point
-    started = time.perf_counter()
+    driver = _address_of(_drive.compiled_for((0, 0, 0)))
     # A parallel loop wakes all the threads that Numba allows this one, however few have work.
     team = numba.get_num_threads() if threads < numba.config.NUMBA_NUM_THREADS else threads
     try:
         if team > threads:
             numba.set_num_threads(threads)
-        launch(*launch_args)
+        return _claim_and_run(compiled, first, stop, threads, args, driver)
     finally:
         if team > threads:
             numba.set_num_threads(team)
+
+
+def _claim_and_run(
+    compiled: Any, first: int, stop: int, threads: int, args: tuple[Any, ...], driver: int
+) -> float:
+    """The seconds that the tasks took. Without a `driver`, they all run on this thread."""
+    claims = np.array([first, -1], np.int64)
+    launch_args = (driver, _address_of(compiled), claims, stop, threads, args)
+    launch = _launch.compiled_for(launch_args).entry_point
+    started = time.perf_counter()
+    launch(*launch_args)
     if claims[_FAILED] >= 0:  # an exception cannot leave a parallel loop, so meet it again out here
         compiled.entry_point(int(claims[_FAILED]), *args)
         raise MemoryError("A parallel task could not allocate its working memory.")
@@ -319,4 +337,7 @@ def _call_driver(_: Any, driver: Any, worker: Any, frame: Any, threads: Any) -> 
 @borrowing_kernel
 def _launch(driver: int, task: int, claims: Array, stop: int, threads: int, args: tuple[Any, ...]) -> None:
     worker, frame = _bind_worker(task, claims, stop, args)
-    _call_driver(driver, worker, frame, threads)
+    if driver:
+        _call_driver(driver, worker, frame, threads)
+    else:
+        _call_worker(worker, frame)

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -47,6 +48,14 @@ def test_an_error_in_a_task_reaches_the_caller_and_frees_the_cores(either_way, f
         visits(100, 2, failing)
     assert not threads._process.callers
     assert visits(100, 2) == [1] * 100 + [0]
+
+
+def test_an_engines_worker_runs_its_tasks_in_one_call_without_a_threading_layer(monkeypatch):
+    monkeypatch.setattr(threads, "_drive", None)
+    with ThreadPoolExecutor(1) as worker:
+        assert worker.submit(visits, 100, 1).result() == [1] * 100 + [0]
+        with pytest.raises(ValueError, match="the task failed"):
+            worker.submit(visits, 100, 1, 57).result()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-SPARE_ITEMS = 3  # row groups are read and written in bursts, which the other stages must not wait for
+SPARE_ITEMS = 1  # so that a thread that finishes finds its next item ready
 
 
 def overlapped(
