@@ -111,7 +111,8 @@ def test_int96_times_are_kept_unchanged(run, patients, nested):
         found = pq.read_table("out.parquet")["until"].combine_chunks()
         return found.flatten() if nested else found
 
-    far = pa.array([datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 0, 0, 0, 5)])
+    # Old releases of pyarrow write a time before 1970 wrongly, unless it is a midnight.
+    far = pa.array([datetime.datetime(9999, 12, 31, 0, 0, 0, 5), datetime.datetime(1, 1, 1)])
     fine = pa.array([1, 10**18 + 1], pa.timestamp("ns"))
     assert kept(far) == far and kept(fine) == fine
 

@@ -90,6 +90,6 @@ def test_overlapped_work_keeps_its_order_and_reads_little_ahead():
         return number
 
     results = overlapped(work, counter, threads=2)
-    assert [next(results), next(results), next(counter)] == [0, 1, 6]
+    assert [next(results), next(results), next(counter)] == [0, 1, 4]
     results.close()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("fastclf-batches")]

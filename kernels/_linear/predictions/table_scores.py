@@ -84,13 +84,13 @@ def _score_block(
     sizes[block] = score_block(X, first, coef, intercept, scores)
     for c in range(len(lookups.addresses)):
         size, stride, zero = lookups.sizes[c], lookups.strides[c], lookups.zeros[c]
-        address = lookups.addresses[c] + first * stride * size
+        address, span = lookups.addresses[c] + first * stride * size, count * stride
         if size == 1:
-            _add_effects(carray(pointer(address, np.int8(0)), 1), stride, zero, effects, scores)
+            _add_effects(carray(pointer(address, np.int8(0)), span), stride, zero, effects, scores)
         elif size == 2:
-            _add_effects(carray(pointer(address, np.int16(0)), 1), stride, zero, effects, scores)
+            _add_effects(carray(pointer(address, np.int16(0)), span), stride, zero, effects, scores)
         else:
-            _add_effects(carray(pointer(address, np.int32(0)), 1), stride, zero, effects, scores)
+            _add_effects(carray(pointer(address, np.int32(0)), span), stride, zero, effects, scores)
     is_refused = False
     for i in range(count):
         is_refused |= np.isnan(element(scores, i * len(coef)))
