@@ -18,6 +18,7 @@ PACKAGES = (
     *("fastclf", "numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex"),
     *("faiss-cpu", "pykdtree", "glum", "statsmodels"),
     *("quitefastmst", "pynndescent", "sparse-dot-topn", "usearch", "adelie"),
+    *("pyarrow", "polars", "polars-statistics", "pyfixest"),
 )
 PRODUCT_SIDE = 2000  # large enough for BLAS to reach its peak rate
 CACHE_BYTES = 3e7  # reading less than this times the processor's cache, not its memory

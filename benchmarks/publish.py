@@ -19,6 +19,7 @@ MEANINGS = {
     "SLOWER": "slower",
     "WRONG": "wrong answer",
 }
+REMARKS = {"SHORT": ", **missed**", "SLOWER": ", **missed**", "WRONG": ", **wrong answer**"}
 
 
 def _records() -> dict[str, dict[str, Any]]:
@@ -58,28 +59,26 @@ def _setups(records: dict[str, dict[str, Any]]) -> list[str]:
     return [f"Measured {setup}" for setup in by_count[:1]] + exceptions
 
 
-def _every_peer(results: dict[str, Result]) -> report.Rows:
-    rows = [["Workload", "Work", "Our memory", "Peers"]]
+def _table(results: dict[str, Result]) -> report.Rows:
+    """The other peers, the memory and the rates stay in the file of results."""
+    rows = [["Workload", "Work", "fastclf", "Fastest peer", "Ratio", "Target"]]
     for name, result in results.items():
-        peers = [
-            f"{peer} {report.duration(timing)}" + (f" ({timing.fault})" if timing.fault else "")
-            for peer, timing in result.timings.items()
-            if peer != OURS
-        ]
-        rows.append(
-            [name, str(WORKLOADS[name].job), report.megabytes(result.timings[OURS]), "; ".join(peers)]
-        )
+        (job, target, *_), peer = WORKLOADS[name], result.fastest_peer
+        verdict, ours = report.verdict(result, target), report.duration(result.timings[OURS])
+        theirs = f"{peer} {report.duration(result.timings[peer])}" if peer else "none"
+        goal = f"{target:g}x" + REMARKS.get(verdict, "")
+        rows.append([name, str(job), ours, theirs, report.times(result.speedup()), goal])
     return rows
 
 
 def _growth(base: dict[str, Result], scaled: dict[str, Result]) -> report.Rows:
-    rows = [["Workload", "Time", "Growth", "Memory", "Memory before", "Ratio to fastest peer"]]
+    rows = [["Workload", "Time", "Growth", "Memory", "Memory before"]]
     for name, result in scaled.items():
         after, before = result.timings[OURS], base[name].timings[OURS] if name in base else Timing("missing")
         growth = after.seconds / before.seconds if after.seconds and before.seconds else None
-        ratio = report.times(result.speedup()) if result.is_right else "WRONG"
+        seconds = report.duration(after) + ("" if result.is_right else REMARKS["WRONG"])
         memory = map(report.megabytes, (after, before))
-        rows.append([name, report.duration(after), report.times(growth), *memory, ratio])
+        rows.append([name, seconds, report.times(growth), *memory])
     return rows
 
 
@@ -145,10 +144,9 @@ def update_docs() -> None:
     if base:
         _draw(base, " and ".join(sorted({records["1"][name]["processor"] for name in base})))
         parts += ["![The ratio to the fastest peer on each workload](speed.svg)"]
-        parts += [report.markdown(report.overview(base))]
+        parts += [report.markdown(_table(base))]
         if absent := [name for name in WORKLOADS if name not in base]:
             parts += [f"Not measured: {', '.join(absent)}."]
-        parts += ["### Every peer", report.markdown(_every_peer(base))]
     for scale in sorted(records.keys() - {"1"}, key=float):
         parts += [
             f"### With {scale} times the rows",

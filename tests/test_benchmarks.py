@@ -183,9 +183,8 @@ def test_a_partial_rerun_updates_its_own_rows_of_the_docs(tmp_path, monkeypatch)
         publish.update_docs()
     text = page.read_text()
     assert text.startswith("above\n") and text.endswith("\nbelow\n") and "stale" not in text
-    assert "| l2-16 | 1.00 s | intelex | 4.00 s | 4.00x | 3x | met | 50% of the limit |" in text
-    assert "| l2-128 | 8.00 s | intelex | 4.00 s | 0.50x | 2x | SLOWER |" in text
-    assert "FAISS > 8.50 s; glum missing" in text
+    assert "| l2-16 | 100k x 16, 10k queries | 1.00 s | intelex 4.00 s | 4.00x | 3x |" in text
+    assert "| 8.00 s | intelex 4.00 s | 0.50x | 2x, **missed** |" in text
     assert "| l2-16 | 9.00 s | 9.00x |" in text
     assert "0.50x intelex" in (tmp_path / "speed.svg").read_text()
     assert "Except" not in text
