@@ -5,6 +5,7 @@ near 1. They are fitted alone. Then one pass finds the ratio of all the others, 
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from fastclf.kernels._runtime.compile import Array
 
 from .chosen_columns import ColumnObjective, Copies, hessian_work
-from .continuation import kkt_ratios, next_factor, room
+from .continuation import Forecast, Solved, extrapolate, kkt_ratios, next_factor, room
 from .costs import CHEAP_WORK
 from .interior import minimise_from_within
 from .newton import NewtonResult, Point, Progress, Stopping, minimise
@@ -42,6 +43,12 @@ def _settled(point: Point) -> NewtonResult:
     return NewtonResult(point, point.theta, Progress(0, 0, 0), 0, True)
 
 
+def _ratios_outside(working: Array, gradient: Array, lasso: Array) -> Array:
+    ratios = kkt_ratios(gradient, lasso)
+    ratios.flat[working] = 0
+    return ratios
+
+
 class WorkingSets:
     """Fits one lasso after another, keeping the columns that it has copied."""
 
@@ -60,6 +67,7 @@ class WorkingSets:
             self._theta, self._gradient = theta, there.gradient
         else:
             self._gradient = null_gradient(likelihood, self._theta)
+        self._solved: list[Solved] = []  # the last two penalties
         self._copies = self._screen = None
         if isinstance(likelihood.source, InMemory):
             block = likelihood.source.block
@@ -96,7 +104,8 @@ class WorkingSets:
         assert lasso is not None
         working = np.flatnonzero(self._free & ((self._theta != 0) | (lasso == 0)))
         part = self._copies and ColumnObjective(self._copies, whole)
-        ratios, is_loose, n_iter = self._ratios_outside(working, lasso), True, 0
+        forecast, is_loose, n_iter = extrapolate(self._solved, penalty, whole.ridge, lasso), True, 0
+        ratios = _ratios_outside(working, forecast.gradient if forecast else self._gradient, lasso)
         while True:  # once fits are exact they stay so, and sets only grow: so the loop ends
             newcomers, limit = np.flatnonzero(ratios > NEAR_RATIO), 2 * room(self._theta)
             newcomers = newcomers[np.argsort(-ratios.flat[newcomers], kind="stable")]
@@ -110,23 +119,28 @@ class WorkingSets:
             is_loose = not is_last or (is_loose and bool(leaves_some_out or will_move_others))
             rule = stopping._replace(tol=max(stopping.tol, LOOSE_TOL)) if is_loose else stopping
             if part and method == "copies":
-                result = self._fit_copies(part, working, rule)
+                result = self._fit_copies(part, working, forecast, rule)
             else:
                 may_give_up = method == "proximal" and bool(others)
                 objective = self._objective_of(columns, penalty, method, rule, may_give_up)
-                result, part = self._fit_columns(objective, columns, rule), None
+                result, part = self._fit_columns(objective, columns, forecast, rule), None
                 if may_give_up and (not result.converged or result.n_iter >= rule.max_iter):
                     self._failed.add(method)
+                    self._solved = []  # so that the next method goes on from here
                     return self._fit_penalty(penalty, stopping, is_last)
                 working = np.flatnonzero(self._free & np.isin(np.arange(len(lasso)), columns))
-            n_iter, ratios = max(n_iter, result.n_iter), self._ratios_outside(working, lasso)
+            ratios = _ratios_outside(working, self._gradient, lasso)
+            forecast, n_iter = None, max(n_iter, result.n_iter)
             if not is_last or not (is_loose or ratios.max() > 1):
+                solved = Solved(penalty, self._theta, self._gradient, result.point.loss)
+                self._solved = [*self._solved[-1:], solved]
                 return result._replace(n_iter=n_iter)
 
-    def _ratios_outside(self, working: Array, lasso: Array) -> Array:
-        ratios = kkt_ratios(self._gradient, lasso)
-        ratios.flat[working] = 0
-        return ratios
+    def _start(self, at: Callable[[Array], Point], forecast: Forecast | None) -> Point:
+        """A forecast can be far off, if a coefficient that it stops at zero was cancelling another."""
+        if forecast and (point := at(forecast.theta)).value <= forecast.value_to_beat:
+            return point
+        return at(self._theta)
 
     def _fit_by_interior_points(self, penalty: Penalty, stopping: Stopping) -> NewtonResult | None:
         """None if interior points fail and a Hessian can take over. They then leave the fit as it was."""
@@ -144,6 +158,7 @@ class WorkingSets:
                 self._theta, self._gradient = before
                 return None
             self._adopt(columns, result.theta)
+            self._solved = []
             ratios = kkt_ratios(self._gradient, lasso).max(axis=0)
             if not result.converged or (ratios[~is_working] <= 1).all():
                 return result
@@ -170,10 +185,12 @@ class WorkingSets:
         work |= dict.fromkeys(iterative, by_products)
         return sorted(work, key=work.__getitem__) or ["proximal"]
 
-    def _fit_copies(self, part: ColumnObjective, working: Array, rule: Stopping) -> NewtonResult:
+    def _fit_copies(
+        self, part: ColumnObjective, working: Array, forecast: Forecast | None, rule: Stopping
+    ) -> NewtonResult:
         part.choose(working)
         borrowed = part.latest_curvature
-        point = part.at(self._theta.flat[working][None], borrowed is None)
+        point = self._start(lambda theta: part.at(theta.flat[working][None], borrowed is None), forecast)
         result = minimise(part, point, rule, borrowed) if len(working) else _settled(point)
         self._theta = np.zeros(self._theta.shape)
         self._theta.flat[working] = result.theta[0]
@@ -195,8 +212,10 @@ class WorkingSets:
         giving_up = rule.max_iter if may_give_up else None
         return WideObjective(likelihood, free, ridge, lasso, tol=rule.tol, giving_up=giving_up)
 
-    def _fit_columns(self, part: Objective, columns: Array, rule: Stopping) -> NewtonResult:
-        point = part.at(self._theta[:, columns], bool(part.free.any()))
+    def _fit_columns(
+        self, part: Objective, columns: Array, forecast: Forecast | None, rule: Stopping
+    ) -> NewtonResult:
+        point = self._start(lambda theta: part.at(theta[:, columns], bool(part.free.any())), forecast)
         result = minimise(part, point, rule) if part.free.any() else _settled(point)
         self._adopt(columns, result.theta)
         return result
