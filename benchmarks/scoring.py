@@ -151,6 +151,8 @@ def prepare(folder: Path, case: Case, n_rows: int, n_columns: int) -> None:
             for start in range(0, len(ids), height) if case.in_parts else ():
                 with writer_for(folder / "parts" / f"{top + start:012}.{case.format}", schema) as part:
                     part.write_table(table[start : start + height])
+    if hasattr(os, "sync"):  # or the first runs would share the disk and the cores with these writes
+        os.sync()
 
 
 def check(folder: Path) -> None:
