@@ -70,16 +70,15 @@ __all__ = [
 _LAZY = {
     "with_predictions": "._engines.frames",
     "check_input": "._engines.input_check",
-    "to_sql": "._engines.export.sql",
-    "to_onnx": "._engines.export.onnx_graph",
+    "to_sql": "._engines.export.exporters",
+    "to_onnx": "._engines.export.exporters",
     "from_sklearn": "._engines.export.from_sklearn",
     "screen_features": "._linear.many.screening",
     "bootstrap": "._linear.many.resampling",
 }
 if TYPE_CHECKING:
+    from ._engines.export.exporters import to_onnx, to_sql
     from ._engines.export.from_sklearn import from_sklearn
-    from ._engines.export.onnx_graph import to_onnx
-    from ._engines.export.sql import to_sql
     from ._engines.frames import with_predictions
     from ._engines.input_check import check_input
     from ._linear.many.resampling import bootstrap

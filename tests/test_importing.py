@@ -58,3 +58,20 @@ assert (fastclf.pairwise_distances(X, metric="manhattan", n_jobs=2) == abs(X - X
 print(type(numba.njit(lambda: 0)).__name__)
 """
     assert run(code, ROOT, NUMBA_DISABLE_JIT="1", NUMBA_CACHE_DIR=str(tmp_path)) == "function"
+
+
+def test_every_public_name_imports_without_the_extras():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys("onnx sqlglot sklearn pandas polars pyarrow dask matplotlib".split()))
+from fastclf import *
+model = Ridge().fit([[0.0], [1.0]], [0.0, 1.0])
+for export in (lambda: to_sql(model, "rows"), lambda: to_onnx(model)):
+    try:
+        export()
+    except ImportError as error:
+        print(error)
+"""
+    sql, onnx = run(code, ROOT).splitlines()
+    assert sql.startswith("to_sql needs the package sqlglot, from fastclf's 'export' extra")
+    assert onnx.startswith("to_onnx needs the package onnx, from fastclf's 'export' extra")

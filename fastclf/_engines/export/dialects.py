@@ -4,18 +4,14 @@ import string
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import sqlglot
+from sqlglot import exp
+
 from fastclf._core.arrays import MAX_MAGNITUDE
-from fastclf._core.errors import missing_extra
 from fastclf._core.levels import ANY_NUMBER, INVISIBLE
 
 from .levels import SPACES, Levels
 from .nodes import Number
-
-try:
-    import sqlglot
-    from sqlglot import exp
-except ImportError as error:
-    raise missing_extra("to_sql", "export", error) from error
 
 ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 

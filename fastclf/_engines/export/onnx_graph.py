@@ -5,21 +5,16 @@ import itertools
 from typing import Any
 
 import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 from fastclf._core.arrays import MAX_MAGNITUDE
-from fastclf._core.errors import missing_extra
 from fastclf._core.levels import ANY_NUMBER, INVISIBLE
 from fastclf.kernels._runtime.compile import Array
 
 from .description import Description, describe
 from .levels import SPACES, Levels
 from .nodes import COMPARISONS, Node, Number, in_order
-
-try:
-    import onnx
-    from onnx import TensorProto, helper, numpy_helper
-except ImportError as error:
-    raise missing_extra("to_onnx", "export", error) from error
 
 OPSETS = {"": 20, "ai.onnx.ml": 4}  # the first with RegexFullMatch, and with a LabelEncoder of float64
 IR_VERSION = 9  # which came with them
@@ -33,27 +28,7 @@ _TESTS = dict(
 )
 
 
-def to_onnx(model: Any) -> "onnx.ModelProto":
-    """A linear or logistic model as an ONNX graph, which imputes, encodes and expands as the model does.
-
-    It has an input of shape (rows,) for each column: strings for a category of text, and otherwise float64.
-    A missing value is "" or NaN. A model without column names has the one input `X`, (rows, columns).
-
-    Its outputs are `prediction` and, for a logistic model, `probabilities` (rows, classes). A row that the
-    model would refuse gets NaN; as a label, it gets "" or the least int64.
-
-    Parameters
-    ----------
-    model : fitted linear or logistic model
-
-    Examples
-    --------
-    >>> import fastclf
-    >>> model = fastclf.LogisticRegression().fit({"hours": [1, 2, 3, 4]}, ["fail", "fail", "pass", "pass"])
-    >>> graph = fastclf.to_onnx(model).graph
-    >>> [each.name for each in (*graph.input, *graph.output)]
-    ['hours', 'prediction', 'probabilities']
-    """
+def write_onnx(model: Any) -> onnx.ModelProto:
     description = describe(model, "to_onnx")
     if unusable := [name for name in description.columns if name in ("", *OUTPUTS)]:
         raise ValueError(f"An ONNX graph cannot have an input named {unusable[0]!r}. Rename the column.")

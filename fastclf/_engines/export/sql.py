@@ -48,35 +48,7 @@ _TEMPLATES = {
 }
 
 
-def to_sql(
-    model: Any, table: str, *, dialect: str = "duckdb", keep: Sequence[str] = (), proba: bool = False
-) -> str:
-    """One SELECT that scores a table with a linear or logistic model.
-
-    It imputes, encodes and expands as the model does. A row that the model would refuse gets nulls.
-
-    Parameters
-    ----------
-    model : fitted linear or logistic model
-        If it has no column names, the table's columns are `x0`, `x1` and so on.
-    table : str
-        A table or view, as SQL writes it, such as `sales.orders`. Other text is quoted as one name.
-    dialect : {"duckdb", "postgres", "sqlite", "spark"}, default="duckdb"
-    keep : sequence of str, default=()
-        Columns to pass through, such as a key. They come first.
-    proba : bool, default=False
-        Add `proba_<class>` for each class, after `prediction`.
-
-    Examples
-    --------
-    >>> import sqlite3, fastclf
-    >>> model = fastclf.LogisticRegression().fit({"hours": [1, 2, 3, 4]}, ["fail", "fail", "pass", "pass"])
-    >>> database = sqlite3.connect(":memory:")
-    >>> _ = database.execute("CREATE TABLE students AS SELECT 'Ada' AS name, 5 AS hours")
-    >>> database.execute(fastclf.to_sql(model, "students", dialect="sqlite", keep=["name"])).fetchall()
-    [('Ada', 'pass')]
-    >>> database.close()
-    """
+def write_sql(model: Any, table: str, dialect: str, keep: Sequence[str], proba: bool) -> str:
     check_choice("dialect", dialect, tuple(DIALECTS))
     kept = [keep] if isinstance(keep, str) else list(keep)
     if not (table and all(isinstance(name, str) for name in (table, *kept))):
