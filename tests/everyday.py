@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from scipy import sparse
 
 import fastclf
@@ -56,6 +55,8 @@ def common_calls():
 
 
 def production_calls(rng):
+    import polars as pl  # it crashes without AVX2, where `one_row` must run
+
     n = 300_000
     X, groups = rng.normal(size=(n, 6)), rng.integers(0, 500, n)
     y, plain = (X[:, 0] > rng.logistic(size=n)).astype(int), fastclf.LogisticRegression(penalty=None)
