@@ -13,9 +13,7 @@ import numpy as np
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within
 from fastclf.kernels._runtime.compile import Array
 
-from .coded import Coded
-
-Matrix = Any  # a C-ordered float32 or float64 array, a canonical CSR array of float64, or a `Coded`
+from .matrices import Matrix, cell_of, stored_floats
 
 MAX_EXACT_INTEGER = 2**53
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -216,13 +214,7 @@ def as_csr(X: Any, argument: str) -> Matrix:
 
 def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: Array | None = None) -> None:
     """Raise a CellError for the first NaN, infinity or value too large to square. Also fills any `copy`."""
-    values = (
-        matrix
-        if isinstance(matrix, np.ndarray)
-        else matrix.numbers
-        if isinstance(matrix, Coded)
-        else matrix.data
-    )
+    values = stored_floats(matrix)
     if all_within(values, MAX_MAGNITUDE, n_jobs, copy):
         return
     flat, step = values.reshape(-1), 1 << 20
@@ -231,14 +223,7 @@ def check_finite(matrix: Matrix, place: Place, n_jobs: int | None = None, copy: 
         if not usable.all():
             at = start + int(usable.argmin())
             break
-    value = flat[at]
-    position: Any
-    if isinstance(matrix, np.ndarray):
-        position = np.unravel_index(at, values.shape)
-    elif isinstance(matrix, Coded):
-        position = (at // values.shape[1], matrix.layout.numeric[at % values.shape[1]])
-    else:
-        position = (np.searchsorted(matrix.indptr, at, side="right") - 1, matrix.indices[at])
+    value, position = flat[at], cell_of(matrix, at)
     if np.isnan(value):
         raise place.missing_error(position, "NaN (a missing value)")
     if np.isinf(value):

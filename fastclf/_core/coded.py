@@ -1,7 +1,6 @@
 """A design matrix whose categories are integer codes, so that its indicators take no memory."""
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -30,11 +29,6 @@ def level_effects(layout: TermLayout, c: int, coef: Array) -> Array:
     return np.concatenate([coef[..., terms].T, [average, np.zeros_like(average)]])
 
 
-def dense(matrix: Any) -> Array:
-    """An array as it is; a sparse or coded matrix with all its zeros."""
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
 @dataclass(frozen=True, eq=False)
 class Coded:
     """Row i has `numbers[i]` in the numeric terms, and a 1 in term `starts[c] + codes[i, c]` for each c."""
@@ -54,11 +48,6 @@ class Coded:
         numbers, codes = (np.ascontiguousarray(part[rows]) for part in (self.numbers, self.codes))
         return replace(self, numbers=numbers, codes=codes)
 
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        numbers, codes = zip(*((part.numbers, part.codes) for part in parts), strict=True)
-        return cls(np.concatenate(numbers), np.concatenate(codes), parts[0].layout)
-
     def with_terms(self, terms: Array) -> Self:
         """Only these terms, in ascending order, of rows to fit on."""
         is_chosen = np.zeros(self.shape[1], bool)
@@ -66,7 +55,7 @@ class Coded:
         before = np.concatenate([[0], np.cumsum(is_chosen)])  # how many are chosen, which is the new position
         numeric, starts, widths, shares = self.layout
         widths = before[starts + widths] - before[starts]
-        remaining, categories = np.flatnonzero(widths), self._categories()
+        remaining, categories = np.flatnonzero(widths), self.categories()
         codes = np.empty((len(self), len(remaining)), np.int32)
         for position, c in enumerate(remaining):
             old, span = categories[c]
@@ -100,7 +89,7 @@ class Coded:
             product += level_effects(self.layout, c, coef.T)[codes]
         return product
 
-    def _categories(self) -> list[tuple[Array, slice]]:
+    def categories(self) -> list[tuple[Array, slice]]:
         """Each category's codes and terms."""
         spans = zip(self.layout.starts.tolist(), self.layout.widths.tolist(), strict=True)
         return [(self.codes[:, c], slice(start, start + width)) for c, (start, width) in enumerate(spans)]
@@ -111,7 +100,7 @@ class Coded:
         ends = [0, *(1 + np.flatnonzero(np.diff(numeric) > 1)).tolist(), len(numeric)]
         for start, stop in itertools.pairwise(ends if len(numeric) else ()):  # runs copy far sooner
             dense[:, numeric[start] : numeric[stop - 1] + 1] = self.numbers[:, start:stop]
-        for codes, terms in self._categories():
+        for codes, terms in self.categories():
             rows = np.flatnonzero(codes >= 0)
             dense[rows, terms.start + codes[rows]] = 1
             dense[codes == AVERAGED, terms] = self.layout.shares[terms]
@@ -123,7 +112,7 @@ class Coded:
 
         rows, columns = np.nonzero(self.numbers)
         entries = [(self.numbers[rows, columns].astype(np.float64), rows, self.layout.numeric[columns])]
-        for codes, terms in self._categories():
+        for codes, terms in self.categories():
             rows, averaged = np.flatnonzero(codes >= 0), np.flatnonzero(codes == AVERAGED)
             entries.append((np.ones(len(rows)), rows, terms.start + codes[rows]))
             columns = np.tile(np.arange(terms.start, terms.stop), len(averaged))
@@ -132,47 +121,3 @@ class Coded:
         matrix = csr_array((values, (rows, columns)), shape=self.shape)
         matrix.sort_indices()  # which SciPy 1.13.0 leaves undone
         return matrix
-
-
-def centred_product(matrix: Any, centre: Array, coef: Array) -> Array:
-    """(matrix - centre) @ coef. A sparse matrix has no centre."""
-    if isinstance(matrix, np.ndarray):
-        return np.einsum("ij,jk->ik", matrix - centre, coef)  # BLAS's threads would spin beside our kernels
-    if isinstance(matrix, Coded):
-        matrix = replace(matrix, numbers=matrix.numbers - centre[matrix.layout.numeric])
-    return matrix @ coef
-
-
-def transposed_product(matrix: Any, columns: Array) -> Array:
-    """`matrix.T @ columns`, for a matrix of any kind."""
-    if isinstance(matrix, np.ndarray) and columns.shape[1] == 1:
-        # BLAS gains little on one column, and its threads would go on spinning while our next kernel runs.
-        return np.einsum("ij,j->i", matrix.T, columns[:, 0])[:, None]
-    if not isinstance(matrix, Coded):
-        return matrix.T @ columns
-    product = np.empty((matrix.shape[1], columns.shape[1]))
-    product[matrix.layout.numeric] = matrix.numbers.T @ columns
-    for codes, terms in matrix._categories():
-        slots, count = codes - AVERAGED, terms.stop - terms.start - AVERAGED
-        sums = np.column_stack([np.bincount(slots, column, count) for column in columns.T])
-        product[terms] = sums[-AVERAGED:] + np.outer(matrix.layout.shares[terms], sums[0])
-    return product
-
-
-def quadratic_forms(matrix: Any, centre: Array, form: Array) -> Array:
-    """z' form z for each row z of [1 | matrix - centre]. Only a column that is held densely has a centre."""
-    if isinstance(matrix, np.ndarray):
-        Z = np.column_stack([np.ones(len(matrix)), matrix - centre])
-        return np.einsum("ij,ij->i", Z @ form, Z)
-    if not isinstance(matrix, Coded) or (matrix.codes == AVERAGED).any():
-        return quadratic_forms(matrix.toarray(), centre, form)
-    numeric = np.append(0, 1 + matrix.layout.numeric)
-    Z = np.column_stack([np.ones(len(matrix)), matrix.numbers - centre[matrix.layout.numeric]])
-    forms = np.einsum("ij,ij->i", Z @ form[np.ix_(numeric, numeric)], Z)
-    is_set = matrix.codes >= 0
-    terms = (1 + matrix.layout.starts + matrix.codes) * is_set
-    for c in range(terms.shape[1]):
-        with_numbers = np.einsum("ij,ij->i", form[terms[:, c, None], numeric], Z)
-        with_levels = (form[terms[:, c, None], terms] * is_set).sum(axis=1)
-        forms += is_set[:, c] * (2 * with_numbers + with_levels)
-    return forms

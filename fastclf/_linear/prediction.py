@@ -4,8 +4,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import MAX_MAGNITUDE, Matrix, check_finite, is_ready
+from fastclf._core.arrays import MAX_MAGNITUDE, check_finite, is_ready
 from fastclf._core.coded import AVERAGED, Coded, level_effects
+from fastclf._core.matrices import Matrix
 from fastclf._core.memory import require_memory
 from fastclf._data.design.design import Design
 from fastclf._data.design.rows import Rows

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, Place, check_finite
+from fastclf._core.arrays import Place, check_finite
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix
 from fastclf._data.design.design import Design
 from fastclf._data.design.options import DesignOptions
 from fastclf._data.design.rows import Rows

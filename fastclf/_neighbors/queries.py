@@ -7,8 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
-from fastclf._core.coded import dense
+from fastclf._core.matrices import Matrix, dense
 from fastclf._core.memory import require_memory
 from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.rows import Rows

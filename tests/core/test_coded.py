@@ -1,6 +1,7 @@
 import numpy as np
 
 from fastclf._core.coded import AVERAGED, NO_INDICATOR, Coded, TermLayout
+from fastclf._core.matrices import concatenate
 
 LAYOUT = TermLayout(np.array([0, 3]), np.array([1, 4]), np.array([2, 1]), np.array([0, 0.2, 0.3, 0, 0.6]))
 CODES = np.array([[0, NO_INDICATOR], [1, 0], [AVERAGED, AVERAGED]], np.int32)
@@ -22,7 +23,7 @@ def test_products_are_those_of_the_dense_matrix():
 
 
 def test_terms_can_be_chosen_and_rows_joined():
-    rows = Coded.concatenate([CODED[:1], CODED[1:2]])
+    rows = concatenate([CODED[:1], CODED[1:2]])
     for terms in ([], [0, 2], [1, 3, 4], [4], [0, 1, 2, 3, 4]):
         assert np.array_equal(rows.with_terms(np.array(terms, int)).toarray(), DENSE[:2, terms])
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, check_finite
-from fastclf._core.coded import dense
+from fastclf._core.arrays import check_finite
 from fastclf._core.errors import warn
+from fastclf._core.matrices import Matrix, dense
 from fastclf._core.state import State
 from fastclf._core.targets import as_weights
 from fastclf._data.formula.parsing import names_in

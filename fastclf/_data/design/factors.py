@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import MAX_MAGNITUDE, CellError, Matrix
-from fastclf._core.coded import AVERAGED, Coded
+from fastclf._core.arrays import MAX_MAGNITUDE, CellError
+from fastclf._core.coded import AVERAGED
+from fastclf._core.matrices import Matrix, numeric_part
 from fastclf._core.state import State
 from fastclf._data.formula.bases import BASES
 from fastclf._data.formula.expressions import Expression, columns_of, evaluate, is_valid, slope, spelled
@@ -26,10 +27,9 @@ class EncodedColumns(NamedTuple):
 
     def numbers(self, name: str, first: int = 0, count: int = 1) -> Array:
         """(rows, count): of a numeric column's terms, these."""
-        start, matrix = self.encoding.starts[self.encoding.position_of[name]] + first, self.matrix
-        if isinstance(matrix, Coded):
-            start, matrix = np.searchsorted(matrix.layout.numeric, start), matrix.numbers
-        return matrix[:, start : start + count].astype(np.float64, copy=False)
+        numbers, terms = numeric_part(self.matrix)
+        start = terms.searchsorted(self.encoding.starts[self.encoding.position_of[name]] + first)
+        return numbers[:, start : start + count].astype(np.float64, copy=False)
 
     def number(self, name: str) -> Array:
         return self.numbers(name)[:, 0]

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, Place, check_finite
+from fastclf._core.arrays import Place, check_finite
 from fastclf._core.coded import AVERAGED, NO_INDICATOR, Coded, TermLayout
+from fastclf._core.matrices import Matrix
 from fastclf._core.memory import require_memory
 from fastclf._core.state import State
 from fastclf._data.formula.bases import unlearned

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, Place, as_floats, check_finite, check_shape, float_type, is_ready
+from fastclf._core.arrays import Place, as_floats, check_finite, check_shape, float_type, is_ready
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix
 from fastclf._core.memory import require_memory
 from fastclf._data.input.cells import Cells, Kind, MatrixCells, NumpyCells
 from fastclf._data.input.frames import Frame, are_records

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix
 from fastclf._core.state import State
 from fastclf.kernels._data.column_checks import block_moments, merge_moments
 from fastclf.kernels._runtime.compile import Array

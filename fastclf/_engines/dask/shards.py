@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
-from fastclf._core.arrays import Matrix, is_sparse
+from fastclf._core.arrays import is_sparse
+from fastclf._core.matrices import Matrix
 from fastclf._data.design.column_statistics import TableStatistics
 from fastclf._data.design.complete_rows import complete_rows
 from fastclf._data.design.design import Design, statistics_table

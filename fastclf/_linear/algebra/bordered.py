@@ -63,10 +63,6 @@ class Bordered:
         blocks, border, corner = (part / divisor for part in (self.blocks, self.border, self.corner))
         return replace(self, blocks=blocks, border=border, corner=corner)
 
-    def plus_diagonal(self, values: Array) -> Self:
-        blocks = self.blocks + values[self.inner, None] * np.eye(self.inner.shape[1])
-        return replace(self, blocks=blocks, corner=self.corner + np.diag(values[self.outer]))
-
     def plus_ridge(self, between: Array, ridge: Array) -> Self:
         """Plus the Kronecker product of `between` (outputs, outputs) and the diagonal `ridge` (terms,)."""
         blocks = self.blocks + np.multiply.outer(ridge[self.inner[:, 0]], between)
@@ -122,6 +118,14 @@ class Bordered:
         scale = 1 / np.sqrt(lengths.diagonal())
         values, vectors = eigh(*(part * np.outer(scale, scale) for part in (reduced.schur, lengths)))
         return np.concatenate([own, (vectors[:, values <= tolerance].T * scale) @ lifted])
+
+
+def plus_diagonal(gram: Array | Bordered, values: Array) -> Any:
+    """Of the same kind as `gram`."""
+    if isinstance(gram, np.ndarray):
+        return gram + np.diag(values)
+    blocks = gram.blocks + values[gram.inner, None] * np.eye(gram.inner.shape[1])
+    return replace(gram, blocks=blocks, corner=gram.corner + np.diag(values[gram.outer]))
 
 
 def _sparse(size: int, *parts: tuple[Array, Array, Array]) -> Any:
@@ -188,7 +192,7 @@ class BorderedFactor:
         diagonal = matrix.diagonal()
         diagonal += 1e-20 * diagonal.max() + 1e-100
         for damping in DAMPINGS:
-            factored = cls(matrix.plus_diagonal(damping * diagonal), free)
+            factored = cls(plus_diagonal(matrix, damping * diagonal), free)
             if not factored.is_singular:
                 break
         return factored, True

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
 from fastclf._core.coded import Coded, TermLayout
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._linear.gram import ENTRY_WORK, LANES, Centring, padded
 from fastclf.kernels._linear.passes.cross_products import packed_gram
 from fastclf.kernels._linear.passes.dense import Dense, dense_width
@@ -44,10 +44,6 @@ class Packing(ABC):
     @abstractmethod
     def row_work(self, outputs: int, pairs: int) -> float:
         """What one row costs a pass that sums this many Gram matrices."""
-
-    @abstractmethod
-    def numeric_part(self, matrix: Any) -> tuple[Array, Array]:
-        """The columns that can be centred and scaled, and their positions among the terms."""
 
     @abstractmethod
     def with_columns(self, matrix: Any, columns: Array) -> Any:
@@ -113,9 +109,6 @@ class DensePacking(Packing):
         width = padded(self.size - 1)
         return ENTRY_WORK * width + outputs * (LINK_WORK + 4 * width) + pairs * width * (width / 2 + 8)
 
-    def numeric_part(self, matrix: Array) -> tuple[Array, Array]:
-        return matrix, np.arange(self.size - 1)
-
     def with_columns(self, matrix: Array, columns: Array) -> Array:
         return matrix.take(columns, axis=1)
 
@@ -143,9 +136,6 @@ class SparsePacking(Packing):
     def row_work(self, outputs: int, pairs: int) -> float:
         entries = self._entries
         return outputs * LINK_WORK + SPARSE_ENTRY_WORK * entries * (1 + outputs // 4 + pairs * entries / 4)
-
-    def numeric_part(self, matrix: Any) -> tuple[Array, Array]:
-        return np.empty((matrix.shape[0], 0)), np.arange(0)
 
     def with_columns(self, matrix: Any, columns: Array) -> Any:
         return matrix[:, columns]
@@ -199,9 +189,6 @@ class CodedPacking(Packing):
         count = len(self._places)
         updates = 2 * outputs + pairs * (self._dense.width / LANES + (count + 1) / 2)
         return self._dense.row_work(outputs, pairs) + CODE_WORK * count * updates
-
-    def numeric_part(self, matrix: Coded) -> tuple[Array, Array]:
-        return matrix.numbers, self.layout.numeric
 
     def with_columns(self, matrix: Coded, columns: Array) -> Coded:
         return matrix.with_terms(columns)

@@ -10,8 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, is_ready, is_sparse
-from fastclf._core.coded import Coded, dense, transposed_product
+from fastclf._core.arrays import is_ready, is_sparse
+from fastclf._core.matrices import (
+    Matrix,
+    dense_if_sparse,
+    numeric_part,
+    transposed_product,
+    with_numeric_part,
+)
 from fastclf._core.memory import require_memory
 from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.rows import Rows
@@ -51,12 +57,11 @@ class Setting(NamedTuple):
             encoded = replace(encoded, codes=codes)
         if not self.numbers:
             return encoded
-        is_coded, terms = isinstance(encoded, Coded), list(self.numbers)
-        numbers = np.array(encoded.numbers if is_coded else dense(encoded), np.float64)
-        numbers[:, np.searchsorted(encoded.layout.numeric, terms) if is_coded else terms] = list(
-            self.numbers.values()
-        )
-        return replace(encoded, numbers=numbers) if is_coded else numbers
+        encoded = dense_if_sparse(encoded)
+        numbers, terms = numeric_part(encoded)
+        numbers = np.array(numbers, np.float64)
+        numbers[:, np.searchsorted(terms, list(self.numbers))] = list(self.numbers.values())
+        return with_numeric_part(encoded, numbers)
 
 
 class Sums(NamedTuple):

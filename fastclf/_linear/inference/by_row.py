@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
 from fastclf._core.coded import Coded, level_effects
+from fastclf._core.matrices import Matrix, dense
 from fastclf._core.memory import require_memory
 from fastclf._data.design.design import Design
 from fastclf._data.design.rows import Rows
@@ -117,7 +117,7 @@ def _parts(matrix: Matrix, coef: Array, means: Array, owners: Array, out: Array)
             effects = level_effects(matrix.layout, c, coef) - coef[:, terms] @ means[terms]
             out[:, owners[starts[c]]] = effects[matrix.codes[:, c]]
         return
-    centred = (matrix if isinstance(matrix, np.ndarray) else matrix.toarray()) - means
+    centred = dense(matrix) - means
     for k, row in enumerate(coef):
         out[:, :, k] = centred @ csr_array((row, (np.arange(len(row)), owners)), (len(row), out.shape[1]))
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
-from fastclf._core.coded import Coded, dense, quadratic_forms
+from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix, centred, dense, quadratic_forms
 from fastclf._core.memory import require_memory
 from fastclf._core.state import State
 from fastclf.kernels._runtime.compile import Array
@@ -139,8 +139,7 @@ class FactoredCovariance:
             return self.variances(np.hstack([ones, dense(matrix) - centre]))
         from scipy.sparse import csr_array, hstack
 
-        centred = replace(matrix, numbers=matrix.numbers - centre[matrix.layout.numeric])
-        return self.variances(hstack([csr_array(ones), centred.tocsr()], format="csr"))
+        return self.variances(hstack([csr_array(ones), centred(matrix, centre).tocsr()], format="csr"))
 
     def mapped(self, mapping: LinearMap, size: int) -> Self:
         """The map must leave a change in a level of the large category as it is."""

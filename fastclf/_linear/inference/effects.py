@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.coded import Coded, dense
+from fastclf._core.matrices import dense_if_sparse, numeric_part
 from fastclf._data.design.encoding import Encoding
 from fastclf._data.design.rows import Rows
 from fastclf._data.input.cells import Kind
@@ -73,10 +73,9 @@ def _is_imputed(rows: Rows, span: slice) -> dict[int, Array]:
     if encoding.fills is None:
         return {}
     unfilled = Rows(rows.table, replace(encoding, fills=np.full(encoding.n_terms, np.nan)), rows.n_jobs)
-    matrix = unfilled.read(span.start, span.stop, check=False)
-    is_missing = np.isnan(matrix.numbers if isinstance(matrix, Coded) else dense(matrix))
-    terms = encoding.layout.numeric.tolist()
-    return {terms[c]: is_missing[:, c] for c in np.flatnonzero(is_missing.any(axis=0))}
+    numbers, terms = numeric_part(dense_if_sparse(unfilled.read(span.start, span.stop, check=False)))
+    is_missing = np.isnan(numbers)
+    return {int(terms[c]): is_missing[:, c] for c in np.flatnonzero(is_missing.any(axis=0))}
 
 
 def _block_sums(variables: list[_Variable], block: EncodedBlock) -> Iterator[Sums]:

@@ -7,8 +7,8 @@ direction in it stands for all: a function that is not estimable changes along i
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
-from fastclf._linear.algebra.bordered import Bordered
+from fastclf._core.matrices import Matrix
+from fastclf._linear.algebra.bordered import Bordered, plus_diagonal
 from fastclf._linear.solver.basis import Coordinates
 from fastclf._linear.solver.directions import factored
 from fastclf.kernels._runtime.compile import Array
@@ -26,7 +26,7 @@ def null_direction(gram: Array | Bordered, has_intercept: bool, coordinates: Coo
     is_free, is_empty = np.arange(len(diagonal)) >= (not has_intercept), diagonal == 0
     squares = np.where(is_empty, 1.0, diagonal / (diagonal[0] or diagonal.max() or 1.0))
     added = np.where(is_empty, 1.0, DAMPING * diagonal)
-    damped = gram.plus_diagonal(added) if isinstance(gram, Bordered) else gram + np.diag(added)
+    damped = plus_diagonal(gram, added)
     solver, direction = factored(damped, is_free), np.random.default_rng(0).normal(size=len(diagonal))
     direction /= np.sqrt(squares)
     for _ in range(SOLVES):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, is_ready
+from fastclf._core.arrays import is_ready
+from fastclf._core.matrices import Matrix
 from fastclf._core.parameters import check_number
 from fastclf._data.design.design import Design
 from fastclf._linear.prediction import DesignMatrix, Predictor

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, as_array
-from fastclf._core.coded import Coded
+from fastclf._core.arrays import as_array
+from fastclf._core.matrices import Matrix, working_width
 from fastclf._core.targets import as_labels, encode_labels
 from fastclf._linear.algebra.bordered import Bordered
 from fastclf._linear.solver.likelihood import Likelihood, Standardiser
@@ -46,9 +46,7 @@ class RowScores(NamedTuple):
 
     def pieces(self) -> Iterator[tuple["RowScores", Any]]:
         """Few rows at a time, with their Z."""
-        matrix = self.matrix
-        stored = matrix.numbers.shape[1] + matrix.codes.shape[1] if isinstance(matrix, Coded) else None
-        width = self.residuals.shape[1] * (1 + (stored or matrix.shape[1]))
+        width = self.residuals.shape[1] * (1 + working_width(self.matrix))
         height = max(256, PIECE_ENTRIES // width)
         for top in range(0, len(self.counts), height):
             by_row = (None if field is None else field[top : top + height] for field in self[:-2])

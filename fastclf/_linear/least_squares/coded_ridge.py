@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastclf._linear.algebra.bordered import BorderedFactor, leverages
+from fastclf._linear.algebra.bordered import BorderedFactor, leverages, plus_diagonal
 from fastclf._linear.algebra.packing import packing_of
 from fastclf._linear.algebra.refinement import refine
 from fastclf.kernels._runtime.compile import Array
@@ -31,7 +31,7 @@ class CodedRidge(NamedTuple):
         problem = sums.problem
         size, outputs = 1 + len(penalty), problem.Y.shape[1]
         ridge = np.concatenate([[0], penalty, np.zeros(outputs)])
-        matrix, positions = sums.gram.plus_diagonal(ridge), np.arange(len(ridge))
+        matrix, positions = plus_diagonal(sums.gram, ridge), np.arange(len(ridge))
         free = (positions < size) & (positions >= (not problem.intercept))
         factored, norms = BorderedFactor(matrix, free), np.sqrt(matrix.diagonal()) * free
         if factored.is_singular or not (loss := inverse_norm(factored.solve, norms)) <= MAX_REFINED_LOSS:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastclf._core.coded import Coded, dense
+from fastclf._core.coded import Coded
+from fastclf._core.matrices import dense
 from fastclf._data.input.tables import BLOCK_ELEMENTS
 from fastclf.kernels._linear.passes.leverages import RidgeFits, fitted_and_leverages
 from fastclf.kernels._runtime.compile import Array

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import MAX_MAGNITUDE, Matrix, Place, check_finite
+from fastclf._core.arrays import MAX_MAGNITUDE, Place, check_finite
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix, numeric_part, stored_floats
 from fastclf._core.memory import require_memory
 from fastclf._data.design.scaling import column_moments
 from fastclf._linear.algebra.bordered import Bordered, BorderedFactor
 from fastclf._linear.algebra.cholesky import factor
-from fastclf._linear.algebra.packing import centred_gram, packing_of
+from fastclf._linear.algebra.packing import centred_gram
 from fastclf.kernels._linear import gram
 from fastclf.kernels._linear.factors import cholesky, householder
 from fastclf.kernels._runtime.compile import Array
@@ -56,7 +57,7 @@ class LinearProblem(NamedTuple):
     @property
     def precision(self) -> float:
         """Of the stored values."""
-        return float(np.finfo((self.X.numbers if isinstance(self.X, Coded) else self.X).dtype).eps)
+        return float(np.finfo(stored_floats(self.X).dtype).eps)
 
     def check(self) -> None:
         check_finite(self.X, self.place, self.n_jobs)
@@ -97,7 +98,7 @@ class RFactor(NamedTuple):
 def _centre_of(problem: LinearProblem, middle: Callable[[Array], Array]) -> Array:
     """`middle` finds the centres of some columns."""
     X, Y = problem.X, problem.Y
-    (numbers, terms), centre = packing_of(X).numeric_part(X), np.zeros(X.shape[1] + Y.shape[1])
+    (numbers, terms), centre = numeric_part(X), np.zeros(X.shape[1] + Y.shape[1])
     if len(terms):
         centre[terms] = middle(numbers)
     centre[X.shape[1] :] = middle(Y)

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, Place
+from fastclf._core.arrays import Place
 from fastclf._core.estimator import all_or_nothing
+from fastclf._core.matrices import Matrix
 from fastclf._core.parameters import check_choice
 from fastclf._core.targets import as_numbers
 from fastclf._data.design.complete_rows import on_complete_rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastclf._core.arrays import is_sparse
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import numeric_part
 from fastclf._linear.algebra.packing import packing_of
 from fastclf._linear.algebra.refinement import refine
 from fastclf.kernels._linear.factors import cholesky
@@ -127,7 +128,7 @@ def solve_tall(problem: LinearProblem, r_factor: RFactor, *, penalised: bool) ->
 def _exact_gradient(problem: LinearProblem, y: Array, centre: Array, theta: Array) -> tuple[Array, float]:
     """Z'Wr for Z = [1 | X - centre], and r'Wr."""
     X = problem.X
-    numbers, terms = packing_of(X).numeric_part(X)
+    numbers, terms = numeric_part(X)
     lookups = CodeOffsets(np.empty((0, 0), np.int32), np.empty(0, np.int64), np.empty(0))
     if isinstance(X, Coded):
         lookups = CodeOffsets(X.codes, 1 + X.layout.starts, theta)

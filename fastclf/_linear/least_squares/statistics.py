@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fastclf._core.coded import centred_product
 from fastclf._core.errors import warn
+from fastclf._core.matrices import centred_product
 from fastclf._core.printing import format_number
 from fastclf._core.state import State
 from fastclf._data.design.design import design_of

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.coded import dense
+from fastclf._core.matrices import dense
 from fastclf._core.memory import require_memory
 from fastclf._data.design.scaling import column_moments
 from fastclf._linear.algebra.cholesky import factor, solve_each

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, is_ready
+from fastclf._core.arrays import is_ready
 from fastclf._core.errors import warn
 from fastclf._core.estimator import all_or_nothing
+from fastclf._core.matrices import Matrix
 from fastclf._core.memory import memory_limit
 from fastclf._core.parameters import check_flag
 from fastclf._core.state import State

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, as_array, check_finite, counted_from, is_sparse
-from fastclf._core.coded import Coded, dense
+from fastclf._core.arrays import as_array, check_finite, counted_from
+from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix, dense, dense_if_sparse
 from fastclf._data.design.column_statistics import TableStatistics
 from fastclf._data.design.complete_rows import complete_rows, counted_among, take_alongside
 from fastclf._data.design.design import Design, statistics_table
@@ -122,4 +123,4 @@ def as_block(design: Design, classes: Classes, whole: Batch) -> Block:
         matrix = _checked(design, batch)
         if isinstance(matrix, Coded):
             matrix = with_small_categories_spread(matrix)
-        return _labelled(batch).block(matrix.toarray() if is_sparse(matrix) else matrix, batch, classes)
+        return _labelled(batch).block(dense_if_sparse(matrix), batch, classes)

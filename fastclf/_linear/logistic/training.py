@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, Place, check_finite, is_sparse
+from fastclf._core.arrays import Place, check_finite, is_sparse
+from fastclf._core.matrices import Matrix
 from fastclf._core.targets import as_labels, as_numbers, as_weights, class_factors, encode_labels
 from fastclf._linear.algebra.packing import quickest_form
 from fastclf._linear.inference.record import WEIGHTS, Trials, kind_of_weights

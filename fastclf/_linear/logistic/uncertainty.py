@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.coded import centred_product
 from fastclf._core.lazy import Lazy
+from fastclf._core.matrices import centred_product
 from fastclf._core.state import State
 from fastclf._data.design.design import Design
 from fastclf._linear.algebra.cholesky import restrict

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastclf._core.arrays import CellError, Matrix
-from fastclf._core.coded import AVERAGED, dense
+from fastclf._core.arrays import CellError
+from fastclf._core.coded import AVERAGED
 from fastclf._core.estimator import all_or_nothing
 from fastclf._core.levels import level_key
+from fastclf._core.matrices import Matrix, dense
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_threshold
 from fastclf._core.scores.predictions import accuracy, r_squared

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.coded import transposed_product
 from fastclf._core.errors import CollinearityWarning, ConvergenceWarning, SeparationWarning, warn
+from fastclf._core.matrices import transposed_product
 from fastclf._core.printing import Table, format_number
 from fastclf._linear.inference.coefficient_table import format_count
 from fastclf._linear.inference.estimates import deviations, is_shifted

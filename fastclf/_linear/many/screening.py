@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastclf._core.arrays import MAX_MAGNITUDE, Place, as_floats, check_finite, is_sparse
-from fastclf._core.coded import dense
+from fastclf._core.matrices import dense
 from fastclf._core.parameters import check_choice
 from fastclf._core.targets import require_aligned
 from fastclf._data.design.design import Design

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, check_finite, is_sparse
-from fastclf._core.coded import dense
+from fastclf._core.arrays import check_finite, is_sparse
 from fastclf._core.errors import silenced_warnings
+from fastclf._core.matrices import Matrix, dense
 from fastclf._core.memory import require_memory
 from fastclf._core.parameters import check_choice
 from fastclf._core.targets import as_labels, as_numbers, as_weights, encode_labels

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import numeric_part
 from fastclf._linear.algebra.cholesky import factor, restrict
-from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 
 from .likelihood import Likelihood, Standardiser
@@ -38,7 +38,7 @@ def choose_standardiser(
     sample: Block, has_intercept: bool, max_gain: Array | float, n_jobs: int | None
 ) -> Standardiser:
     """Medians, which an outlier cannot drag away from the rows that decide the fit. Gains are powers of 2."""
-    rows, terms = packing_of(sample.matrix).numeric_part(sample.matrix)
+    rows, terms = numeric_part(sample.matrix)
     if sample.weights is not None and sample.weights.any():
         rows = rows[sample.weights != 0]
     centre, spread = np.zeros((2, sample.matrix.shape[1]))

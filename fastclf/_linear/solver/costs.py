@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 

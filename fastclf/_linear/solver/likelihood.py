@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastclf._core.arrays import MAX_MAGNITUDE, Matrix, check_finite
+from fastclf._core.arrays import MAX_MAGNITUDE, check_finite
+from fastclf._core.matrices import Matrix
 from fastclf._linear.algebra.packing import Packing, packing_of
 from fastclf._linear.algebra.products import ImplicitGram, packed_model
 from fastclf.kernels._linear.gram import PANEL_ROWS, rounds

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastclf._core.arrays import check_finite
+from fastclf._core.matrices import dense
 from fastclf._linear.algebra.cholesky import factor
 from fastclf._linear.algebra.packing import packing_of
 
@@ -22,7 +23,7 @@ def narrowed(shared: SharedState) -> Training | None:
     rows = slice(None) if block.weights is None else block.weights > 0
     while count + SPARE_TERMS < training.n_terms:
         matrix = packing_of(block.matrix).with_columns(block.matrix, np.arange(count))
-        X = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        X = dense(matrix)
         Z = ((X - standardiser.centre[:count]) * standardiser.gain[:count])[rows]
         if factor(Z @ Z.T + shared.columns[0], WELL_CONDITIONED).diagonal().all():
             check_finite(block.matrix, block.place, standardiser.n_jobs)

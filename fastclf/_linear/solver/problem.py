@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastclf._core.arrays import CellError
-from fastclf._core.coded import transposed_product
+from fastclf._core.matrices import transposed_product
 from fastclf._core.memory import require_memory
 from fastclf._linear.algebra.bordered import Bordered
 from fastclf.kernels._runtime.compile import Array

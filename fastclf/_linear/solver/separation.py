@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastclf._core.matrices import dense
 from fastclf._linear.algebra.bordered import Bordered
 from fastclf._linear.algebra.cholesky import restrict
 from fastclf.kernels._runtime.compile import Array
@@ -181,7 +182,7 @@ def _doubtful_comparisons(
     rows, rivals = np.nonzero(movable & (margins <= 0))
     worst = np.argsort(margins[rows, rivals], kind="stable")[:COMPARISONS_PER_ROUND]
     rows, rivals, classes = rows[worst], rivals[worst], np.eye(max(2, outputs))[:, -outputs:]
-    chosen = Z[rows] if isinstance(Z, np.ndarray) else Z[rows].toarray()
+    chosen = dense(Z[rows])
     vectors = (classes[block.codes[rows]] - classes[rivals])[:, :, None] * chosen[:, None, :]
     return int(movable.sum()), margins[rows, rivals], vectors
 

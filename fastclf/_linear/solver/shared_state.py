@@ -8,7 +8,7 @@ import numpy as np
 
 from fastclf._core.arrays import CellError
 from fastclf._core.coded import Coded
-from fastclf._linear.algebra.bordered import Bordered
+from fastclf._linear.algebra.bordered import Bordered, plus_diagonal
 from fastclf._linear.algebra.packing import packing_of
 from fastclf.kernels._runtime.compile import Array
 
@@ -44,9 +44,7 @@ class Sample(NamedTuple):
 
 
 def _with_ridge(gram: Array | Bordered, ridge: Array | None) -> Any:
-    if ridge is None:
-        return gram
-    return gram.plus_diagonal(ridge) if isinstance(gram, Bordered) else gram + np.diag(ridge)
+    return gram if ridge is None else plus_diagonal(gram, ridge)
 
 
 class SharedState:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix, Place
-from fastclf._core.coded import Coded
+from fastclf._core.arrays import Place
+from fastclf._core.matrices import Matrix, concatenate, working_width
 from fastclf.kernels._data.copies import take_rows
 from fastclf.kernels._runtime.compile import Array
 
@@ -44,9 +44,8 @@ class Block(NamedTuple):
         return Block._make([*(rows_of(part, rows, n_jobs) for part in self[:-1]), place])
 
     def pieces(self, width: int) -> Iterator["Block"]:
-        if isinstance(self.matrix, Coded):  # its copies are sparse
-            entries = 1 + self.matrix.numbers.shape[1] + self.matrix.codes.shape[1]
-            width = -(-width * entries // (1 + self.matrix.shape[1]))
+        """`width` is what the work on a row would hold, were the row dense."""
+        width = -(-width * (1 + working_width(self.matrix)) // (1 + self.matrix.shape[1]))
         height = max(64, PIECE_ELEMENTS // width)
         return (self.take(slice(top, top + height)) for top in range(0, len(self.codes), height))
 
@@ -91,9 +90,8 @@ class BlockSource:
         if len(parts) == 1:
             return parts[0]
         matrices, *fields = zip(*(part[:4] for part in parts), strict=True)
-        matrix = Coded.concatenate(matrices) if isinstance(matrices[0], Coded) else np.concatenate(matrices)
         codes, weights, offset = (None if f[0] is None else np.concatenate(f) for f in fields)
-        return Block(matrix, np.asarray(codes), weights, offset)
+        return Block(concatenate(matrices), np.asarray(codes), weights, offset)
 
 
 class InMemory(BlockSource):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._neighbors.scan.direct import pairwise
 from fastclf.kernels._neighbors.sparse.rows import SUM, pairwise_sparse, sparse_rows
 from fastclf.kernels._runtime.compile import Array

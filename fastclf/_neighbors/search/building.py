@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
 from fastclf._core.coded import Coded
+from fastclf._core.matrices import Matrix
 
 from .dense_index import DenseIndex
 from .distances import Distance

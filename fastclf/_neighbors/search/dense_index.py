@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._data.copies import take_rows
 from fastclf.kernels._metrics.narrow import for_kernels
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf._core.parameters import check_choice, check_number
 from fastclf._core.state import State
 from fastclf.kernels._metrics.angles import SAFE_LENGTH

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf._core.state import State
 from fastclf.kernels._data.members import Members, counts_of, members_of
 from fastclf.kernels._metrics.narrow import for_kernels

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf._core.memory import require_memory
 from fastclf._core.state import State
 from fastclf.kernels._data.column_checks import MAX_MAGNITUDE, all_within

@@ -8,7 +8,7 @@ import functools
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._metrics.angles import cosine_error
 from fastclf.kernels._metrics.maps import row_lengths
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._neighbors.heap import NO_ROW, Best
 from fastclf.kernels._neighbors.scope import Scope
 from fastclf.kernels._runtime.compile import Array

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._neighbors.heap import NO_ROW, Best, empty_best
 from fastclf.kernels._runtime.compile import Array
 

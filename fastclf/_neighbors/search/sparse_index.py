@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastclf._core.arrays import Matrix
 from fastclf._core.coded import AVERAGED, Coded
+from fastclf._core.matrices import Matrix
 from fastclf.kernels._neighbors.heap import Best, empty_best
 from fastclf.kernels._neighbors.sparse.inverted import RARE, InvertedIndex, search_inverted
 from fastclf.kernels._neighbors.sparse.rows import OVERLAP_LANES, Compressed, SparseRows, Ties, sparse_rows

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from fastclf._core.coded import dense
+from fastclf._core.matrices import dense
 from fastclf._core.state import State
 from fastclf._data.design.design import Design
 from fastclf._data.design.given import GivenCategory, GivenNumber, given_design
