@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import check_finite
+from fastclf._core.arrays import check_finite, is_sparse
 from fastclf._core.errors import warn
 from fastclf._core.matrices import Matrix, dense
 from fastclf._core.state import State
@@ -236,6 +236,8 @@ class Design:
 
     def rows(self, X: Any, model: str, argument: str = "X") -> Rows:
         """Later input, matched to the fitted columns. `model` and `argument` are for messages."""
+        if self.formula is not None and is_sparse(X):
+            raise TypeError(f"A formula needs a frame or a dense array, but {argument} is sparse.")
         return Rows.matched(X, self.encoding, self.n_jobs, model, argument)
 
     @functools.cached_property

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import fastclf
 from fastclf import LinearRegression, LogisticRegression, LogisticRegressionCV, Ridge, RidgeCV
@@ -228,3 +229,15 @@ def test_batches_give_the_same_fit_or_say_that_knots_come_from_a_sample(sample_r
     whole, is_sample = LogisticRegression(**parameters).fit(X, y), sample_rows < N
     assert ("learned from a sample" in repr(streamed.summary())) == is_sample
     assert_allclose(streamed.predict_proba(X), whole.predict_proba(X), atol=0.02 if is_sample else 1e-8)
+
+
+@pytest.mark.parametrize("estimator", [fastclf.LogisticRegression, fastclf.LinearRegression, fastclf.Ridge])
+def test_sparse_rows_are_refused_at_fit_and_after_it(estimator):
+    rng = np.random.default_rng(0)
+    X, y, model = rng.normal(size=(60, 3)), rng.integers(0, 2, 60), estimator(formula="x0 + x1:x2")
+    with pytest.raises(TypeError, match="needs a frame or a dense array, but X is sparse"):
+        model.fit(csr_array(X), y)
+    model.fit(X, y)
+    for call in (model.predict, lambda rows: model.score(rows, y)):
+        with pytest.raises(TypeError, match="needs a frame or a dense array, but X is sparse"):
+            call(csr_array(X))
