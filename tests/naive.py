@@ -1,6 +1,7 @@
 """Slow, obvious twins of what the kernels compute. Nothing here imports fastclf."""
 
 import math
+from decimal import Decimal
 
 import numpy as np
 from scipy import sparse
@@ -195,3 +196,21 @@ def information(theta, X, weights=1.0):
     return np.block(
         [[(Z.T * weights * p[:, k] * ((k == j) - p[:, j])) @ Z for j in classes] for k in classes]
     )
+
+
+def ridge(X, Y, weights, alpha, fit_intercept):
+    """The coefficients and intercepts, by Newton steps on a gradient of 28 digits.
+
+    Where rows nearly repeat, even an SVD in float64 is wrong in the ninth decimal place.
+    """
+    decimals = np.vectorize(Decimal, otypes=[object])
+    Z = with_constant(X) if fit_intercept else X
+    penalty = np.append(np.zeros(int(fit_intercept)), np.full(X.shape[1], alpha))
+    hessian = (Z.T * weights) @ Z + np.diag(penalty)
+    Z, Y, weights, penalty = map(decimals, (Z, Y, weights[:, None], penalty[:, None]))
+    theta = decimals(np.zeros((Z.shape[1], Y.shape[1])))
+    for _ in range(3):
+        descent = Z.T @ (weights * (Y - Z @ theta)) - penalty * theta
+        theta += decimals(np.linalg.solve(hessian, descent.astype(float)))
+    theta = theta.astype(float)
+    return (theta[1:].T, theta[0]) if fit_intercept else (theta.T, 0.0)

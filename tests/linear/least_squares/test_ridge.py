@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from fastclf import LinearRegression, Ridge, RidgeClassifier, RidgeCV
 from fastclf._linear.least_squares import fitting as least_squares
 from fastclf._linear.least_squares import solutions
+from tests import naive
 
 SHAPES = [(40, 5), (9000, 11), (15, 33)]
 
@@ -50,13 +51,11 @@ def test_one_alpha_on_a_wide_table_needs_a_spectrum_only_if_rows_nearly_repeat(
     X[5], weights[:2] = X[6] + gap * X[5], 0
     spectra, spectrum_of = [], solutions.Spectrum.of
     monkeypatch.setattr(solutions.Spectrum, "of", lambda *args: spectra.append(1) or spectrum_of(*args))
-    options = {"alpha": 1e-3, "fit_intercept": intercept}
-    ours, theirs = (
-        m.fit(X, Y, weights) for m in (Ridge(**options), linear_model.Ridge(**options, solver="svd"))
-    )
+    ours = Ridge(alpha=1e-3, fit_intercept=intercept).fit(X, Y, weights)
+    exact_coef, exact_intercept = naive.ridge(X, Y, weights, 1e-3, intercept)
     assert bool(spectra) == needs_spectrum
-    assert_allclose(ours.coef_, theirs.coef_, 1e-8, 1e-9)
-    assert_allclose(ours.intercept_, theirs.intercept_, 1e-8)
+    assert_allclose(ours.coef_, exact_coef, 1e-8, 1e-9)
+    assert_allclose(ours.intercept_, exact_intercept, 1e-8)
 
 
 @pytest.mark.parametrize("degree", [1, 2])
