@@ -133,6 +133,11 @@ def test_groups_are_sorted_levels(make):
     assert split_groups(np.zeros((2, 1)), make(["b", None]), 1)[1].codes.tolist() == [0, -1]
 
 
+def test_polars_text_is_numbered_in_order_of_appearance():
+    labels = [f"shop {k}" for k in range(50, 0, -1)]
+    assert split_groups(np.zeros((100, 1)), pl.Series(labels * 2), 1)[1].labels == labels
+
+
 @pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_column_of_groups_is_taken_out(make):
     features, groups = split_groups(make({"g": ["a", "b"], "x": [1, 2]}), "g", 1)

@@ -244,7 +244,6 @@ def _of_dictionaries(column: Any) -> Factorized:
 def _of_views(series: Any, n_jobs: int | None) -> Factorized | None:
     """Of Polars's text, through pyarrow's view of its buffers. None if it has too many distinct values."""
     import polars as pl
-    import pyarrow as pa
 
     column = series.to_arrow(compat_level=pl.CompatLevel.newest())
     validity, words, *buffers = column.buffers()
@@ -257,8 +256,7 @@ def _of_views(series: Any, n_jobs: int | None) -> Factorized | None:
     if (numbered := number_cells(views, n_jobs)) is None:
         return None
     rows, positions = numbered
-    firsts = pa.Array.from_buffers(column.type, len(rows), [None, pa.py_buffer(views.words[rows]), *buffers])
-    return Factorized(firsts.to_pylist(), positions)
+    return Factorized(series.gather(rows).to_list(), positions)
 
 
 class ArrowCells(Cells):
@@ -396,7 +394,7 @@ class PolarsCells(Cells):
                 position_of[used] = np.arange(len(used))
                 return Factorized(series.gather(row_of[used]).to_list(), position_of[codes])
         if series.dtype in (pl.String, pl.Categorical):
-            series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+            series = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls().cast(pl.String)))
         if series.dtype.is_integer() and "128" not in str(series.dtype) and not series.null_count():
             return NumpyCells(series.to_numpy(), self.place).distinct()
         if series.dtype != pl.Enum:
