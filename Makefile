@@ -62,7 +62,7 @@ test-old-pyarrow: $(VENV)/has-test ## the tests of reading tables, on the oldest
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/old-pyarrow \
 		$$(grep -o 'pyarrow>=[0-9.]*' pyproject.toml | head -1 | sed 's/>=/==/')
 	PYTHONPATH="$(abspath $(VENV))/old-pyarrow" $(PYTEST) -q $(PARALLEL) tests/cli/test_parts.py tests/cli/test_variants.py \
-		tests/cli/test_rows_and_levels.py
+		tests/cli/test_rows_and_levels.py tests/data/test_column_types.py
 
 test-arm: $(BIN)/pip ## part of the tests on 64-bit Arm, under QEMU
 	bash .ci/emulate arm $(VENV) -q $(or $(ARGS),$(EMULATED))

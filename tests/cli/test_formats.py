@@ -88,6 +88,7 @@ def test_an_arrow_stream_that_was_never_closed_is_refused(run, patients):
 
 @pytest.mark.parametrize("write", [pq.write_table, write_ipc])
 def test_arrow_s_other_ways_to_store_values(run, patients, write):
+    pytest.importorskip("pyarrow", minversion="22")  # earlier ones cannot write this table to Parquet
     table = pa.table(
         {
             "id": pa.array(patients.id.tolist(), pa.string_view()),
