@@ -35,7 +35,10 @@ def palette(count: int) -> Array:
 
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], **placement: Any) -> None:
     if 1 <= len(handles) <= MAX_LEGEND_CLASSES:
-        ax.legend(handles, [as_text(label) for label in labels], **placement)
+        # Before 3.10, matplotlib leaves out an entry whose label starts with an underscore.
+        legend = ax.legend(handles, [""] * len(handles), **placement)
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set_text(as_text(label))
 
 
 def add_legend_above(ax: Axes, handles: Sequence[Any], labels: Sequence[Any]) -> None:
