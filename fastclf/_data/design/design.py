@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastclf._core.arrays import check_finite, is_sparse
+from fastclf._core.arrays import check_finite
 from fastclf._core.errors import warn
 from fastclf._core.matrices import Matrix, dense
 from fastclf._core.state import State
@@ -25,7 +25,7 @@ from .options import DesignOptions
 from .records import RecordReader
 from .rows import Rows
 from .scaling import Scaling, column_moments
-from .training_table import ColumnChoice, TrainingTable
+from .training_table import ColumnChoice, TrainingTable, require_dense_for_formula
 
 MAX_SMALL_BLOCK_ROWS = 1 << 15
 SAVED_INDEX = "X has a column that a data frame's index was saved as"
@@ -236,8 +236,8 @@ class Design:
 
     def rows(self, X: Any, model: str, argument: str = "X") -> Rows:
         """Later input, matched to the fitted columns. `model` and `argument` are for messages."""
-        if self.formula is not None and is_sparse(X):
-            raise TypeError(f"A formula needs a frame or a dense array, but {argument} is sparse.")
+        if self.formula is not None:
+            require_dense_for_formula(X, argument)
         return Rows.matched(X, self.encoding, self.n_jobs, model, argument)
 
     @functools.cached_property

@@ -15,6 +15,11 @@ from fastclf._data.input.tables import open_table
 from .options import DesignOptions
 
 
+def require_dense_for_formula(table: Any, argument: str) -> None:
+    if is_sparse(table):
+        raise TypeError(f"A formula needs a frame or a dense array, but {argument} is sparse.")
+
+
 class ColumnChoice(NamedTuple):
     """The wider table from which feature selection or a formula chose a model's columns."""
 
@@ -52,8 +57,7 @@ class TrainingTable(NamedTuple):
             table.refuse_repeats("X")
         if options.formula is None:
             return cls(table, None, None, (), names is not None)
-        if is_sparse(table):
-            raise TypeError("A formula needs a frame or a dense array, but X is sparse.")
+        require_dense_for_formula(table, "X")
         labels = names or [f"x{j}" for j in range(table.shape[1])]
         formula = parse(options.formula, labels)
         used = formula.columns
