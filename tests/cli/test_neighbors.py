@@ -10,6 +10,7 @@ import pytest
 
 import fastclf
 from tests import naive
+from tests.cli.test_formats import write_ipc
 
 FIT = "fit --model neighbors -o m"
 
@@ -19,9 +20,7 @@ def test_each_row_gets_its_neighbours_in_order(run, small_batches, ids):
     stored, queries = np.random.default_rng(0).normal(size=(2, 150, 4))
     pq.write_table(pa.table({"emb": stored.tolist(), **({"sku": ids} if ids else {})}), "stored")
     offers = pa.array([f"q{row}" for row in range(150)], pa.string_view())
-    table = pa.table({"offer": offers, "emb": queries.tolist()})
-    with pa.ipc.new_file("queries", table.schema) as writer:
-        writer.write_table(table)
+    write_ipc(pa.table({"offer": offers, "emb": queries.tolist()}), "queries")
     assert run(f"{FIT} stored {'--id sku' if ids else ''}") == (0, "", "")
     assert run("neighbors m queries -k 3 --keep offer -o pairs.parquet") == (0, "", "")
     distances, rows = naive.kneighbors(stored, queries, 3)
